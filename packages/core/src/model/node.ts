@@ -1,0 +1,70 @@
+import { z } from "zod";
+import { Strings } from "./basics.ts";
+import type { Task } from "./task.ts";
+
+export const NodeName = z
+  .string()
+  .regex(
+    /^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,62}$/,
+    "expected up to 63 letters, digits, '_', '.' or '-', a letter or digit first",
+  );
+
+/** How to get into an engine. All are PEM or OpenSSH text. */
+export const EngineCredentials = z
+  .strictObject({
+    tlsCa: z.string(),
+    tlsCertificate: z.string(),
+    tlsKey: z.string(),
+    sshKey: z.string(),
+    /** Lines in the format of `known_hosts`, or `SHA256:` fingerprints, one of which the host must match. */
+    sshHostKeys: z.array(z.string()),
+  })
+  .partial();
+export type EngineCredentials = z.infer<typeof EngineCredentials>;
+
+/** What an engine says of itself. */
+export const EngineFacts = z.object({
+  id: z.string(),
+  hostname: z.string(),
+  version: z.string(),
+  apiVersion: z.string(),
+  os: z.string(),
+  arch: z.string(),
+  nanoCpus: z.number(),
+  memoryBytes: z.number(),
+  labels: Strings,
+  /** Whether its own host can reach containers at their addresses: not so rootless or in a VM. */
+  routableContainers: z.boolean(),
+  swarm: z.enum(["none", "worker", "manager"]),
+});
+export type EngineFacts = z.infer<typeof EngineFacts>;
+
+export const NodeSettings = z.object({
+  /** Where edges and workers on other hosts reach this node's tasks. */
+  address: z.string().optional(),
+  role: z.enum(["manager", "worker"]),
+  availability: z.enum(["active", "drain"]),
+  labels: Strings,
+});
+
+export const NodeSummary = NodeSettings.extend({
+  id: z.string(),
+  name: z.string(),
+  endpoint: z.string(),
+  state: z.enum(["ready", "lost"]),
+  engine: EngineFacts,
+});
+export type NodeSummary = z.infer<typeof NodeSummary>;
+
+export interface Node extends NodeSummary {
+  /** For a `unix://` endpoint: the host id of the workers that can open it. */
+  host?: string;
+  /** `EngineCredentials`, encrypted. */
+  credentials?: string;
+  /** Whether its engine is in the swarm that carries overlay networks. */
+  overlay?: boolean;
+  /** The store's generation when its containers were last listed. */
+  surveyed?: string;
+  /** Containers of Baton's that this store has no record of, rebuilt from their labels. */
+  orphans: Task[];
+}

@@ -1,0 +1,58 @@
+import type { HttpRoute, IngressPort } from "./ingress.ts";
+
+export interface SocketAddress {
+  address: string;
+  port: number;
+}
+
+/** One port of one ready task. */
+export interface Target {
+  task: string;
+  node: string;
+  /** For edges whose own host id is `host`. They prefer it. */
+  direct?: SocketAddress & { host: string };
+  /** For every other edge. An edge that can use neither skips the target. */
+  published?: SocketAddress;
+}
+
+/** All that an edge needs to know of one service. The service's planner is its only writer. */
+export interface ServiceRoutes {
+  service: string;
+  stack: string;
+  /** The store's generation when this was written. */
+  generation: string;
+  /** While a port or route passes between two services, the higher release that has targets serves it. */
+  release: number;
+  /** Whether a ready task is on its way, so that requests are held and not refused. */
+  expected: boolean;
+  holdTimeoutMs: number;
+  ports: (IngressPort & { targets: Target[] })[];
+  routes: (HttpRoute & { targets: Target[] })[];
+}
+
+export interface InFlight {
+  /** Everything open to the task, streams included. */
+  total: number;
+  /** Upgrades, event streams and TCP connections. */
+  streams: number;
+}
+
+/** What an edge says of itself each time it renews its lease. */
+export interface EdgeReport {
+  /** By task id, for tasks with something in flight that its table no longer has. */
+  inFlight: Record<string, InFlight>;
+  /** Requests being held, by service. */
+  held: Record<string, number>;
+  /** By listener key: `true` when open, else why it is not. */
+  listeners: Record<string, true | string>;
+  /** Nodes on which a task answered or accepted a connection since the last report. */
+  reached: string[];
+}
+
+/** An edge whose lease has not ended. */
+export interface LiveEdge extends Omit<EdgeReport, "reached"> {
+  id: string;
+  host: string;
+  /** The version of the table that it routes by; 0 when that is from another epoch. */
+  applied: number;
+}

@@ -1,0 +1,94 @@
+import type { ServiceSpec } from "./spec.ts";
+
+/** What a service should become. Written by the stack's planner alone. */
+export interface ServiceTarget {
+  /** Rises with each new rollout. */
+  serial: number;
+  kind: "update" | "rollback" | "scale";
+  release: number;
+  spec: ServiceSpec;
+  /** A digest of the template: tasks with another one are outdated. */
+  revision: string;
+  replicas: number;
+  /** Replace no further task. */
+  paused?: boolean;
+  /** An automatic rollback reruns no one-shot. */
+  skipJobs?: boolean;
+  removing?: boolean;
+}
+
+export interface Rollout {
+  /** The target that this belongs to. */
+  serial: number;
+  state: "rolling" | "complete" | "failed";
+  /** Why it failed. */
+  failure?: string;
+  failedSlots: string[];
+  /** Whether any task of the target's revision has become ready. */
+  becameReady: boolean;
+  /** The furthest it has got, and when: restarts in a loop are no progress. */
+  progress: { mark: number; at: number };
+}
+
+export interface Slot {
+  /** When its tasks failed lately, for back-off and `max_attempts`. */
+  failures: number[];
+  /** The slot needs no task until this revision is replaced. */
+  finished?: { revision: string; outcome: "completed" | "given-up"; message: string };
+  /** It still counts against the budget until then: `update_config.delay`. */
+  busyUntil?: number;
+}
+
+export interface ServiceStatus {
+  /** The target that this was worked out for. */
+  serial: number;
+  wanted: number;
+  /** Slots with a ready task, of any revision. */
+  ready: number;
+  completed: number;
+  /** Slots whose task of the target's revision has started, or is ready or completed. */
+  started: number;
+  upToDate: number;
+  /** Every slot is up to date and nothing old is left. */
+  settled: boolean;
+  /** What it waits for, or what is wrong. */
+  reasons: string[];
+}
+
+export interface Service {
+  /** The full name: `shop_web`. */
+  name: string;
+  stack: string;
+  /** The store's generation when a deploy last vouched for it. In any other it is left alone. */
+  generation: string;
+  target: ServiceTarget;
+  /** The rest is written by the service's planner alone. */
+  rollout?: Rollout;
+  slots: Record<string, Slot>;
+  status?: ServiceStatus;
+}
+
+/** What a service's tasks take up on one node. */
+export interface NodeClaim {
+  tasks: number;
+  nanoCpus: number;
+  memoryBytes: number;
+  hostPorts: string[];
+}
+
+/** What other services' placement needs to know of a service. */
+export interface Claims {
+  service: string;
+  /** The networks that it joins. */
+  networks: string[];
+  nodes: Record<string, NodeClaim>;
+}
+
+/** Ties a slot to the node that has its data. It outlives tasks and `rm`. */
+export interface Pin {
+  service: string;
+  slot: string;
+  node: string;
+  /** The volumes and host paths that are the reason. */
+  data: string[];
+}

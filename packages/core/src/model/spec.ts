@@ -1,0 +1,98 @@
+import { z } from "zod";
+import { limits, Milliseconds, ShortName, Strings } from "./basics.ts";
+import { Ingress } from "./ingress.ts";
+import { Template } from "./template.ts";
+
+export const UpdateConfig = z.strictObject({
+  /** 0 is all at once. */
+  parallelism: z.int().nonnegative().default(1),
+  order: z.enum(["stop-first", "start-first"]).default("stop-first"),
+  delayMs: Milliseconds.default(0),
+  monitorMs: Milliseconds.default(5000),
+  maxFailureRatio: z.number().min(0).max(1).default(0),
+  failureAction: z.enum(["rollback", "pause", "continue"]).default("rollback"),
+});
+export type UpdateConfig = z.infer<typeof UpdateConfig>;
+
+export const RestartPolicy = z.strictObject({
+  condition: z.enum(["any", "on-failure", "none"]).default("any"),
+  delayMs: Milliseconds.optional(),
+  /** Unset or 0 is no limit. */
+  maxAttempts: z.int().nonnegative().optional(),
+  windowMs: Milliseconds.optional(),
+});
+export type RestartPolicy = z.infer<typeof RestartPolicy>;
+
+const nodeAttribute = /^(node\.(id|hostname|role|ip|platform\.(os|arch)|labels\..+)|engine\.labels\..+)$/i;
+export const NodeAttribute = z
+  .string()
+  .regex(
+    nodeAttribute,
+    "expected node.id, node.hostname, node.role, node.ip, node.platform.os, node.platform.arch, node.labels.KEY or engine.labels.KEY",
+  );
+
+export const Constraint = z.strictObject({ attribute: NodeAttribute, equals: z.boolean(), value: z.string() });
+export type Constraint = z.infer<typeof Constraint>;
+
+export const Placement = z.strictObject({
+  constraints: z.array(Constraint).default([]),
+  /** Attributes to spread over, the most important first. */
+  spread: z.array(NodeAttribute).default([]),
+  maxPerNode: z.int().positive().optional(),
+});
+export type Placement = z.infer<typeof Placement>;
+
+export const Dependency = z.enum(["started", "healthy", "completed"]);
+
+export const Replicas = z.int().min(0).max(limits.replicas);
+
+export const ServiceSpec = z.strictObject({
+  template: Template,
+  mode: z.enum(["replicated", "global"]).default("replicated"),
+  /** A job's tasks are done when they exit with 0, and never count as ready before that. */
+  job: z.boolean().default(false),
+  /** Unset keeps the current count, or starts with 1. */
+  replicas: Replicas.optional(),
+  /** `local` never asks a registry. */
+  imageSource: z.enum(["any", "local"]).default("any"),
+  /** The nodes that have the image, set by Baton when no registry has it. */
+  imageNodes: z.array(z.string()).optional(),
+  labels: Strings.default({}),
+  ingress: Ingress.prefault({}),
+  placement: Placement.prefault({}),
+  update: UpdateConfig.prefault({}),
+  /** Unset is the same as `update`. */
+  rollback: UpdateConfig.optional(),
+  restart: RestartPolicy.prefault({}),
+  dependsOn: z.record(ShortName, Dependency).default({}),
+  drainTimeoutMs: Milliseconds.default(30_000),
+  holdTimeoutMs: Milliseconds.optional(),
+  progressDeadlineMs: Milliseconds.default(600_000),
+  onNodeLoss: z.enum(["replace", "wait"]).default("replace"),
+});
+export type ServiceSpec = z.infer<typeof ServiceSpec>;
+
+/** Each service carries the definitions of its networks, volumes and files, so it stands alone. */
+export const StackSpec = z.strictObject({
+  services: z.record(ShortName, ServiceSpec).refine((services) => {
+    const count = Object.keys(services).length;
+    return count > 0 && count <= limits.servicesPerStack;
+  }, `expected 1 to ${limits.servicesPerStack} services`),
+});
+export type StackSpec = z.infer<typeof StackSpec>;
+export type StackSpecInput = z.input<typeof StackSpec>;
+
+/** A registry login, as in Docker's own configuration. */
+export const RegistryCredential = z.strictObject({
+  username: z.string().optional(),
+  password: z.string().optional(),
+  identityToken: z.string().optional(),
+});
+export type RegistryCredential = z.infer<typeof RegistryCredential>;
+
+/** The registry that an image reference names: `docker.io` where it names none. */
+export function registryOf(image: string): string {
+  const [first = "", ...rest] = image.split("/");
+  const named = rest.length > 0 && (/[.:]/.test(first) || first === "localhost");
+  return named && first !== "index.docker.io" ? first : "docker.io";
+}

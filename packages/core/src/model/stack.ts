@@ -1,0 +1,92 @@
+import type { ServiceSpec, StackSpec } from "./spec.ts";
+
+export interface Stack {
+  name: string;
+  /** The store's generation when a deploy last vouched for it. In any other it is left alone. */
+  generation: string;
+  /** The newest release. */
+  release: number;
+  /** The newest release that succeeded. */
+  lastGood?: number;
+  removing?: boolean;
+}
+
+export const releaseStates = [
+  "rolling",
+  "succeeded",
+  "rolling-back",
+  "rolled-back",
+  "paused",
+  "failed",
+  "superseded",
+] as const;
+export type ReleaseState = (typeof releaseStates)[number];
+
+export interface Release {
+  stack: string;
+  number: number;
+  cause: "deploy" | "update" | "rollback";
+  /** The release that a rollback brings back. */
+  restores?: number;
+  /** The whole stack by short name, images pinned. */
+  services: Record<string, ServiceSpec>;
+  /** The counts in force while it was the newest, scaling included. */
+  replicas: Record<string, number>;
+  /** The services that must be ready for it to succeed. */
+  members: string[];
+  /** Services to remove once it has succeeded. */
+  prune: string[];
+  state: ReleaseState;
+  /** Why it did not succeed. */
+  reason?: string;
+  notes: string[];
+  createdAt: number;
+  endedAt?: number;
+}
+
+export type ChangeRequest =
+  | { kind: "deploy"; spec: StackSpec; prune: boolean }
+  | { kind: "update"; service: string; image?: string; force?: boolean }
+  | { kind: "scale"; replicas: Record<string, number> }
+  | { kind: "rollback"; to?: number }
+  | { kind: "remove" };
+
+/** What one node said of an image. */
+export type ImageLookup =
+  | { found: "registry"; pinned: string }
+  | { found: "local"; pinned: string; note?: string }
+  | { found: "nowhere"; message: string };
+
+/** Why a change was turned down. Nothing was changed. */
+export interface Refusal {
+  kind: "invalid" | "not-found" | "conflict" | "unavailable";
+  message: string;
+}
+
+export type Decision =
+  | { outcome: "refused"; refusal: Refusal }
+  /** `release` is the one to follow: a new one, or one that already does what was asked. */
+  | { outcome: "accepted" | "unchanged"; release?: number; warnings: string[] };
+
+/** One thing that a user asked of a stack. A stack's changes are decided in the order of `order`. */
+export interface Change {
+  id: string;
+  stack: string;
+  order: number;
+  createdAt: number;
+  request: ChangeRequest;
+  /** By node id, then by image. A node with an empty entry has been asked and has not answered yet. */
+  lookups: Record<string, Record<string, ImageLookup>>;
+  decision?: Decision;
+}
+
+/** A line in a stack's history. */
+export interface StackEvent {
+  at: number;
+  /** `output` is a line that a job printed. */
+  kind: "release" | "task" | "output";
+  message: string;
+  service?: string;
+  slot?: string;
+  task?: string;
+}

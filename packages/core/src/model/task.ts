@@ -1,0 +1,132 @@
+import type { Ingress } from "./ingress.ts";
+import type { SocketAddress } from "./routes.ts";
+import type { Template } from "./template.ts";
+
+/** In order. A task may skip states but never goes back. */
+export const taskStates = [
+  "pending",
+  "prepared",
+  /** The start was decided, so the container may be running. */
+  "starting",
+  "running",
+  "healthy",
+  "ready",
+  "draining",
+  "drained",
+  /** The signal was decided, so the container may have got it. */
+  "stopping",
+  "removed",
+] as const;
+export type TaskState = (typeof taskStates)[number];
+
+export const hasReached = (task: Task, state: TaskState): boolean =>
+  taskStates.indexOf(task.state) >= taskStates.indexOf(state);
+
+/** Why a task ended by itself. `interrupted` is the engine's or the host's doing, not the app's. */
+export interface Ending {
+  kind: "exited" | "unhealthy" | "failed" | "interrupted";
+  message: string;
+  at: number;
+  exitCode?: number;
+}
+
+/** Where one container port can be reached. */
+export interface Endpoint {
+  direct?: SocketAddress;
+  published?: SocketAddress;
+}
+
+/** How a task is wired, decided when it is placed. */
+export interface Wiring {
+  /** The node's address, on which its routed ports are published. */
+  publishOn?: string;
+  /** Whether its service's names are given once it is ready and taken when it drains. */
+  movesNames: boolean;
+  /** Whether networks made for it span nodes. */
+  overlay: boolean;
+}
+
+/** Written by the planner alone. */
+export interface TaskIntent {
+  id: string;
+  stack: string;
+  /** The full name: `shop_web`. */
+  service: string;
+  /** A number from 1, or in global mode a node's id. */
+  slot: string;
+  node: string;
+  release: number;
+  revision: string;
+  template: Template;
+  job: boolean;
+  wiring: Wiring;
+  ingress: Ingress;
+  monitorMs: number;
+  createdAt: number;
+  /** It only moves forward, in this order. */
+  desired: "prepared" | "running" | "stopped";
+  /** A restart's back-off. */
+  notBefore?: number;
+  /** Addresses taken over from the slot's last task, by network. */
+  inherited?: Record<string, string>;
+  /** Set with `desired: "stopped"`. */
+  stop?: { reason: string; drainTimeoutMs: number };
+  /** Its node was lost and its slot has moved on. It is stopped if the node returns. */
+  abandoned?: boolean;
+  /** Rebuilt from a container's labels, so its template lacks the environment. */
+  adopted?: boolean;
+}
+
+/** Written by the step handlers alone. */
+export interface TaskProgress {
+  state: TaskState;
+  /** Fixed addresses by network, stored before the container is created. */
+  addresses?: Record<string, string>;
+  containerId?: string;
+  /** Volumes made for paths that the file or the image left unnamed. */
+  anonymousVolumes?: string[];
+  endpoints?: Record<string, Endpoint>;
+  startedAt?: number;
+  /** How long its health check lets it take to get ready. */
+  startAllowanceMs?: number;
+  /** The last readiness probe that failed, and how many did in a row. */
+  probe?: { failures: number; output: string };
+  /** Whether an adopted task has had its first look, until which its service stands still. */
+  examined?: boolean;
+  readyAt?: number;
+  /** It was seen well after its monitor period had passed. */
+  proven?: boolean;
+  ending?: Ending;
+  drain?: { since: number; tableVersion: number; streamsOnlySince?: number; waitingFor?: string };
+  signalledAt?: number;
+  exitCode?: number;
+  removedAt?: number;
+  lastLogs?: string[];
+  /** How far a job's output has been passed on. */
+  outputCursor?: string;
+}
+
+export type Task = TaskIntent & TaskProgress;
+
+export type Step = "prepare" | "start" | "await-healthy" | "register-in-lb" | "watch" | "drain" | "stop-after-exit";
+
+/** The step that moves or looks after a task, if it is not waiting for the planner. */
+export function nextStep(task: Task): Step | undefined {
+  if (task.state === "removed") return undefined;
+  if (task.desired === "stopped") {
+    return hasReached(task, "healthy") && !hasReached(task, "drained") ? "drain" : "stop-after-exit";
+  }
+  if (task.ending) return undefined;
+  if (task.state === "pending") return "prepare";
+  if (task.desired === "prepared") return undefined;
+  if (!hasReached(task, "running")) return "start";
+  if (task.state === "running") return "await-healthy";
+  return task.state === "healthy" ? "register-in-lb" : "watch";
+}
+
+export const containerName = (task: Pick<Task, "service" | "slot" | "id">): string =>
+  `${task.service}.${task.slot}.${task.id}`;
+
+/** The service's name within its stack: `web`. */
+export const shortNameOf = ({ stack, service }: Pick<Task, "stack" | "service">): string =>
+  service.slice(stack.length + 1);

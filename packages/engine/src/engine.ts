@@ -1,0 +1,149 @@
+import type { EngineFacts, Healthcheck, ImageLookup, Network, RegistryCredential, Template } from "@baton/core";
+
+export interface Attachment {
+  network: string;
+  address?: string;
+  aliases: string[];
+}
+
+export interface ContainerRequest {
+  name: string;
+  /** Its placeholders are filled, its volumes all have names, and `pinnedImage` is what runs. */
+  template: Template;
+  /** Baton's own, on top of the template's. */
+  labels: Record<string, string>;
+  /** These stand in for the template's `networks`. The first carries published ports. */
+  attachments: Attachment[];
+  /** Publishes each routed port on this address alone, at a port that the engine picks. */
+  publishOn?: string;
+  /** The bytes of the template's `files`, by target. */
+  contents: Record<string, Buffer>;
+}
+
+export interface ContainerSummary {
+  id: string;
+  labels: Record<string, string>;
+  /** `exited` covers dead and being removed; `running` covers restarting. */
+  status: "created" | "running" | "paused" | "exited";
+  /** The verdict of the engine's own health check, if there is one. */
+  health?: "starting" | "healthy" | "unhealthy";
+}
+
+export interface ContainerDetails extends ContainerSummary {
+  /** On the engine's clock. */
+  startedAt?: number;
+  finishedAt?: number;
+  exitCode?: number;
+  outOfMemory: boolean;
+  /** What the engine's last health probe printed. */
+  healthOutput?: string;
+  /** The file's check merged over the image's, with the engine's defaults filled in. Unset if there is none. */
+  healthcheck?: Required<Omit<Healthcheck, "startIntervalMs">>;
+  /** The template's signal, else the image's, else SIGTERM. */
+  stopSignal: string;
+  attachments: Attachment[];
+  /** The host port of each TCP container port that was published on `publishOn`, by container port. */
+  publishedPorts: Record<string, { address: string; port: number }[]>;
+}
+
+export interface NetworkDetails {
+  name: string;
+  driver: string;
+  internal: boolean;
+  /** The addresses that Baton may hand out: set only for a network that it laid out itself. */
+  assignable?: { first: string; count: number };
+  /** Whether a container may ask for an address of its own choice. */
+  allowsFixedAddresses: boolean;
+  /** Addresses that running containers on this engine have. */
+  inUse: string[];
+}
+
+export interface NetworkRequest {
+  network: Network;
+  stack: string;
+  /** `edge` is a bridge whose containers cannot talk to each other. */
+  kind: "bridge" | "overlay" | "edge";
+  /** A CIDR block to take the subnet from, unless the network names its own. */
+  pool: string;
+  /** Addresses and CIDR blocks that the subnet must not cover, besides the engine's other networks. */
+  avoid: string[];
+}
+
+export interface SwarmInvitation {
+  managerAddress: string;
+  workerToken: string;
+  managerToken: string;
+}
+
+/** A hint that a container of Baton's has changed. */
+export interface ContainerEvent {
+  id: string;
+  action: "die" | "destroy" | "pause" | "health";
+  labels: Record<string, string>;
+}
+
+/**
+ * One Docker engine. Every call has a deadline and may be repeated. A call that throws an
+ * `EngineError` of the kind `unreachable` may still have taken effect.
+ */
+export interface Engine {
+  ping(): Promise<void>;
+  facts(): Promise<EngineFacts>;
+  /** When the engine last started, on its own clock. */
+  startedAt(): Promise<number>;
+
+  /** Finds what a reference stands for now, without pulling it. */
+  lookUpImage(image: string, options: { localOnly: boolean; credential?: RegistryCredential }): Promise<ImageLookup>;
+  /** Pulls a pinned image unless it is there, and returns the paths that it declares as volumes. */
+  ensureImage(
+    pinnedImage: string,
+    options: { platform?: string; credential?: RegistryCredential },
+  ): Promise<{ volumePaths: string[] }>;
+
+  inspectNetwork(name: string): Promise<NetworkDetails | undefined>;
+  /** Creates the network unless it exists. An external one must exist. Safe when several callers race. */
+  ensureNetwork(request: NetworkRequest): Promise<NetworkDetails>;
+  /** Removes the networks that Baton made for a stack, except those that any container still uses. */
+  removeNetworks(stack: string): Promise<void>;
+
+  /** Makes volumes, the container, its attachments and its files, or finishes an earlier try. Returns its id. */
+  createContainer(request: ContainerRequest): Promise<string>;
+  inspectContainer(idOrName: string): Promise<ContainerDetails | undefined>;
+  /** Every container that has this label, in any state. */
+  listContainers(label: string): Promise<ContainerSummary[]>;
+  startContainer(id: string): Promise<void>;
+  /** Does nothing if the container has exited or is gone. A paused one is thawed to get the signal. */
+  signalContainer(id: string, signal: string): Promise<void>;
+  /** Keeps its volumes. Returns false, and does nothing, if it is running. */
+  removeContainer(id: string): Promise<boolean>;
+  /** Leaves the container on the network with exactly these aliases, reconnecting it if need be. */
+  setAttachment(id: string, attachment: Attachment): Promise<void>;
+  /** Runs a health check's `test` once. */
+  runCheck(id: string, test: string[], timeoutMs: number): Promise<{ passed: boolean; output: string }>;
+  /** Up to `tail` of the newest lines after `cursor`. Empty where the logging driver cannot be read. */
+  readLogs(id: string, options: { tail: number; cursor?: string }): Promise<{ lines: string[]; cursor?: string }>;
+
+  /** Resolves once it is listening; `ended` settles when the stream is lost or `signal` aborts. */
+  watchContainers(
+    label: string,
+    onEvent: (event: ContainerEvent) => void,
+    signal: AbortSignal,
+  ): Promise<{ ended: Promise<void> }>;
+
+  /** Starts a swarm, or uses the one that this engine already manages. */
+  leadSwarm(advertiseAddress: string): Promise<SwarmInvitation>;
+  /** Does nothing if the engine is already in that swarm, and refuses if it is in another. */
+  joinSwarm(invitation: SwarmInvitation, options: { advertiseAddress: string; manager: boolean }): Promise<void>;
+
+  close(): void;
+}
+
+/** `refused` is the engine's own no, which a retry will not change. `message` is one line for a user. */
+export class EngineError extends Error {
+  readonly kind: "unreachable" | "refused";
+
+  constructor(kind: "unreachable" | "refused", message: string) {
+    super(message);
+    this.kind = kind;
+  }
+}
