@@ -1,0 +1,113 @@
+import { spawn } from "node:child_process";
+import { accessSync, constants, mkdirSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { createInterface } from "node:readline";
+import { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
+import { CliError } from "../cli-error.ts";
+import { type Folders, redisSocket } from "./folders.ts";
+import { connectIfListening, isListening } from "./sockets.ts";
+import { type Child, endOf } from "./supervised.ts";
+
+const programs = ["redis-server", "valkey-server"];
+
+/** Becomes the program, beside a watcher that stops it if descriptor 3 closes without a last line. */
+const endWithParent = '(read _ <&3 || kill $$) >/dev/null 2>&1 & exec "$@" 3<&-';
+
+export async function launchRedis(folders: Folders, env: NodeJS.ProcessEnv, log: Logger): Promise<Child> {
+  const socket = redisSocket(folders);
+  const dir = join(folders.data, "redis");
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
+  await retireLeftover(socket);
+
+  const program = findProgram(env);
+  if (!program) throw new CliError("No Redis: install redis-server or valkey-server, or set BATON_REDIS_URL.", 1);
+  const output = new RedisOutput(log);
+  const running = launchProgram(program, redisFlags(dir, socket), env, output);
+  return { ...running, started: untilListening(socket, running.ended, () => `${output.lastWarning} (in ${dir})`) };
+}
+
+function redisFlags(dir: string, socket: string): string[] {
+  const settings = {
+    port: "0",
+    unixsocket: socket,
+    unixsocketperm: "600",
+    dir,
+    appendonly: "yes",
+    appendfsync: "always",
+    save: "",
+    "maxmemory-policy": "noeviction",
+  };
+  return Object.entries(settings).flatMap(([name, value]) => [`--${name}`, value]);
+}
+
+function findProgram(env: NodeJS.ProcessEnv): string | undefined {
+  const folders = (env.PATH ?? "").split(delimiter).filter(Boolean);
+  return programs.flatMap((name) => folders.map((folder) => join(folder, name))).find(isExecutable);
+}
+
+function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function launchProgram(
+  program: string,
+  flags: string[],
+  env: NodeJS.ProcessEnv,
+  output: RedisOutput,
+): Omit<Child, "started"> {
+  // In a process group of its own, Ctrl-C does not reach it before the roles have stopped.
+  const child = spawn("/bin/sh", ["-c", endWithParent, "sh", program, ...flags], {
+    env: { PATH: env.PATH, LC_ALL: "C" },
+    detached: true,
+    stdio: ["ignore", "pipe", "pipe", "pipe"],
+  });
+  const lifeline = child.stdio[3];
+  if (lifeline instanceof Duplex) child.on("exit", () => lifeline.on("error", () => {}).end("\n"));
+  for (const input of [child.stdout, child.stderr]) {
+    if (input) createInterface({ input }).on("line", (line) => output.add(line));
+  }
+  return { ended: endOf(child), signal: (signal) => void child.kill(signal) };
+}
+
+/** Two servers must never share the files, and one of a supervisor that was killed may still be there. */
+async function retireLeftover(socket: string): Promise<void> {
+  for (let tries = 0; tries < 100; tries++) {
+    const leftover = await connectIfListening(socket);
+    if (!leftover) return;
+    leftover.resume().end("SHUTDOWN\r\n");
+    await sleep(100);
+    leftover.destroy();
+  }
+  throw new CliError(`An earlier Redis still listens on ${socket} and does not stop. End it, then start again.`, 1);
+}
+
+async function untilListening(socket: string, ended: Promise<string>, explain: () => string): Promise<void> {
+  while (!(await isListening(socket))) {
+    const end = await Promise.race([ended, sleep(10)]);
+    if (end !== undefined) throw new CliError(`The embedded Redis did not start, ${end}: ${explain()}`, 1);
+  }
+}
+
+/** Passes Redis's lines on as JSON, and remembers the one that explains a failure. */
+class RedisOutput {
+  lastWarning = "it gave no reason";
+  readonly #log: Logger;
+
+  constructor(log: Logger) {
+    this.#log = log.child({ child: "redis" });
+  }
+
+  add(line: string): void {
+    const [, mark = "#", text = line] = /^\d+:\w \d+ \w+ \d+ [\d:.]+ (\S) (.*)$/.exec(line) ?? [];
+    if (mark === "#" && text) this.lastWarning = text;
+    // Redis marks its greeting as a warning too, so the mark alone does not make one.
+    this.#log[mark === "#" && /error|fail|can't|cannot|truncat/i.test(text) ? "warn" : "debug"](text);
+  }
+}

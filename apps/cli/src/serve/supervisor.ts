@@ -1,0 +1,41 @@
+import { roles, type ServeOptions } from "./command.ts";
+import { launchRedis } from "./embedded-redis.ts";
+import { startFailure } from "./failure.ts";
+import { prepareFolders } from "./folders.ts";
+import { lockDataFolder } from "./lock.ts";
+import { createLog } from "./log.ts";
+import { launchRole } from "./role-process.ts";
+import { Supervised } from "./supervised.ts";
+
+/** Longer than the edge takes to drain. */
+const stopGraceMs = 60_000;
+
+/** Runs every role, and the embedded Redis, as children of this process until SIGINT or SIGTERM. */
+export async function supervise(options: ServeOptions, env: NodeJS.ProcessEnv): Promise<void> {
+  const log = createLog("supervisor", env);
+  const folders = prepareFolders(env);
+  const unlock = await lockDataFolder(folders);
+
+  const redis = new Supervised("embedded Redis", () => launchRedis(folders, env, log), log);
+  const children = new Map(
+    roles.map((role) => [role, new Supervised(role, () => launchRole(role, options, env), log)]),
+  );
+  const signalled = new Promise<NodeJS.Signals>((resolve) => process.on("SIGINT", resolve).on("SIGTERM", resolve));
+  process.on("SIGHUP", () => children.get("edge")?.signal("SIGHUP"));
+
+  const run = async (): Promise<NodeJS.Signals> => {
+    if (!env.BATON_REDIS_URL) await redis.start();
+    await Promise.all([...children.values()].map((child) => child.start()));
+    log.info({ dataDir: folders.data }, "Baton is running");
+    return signalled;
+  };
+  try {
+    log.info({ signal: await Promise.race([signalled, run()]) }, "stopping; containers keep running");
+  } catch (error) {
+    throw startFailure(error);
+  } finally {
+    await Promise.all([...children.values()].map((child) => child.stop(stopGraceMs)));
+    await redis.stop(stopGraceMs);
+    unlock();
+  }
+}
