@@ -51,7 +51,8 @@ export const NodeSummary = NodeSettings.extend({
   id: z.string(),
   name: z.string(),
   endpoint: z.string(),
-  state: z.enum(["ready", "lost"]),
+  /** `unreachable`: no worker reaches it. `lost`: nor has an edge, for 15 s. */
+  state: z.enum(["ready", "unreachable", "lost"]),
   engine: EngineFacts,
 });
 export type NodeSummary = z.infer<typeof NodeSummary>;
@@ -63,8 +64,18 @@ export interface Node extends NodeSummary {
   credentials?: string;
   /** Whether its engine is in the swarm that carries overlay networks. */
   overlay?: boolean;
+  /** Why it could not join that swarm. */
+  overlayProblem?: string;
   /** The store's generation when its containers were last listed. */
   surveyed?: string;
   /** Containers of Baton's that this store has no record of, rebuilt from their labels. */
   orphans: Task[];
+}
+
+/** Present once `baton network enable` has been asked for. */
+export interface ClusterNetwork {
+  /** The node that starts the swarm, or manages the existing one. */
+  leader: string;
+  /** What the other engines need to join it, encrypted. */
+  invitation?: string;
 }

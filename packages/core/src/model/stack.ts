@@ -8,6 +8,8 @@ export interface Stack {
   release: number;
   /** The newest release that succeeded. */
   lastGood?: number;
+  /** Encrypted logins, by registry. */
+  credentials: Record<string, string>;
   removing?: boolean;
 }
 
@@ -77,7 +79,18 @@ export interface Change {
   request: ChangeRequest;
   /** By node id, then by image. A node with an empty entry has been asked and has not answered yet. */
   lookups: Record<string, Record<string, ImageLookup>>;
-  decision?: Decision;
+  /** Encrypted logins, by registry. The stack keeps them if the change is accepted. */
+  credentials: Record<string, string>;
+}
+
+export interface DecidedChange {
+  id: string;
+  stack: string;
+  kind: ChangeRequest["kind"];
+  createdAt: number;
+  decision: Decision;
+  /** For `scale`: the counts asked for, by short name. */
+  replicas?: Record<string, number>;
 }
 
 /** A line in a stack's history. */

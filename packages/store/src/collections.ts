@@ -1,0 +1,53 @@
+import type {
+  Change,
+  Claims,
+  ClusterNetwork,
+  DecidedChange,
+  Node,
+  Pin,
+  Release,
+  Service,
+  ServiceRoutes,
+  Stack,
+  StackEvent,
+  Task,
+} from "@baton/core";
+import type { Collection } from "./documents.ts";
+import type { Journal, Note } from "./journal.ts";
+
+/** By id. */
+export const nodes: Collection<Node> = { name: "nodes", cached: true, announced: true };
+/** By name. */
+export const stacks: Collection<Stack> = { name: "stacks", cached: true };
+/** By full name. */
+export const services: Collection<Service> = { name: "services", cached: true };
+/** By service. */
+export const routes: Collection<ServiceRoutes> = { name: "routes", announced: true };
+/** By service. */
+export const claims: Collection<Claims> = { name: "claims", cached: true };
+/** By stack. */
+export const pins: Collection<Pin[]> = { name: "pins", cached: true };
+/** By network name: how many of its addresses have been handed out. */
+export const addressCounters: Collection<number> = { name: "address-counters" };
+/** One document, `network`. */
+export const cluster: Collection<ClusterNetwork> = { name: "cluster", cached: true };
+/** By name: those made with `baton secret`. */
+export const secrets: Collection<{ name: string; sealed: string; createdAt: number }> = { name: "secrets" };
+
+/** By id. */
+export const tasksOf = (service: string): Collection<Task> => ({ name: `tasks:${service}`, cached: true });
+/** By number. */
+export const releasesOf = (stack: string): Collection<Release> => ({ name: `releases:${stack}`, cached: true });
+/** By id: those not decided yet. */
+export const changesOf = (stack: string): Collection<Change> => ({ name: `changes:${stack}` });
+/** By keyed digest: the encrypted bytes of secrets, configs and keys. */
+export const blobsOf = (stack: string): Collection<string> => ({ name: `blobs:${stack}` });
+
+export const eventsOf = (stack: string): Journal<StackEvent> => ({ name: `events:${stack}`, limit: 2000 });
+/** Tasks that were removed. */
+export const historyOf = (service: string): Journal<Task> => ({ name: `history:${service}`, limit: 20 });
+
+export const decisionOf = (stack: string, change: string): Note<DecidedChange> => ({
+  name: `decision:${stack}:${change}`,
+  lifeMs: 24 * 3_600_000,
+});

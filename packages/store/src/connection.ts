@@ -1,0 +1,181 @@
+import { randomBytes } from "node:crypto";
+import type { Position } from "@baton/core";
+import { Redis } from "ioredis";
+import { type Script, script } from "./script.ts";
+import { describeTarget, type Log, parseRedisUrl, type RedisTarget } from "./settings.ts";
+
+const REPLY_TIMEOUT_MS = 3000;
+const REPLICA_WAIT_MS = 500;
+const INSPECT_EVERY_MS = 5000;
+
+/** Redis did not answer. A write that ends so may still have happened. */
+export class StoreUnavailableError extends Error {}
+
+export interface Reply<Output> {
+  output: Output;
+  position: Position;
+  generation: string;
+}
+
+const witnessScript = script<Position[], number[]>(`
+  local known = {}
+  for i, position in ipairs(input) do known[i] = witness(position) and 1 or 0 end
+  return known`);
+
+const reconnecting = {
+  retryStrategy: (attempt: number): number => Math.min(attempt * 50, 500),
+  sentinelRetryStrategy: (attempt: number): number => Math.min(attempt * 50, 500),
+  // A demoted master still answers, but only to refuse writes.
+  reconnectOnError: (error: Error): boolean => error.message.includes("READONLY"),
+  connectTimeout: 2000,
+  keepAlive: 5000,
+};
+
+/** The link to Redis for state: it fails at once while Redis is away, and never sends a command twice. */
+export class Connection {
+  /** The store's generation in the last reply. */
+  generation = "";
+  epoch = "";
+  /** The furthest point known to be safe in Redis, and on a replica if there is one. */
+  seen: Position | undefined;
+
+  readonly #target: RedisTarget;
+  readonly #log: Log;
+  readonly #redis: Redis;
+  readonly #extras: Redis[] = [];
+  readonly #nonce = randomBytes(4).toString("hex");
+  readonly #inspection: NodeJS.Timeout;
+  readonly #readyListeners: (() => void)[] = [];
+  #process: string | undefined;
+  #problem: string | undefined;
+  #hasReplicas = false;
+  #clockOffset = Date.now() - performance.now();
+
+  constructor(redisUrl: string, log: Log) {
+    this.#target = parseRedisUrl(redisUrl);
+    this.#log = log;
+    this.#redis = new Redis({
+      ...this.#target,
+      ...reconnecting,
+      enableOfflineQueue: false,
+      autoResendUnfulfilledCommands: false,
+      maxRetriesPerRequest: 0,
+      commandTimeout: REPLY_TIMEOUT_MS,
+      socketTimeout: REPLY_TIMEOUT_MS,
+    });
+    this.#redis.on("ready", () => void this.#inspect());
+    this.#redis.on("close", () => (this.#process = undefined));
+    this.#redis.on("error", (error: Error) => this.#complain(this.#unreachable(error.message)));
+    this.#inspection = setInterval(() => void this.#inspect(), INSPECT_EVERY_MS).unref();
+  }
+
+  get ready(): boolean {
+    return this.#process !== undefined;
+  }
+
+  /** The time on Redis's clock, so that hosts need not agree on theirs. It errs on the early side. */
+  now(): number {
+    return Math.floor(performance.now() + this.#clockOffset);
+  }
+
+  onReady(listener: () => void): void {
+    this.#readyListeners.push(listener);
+  }
+
+  async run<Input, Output>(code: Script<Input, Output>, input: Input): Promise<Reply<Output>> {
+    const caller = JSON.stringify({ process: this.#process, nonce: this.#nonce, seen: this.seen });
+    const argument = JSON.stringify(input);
+    const raw = await this.call((redis) =>
+      redis.evalsha(code.sha, 0, caller, argument).catch((error: Error) => {
+        if (!error.message.startsWith("NOSCRIPT")) throw error;
+        return redis.eval(code.source, 0, caller, argument);
+      }),
+    );
+    const [store, epoch, sequence, generation, now, output] = raw as [string, string, number, string, number, Output];
+    const position = { store, epoch, sequence };
+    this.#clockOffset = now - performance.now();
+    this.generation = generation;
+    this.epoch = epoch;
+    if (!this.#hasReplicas) this.seen = position;
+    return { output, position, generation };
+  }
+
+  /** Lets a replica catch up before anyone acts on a write, so that a failover rewinds nothing. */
+  async replicate(position: Position): Promise<void> {
+    if (!this.#hasReplicas) return;
+    await this.call((redis) => redis.wait(1, REPLICA_WAIT_MS));
+    this.seen = position;
+  }
+
+  /** Says which positions the store knows. One of its own that it does not know marks it as rewound. */
+  async witness(positions: Position[]): Promise<boolean[]> {
+    return (await this.run(witnessScript, positions)).output.map(Boolean);
+  }
+
+  async call<Result>(command: (redis: Redis) => Promise<Result>): Promise<Result> {
+    if (!this.ready) throw new StoreUnavailableError(this.#problem ?? this.#unreachable("not connected"));
+    try {
+      return await command(this.#redis);
+    } catch (error) {
+      const { name, message } = error as Error;
+      const isOurFault =
+        name === "ReplyError" && !/READONLY|LOADING|OOM|MISCONF|NOREPLICAS|MASTERDOWN|BUSY|UNBLOCKED/.test(message);
+      throw isOurFault ? error : new StoreUnavailableError(this.#unreachable(message));
+    }
+  }
+
+  /** A further link that waits out outages: for BullMQ and for subscriptions. */
+  openPatient(): Redis {
+    const redis = new Redis({ ...this.#target, ...reconnecting, maxRetriesPerRequest: null });
+    // The main link reports the same trouble.
+    redis.on("error", () => {});
+    this.#extras.push(redis);
+    return redis;
+  }
+
+  /** Messages are hints: none is replayed after an outage, so every listener also looks on a timer. */
+  subscribe(channel: string, listener: (message: string) => void): void {
+    const redis = this.openPatient();
+    redis.on("message", (_channel: string, message: string) => listener(message));
+    redis.subscribe(channel).catch(() => {});
+    // After a failover the old master may be silent, not closed.
+    this.onReady(() => redis.status === "ready" && this.#target.sentinels && redis.disconnect(true));
+  }
+
+  close(): void {
+    clearInterval(this.#inspection);
+    for (const redis of [this.#redis, ...this.#extras]) redis.disconnect();
+  }
+
+  async #inspect(): Promise<void> {
+    if (this.#redis.status !== "ready") return;
+    const info = await this.#redis.info().catch(() => undefined);
+    if (info === undefined) return;
+    const field = (name: string): string | undefined => new RegExp(`^${name}:(.*?)\r?$`, "m").exec(info)?.[1];
+    const policy = field("maxmemory_policy") ?? "noeviction";
+    if (policy !== "noeviction") {
+      this.#process = undefined;
+      this.#complain(`Redis may evict Baton's state (maxmemory-policy is ${policy}). Set it to noeviction.`);
+      return;
+    }
+    this.#hasReplicas = /^slave\d+:.*state=online/m.test(info);
+    if (this.ready) return;
+    this.#process = field("run_id") ?? "unknown";
+    this.#problem = undefined;
+    this.#log.info(`Connected to Redis at ${describeTarget(this.#target)}.`);
+    if (field("aof_enabled") === "0") {
+      this.#log.warn("Redis does not persist every write, so its restart would halt all stacks. Set appendonly yes.");
+    }
+    for (const listener of this.#readyListeners) listener();
+  }
+
+  #unreachable(cause: string): string {
+    const next = /NOAUTH|WRONGPASS/.test(cause) ? "Check the password in" : "Start it, or check";
+    return `Redis at ${describeTarget(this.#target)} is not available (${cause}). ${next} BATON_REDIS_URL.`;
+  }
+
+  #complain(problem: string): void {
+    if (problem !== this.#problem) this.#log.error(problem);
+    this.#problem = problem;
+  }
+}

@@ -1,0 +1,39 @@
+// The edge's way into the store. It leaves out BullMQ, which an edge has no use for.
+import { Connection } from "./connection.ts";
+import { Documents } from "./documents.ts";
+import { RouteFeed, type RouteFollower } from "./route-feed.ts";
+import type { Log, StoreSettings } from "./settings.ts";
+import { Vault } from "./vault.ts";
+
+export { StoreUnavailableError } from "./connection.ts";
+export type { Collection, Documents } from "./documents.ts";
+export { hostId } from "./host-id.ts";
+export type { RouteFeed, RouteFollower, RouteTable } from "./route-feed.ts";
+export type { StoreSettings } from "./settings.ts";
+export { type Vault, VaultError } from "./vault.ts";
+
+export class EdgeStore {
+  readonly documents: Documents;
+  readonly vault: Vault;
+  readonly #connection: Connection;
+  readonly #log: Log;
+
+  constructor(settings: StoreSettings, log: Log) {
+    this.#connection = new Connection(settings.redisUrl, log);
+    this.#log = log;
+    this.documents = new Documents(this.#connection);
+    this.vault = new Vault(settings, this.documents);
+  }
+
+  now(): number {
+    return this.#connection.now();
+  }
+
+  followRoutes(follower: RouteFollower): RouteFeed {
+    return new RouteFeed(this.#connection, follower, this.#log);
+  }
+
+  close(): void {
+    this.#connection.close();
+  }
+}

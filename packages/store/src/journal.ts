@@ -1,0 +1,38 @@
+import type { Connection } from "./connection.ts";
+import { keys } from "./keys.ts";
+
+/** A list that only grows at its end and forgets all but its newest `limit` entries. */
+export interface Journal<Entry> {
+  name: string;
+  limit: number;
+  /** Never set: it carries the type. */
+  type?: Entry;
+}
+
+/** A value that is written once and expires. */
+export interface Note<Value> {
+  name: string;
+  lifeMs: number;
+  /** Never set: it carries the type. */
+  type?: Value;
+}
+
+export class Journals {
+  readonly #connection: Connection;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  /** Oldest first. `after` is the `cursor` of an entry, or a time in milliseconds. */
+  async read<Entry>({ name, limit }: Journal<Entry>, after?: string): Promise<{ cursor: string; entry: Entry }[]> {
+    const from = after === undefined ? "-" : `(${after}`;
+    const rows = await this.#connection.call((redis) => redis.xrange(keys.journal(name), from, "+", "COUNT", limit));
+    return rows.map(([cursor, [, text]]) => ({ cursor, entry: JSON.parse(text!) as Entry }));
+  }
+
+  async note<Value>({ name }: Note<Value>): Promise<Value | undefined> {
+    const text = await this.#connection.call((redis) => redis.get(keys.note(name)));
+    return text === null ? undefined : (JSON.parse(text) as Value);
+  }
+}

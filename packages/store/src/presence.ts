@@ -1,0 +1,99 @@
+import type { LiveEdge } from "@baton/core";
+import type { Connection } from "./connection.ts";
+import { keys } from "./keys.ts";
+import { script } from "./script.ts";
+
+export const HEARTBEAT_MS = 1000;
+export const EDGE_LEASE_MS = 10_000;
+const WORKER_LEASE_MS = 5000;
+/** A longer silence from everyone means that Redis was away, not that they were. */
+const OUTAGE_MS = 2500;
+
+/** `pulse(name)` returns since when heartbeats have come without a break. No silence counts from before that. */
+export const pulseFunction = `
+  local function pulse(name)
+    local last, since = unpack(redis.call('HMGET', '${keys.meta}', name, name .. 'Since'))
+    if now - (tonumber(last) or 0) > ${OUTAGE_MS} then since = now end
+    redis.call('HSET', '${keys.meta}', name, whole(now), name .. 'Since', whole(since))
+    return tonumber(since)
+  end`;
+
+const heartbeatScript = script<{ worker: string; reached: string[] }, [number, string[], string[]]>(`${pulseFunction}
+  pulse('pulse')
+  redis.call('ZADD', '${keys.workers}', whole(now), input.worker)
+  redis.call('ZREMRANGEBYSCORE', '${keys.workers}', 0, whole(now - ${WORKER_LEASE_MS}))
+  for _, node in ipairs(input.reached) do redis.call('HSET', '${keys.reachedByWorker}', node, whole(now)) end
+  return { pulse('workerPulse'), redis.call('HGETALL', '${keys.reachedByWorker}'), redis.call('HGETALL', '${keys.reachedByEdge}') }`);
+
+const workersScript = script<null, number>(
+  `return redis.call('ZCOUNT', '${keys.workers}', whole(now - ${WORKER_LEASE_MS}), '+inf')`,
+);
+
+/** Leases end here and nowhere else, and only once Redis has been back for a whole lease period. */
+const edgesScript = script<null, string[]>(`${pulseFunction}
+  if now - pulse('pulse') >= ${EDGE_LEASE_MS} then
+    for _, id in ipairs(redis.call('ZRANGEBYSCORE', '${keys.edgeLeases}', 0, whole(now - ${EDGE_LEASE_MS}))) do
+      redis.call('ZREM', '${keys.edgeLeases}', id)
+      redis.call('HDEL', '${keys.edgeReports}', id)
+    end
+  end
+  return redis.call('HVALS', '${keys.edgeReports}')`);
+
+export interface StoredReport extends LiveEdge {
+  epoch?: string;
+}
+
+/** When each node was last reached, on the store's clock. */
+export interface Sightings {
+  /** Since when workers have been trying without a break. */
+  since: number;
+  byWorker: Record<string, number>;
+  byEdge: Record<string, number>;
+}
+
+function timesOf(pairs: string[]): Record<string, number> {
+  const times: Record<string, number> = {};
+  for (let i = 0; i < pairs.length; i += 2) times[pairs[i]!] = Number(pairs[i + 1]);
+  return times;
+}
+
+/** Who is alive: leases and sightings, which change too often to be versioned state. */
+export class Presence {
+  readonly #connection: Connection;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  async heartbeat(worker: string, reached: string[]): Promise<Sightings> {
+    const [since, byWorker, byEdge] = (await this.#connection.run(heartbeatScript, { worker, reached })).output;
+    return { since, byWorker: timesOf(byWorker), byEdge: timesOf(byEdge) };
+  }
+
+  async leave(worker: string): Promise<void> {
+    await this.#connection.call((redis) => redis.zrem(keys.workers, worker));
+  }
+
+  async forgetNode(node: string): Promise<void> {
+    await this.#connection.call((redis) =>
+      redis.multi().hdel(keys.reachedByWorker, node).hdel(keys.reachedByEdge, node).exec(),
+    );
+  }
+
+  async workerCount(): Promise<number> {
+    return (await this.#connection.run(workersScript, null)).output;
+  }
+
+  async edges(): Promise<LiveEdge[]> {
+    const { output, position } = await this.#connection.run(edgesScript, null);
+    return output.map((text) => {
+      const { epoch, ...edge } = JSON.parse(text) as StoredReport;
+      return epoch === position.epoch ? edge : { ...edge, applied: 0 };
+    });
+  }
+
+  /** The version that an edge must have applied to know of every change made so far. */
+  async tableVersion(): Promise<number> {
+    return Number(await this.#connection.call((redis) => redis.hget(keys.versions, "routes")));
+  }
+}

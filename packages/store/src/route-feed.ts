@@ -1,0 +1,167 @@
+import { randomBytes } from "node:crypto";
+import { hostname } from "node:os";
+import type { EdgeReport, ServiceRoutes } from "@baton/core";
+import { routes } from "./collections.ts";
+import { type Connection, StoreUnavailableError } from "./connection.ts";
+import { applyDelta, type Delta, deltaFunction, type Listing } from "./documents.ts";
+import { hostId } from "./host-id.ts";
+import { channels, keys } from "./keys.ts";
+import { HEARTBEAT_MS, pulseFunction, type StoredReport } from "./presence.ts";
+import { script } from "./script.ts";
+import type { Log } from "./settings.ts";
+
+/** Edges are asked about a node well before it would count as lost. */
+const DOUBT_AFTER_MS = 5000;
+
+export type RouteTable = ReadonlyMap<string, ServiceRoutes>;
+
+export interface RouteFollower {
+  /** Once it returns, no new request may go to a task outside the table. Unchanged entries keep their identity. */
+  apply(table: RouteTable): Promise<void> | void;
+  report(): EdgeReport;
+  /** Asks the edge to try nodes that no worker can reach. */
+  probe(nodeIds: string[]): void;
+}
+
+interface Sync {
+  id: string;
+  report: string;
+  reached: string[];
+  epoch?: string;
+  since: number;
+}
+
+/** The lease is taken in the script that reads the table, so no edge routes by a table that drains do not wait for. */
+const syncScript = script<Sync, [Delta, string[]]>(`${pulseFunction} ${deltaFunction}
+  pulse('pulse')
+  redis.call('ZADD', '${keys.edgeLeases}', whole(now), input.id)
+  if redis.call('HGET', '${keys.edgeReports}', input.id) ~= input.report then
+    redis.call('HSET', '${keys.edgeReports}', input.id, input.report)
+    redis.call('PUBLISH', '${channels.edgeReported}', input.id)
+  end
+  for _, node in ipairs(input.reached) do redis.call('HSET', '${keys.reachedByEdge}', node, whole(now)) end
+  local doubted, sightings = {}, redis.call('HGETALL', '${keys.reachedByWorker}')
+  for i = 1, #sightings, 2 do
+    if now - sightings[i + 1] > ${DOUBT_AFTER_MS} then doubted[#doubted + 1] = sightings[i] end
+  end
+  return { delta('${routes.name}', input.epoch == epoch and input.since or 0), doubted }`);
+
+/**
+ * The table to route by. Only entries of the store's current generation are believed over the edge's own:
+ * after the store was emptied or rewound, an edge keeps each service's routes until a deploy speaks for it again.
+ */
+export function mergeTables(current: RouteTable, stored: RouteTable, generation: string, isFirst: boolean): RouteTable {
+  const table = new Map([...current].filter(([, entry]) => entry.generation !== generation));
+  for (const [service, entry] of stored) {
+    if (isFirst || entry.generation === generation) table.set(service, entry);
+  }
+  return table;
+}
+
+export class RouteFeed {
+  readonly #id = `${hostname()}-${process.pid}-${randomBytes(2).toString("hex")}`;
+  readonly #connection: Connection;
+  readonly #follower: RouteFollower;
+  readonly #log: Log;
+  readonly #heartbeat: NodeJS.Timeout;
+  #applied: Listing<ServiceRoutes> | undefined;
+  #table: RouteTable = new Map();
+  #syncing: Promise<void> | undefined;
+  #again = false;
+  #readInFull = false;
+  #closed = false;
+
+  constructor(connection: Connection, follower: RouteFollower, log: Log) {
+    this.#connection = connection;
+    this.#follower = follower;
+    this.#log = log;
+    connection.subscribe(channels.changed, (name) => name === routes.name && this.nudge());
+    connection.onReady(() => this.nudge());
+    this.#heartbeat = setInterval(() => this.nudge(), HEARTBEAT_MS);
+    this.nudge();
+  }
+
+  /** Reports, and looks for a new table, as soon as possible. */
+  nudge(): void {
+    this.#again = true;
+    this.#syncing ??= this.#syncUntilCurrent().finally(() => {
+      this.#syncing = undefined;
+      if (this.#again && !this.#closed) this.nudge();
+    });
+  }
+
+  /** Gives up the lease: call it only when nothing is in flight any more. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    clearInterval(this.#heartbeat);
+    await this.#syncing;
+    await this.#connection
+      .call((redis) =>
+        redis
+          .multi()
+          .zrem(keys.edgeLeases, this.#id)
+          .hdel(keys.edgeReports, this.#id)
+          .publish(channels.edgeReported, this.#id)
+          .exec(),
+      )
+      .catch(() => {});
+  }
+
+  async #syncUntilCurrent(): Promise<void> {
+    while (this.#again && !this.#closed) {
+      this.#again = false;
+      await this.#sync().catch((error: Error) => {
+        if (!(error instanceof StoreUnavailableError))
+          this.#log.error(`The route table was not applied: ${error.message}`);
+      });
+    }
+  }
+
+  async #sync(): Promise<void> {
+    if (!this.#connection.ready) return;
+    const { reached, ...rest } = this.#follower.report();
+    const applied = this.#applied;
+    const report: StoredReport = {
+      id: this.#id,
+      host: hostId(),
+      epoch: applied?.epoch,
+      applied: applied?.version ?? 0,
+      ...rest,
+    };
+    const known = this.#readInFull ? undefined : applied;
+    const request = {
+      id: this.#id,
+      report: JSON.stringify(report),
+      reached,
+      epoch: known?.epoch,
+      since: known?.version ?? 0,
+    };
+    const { output, position, generation } = await this.#connection.run(syncScript, request);
+    const [delta, doubted] = output;
+    if (doubted.length > 0) this.#follower.probe(doubted);
+
+    const listing = applyDelta(known, position.epoch, delta);
+    if (listing === applied && listing) return;
+    if (!listing && !known) throw new Error("The routes in Redis do not match their index.");
+    this.#readInFull = !listing;
+    if (listing) {
+      await this.#connection.replicate(position);
+      const documents = this.#keepingIdentity(listing.documents);
+      const table = mergeTables(this.#table, documents, generation, !applied);
+      await this.#follower.apply(table);
+      this.#table = table;
+      this.#applied = { ...listing, documents };
+    }
+    this.#again = true;
+  }
+
+  /** A full read parses every entry anew, but the edge tells changes by identity. */
+  #keepingIdentity(stored: RouteTable): RouteTable {
+    return new Map(
+      [...stored].map(([service, entry]) => {
+        const old = this.#table.get(service);
+        return [service, old && (old === entry || JSON.stringify(old) === JSON.stringify(entry)) ? old : entry];
+      }),
+    );
+  }
+}

@@ -1,0 +1,67 @@
+import { createHash } from "node:crypto";
+import { FORMAT, keys } from "./keys.ts";
+
+/**
+ * Runs before every script, so that no read or write can miss that the store was emptied or rewound.
+ *
+ * An epoch is one unbroken run of one Redis process, and each past epoch's last sequence number is kept.
+ * A caller that has seen a position which the store does not know proves that writes were lost. The store
+ * then begins a new generation, in which every stack is left alone until a deploy vouches for it.
+ */
+const preamble = `
+local caller, input = cjson.decode(ARGV[1]), cjson.decode(ARGV[2])
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local function whole(number) return string.format('%.0f', number) end
+local fresh = time[1] .. '-' .. time[2] .. '-' .. caller.nonce
+
+local store, epoch, sequence, generation, process, format =
+  unpack(redis.call('HMGET', '${keys.meta}', 'store', 'epoch', 'sequence', 'generation', 'process', 'format'))
+if not store then
+  store, epoch, sequence, generation, process, format = fresh, fresh, 0, fresh, caller.process, ${FORMAT}
+  redis.call('HSET', '${keys.meta}', 'store', store, 'epoch', epoch, 'sequence', sequence,
+    'generation', generation, 'process', process, 'format', format)
+end
+sequence = tonumber(sequence)
+
+local function beginEpoch()
+  if epoch == fresh then return end
+  redis.call('HSET', '${keys.epochs}', epoch, whole(sequence))
+  epoch = fresh
+  redis.call('HSET', '${keys.meta}', 'epoch', epoch, 'process', caller.process, 'pulse', 0, 'workerPulse', 0)
+end
+
+local function knows(position)
+  if position.store ~= store then return false end
+  local last = position.epoch == epoch and sequence or tonumber(redis.call('HGET', '${keys.epochs}', position.epoch))
+  return last ~= nil and position.sequence <= last
+end
+
+local function witness(position)
+  if knows(position) then return true end
+  if position.store == store and redis.call('HSETNX', '${keys.epochs}', 'cut ' .. position.epoch, 1) == 1 then
+    beginEpoch()
+    generation = fresh
+    redis.call('HSET', '${keys.meta}', 'generation', generation)
+  end
+  return false
+end
+
+if process ~= caller.process then beginEpoch() end
+if caller.seen then witness(caller.seen) end
+`;
+
+export interface Script<Input, Output> {
+  source: string;
+  sha: string;
+  /** Never set: it carries the two types. */
+  types?: (input: Input) => Output;
+}
+
+/** `body` sees `input`, `now`, `epoch`, `sequence` and `generation`, and may raise `sequence`. */
+export function script<Input, Output>(body: string): Script<Input, Output> {
+  const source = `${preamble}
+local output = (function() ${body} end)()
+return { store, epoch, sequence, generation, now, output or 0 }`;
+  return { source, sha: createHash("sha1").update(source).digest("hex") };
+}

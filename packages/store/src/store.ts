@@ -1,0 +1,37 @@
+import { Connection } from "./connection.ts";
+import { Documents } from "./documents.ts";
+import { Journals } from "./journal.ts";
+import { Presence } from "./presence.ts";
+import { Queues } from "./queues.ts";
+import { Schedule } from "./schedule.ts";
+import type { Log, StoreSettings } from "./settings.ts";
+import { Vault } from "./vault.ts";
+
+/** Everything in Redis. It connects in the background; until then calls throw `StoreUnavailableError`. */
+export class Store {
+  readonly connection: Connection;
+  readonly documents: Documents;
+  readonly journals: Journals;
+  readonly presence: Presence;
+  readonly queues: Queues;
+  readonly schedule: Schedule;
+  readonly vault: Vault;
+
+  constructor(settings: StoreSettings, log: Log) {
+    this.connection = new Connection(settings.redisUrl, log);
+    this.queues = new Queues(this.connection);
+    this.documents = new Documents(this.connection, (wakes) => this.queues.enqueue(wakes));
+    this.journals = new Journals(this.connection);
+    this.presence = new Presence(this.connection);
+    this.schedule = new Schedule(this.connection);
+    this.vault = new Vault(settings, this.documents);
+  }
+
+  now(): number {
+    return this.connection.now();
+  }
+
+  close(): void {
+    this.connection.close();
+  }
+}

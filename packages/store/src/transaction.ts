@@ -1,0 +1,147 @@
+import { type Connection, StoreUnavailableError } from "./connection.ts";
+import type { Collection, Documents } from "./documents.ts";
+import { type Job, jobKey, type Wake } from "./job.ts";
+import type { Journal, Note } from "./journal.ts";
+import { channels, FORMAT, keys } from "./keys.ts";
+import { script } from "./script.ts";
+
+/** The committer enqueues its jobs itself. The sweep does so after this long, in case it died first. */
+const WAKE_BACKSTOP_MS = 1000;
+/** Long enough for those who are following a journal to read its end. */
+const RETIRED_JOURNAL_MS = 3_600_000;
+
+interface Commit {
+  epochs: string[];
+  /** With no `id`, the version is the whole collection's. */
+  checks: { name: string; id?: string; version: number }[];
+  writes: { name: string; id: string; text?: string; announced?: boolean }[];
+  appends: { key: string; text: string; limit: number }[];
+  retired: string[];
+  notes: { key: string; text: string; lifeMs: number }[];
+  due: string[];
+}
+
+/** The one script that changes state. Documents stay text, since Lua's JSON would alter them. */
+const commitScript = script<Commit, "done" | "conflict" | "newer">(`
+  if tonumber(format) > ${FORMAT} then return 'newer' end
+  for _, read in ipairs(input.epochs) do
+    if read ~= epoch then return 'conflict' end
+  end
+  for _, check in ipairs(input.checks) do
+    local version
+    if check.id then version = redis.call('ZSCORE', '${keys.index("")}' .. check.name, check.id)
+    else version = redis.call('HGET', '${keys.versions}', check.name) end
+    if (tonumber(version) or 0) ~= check.version then return 'conflict' end
+  end
+
+  sequence = redis.call('HINCRBY', '${keys.meta}', 'sequence', 1)
+  local touched = {}
+  for _, write in ipairs(input.writes) do
+    local documents, index = '${keys.documents("")}' .. write.name, '${keys.index("")}' .. write.name
+    if write.text then
+      redis.call('HSET', documents, write.id, write.text)
+      redis.call('ZADD', index, whole(sequence), write.id)
+    else
+      redis.call('HDEL', documents, write.id)
+      redis.call('ZREM', index, write.id)
+    end
+    touched[write.name] = write.announced or false
+  end
+  for name, announced in pairs(touched) do
+    -- A followed collection keeps its version when it empties: followers compare it with theirs.
+    if announced or redis.call('EXISTS', '${keys.index("")}' .. name) == 1 then
+      redis.call('HSET', '${keys.versions}', name, whole(sequence))
+    else redis.call('HDEL', '${keys.versions}', name) end
+    if announced then redis.call('PUBLISH', '${channels.changed}', name) end
+  end
+  for _, entry in ipairs(input.appends) do
+    redis.call('XADD', entry.key, 'MAXLEN', entry.limit, '*', 'json', entry.text)
+    redis.call('PERSIST', entry.key)
+  end
+  for _, key in ipairs(input.retired) do redis.call('PEXPIRE', key, ${RETIRED_JOURNAL_MS}) end
+  for _, note in ipairs(input.notes) do redis.call('SET', note.key, note.text, 'PX', whole(note.lifeMs)) end
+  for _, job in ipairs(input.due) do
+    redis.call('ZADD', '${keys.due}', 'LT', whole(now + ${WAKE_BACKSTOP_MS}), job)
+    redis.call('HDEL', '${keys.running}', job)
+  end
+  return 'done'`);
+
+/** Writes that happen together, and only if everything read through it is unchanged. */
+export class Transaction {
+  readonly wakes: Wake[] = [];
+  readonly #documents: Documents;
+  readonly #commit: Commit = { epochs: [], checks: [], writes: [], appends: [], retired: [], notes: [], due: [] };
+
+  constructor(documents: Documents) {
+    this.#documents = documents;
+  }
+
+  async get<Document>(collection: Collection<Document>, id: string): Promise<Document | undefined> {
+    const { epoch, version, document } = await this.#documents.getVersioned(collection, id);
+    this.dependOn(collection, { epoch, version }, id);
+    return document;
+  }
+
+  async list<Document>(collection: Collection<Document>): Promise<Document[]> {
+    const listing = await this.#documents.listVersioned(collection);
+    this.dependOn(collection, listing);
+    return [...listing.documents.values()];
+  }
+
+  /** For something read outside the transaction that turned out to matter. */
+  dependOn({ name }: Collection<unknown>, { epoch, version }: { epoch: string; version: number }, id?: string): void {
+    if (!this.#commit.epochs.includes(epoch)) this.#commit.epochs.push(epoch);
+    this.#commit.checks.push({ name, id, version });
+  }
+
+  put<Document>({ name, announced }: Collection<Document>, id: string, document: NoInfer<Document>): void {
+    this.#commit.writes.push({ name, id, announced, text: JSON.stringify(document) });
+  }
+
+  delete({ name, announced }: Collection<unknown>, id: string): void {
+    this.#commit.writes.push({ name, id, announced });
+  }
+
+  /** Puts or deletes, unless that would change nothing. Returns whether it wrote. */
+  replace<Document>(
+    collection: Collection<Document>,
+    id: string,
+    before: NoInfer<Document> | undefined,
+    after: NoInfer<Document> | undefined,
+  ): boolean {
+    if (before === after || JSON.stringify(before) === JSON.stringify(after)) return false;
+    if (after === undefined) this.delete(collection, id);
+    else this.put(collection, id, after);
+    return true;
+  }
+
+  append<Entry>({ name, limit }: Journal<Entry>, entry: NoInfer<Entry>): void {
+    this.#commit.appends.push({ key: keys.journal(name), text: JSON.stringify(entry), limit });
+  }
+
+  /** Lets a journal expire, unless something is appended to it again. */
+  retire({ name }: Journal<unknown>): void {
+    this.#commit.retired.push(keys.journal(name));
+  }
+
+  leave<Value>({ name, lifeMs }: Note<Value>, value: NoInfer<Value>): void {
+    this.#commit.notes.push({ key: keys.note(name), text: JSON.stringify(value), lifeMs });
+  }
+
+  wake(job: Job, name?: string): void {
+    this.wakes.push({ job, name });
+    this.#commit.due.push(jobKey(job));
+  }
+
+  /** Returns false on a conflict. */
+  async commit(connection: Connection): Promise<boolean> {
+    const { writes, appends, retired, notes, due } = this.#commit;
+    if ([writes, appends, retired, notes, due].every((list) => list.length === 0)) return true;
+    const { output, position } = await connection.run(commitScript, this.#commit);
+    if (output === "newer") {
+      throw new StoreUnavailableError("The state in Redis was written by a newer Baton. Upgrade this one.");
+    }
+    if (output === "done") await connection.replicate(position);
+    return output === "done";
+  }
+}
