@@ -7,3 +7,7 @@ export * from "./model/spec.ts";
 export * from "./model/stack.ts";
 export * from "./model/task.ts";
 export * from "./model/template.ts";
+export * from "./contents.ts";
+export * from "./digest.ts";
+export * from "./outcome.ts";
+export * from "./words.ts";

@@ -10,3 +10,6 @@ export { parseRedisUrl, type StoreSettings } from "./settings.ts";
 export { Store } from "./store.ts";
 export type { Transaction } from "./transaction.ts";
 export { VaultError } from "./vault.ts";
+export * from "./changes.ts";
+export * from "./nodes.ts";
+export * from "./secrets.ts";

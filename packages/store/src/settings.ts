@@ -70,7 +70,7 @@ function decode(text: string | undefined): string | undefined {
 }
 
 export function parseRedisUrl(url: string): RedisTarget {
-  if (url.startsWith("unix:///")) return { path: url.slice("unix://".length) };
+  if (url.startsWith("unix:///")) return { path: decode(url.slice("unix://".length)) };
   // A list of sentinels is no valid URL authority, so `new URL` cannot be used.
   const match = /^(rediss?)(\+sentinel)?:\/\/(?:([^:/]*)(?::([^/]*))?@)?([^/?@]+)(?:\/([^?]*))?(?:\?(.*))?$/.exec(url);
   if (!match) throw invalid("is not a Redis URL (a / in a password is written %2F)");

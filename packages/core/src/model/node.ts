@@ -70,6 +70,8 @@ export interface Node extends NodeSummary {
   surveyed?: string;
   /** Containers of Baton's that this store has no record of, rebuilt from their labels. */
   orphans: Task[];
+  /** Its tasks are being stopped, after which it is forgotten. */
+  removing?: boolean;
 }
 
 /** Present once `baton network enable` has been asked for. */

@@ -1,4 +1,4 @@
-import type { ServiceSpec } from "./spec.ts";
+import type { Constraint, ServiceSpec } from "./spec.ts";
 
 /** What a service should become. Written by the stack's planner alone. */
 export interface ServiceTarget {
@@ -10,6 +10,10 @@ export interface ServiceTarget {
   /** A digest of the template: tasks with another one are outdated. */
   revision: string;
   replicas: number;
+  /** Whether another service shares a network with it, and so could ask for its name. */
+  hasPeers: boolean;
+  /** The other services that bridge networks tie to one node with it, and what they all ask of that node. */
+  group?: { services: string[]; constraints: Constraint[]; nodes?: string[] };
   /** Replace no further task. */
   paused?: boolean;
   /** An automatic rollback reruns no one-shot. */
@@ -21,6 +25,7 @@ export interface Rollout {
   /** The target that this belongs to. */
   serial: number;
   state: "rolling" | "complete" | "failed";
+  startedAt: number;
   /** Why it failed. */
   failure?: string;
   failedSlots: string[];
@@ -74,6 +79,8 @@ export interface NodeClaim {
   nanoCpus: number;
   memoryBytes: number;
   hostPorts: string[];
+  /** Whether any of them can be reached by name on this node alone. */
+  bridged: boolean;
 }
 
 /** What other services' placement needs to know of a service. */

@@ -47,7 +47,8 @@ export interface Release {
 }
 
 export type ChangeRequest =
-  | { kind: "deploy"; spec: StackSpec; prune: boolean }
+  | { kind: "deploy"; spec: StackSpec; prune: boolean; dryRun?: boolean }
+  /** Services go by their short names. */
   | { kind: "update"; service: string; image?: string; force?: boolean }
   | { kind: "scale"; replicas: Record<string, number> }
   | { kind: "rollback"; to?: number }
@@ -65,10 +66,29 @@ export interface Refusal {
   message: string;
 }
 
+export class RefusedError extends Error {
+  readonly refusal: Refusal;
+
+  constructor(kind: Refusal["kind"], message: string) {
+    super(message);
+    this.refusal = { kind, message };
+  }
+}
+
 export type Decision =
   | { outcome: "refused"; refusal: Refusal }
   /** `release` is the one to follow: a new one, or one that already does what was asked. */
-  | { outcome: "accepted" | "unchanged"; release?: number; warnings: string[] };
+  | { outcome: "accepted" | "unchanged"; release?: number; warnings: string[]; plan?: PlanEntry[] };
+
+/** What a deploy would do to one service. Entries with the same `stage` happen together, lower stages first. */
+export interface PlanEntry {
+  /** The full name. */
+  service: string;
+  action: "create" | "update" | "scale" | "run" | "keep" | "remove";
+  stage: number;
+  /** What differs and how it will be carried out. Never an environment value or a secret. */
+  details: string[];
+}
 
 /** One thing that a user asked of a stack. A stack's changes are decided in the order of `order`. */
 export interface Change {

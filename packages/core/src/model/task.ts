@@ -42,8 +42,6 @@ export interface Wiring {
   publishOn?: string;
   /** Whether its service's names are given once it is ready and taken when it drains. */
   movesNames: boolean;
-  /** Whether networks made for it span nodes. */
-  overlay: boolean;
 }
 
 /** Written by the planner alone. */

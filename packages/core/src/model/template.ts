@@ -172,6 +172,8 @@ export const Template = z.strictObject({
   mounts: z.array(Mount).default([]),
   files: z.array(File).default([]),
   networks: z.array(Network).default([]),
+  /** Set by Baton. `both` is for a stack that began on bridges: it keeps them, and joins overlays too. */
+  networking: z.enum(["bridge", "overlay", "both"]).optional(),
   limits: Resources.default({}),
   reservations: Resources.default({}),
   options: ContainerOptions.default({}),

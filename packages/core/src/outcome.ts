@@ -1,0 +1,92 @@
+import { serviceName } from "./model/basics.ts";
+import type { Service } from "./model/service.ts";
+import type { DecidedChange, Release, Stack } from "./model/stack.ts";
+import { plural } from "./words.ts";
+
+export interface Outcome {
+  state: "running" | "succeeded" | "failed";
+  message: string;
+}
+
+export interface OutcomeInput {
+  generation: string;
+  stack?: Stack;
+  /** The release that the change's decision names. */
+  release?: Release;
+  /** The stack's services. */
+  services: Service[];
+}
+
+const running = (message: string): Outcome => ({ state: "running", message });
+const succeeded = (message: string): Outcome => ({ state: "succeeded", message });
+const failed = (message: string): Outcome => ({ state: "failed", message });
+
+function outcomeOfRelease({ number, state, reason, prune, stack }: Release, services: Service[]): Outcome {
+  const release = `Release ${number} of ${stack}`;
+  switch (state) {
+    case "rolling":
+      return running(`${release} is rolling out.`);
+    case "rolling-back":
+      return running(`${release} failed and is being rolled back: ${reason}`);
+    case "succeeded": {
+      const isPruning = services.some(
+        ({ name, target }) => target.removing && prune.some((short) => serviceName(stack, short) === name),
+      );
+      return isPruning ? running(`${release} is ready, and is removing services.`) : succeeded(`${release} is ready.`);
+    }
+    case "rolled-back":
+      return failed(`${release} failed and was rolled back: ${reason}`);
+    case "paused":
+      return failed(`${release} failed and is paused: ${reason} Deploy again, or run: baton rollback ${stack}`);
+    case "failed":
+      return failed(`${release} failed: ${reason}`);
+    case "superseded":
+      return failed(`${release} was superseded: ${reason}`);
+  }
+}
+
+function outcomeOfScale(name: string, count: number, service: Service | undefined): Outcome {
+  if (!service || service.target.removing) return failed(`${name} was removed before it had scaled.`);
+  const { target, status, rollout } = service;
+  if (target.replicas !== count)
+    return failed(`Scaling ${name} was superseded: it now has a count of ${target.replicas}.`);
+  if (status?.serial !== target.serial || status.wanted !== count) return running(`${name} is scaling.`);
+  if (status.settled || (target.paused && status.ready === count))
+    return succeeded(`${name} has ${plural(count, "replica")}.`);
+  if (rollout?.state === "failed")
+    return failed(`${name} did not reach ${plural(count, "replica")}: ${rollout.failure}`);
+  return running(`${name} is scaling.`);
+}
+
+/** Guarantee 9: a change has succeeded only when what it asked for was seen to be so. */
+export function outcomeOf(change: DecidedChange, { generation, stack, release, services }: OutcomeInput): Outcome {
+  const { decision } = change;
+  if (decision.outcome === "refused") return failed(decision.refusal.message);
+  if (decision.plan) return succeeded("Nothing was changed.");
+  if (stack && stack.generation !== generation) {
+    return failed(
+      `Redis lost writes, so ${change.stack} is on hold and its containers are left as they are. Deploy it again to resume.`,
+    );
+  }
+  if (change.kind === "remove") {
+    if (!stack) return succeeded(`${change.stack} is removed. Its volumes are kept.`);
+    return stack.removing
+      ? running(`${change.stack} is being removed.`)
+      : failed(`Removing ${change.stack} was superseded by a deploy.`);
+  }
+  if (change.replicas) {
+    const outcomes = Object.entries(change.replicas).map(([short, count]) => {
+      const name = serviceName(change.stack, short);
+      return outcomeOfScale(
+        name,
+        count,
+        services.find((service) => service.name === name),
+      );
+    });
+    const worst = outcomes.find(({ state }) => state === "failed") ?? outcomes.find(({ state }) => state === "running");
+    return worst ?? succeeded(outcomes.map(({ message }) => message).join(" "));
+  }
+  if (!release)
+    return failed(`The release is no longer on record: ${change.stack} was removed, or many releases followed.`);
+  return outcomeOfRelease(release, services);
+}

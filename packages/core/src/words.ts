@@ -1,0 +1,32 @@
+import type { Task } from "./model/task.ts";
+
+export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+export function duration(ms: number): string {
+  const seconds = Math.round(ms / 100) / 10;
+  return seconds >= 120 ? `${Math.round(seconds / 6) / 10} min` : `${seconds} s`;
+}
+
+/** A short phrase for where a task stands. It holds no countdown, so it changes only when the task does. */
+export function describeTask(task: Task): string {
+  if (task.state === "removed") return task.ending?.message ?? `stopped${task.stop ? ` (${task.stop.reason})` : ""}`;
+  if (task.abandoned) return "left behind on a lost node";
+  if (task.desired === "stopped") {
+    if (task.state === "draining") return `draining${task.drain?.waitingFor ? `: ${task.drain.waitingFor}` : ""}`;
+    return task.signalledAt ? "signalled, waiting for its exit" : "stopping";
+  }
+  if (task.ending) return task.ending.message;
+  switch (task.state) {
+    case "pending":
+      return task.notBefore ? "waiting to restart" : "getting its image and container";
+    case "prepared":
+      return task.desired === "prepared" ? "prepared" : "starting";
+    case "starting":
+      return "starting";
+    case "running":
+      if (task.job) return "running";
+      return `waiting to be healthy${task.probe?.output ? `: ${task.probe.output}` : ""}`;
+    default:
+      return "ready";
+  }
+}

@@ -1,0 +1,100 @@
+import {
+  type Change,
+  type ChangeRequest,
+  type Content,
+  contentsOf,
+  type DecidedChange,
+  mapContents,
+  RefusedError,
+  type RegistryCredential,
+} from "@baton/core";
+import { blobsOf, changesOf, decisionOf, secrets } from "./collections.ts";
+import type { Store } from "./store.ts";
+import type { Transaction } from "./transaction.ts";
+
+const MAX_PENDING = 100;
+
+export interface Submission {
+  stack: string;
+  /** A second submission with the same id does nothing. */
+  id: string;
+  request: ChangeRequest;
+  /** By registry. */
+  credentials?: Record<string, RegistryCredential>;
+}
+
+/** Moves a spec's secret bytes into encrypted blobs, named by content so that only a real edit changes the spec. */
+async function sealContents(
+  store: Store,
+  transaction: Transaction,
+  { stack, request }: Submission,
+): Promise<ChangeRequest> {
+  if (request.kind !== "deploy") return request;
+  const named = new Map<string, Buffer>();
+  for (const content of Object.values(request.spec.services).flatMap(contentsOf)) {
+    if (!("secret" in content) || named.has(content.secret)) continue;
+    const secret = await store.documents.get(secrets, content.secret);
+    if (!secret) {
+      const message = `The external secret or config ${content.secret} does not exist. Create it with: baton secret create ${content.secret} FILE`;
+      throw new RefusedError("unavailable", message);
+    }
+    named.set(content.secret, store.vault.unseal(secret.sealed));
+  }
+
+  const written = new Set<string>();
+  const seal = (content: Content): Content => {
+    if ("blob" in content)
+      throw new RefusedError("invalid", "A spec gives content as `data` or `secret`; `blob` is set by Baton.");
+    const bytes = "data" in content ? Buffer.from(content.data, "base64") : named.get(content.secret)!;
+    const blob = store.vault.digest(bytes);
+    if (!request.dryRun && !written.has(blob)) transaction.put(blobsOf(stack), blob, store.vault.seal(bytes));
+    written.add(blob);
+    return { blob };
+  };
+  const services = Object.entries(request.spec.services).map(
+    ([name, spec]) => [name, mapContents(spec, seal)] as const,
+  );
+  return { ...request, spec: { services: Object.fromEntries(services) } };
+}
+
+/** Stores what a user asked for and wakes the stack's planner, which decides it. */
+export async function submitChange(store: Store, submission: Submission): Promise<void> {
+  const { stack, id } = submission;
+  if (!/^[\w.-]{1,128}$/.test(id))
+    throw new RefusedError("invalid", "A change's id is up to 128 letters, digits, '_', '.' or '-'.");
+  await store.documents.transact(async (transaction) => {
+    const pending = await transaction.list(changesOf(stack));
+    if (pending.some((change) => change.id === id) || (await store.journals.note(decisionOf(stack, id)))) return;
+    if (pending.length >= MAX_PENDING) {
+      throw new RefusedError(
+        "conflict",
+        `${MAX_PENDING} changes to ${stack} are waiting already. Check that a worker is running.`,
+      );
+    }
+    const logins = Object.entries(submission.credentials ?? {});
+    transaction.put(changesOf(stack), id, {
+      id,
+      stack,
+      order: Math.max(0, ...pending.map(({ order }) => order)) + 1,
+      createdAt: store.now(),
+      request: await sealContents(store, transaction, submission),
+      lookups: {},
+      credentials: Object.fromEntries(
+        logins.map(([registry, login]) => [registry, store.vault.seal(JSON.stringify(login))]),
+      ),
+    });
+    transaction.wake({ kind: "stack", stack }, submission.request.kind);
+  });
+}
+
+export async function readChange(
+  store: Store,
+  stack: string,
+  id: string,
+): Promise<{ pending: Change } | { decided: DecidedChange } | undefined> {
+  // In this order: a change moves from the first place to the second.
+  const pending = await store.documents.get(changesOf(stack), id);
+  if (pending) return { pending };
+  const decided = await store.journals.note(decisionOf(stack, id));
+  return decided && { decided };
+}
