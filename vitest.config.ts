@@ -1,7 +1,34 @@
 import { defineConfig } from "vitest/config";
+import { canSeal, sealedPool } from "./infra/bed/sealed-pool.ts";
+
+const integrationTests = "{apps,packages,infra}/**/*.integration.test.ts";
 
 export default defineConfig({
   test: {
-    projects: [{ test: { name: "unit", include: ["{apps,packages}/*/src/**/*.test.ts"], testTimeout: 30_000 } }],
+    projects: [
+      {
+        test: {
+          name: "unit",
+          include: ["{apps,packages,infra}/**/*.test.ts"],
+          exclude: [integrationTests, "**/node_modules/**"],
+          testTimeout: 30_000,
+          maxWorkers: "100%",
+          sequence: { groupOrder: 1 },
+        },
+      },
+      {
+        test: {
+          name: "integration",
+          include: [integrationTests],
+          pool: canSeal() ? sealedPool : "forks",
+          setupFiles: ["infra/bed/setup.ts"],
+          testTimeout: 240_000,
+          hookTimeout: 120_000,
+          // These tests mostly wait, so more files than cores run at once.
+          maxWorkers: 3,
+          sequence: { groupOrder: 2 },
+        },
+      },
+    ],
   },
 });

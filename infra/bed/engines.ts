@@ -1,0 +1,122 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import Docker from "dockerode";
+import { addLink, lanAddress, lanSubnet, type Link, startLan } from "./network.ts";
+import { type Command, Daemon, programPath } from "./processes.ts";
+import { atEnd, memoize, needSealed, runId, scratchFolder, sealed } from "./scope.ts";
+import { until } from "./wait.ts";
+
+export interface TestEngine {
+  /** Also its host name. */
+  name: string;
+  /** What Baton is given. */
+  endpoint: string;
+  /** Its host's own address. */
+  address: string;
+  /** The test's own view of it, which works also while its link is cut. */
+  docker: Docker;
+  socketPath: string;
+  /** Stops the engine in good order, which stops its containers. */
+  stop(): Promise<void>;
+  /** Kills the engine and its containers at once, as a loss of power does. */
+  crash(): Promise<void>;
+  start(): Promise<void>;
+  restart(): Promise<void>;
+}
+
+export type Host = TestEngine & Link;
+
+export interface HostOptions {
+  /** Further flags for dockerd, given the host's address. */
+  flags?: (address: string) => string[] | Promise<string[]>;
+  /** False leaves out the plain TCP listener on port 2375, so `endpoint` is the unix socket. */
+  plainTcp?: boolean;
+}
+
+/** Process 1 of a namespace takes all the others with it, containers included. */
+const ownMachine = ["unshare", "--uts", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"] as const;
+const boot =
+  'echo "$0" >/proc/sys/kernel/hostname; [ ! -d /etc/docker ] || mount -t tmpfs tmpfs /etc/docker; "$@"; exit';
+
+async function startEngine(name: string, address: string, flags: string[], link?: Link): Promise<TestEngine> {
+  const folder = scratchFolder(name);
+  const socketPath = join(folder, "docker.sock");
+  const state = join(folder, "state");
+  const docker = clientOf(socketPath);
+  const dockerd = [
+    programPath("dockerd"),
+    `--host=unix://${socketPath}`,
+    `--data-root=${folder}/data`,
+    `--exec-root=${state}`,
+    `--pidfile=${state}/docker.pid`,
+    "--exec-opt=native.cgroupdriver=cgroupfs",
+    `--cgroup-parent=/${process.env.BATON_BED_CGROUP}`,
+    `--insecure-registry=${lanSubnet}`,
+    ...flags,
+  ];
+  const command: Command = [...ownMachine, "sh", "-c", boot, name, ...dockerd];
+  let daemon: Daemon;
+  const start = async (): Promise<void> => {
+    rmSync(state, { recursive: true, force: true });
+    daemon = new Daemon(`dockerd-${name}`, link?.inside(command) ?? command);
+    await daemon.unlessEnded(until(`the engine ${name}`, () => docker.ping()));
+  };
+  const stop = async (): Promise<void> => void (await daemon.stop());
+  const crash = async (): Promise<void> => {
+    await daemon.kill();
+    await until(`the engine ${name} to die`, () =>
+      docker.ping().then(
+        () => false,
+        () => true,
+      ),
+    );
+  };
+  await start();
+  const restart = (): Promise<void> => stop().then(start);
+  return { name, endpoint: `unix://${socketPath}`, address, docker, socketPath, start, stop, crash, restart };
+}
+
+/** `host` must be named, or dockerode takes it from DOCKER_HOST. */
+const clientOf = (socketPath: string): Docker => new Docker({ socketPath, host: undefined });
+
+/** The engine of the machine that the test and its Baton run on. It is also put in DOCKER_HOST. */
+export const localEngine = memoize(async (): Promise<TestEngine> => {
+  const engine = sealed ? await startLan().then(() => startEngine("local", lanAddress, [])) : await usersEngine();
+  process.env.DOCKER_HOST = engine.endpoint;
+  return engine;
+});
+
+let hosts = 0;
+
+/** Another machine, named host1, host2 and so on, with an engine and a link that can be cut. */
+export async function startHost({ flags, plainTcp = true }: HostOptions = {}): Promise<Host> {
+  const name = `host${++hosts}`;
+  const link = await addLink(name);
+  const tcp = `tcp://${link.address}:2375`;
+  const listener = plainTcp ? ["--tls=false", `--host=${tcp}`] : [];
+  const engine = await startEngine(name, link.address, [...listener, ...((await flags?.(link.address)) ?? [])], link);
+  return { ...engine, ...link, endpoint: plainTcp ? tcp : engine.endpoint };
+}
+
+async function usersEngine(): Promise<TestEngine> {
+  const endpoint = process.env.DOCKER_HOST || "unix:///var/run/docker.sock";
+  if (!endpoint.startsWith("unix://")) throw new Error("The tests need a local engine: set DOCKER_HOST to its socket.");
+  const socketPath = endpoint.slice("unix://".length);
+  const docker = clientOf(socketPath);
+  const { Name: name } = (await docker.info()) as { Name: string };
+  atEnd(() => removeOwnObjects(docker));
+  const refuse = async (): Promise<void> => needSealed("Stopping an engine");
+  const controls = { start: refuse, stop: refuse, crash: refuse, restart: refuse };
+  return { name, endpoint, address: "127.0.0.1", docker, socketPath, ...controls };
+}
+
+async function removeOwnObjects(docker: Docker): Promise<void> {
+  const filters = { name: [runId] };
+  for (const { Id } of await docker.listContainers({ all: true, filters })) {
+    await docker.getContainer(Id).remove({ force: true, v: true });
+  }
+  for (const { Id } of await docker.listNetworks({ filters })) await docker.getNetwork(Id).remove();
+  for (const { Name } of (await docker.listVolumes({ filters })).Volumes ?? []) await docker.getVolume(Name).remove();
+  const tags = (await docker.listImages()).flatMap((image) => image.RepoTags ?? []);
+  for (const tag of tags.filter((each) => each.includes(runId))) await docker.getImage(tag).remove({ force: true });
+}

@@ -1,0 +1,11 @@
+export * from "./app.ts";
+export * from "./baton.ts";
+export * from "./engines.ts";
+export * from "./history.ts";
+export { lanAddress } from "./network.ts";
+export * from "./processes.ts";
+export * from "./redis.ts";
+export * from "./registry.ts";
+export { atEnd, repository, scratchFolder, sealed, uniqueName } from "./scope.ts";
+export * from "./traffic.ts";
+export * from "./wait.ts";

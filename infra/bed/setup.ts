@@ -1,0 +1,5 @@
+import { afterAll } from "vitest";
+import { cleanUp, logFolder } from "./scope.ts";
+
+logFolder();
+afterAll(cleanUp);
