@@ -1,5 +1,6 @@
 import { defineConfig } from "vitest/config";
-import { canSeal, sealedPool } from "./infra/bed/sealed-pool.ts";
+import { sealedPool } from "./infra/bed/sealed-pool.ts";
+import { canSeal } from "./infra/bed/sealing.ts";
 
 const integrationTests = "{apps,packages,infra}/**/*.integration.test.ts";
 

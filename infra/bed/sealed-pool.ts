@@ -1,10 +1,9 @@
-import { type ChildProcess, spawn, spawnSync } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { join } from "node:path";
 import type { PoolOptions, PoolRunnerInitializer, PoolWorker, WorkerRequest } from "vitest/node";
-
-const namespaces = ["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"];
+import { namespaces } from "./sealing.ts";
 
 /** The shell stays as process 1, to reap orphans. A fresh /run hides the machine's own engine. */
 const prepare = `
@@ -14,11 +13,6 @@ const prepare = `
   ip link set lo up
   "$@"
   exit`;
-
-export function canSeal(): boolean {
-  if (process.platform !== "linux" || process.getuid?.() !== 0 || process.env.BATON_TEST_ENGINE === "own") return false;
-  return spawnSync("unshare", [...namespaces, "true"]).status === 0;
-}
 
 /** Runs each test file with a network and a process table of its own. All that it starts ends with it. */
 export const sealedPool: PoolRunnerInitializer = {

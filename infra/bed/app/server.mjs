@@ -24,7 +24,7 @@ async function answer(request, response) {
   let bytes = 0;
   for await (const chunk of request) bytes += chunk.length;
   if (pathname === "/slow") await sleep(Number(searchParams.get("ms")));
-  if (pathname in faults) response.on("finish", () => setTimeout(faults[pathname], 50));
+  if (pathname in faults) response.on("finish", () => setTimeout(() => faults[pathname](), 50));
   response.statusCode = !warm || (pathname === "/health" && !healthy) ? 503 : 200;
   response.end(JSON.stringify({ ...identity, bytes, ...(pathname === "/headers" && { headers: request.headers }) }));
 }
