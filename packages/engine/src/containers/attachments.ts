@@ -1,0 +1,55 @@
+import type { Attachment } from "../engine.ts";
+import { saysThat } from "../errors.ts";
+import type { Client } from "../transport/client.ts";
+import { endpointSettings } from "./body.ts";
+import { attachmentsIn, inspectRaw } from "./inspect.ts";
+
+/** Joining an overlay waits up to 20 s for a swarm manager. */
+const timeoutMs = 60_000;
+
+export async function connect(client: Client, id: string, attachment: Attachment): Promise<void> {
+  const body = { Container: id, EndpointConfig: endpointSettings(attachment) };
+  await client.call(
+    `connect a container to ${attachment.network}`,
+    (docker) => docker.getNetwork(encodeURIComponent(attachment.network)).connect(body),
+    { timeoutMs },
+  );
+}
+
+async function disconnect(client: Client, id: string, network: string): Promise<void> {
+  await client.call(
+    `disconnect a container from ${network}`,
+    (docker) => docker.getNetwork(encodeURIComponent(network)).disconnect({ Container: id }),
+    { timeoutMs },
+  );
+}
+
+/** An alias cannot be added to a network that is joined, so the container leaves and joins again at its address. */
+export async function setAttachment(client: Client, id: string, wanted: Attachment): Promise<void> {
+  let { address } = wanted;
+  for (let attempt = 1; ; attempt++) {
+    const container = await inspectRaw(client, id);
+    if (!container || !(container.State.Running || container.State.Status === "created")) return;
+    const current = attachmentsIn(container).find(({ network }) => network === wanted.network);
+    if (current && matches(current, wanted, container.Config.Hostname)) return;
+    address ??= container.NetworkSettings.Networks[wanted.network]?.IPAMConfig?.IPv4Address;
+    try {
+      if (current) await disconnect(client, id, wanted.network);
+      return await connect(client, id, { ...wanted, address });
+    } catch (error) {
+      // Another caller, or the container's exit, came in between.
+      const raced =
+        /already (exists|attached)|is not connected|No such container|sandbox|marked for removal|not running/i;
+      if (attempt === 3 || !saysThat(error, raced)) throw error;
+    }
+  }
+}
+
+/** Some engines add the host name as an alias by themselves. */
+function matches(current: Attachment, wanted: Attachment, hostname: string): boolean {
+  return (
+    (wanted.address === undefined || wanted.address === current.address) &&
+    wanted.aliases.every((alias) => current.aliases.includes(alias)) &&
+    current.aliases.every((alias) => alias === hostname || wanted.aliases.includes(alias))
+  );
+}

@@ -1,0 +1,95 @@
+// Secrets and configs live in a volume of the container's own, from which each is bound read-only to
+// its target. Copying them into the container would fail on a read-only root, hide them under a tmpfs,
+// and leave them behind in a user's volume. The API writes to a volume only through a container, so
+// a carrier that is never started holds it until the real container does.
+
+import { randomBytes } from "node:crypto";
+import { buffer } from "node:stream/consumers";
+import { pack } from "tar-stream";
+import type { ContainerRequest } from "../engine.ts";
+import { ignoring, refused } from "../errors.ts";
+import type { Client } from "../transport/client.ts";
+import { postContainer } from "./post.ts";
+
+/** On the carrier, the volume and the container. Its value is the container's name. */
+export const filesLabel = "baton.files";
+const carrierLabel = "baton.files-carrier";
+const mountPoint = "/.baton";
+/** No try at creating a container lasts this long. */
+const abandonedAfterMs = 10 * 60_000;
+
+function archiveOf({ template, contents }: ContainerRequest): Promise<Buffer> {
+  const archive = pack();
+  archive.entry({ name: "files", type: "directory", mode: 0o700 });
+  for (const [index, { target, uid, gid, mode }] of template.files.entries()) {
+    const content = contents[target];
+    if (!content) throw refused(`The content of ${target} is missing. Deploy the stack again.`);
+    archive.entry({ name: `files/${index}`, uid, gid, mode }, content);
+  }
+  archive.finalize();
+  return buffer(archive);
+}
+
+/** Each try fills a new volume, so that none rewrites files that a running container reads. Returns the mounts. */
+export async function stageFiles(client: Client, request: ContainerRequest, carrier: string): Promise<object[]> {
+  const { name, template } = request;
+  const archive = await archiveOf(request);
+  const VolumeOptions = { NoCopy: true, Labels: { [filesLabel]: name } };
+  const id = await postContainer(client, carrier, template.options.platform, () => ({
+    Image: template.pinnedImage ?? template.image,
+    Entrypoint: ["never-started"],
+    Labels: { [carrierLabel]: name },
+    HostConfig: {
+      NetworkMode: "none",
+      UsernsMode: template.options.userns,
+      Mounts: [{ Type: "volume", Target: mountPoint, VolumeOptions }],
+    },
+  }));
+  const action = `write the secrets and configs of ${name}`;
+  const { Mounts } = await client.call(action, (docker) => docker.getContainer(id).inspect());
+  await client.call(action, (docker) => docker.getContainer(id).putArchive(archive, { path: mountPoint }));
+  const volume = Mounts.find(({ Destination }) => Destination === mountPoint);
+  if (!volume) throw refused(`Docker could not ${action}: it made no volume for them. Check its volume driver.`);
+  return [
+    // This one keeps the volume in use, and so safe from `docker volume prune`.
+    { Type: "volume", Source: volume.Name, Target: mountPoint, ReadOnly: true, VolumeOptions },
+    ...template.files.map(({ target }, index) => ({
+      Type: "bind",
+      Source: `${volume.Source}/files/${index}`,
+      Target: target,
+      ReadOnly: true,
+    })),
+  ];
+}
+
+export const carrierName = (name: string): string => `${name}.files-${randomBytes(4).toString("hex")}`;
+
+/** Its volume goes too, unless the real container uses it. */
+export async function removeCarrier(client: Client, carrier: string): Promise<void> {
+  await client
+    .call("remove a temporary container", (docker) => docker.getContainer(carrier).remove({ v: true }))
+    .catch(ignoring(404, 409));
+}
+
+/** Removes the carriers of one container, and any that were abandoned long ago. */
+export async function removeCarriers(client: Client, name: string): Promise<void> {
+  const carriers = await client.call("list containers", (docker) =>
+    docker.listContainers({ all: true, filters: { label: [carrierLabel] } }),
+  );
+  for (const { Id, Labels, Created } of carriers) {
+    if (Labels[carrierLabel] === name || Date.now() - Created * 1000 > abandonedAfterMs)
+      await removeCarrier(client, Id);
+  }
+}
+
+/** A volume of files is in use from its first moment, so one that is unused is left over, whoever removed its container. */
+export async function removeUnusedFiles(client: Client): Promise<void> {
+  const { Volumes } = await client.call("list volumes", (docker) =>
+    docker.listVolumes({ filters: { label: [filesLabel], dangling: ["true"] } }),
+  );
+  for (const { Name } of Volumes ?? []) {
+    await client
+      .call("remove a container's secrets and configs", (docker) => docker.getVolume(Name).remove())
+      .catch(ignoring(404, 409));
+  }
+}

@@ -1,0 +1,101 @@
+import type Docker from "dockerode";
+import type { Attachment, ContainerDetails, ContainerSummary } from "../engine.ts";
+import { ignoring } from "../errors.ts";
+import type { Client } from "../transport/client.ts";
+import { publishedOnLabel } from "./body.ts";
+
+type Inspected = Docker.ContainerInspectInfo;
+
+export const containerOf = (docker: Docker, idOrName: string): Docker.Container =>
+  docker.getContainer(encodeURIComponent(idOrName));
+
+export function inspectRaw(client: Client, idOrName: string): Promise<Inspected | undefined> {
+  return client.call("inspect a container", (docker) => containerOf(docker, idOrName).inspect()).catch(ignoring(404));
+}
+
+function statusOf(state: string): ContainerSummary["status"] {
+  if (state === "created" || state === "paused") return state;
+  return state === "running" || state === "restarting" ? "running" : "exited";
+}
+
+const healthOf = (text: string | undefined): ContainerSummary["health"] =>
+  text === "starting" || text === "healthy" || text === "unhealthy" ? text : undefined;
+
+/** What has not happened yet is dated in the year 1. */
+const timeOf = (text: string): number | undefined => (Date.parse(text) > 0 ? Date.parse(text) : undefined);
+
+export async function listContainers(client: Client, label: string): Promise<ContainerSummary[]> {
+  const containers = await client.call("list containers", (docker) =>
+    docker.listContainers({ all: true, filters: { label: [label] } }),
+  );
+  return containers.map(({ Id, Labels, State, Status }) => ({
+    id: Id,
+    labels: Labels,
+    status: statusOf(State),
+    health: healthOf(/\((?:health: )?(\w+)\)$/.exec(Status)?.[1]),
+  }));
+}
+
+export async function inspectContainer(client: Client, idOrName: string): Promise<ContainerDetails | undefined> {
+  const found = await inspectRaw(client, idOrName);
+  if (!found) return undefined;
+  const { State: state } = found;
+  const config: Inspected["Config"] & { StopSignal?: string } = found.Config;
+  const status = statusOf(state.Status);
+  return {
+    id: found.Id,
+    labels: config.Labels ?? {},
+    status,
+    // The engine calls every stopped or paused container unhealthy.
+    health: status === "running" ? healthOf(state.Health?.Status) : undefined,
+    startedAt: timeOf(state.StartedAt),
+    finishedAt: timeOf(state.FinishedAt),
+    exitCode: status === "exited" ? state.ExitCode : undefined,
+    outOfMemory: state.OOMKilled,
+    healthOutput: state.Health?.Log?.at(-1)?.Output.trim(),
+    healthcheck: healthcheckOf(config),
+    stopSignal: config.StopSignal || "SIGTERM",
+    attachments: attachmentsIn(found),
+    publishedPorts: publishedPortsOf(found),
+  };
+}
+
+function healthcheckOf({
+  Healthcheck: check,
+  Shell,
+}: Inspected["Config"] & { Shell?: string[] }): ContainerDetails["healthcheck"] {
+  const [kind, ...command] = check?.Test ?? [];
+  if (!check || (kind !== "CMD" && kind !== "CMD-SHELL")) return undefined;
+  return {
+    test: kind === "CMD-SHELL" && Shell?.length ? ["CMD", ...Shell, ...command] : [kind, ...command],
+    intervalMs: (check.Interval ?? 0) / 1e6 || 30_000,
+    timeoutMs: (check.Timeout ?? 0) / 1e6 || 30_000,
+    startPeriodMs: (check.StartPeriod ?? 0) / 1e6,
+    retries: check.Retries || 3,
+  };
+}
+
+export function attachmentsIn({ Id, NetworkSettings }: Inspected): Attachment[] {
+  return Object.entries(NetworkSettings.Networks ?? {}).map(([network, endpoint]) => {
+    const fixed: { IPv4Address?: string } | undefined = endpoint.IPAMConfig;
+    const aliases: string[] = endpoint.Aliases ?? [];
+    return {
+      network,
+      address: endpoint.IPAddress || fixed?.IPv4Address || undefined,
+      // Before API 1.45 the engine lists the short id as one.
+      aliases: aliases.filter((alias) => alias !== Id.slice(0, 12)),
+    };
+  });
+}
+
+function publishedPortsOf({ Config, NetworkSettings }: Inspected): ContainerDetails["publishedPorts"] {
+  const address = Config.Labels?.[publishedOnLabel];
+  const ports: ContainerDetails["publishedPorts"] = {};
+  for (const [key, bindings] of Object.entries(NetworkSettings.Ports ?? {})) {
+    const [port = "", protocol] = key.split("/");
+    const own = (bindings ?? []).filter(({ HostIp }) => HostIp === address);
+    if (protocol !== "tcp" || own.length === 0) continue;
+    ports[port] = own.map(({ HostIp, HostPort }) => ({ address: HostIp, port: Number(HostPort) }));
+  }
+  return ports;
+}

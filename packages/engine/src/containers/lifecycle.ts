@@ -1,0 +1,55 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasStatus, ignoring, refused, saysThat, unreachable } from "../errors.ts";
+import type { Client } from "../transport/client.ts";
+import { filesLabel, removeCarriers, removeUnusedFiles } from "./files.ts";
+import { containerOf, inspectRaw } from "./inspect.ts";
+
+const timeoutMs = 120_000;
+
+export async function startContainer(client: Client, id: string): Promise<void> {
+  const container = await inspectRaw(client, id);
+  if (!container) throw refused("The container was removed before it started.");
+  // The engine would run an exited container a second time.
+  if (container.State.Status !== "created") return;
+  await client
+    .call("start the container", (docker) => containerOf(docker, id).start(), { timeoutMs })
+    .catch(ignoring(304));
+}
+
+export async function signalContainer(client: Client, id: string, signal: string): Promise<void> {
+  const container = await inspectRaw(client, id);
+  if (!container?.State.Running) return;
+  const unlessSettled = (error: unknown): void => {
+    if (!hasStatus(error, 404) && !saysThat(error, /is not (running|paused)/)) throw error;
+  };
+  if (container.State.Paused) {
+    await client.call("thaw the container", (docker) => containerOf(docker, id).unpause()).catch(unlessSettled);
+  }
+  await client.call(`send ${signal}`, (docker) => containerOf(docker, id).kill({ signal })).catch(unlessSettled);
+}
+
+export async function removeContainer(client: Client, idOrName: string): Promise<boolean> {
+  const container = await inspectRaw(client, idOrName);
+  if (container && (container.State.Running || !(await remove(client, container.Id)))) return false;
+  // Of a container that is gone, or was never finished, nothing says whether it had files.
+  const filesOf = container ? container.Config.Labels?.[filesLabel] : idOrName;
+  if (filesOf !== undefined) {
+    await removeCarriers(client, filesOf);
+    await removeUnusedFiles(client);
+  }
+  return true;
+}
+
+/** Removal is the fence before a replacement starts, so another caller's is waited for. */
+async function remove(client: Client, id: string): Promise<boolean> {
+  for (const giveUpAt = Date.now() + timeoutMs; Date.now() < giveUpAt; await sleep(50)) {
+    try {
+      await client.call("remove the container", (docker) => containerOf(docker, id).remove(), { timeoutMs });
+      return true;
+    } catch (error) {
+      if (!hasStatus(error, 404, 409)) throw error;
+      if (!/already in progress/.test(error.reason)) return error.status === 404;
+    }
+  }
+  throw unreachable(`Docker at ${client.endpoint} is still removing a container. Check the engine's log.`);
+}

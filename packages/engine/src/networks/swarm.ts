@@ -1,0 +1,70 @@
+import { isIPv6 } from "node:net";
+import type { SwarmInvitation } from "../engine.ts";
+import { refused, saysThat } from "../errors.ts";
+import { engineInfo } from "../facts.ts";
+import type { Client } from "../transport/client.ts";
+
+const timeoutMs = 60_000;
+
+/** Swarm's port is opened on the node's own address alone, not on every interface. */
+function addresses(address: string): { ListenAddr: string; AdvertiseAddr: string } {
+  const withPort = `${isIPv6(address) ? `[${address}]` : address}:2377`;
+  return { ListenAddr: withPort, AdvertiseAddr: withPort };
+}
+
+function unlessJoinedMeanwhile(error: unknown): void {
+  if (!saysThat(error, /already part of a swarm/)) throw error;
+}
+
+export async function leadSwarm(client: Client, advertiseAddress: string): Promise<SwarmInvitation> {
+  let { Swarm: swarm } = await engineInfo(client);
+  if (swarm?.LocalNodeState === "inactive") {
+    await client
+      .call("start a swarm", (docker) => docker.swarmInit(addresses(advertiseAddress)), { timeoutMs })
+      .catch(unlessJoinedMeanwhile);
+    ({ Swarm: swarm } = await engineInfo(client));
+  }
+  if (!swarm?.ControlAvailable) {
+    throw refused(
+      `The engine at ${client.endpoint} is in a swarm (${swarm?.LocalNodeState}) that it does not manage. ` +
+        "Add one of that swarm's managers as a node, or run `docker swarm leave` there.",
+    );
+  }
+  const { JoinTokens } = await client.call<{ JoinTokens: { Worker: string; Manager: string } }>(
+    "read the swarm's tokens",
+    (docker) => docker.swarmInspect(),
+  );
+  const self = swarm.RemoteManagers?.find(({ NodeID }) => NodeID === swarm.NodeID);
+  return {
+    managerAddress: self?.Addr ?? addresses(advertiseAddress).AdvertiseAddr,
+    workerToken: JoinTokens.Worker,
+    managerToken: JoinTokens.Manager,
+  };
+}
+
+export async function joinSwarm(
+  client: Client,
+  { managerAddress, managerToken, workerToken }: SwarmInvitation,
+  { advertiseAddress, manager }: { advertiseAddress: string; manager: boolean },
+): Promise<void> {
+  let { Swarm: swarm } = await engineInfo(client);
+  if (swarm?.LocalNodeState === "inactive") {
+    const body = {
+      ...addresses(advertiseAddress),
+      RemoteAddrs: [managerAddress],
+      JoinToken: manager ? managerToken : workerToken,
+    };
+    await client
+      .call("join the swarm", (docker) => docker.swarmJoin(body), { timeoutMs })
+      .catch((error: unknown) => {
+        if (!saysThat(error, /Timeout was reached|Unavailable|connection error/)) return unlessJoinedMeanwhile(error);
+        throw refused(`The engine cannot reach the swarm at ${managerAddress}. Open that TCP port between the nodes.`);
+      });
+    ({ Swarm: swarm } = await engineInfo(client));
+  }
+  // A worker is not told its swarm's id, so the managers that it knows stand for it.
+  if (swarm?.LocalNodeState === "active" && swarm.RemoteManagers?.some(({ Addr }) => Addr === managerAddress)) return;
+  const state =
+    swarm?.LocalNodeState === "active" ? "in another swarm" : `in the swarm state "${swarm?.LocalNodeState}"`;
+  throw refused(`The engine at ${client.endpoint} is ${state}. Run \`docker swarm leave\` there, then try again.`);
+}

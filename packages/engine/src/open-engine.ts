@@ -1,0 +1,42 @@
+import type { EngineCredentials } from "@baton/core";
+import { setAttachment } from "./containers/attachments.ts";
+import { runCheck } from "./containers/check.ts";
+import { createContainer } from "./containers/create.ts";
+import { watchContainers } from "./containers/events.ts";
+import { inspectContainer, listContainers } from "./containers/inspect.ts";
+import { removeContainer, signalContainer, startContainer } from "./containers/lifecycle.ts";
+import { readLogs } from "./containers/logs.ts";
+import type { Engine } from "./engine.ts";
+import { facts, startedAt } from "./facts.ts";
+import { ensureImage, lookUpImage } from "./images/images.ts";
+import { ensureNetwork, inspectNetwork, removeNetworks } from "./networks/networks.ts";
+import { joinSwarm, leadSwarm } from "./networks/swarm.ts";
+import { Client } from "./transport/client.ts";
+
+/** Connects at the first call. What is wrong with the endpoint or the credentials shows there too. */
+export function openEngine(endpoint: string, credentials: EngineCredentials = {}): Engine {
+  const client = new Client(endpoint, credentials);
+  return {
+    ping: async () => void (await client.negotiate()),
+    facts: () => facts(client),
+    startedAt: () => startedAt(client),
+    lookUpImage: (image, options) => lookUpImage(client, image, options),
+    ensureImage: (image, options) => ensureImage(client, image, options),
+    inspectNetwork: (name) => inspectNetwork(client, name),
+    ensureNetwork: (request) => ensureNetwork(client, request),
+    removeNetworks: (stack) => removeNetworks(client, stack),
+    createContainer: (request) => createContainer(client, request),
+    inspectContainer: (idOrName) => inspectContainer(client, idOrName),
+    listContainers: (label) => listContainers(client, label),
+    startContainer: (id) => startContainer(client, id),
+    signalContainer: (id, signal) => signalContainer(client, id, signal),
+    removeContainer: (id) => removeContainer(client, id),
+    setAttachment: (id, attachment) => setAttachment(client, id, attachment),
+    runCheck: (id, test, timeoutMs) => runCheck(client, id, test, timeoutMs),
+    readLogs: (id, options) => readLogs(client, id, options),
+    watchContainers: (label, onEvent, signal) => watchContainers(client, label, onEvent, signal),
+    leadSwarm: (advertiseAddress) => leadSwarm(client, advertiseAddress),
+    joinSwarm: (invitation, options) => joinSwarm(client, invitation, options),
+    close: () => client.close(),
+  };
+}

@@ -1,0 +1,181 @@
+import { Agent, type IncomingMessage } from "node:http";
+import type { Duplex } from "node:stream";
+import { duration, type EngineCredentials } from "@baton/core";
+import Docker from "dockerode";
+import { refused, saysThat, statusError, unreachable } from "../errors.ts";
+import { connectionError, type Dialer, tcpDialer, tlsFlags, unixDialer } from "./dialer.ts";
+import { checkEndpoint } from "./endpoint.ts";
+import { SshDialer } from "./ssh.ts";
+
+/** API versions go by their minor number: 41 is 1.41. */
+const oldestApi = 41;
+const newestApi = 52;
+
+const defaultTimeoutMs = 30_000;
+const pingTimeoutMs = 10_000;
+
+export interface CallOptions {
+  timeoutMs?: number;
+  /** Ends the call, and a stream that it returned. */
+  signal?: AbortSignal;
+}
+
+type Request<Result> = (docker: Docker, api: number) => Promise<Result>;
+
+/** Runs dockerode's calls over kept-alive connections, each with a deadline and at a version that the engine speaks. */
+export class Client {
+  readonly endpoint: string;
+  readonly #dialer: Dialer;
+  readonly #agent = new Agent({ keepAlive: true, maxFreeSockets: 4 });
+  readonly #modem = createModem(this.#agent);
+  #api: Promise<number> | undefined;
+  /** The oldest version that the engine has said it accepts. */
+  #minimumApi = 0;
+  #closed = false;
+
+  constructor(endpoint: string, credentials: EngineCredentials) {
+    this.endpoint = endpoint;
+    this.#dialer = dialerFor(endpoint, credentials);
+    const createConnection = (_options: unknown, done: (error: unknown, stream?: Duplex) => void): void => {
+      this.#dialer
+        .dial()
+        .then((stream) => (this.#closed ? done(this.#closedError(), stream.destroy()) : done(null, stream)), done);
+    };
+    Object.assign(this.#agent, { createConnection });
+  }
+
+  /** `action` completes "Docker could not …". */
+  async call<Result>(action: string, request: Request<Result>, options: CallOptions = {}): Promise<Result> {
+    try {
+      return await this.#send(action, request, await this.api(), options);
+    } catch (error) {
+      // The engine was replaced by another version between two calls.
+      if (!saysThat(error, /client version \S+ is too (old|new)/)) throw error;
+      this.#minimumApi = Number(/Minimum supported API version is 1\.(\d+)/.exec(error.reason)?.[1] ?? 0);
+      return this.#send(action, request, await this.negotiate(), options);
+    }
+  }
+
+  api(): Promise<number> {
+    return this.#api ?? this.negotiate();
+  }
+
+  negotiate(): Promise<number> {
+    const api = this.#ping();
+    this.#api = api;
+    api.catch(() => {
+      if (this.#api === api) this.#api = undefined;
+    });
+    return api;
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#agent.destroy();
+    this.#dialer.close();
+  }
+
+  async #ping(): Promise<number> {
+    const notDocker = `What listens at ${this.endpoint} is not a Docker engine. Check the address.`;
+    const response = await this.#send("answer a ping", pingResponse, undefined, { timeoutMs: pingTimeoutMs }).catch(
+      (error: unknown) => {
+        if (saysThat(error, /HTTP request to an HTTPS server/)) {
+          throw unreachable(`${this.endpoint} asks for TLS. Give its certificates with ${tlsFlags}.`);
+        }
+        throw error instanceof Error && "status" in error && error.status === 404 ? unreachable(notDocker) : error;
+      },
+    );
+    const offered = Number(/^1\.(\d+)$/.exec(String(response.headers["api-version"]))?.[1]);
+    if (!offered) throw unreachable(notDocker);
+    if (offered < oldestApi) {
+      throw refused(`Docker at ${this.endpoint} is too old (API 1.${offered}). Upgrade it to 20.10 or later.`);
+    }
+    return Math.min(offered, Math.max(newestApi, this.#minimumApi));
+  }
+
+  async #send<Result>(
+    action: string,
+    request: Request<Result>,
+    api: number | undefined,
+    { timeoutMs = defaultTimeoutMs, signal }: CallOptions,
+  ): Promise<Result> {
+    if (this.#closed) throw this.#closedError();
+    const abort = new AbortController();
+    let timer: NodeJS.Timeout | undefined;
+    // Aborting is not enough: dockerode never settles a reply that is cut after its headers.
+    const deadline = new Promise<never>((_resolve, reject) => {
+      timer = setTimeout(() => {
+        const limit = duration(timeoutMs);
+        reject(
+          unreachable(`Docker at ${this.endpoint} did not ${action} within ${limit}. Check the engine and its host.`),
+        );
+        abort.abort();
+      }, timeoutMs);
+    });
+    try {
+      const docker = this.#scoped(api, signal ? AbortSignal.any([abort.signal, signal]) : abort.signal);
+      return await Promise.race([request(docker, api ?? oldestApi), deadline]);
+    } catch (error) {
+      if (isStatusFailure(error)) throw statusError(error.statusCode, reasonOf(error), action);
+      if (!signal?.aborted) this.#api = undefined;
+      throw connectionError(error, this.endpoint);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** A dockerode for one call: few of its methods pass an abort signal on by themselves. */
+  #scoped(api: number | undefined, abortSignal: AbortSignal): Docker {
+    const modem: Docker["modem"] = Object.create(this.#modem);
+    const dial: Docker["modem"]["dial"] = (options, callback) =>
+      this.#modem.dial.call(modem, { ...options, abortSignal }, callback);
+    Object.assign(modem, { version: api && `v1.${api}`, dial });
+    const options: Docker.DockerOptions & { modem: unknown } = { modem };
+    return new Docker(options);
+  }
+
+  #closedError(): Error {
+    return unreachable(`The connection to ${this.endpoint} has been closed.`);
+  }
+}
+
+function dialerFor(endpoint: string, credentials: EngineCredentials): Dialer {
+  const parsed = checkEndpoint(endpoint);
+  if (!parsed.ok) return { dial: () => Promise.reject(refused(parsed.problem)), close() {} };
+  if (parsed.kind === "unix") return unixDialer(parsed.path);
+  return parsed.kind === "tcp" ? tcpDialer(parsed.host, parsed.port, credentials) : new SshDialer(parsed, credentials);
+}
+
+/** The agent does all the connecting. `DOCKER_HOST` is hidden because it, and the files it brings in, beat any option. */
+function createModem(agent: Agent): Docker["modem"] {
+  const { DOCKER_HOST } = process.env;
+  delete process.env.DOCKER_HOST;
+  try {
+    const options: Docker.DockerOptions & { agent: Agent } = { protocol: "http", host: "localhost", agent };
+    return new Docker(options).modem;
+  } finally {
+    if (DOCKER_HOST !== undefined) process.env.DOCKER_HOST = DOCKER_HOST;
+  }
+}
+
+/** dockerode's own `ping` drops the headers, which carry the version. */
+function pingResponse(docker: Docker): Promise<IncomingMessage> {
+  return new Promise((resolve, reject) => {
+    docker.modem.dial(
+      { path: "/_ping", method: "GET", isStream: true, statusCodes: { 200: true } },
+      (error, result) => {
+        if (error) return reject(error);
+        const response = result as IncomingMessage;
+        response
+          .on("error", reject)
+          .on("end", () => resolve(response))
+          .resume();
+      },
+    );
+  });
+}
+
+const isStatusFailure = (error: unknown): error is Error & { statusCode: number } =>
+  error instanceof Error && "statusCode" in error && typeof error.statusCode === "number";
+
+const reasonOf = ({ message }: Error): string => message.replace(/^\(HTTP code \d+\) .*? - /, "");

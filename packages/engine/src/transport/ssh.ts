@@ -1,0 +1,192 @@
+import { Duplex } from "node:stream";
+import type { EngineCredentials } from "@baton/core";
+import ssh2, { type Client, type ClientChannel, type ServerHostKeyAlgorithm } from "ssh2";
+import { codeOf, messageOf, refused, unreachable } from "../errors.ts";
+import type { Dialer } from "./dialer.ts";
+import { defaultSocket, type ParsedEndpoint } from "./endpoint.ts";
+import { hostKeyOf, trustedKeys } from "./host-keys.ts";
+
+type SshEndpoint = Extract<ParsedEndpoint, { kind: "ssh" }>;
+
+const handshakeTimeoutMs = 8000;
+
+const algorithmsByKeyType: Record<string, ServerHostKeyAlgorithm[]> = {
+  "ssh-ed25519": ["ssh-ed25519"],
+  "ecdsa-sha2-nistp256": ["ecdsa-sha2-nistp256"],
+  "ecdsa-sha2-nistp384": ["ecdsa-sha2-nistp384"],
+  "ecdsa-sha2-nistp521": ["ecdsa-sha2-nistp521"],
+  "ssh-rsa": ["rsa-sha2-512", "rsa-sha2-256"],
+};
+
+/** A host has several keys and shows the first kind that is asked for, so the known kinds go first. */
+function hostKeyAlgorithms(known: { type?: string }[]): ServerHostKeyAlgorithm[] {
+  const preferred = known.flatMap(({ type }) => algorithmsByKeyType[type ?? ""] ?? []);
+  return [...new Set([...preferred, ...Object.values(algorithmsByKeyType).flat()])];
+}
+
+/** Every stream is a channel of one ssh connection, which is opened again when it is lost. */
+export class SshDialer implements Dialer {
+  readonly #endpoint: SshEndpoint;
+  readonly #credentials: EngineCredentials;
+  #current: { client: Client; ready: Promise<void> } | undefined;
+
+  constructor(endpoint: SshEndpoint, credentials: EngineCredentials) {
+    this.#endpoint = endpoint;
+    this.#credentials = credentials;
+  }
+
+  async dial(): Promise<Duplex> {
+    const { client, ready } = (this.#current ??= this.#connect());
+    await ready;
+    // Forwarding needs no docker command on the host and is not capped by sshd's MaxSessions, but may be turned off.
+    const channel = await this.#forward(client).catch(() => this.#runDockerCommand(client));
+    return new ChannelSocket(channel, (output) => this.#noEngine(output));
+  }
+
+  close(): void {
+    this.#current?.client.destroy();
+    this.#current = undefined;
+  }
+
+  #connect(): { client: Client; ready: Promise<void> } {
+    const { host, port, user } = this.#endpoint;
+    const { sshKey, sshHostKeys = [] } = this.#credentials;
+    if (!sshKey || ssh2.utils.parseKey(sshKey) instanceof Error) {
+      throw refused(`There is no usable ssh key for ${host}. Give one that has no passphrase with --ssh-key.`);
+    }
+    const known = trustedKeys(sshHostKeys);
+    const client = new ssh2.Client();
+    const ready = new Promise<void>((resolve, reject) => {
+      const lose = (error: Error): void => {
+        if (this.#current?.client === client) this.#current = undefined;
+        reject(error);
+        client.destroy();
+      };
+      client.on("ready", () => {
+        client.setNoDelay(true);
+        resolve();
+      });
+      client.on("error", (error) => lose(this.#explain(error)));
+      client.on("close", () => lose(unreachable(`${host} closed the ssh connection. Check its sshd's log.`)));
+      client.connect({
+        host,
+        port,
+        username: user,
+        privateKey: sshKey,
+        readyTimeout: handshakeTimeoutMs,
+        keepaliveInterval: 3000,
+        algorithms: { serverHostKey: hostKeyAlgorithms(known) },
+        hostVerifier: (blob: Buffer): boolean => {
+          const { fingerprint } = hostKeyOf(blob);
+          if (known.some((key) => key.fingerprint === fingerprint)) return true;
+          reject(unreachable(untrustedHost(host, fingerprint, known.length > 0)));
+          return false;
+        },
+      });
+    });
+    return { client, ready };
+  }
+
+  #explain(error: Error & { level?: string }): Error {
+    const { host, user } = this.#endpoint;
+    if (error.level === "client-authentication") {
+      return unreachable(
+        `${host} refused the ssh key for ${user}. Add it to that user's authorized_keys, or give another with --ssh-key.`,
+      );
+    }
+    return codeOf(error)
+      ? error
+      : unreachable(`ssh to ${host} failed (${messageOf(error)}). Check that its sshd runs.`);
+  }
+
+  #forward(client: Client): Promise<ClientChannel> {
+    return new Promise((resolve, reject) => {
+      client.openssh_forwardOutStreamLocal(this.#endpoint.path ?? defaultSocket, (error, channel) =>
+        error ? reject(error) : resolve(channel),
+      );
+    });
+  }
+
+  #runDockerCommand(client: Client): Promise<ClientChannel> {
+    const { path } = this.#endpoint;
+    return new Promise((resolve, reject) => {
+      client.exec(`docker ${path ? `--host unix://${path} ` : ""}system dial-stdio`, (error, channel) =>
+        error ? reject(this.#noEngine(error.message)) : resolve(channel),
+      );
+    });
+  }
+
+  #noEngine(output: string): Error {
+    const { host, user } = this.#endpoint;
+    return unreachable(
+      `ssh to ${host} works, but Docker there does not. Check that it runs, that ${user} is in the docker group ` +
+        `and that sshd allows forwarding (${output.trim()}).`,
+    );
+  }
+}
+
+export function untrustedHost(host: string, fingerprint: string, othersKnown: boolean): string {
+  const what = othersKnown ? "is not the one on record, so this may be another machine" : "is unknown";
+  return (
+    `The ssh host key of ${host} ${what}. Check it on the host with ` +
+    `\`ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub\`, then accept it with --ssh-host-key ${fingerprint}`
+  );
+}
+
+/** Connects only far enough to see the key that a host shows to a client that knows `entries`. */
+export function fetchHostKey(host: string, port: number, entries: string[]): Promise<Buffer> {
+  const client = new ssh2.Client();
+  return new Promise<Buffer>((resolve, reject) => {
+    client.on("error", reject).on("close", () => reject(new Error("the connection was closed")));
+    client.connect({
+      host,
+      port,
+      username: "baton",
+      readyTimeout: handshakeTimeoutMs,
+      algorithms: { serverHostKey: hostKeyAlgorithms(trustedKeys(entries)) },
+      hostVerifier: (blob: Buffer): boolean => {
+        resolve(blob);
+        return false;
+      },
+    });
+  }).finally(() => client.destroy());
+}
+
+/** A channel with as much of a socket's behaviour as `http.Agent` relies on. */
+class ChannelSocket extends Duplex {
+  readonly #channel: ClientChannel;
+
+  constructor(channel: ClientChannel, explain: (output: string) => Error) {
+    super({ allowHalfOpen: false });
+    this.#channel = channel;
+    let complaint = "";
+    let answered = false;
+    channel.stderr.on("data", (chunk: Buffer) => (complaint = (complaint + chunk.toString()).slice(-300)));
+    channel.on("data", (chunk: Buffer) => {
+      answered = true;
+      if (!this.push(chunk)) channel.pause();
+    });
+    channel.on("error", (error: Error) => this.destroy(error));
+    channel.on("end", () => answered && this.push(null));
+    channel.on("close", () => answered || this.destroy(explain(complaint || "it closed the connection")));
+  }
+
+  override _read(): void {
+    this.#channel.resume();
+  }
+
+  override _write(chunk: Buffer, _encoding: string, done: (error?: Error | null) => void): void {
+    if (this.#channel.writable) this.#channel.write(chunk, done);
+    else done();
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    this.#channel.resume().destroy();
+    done(error);
+  }
+
+  setKeepAlive(): void {}
+  setTimeout(): void {}
+  ref(): void {}
+  unref(): void {}
+}
