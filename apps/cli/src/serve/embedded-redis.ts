@@ -1,16 +1,19 @@
 import { spawn } from "node:child_process";
-import { accessSync, constants, mkdirSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { createHash } from "node:crypto";
+import { accessSync, constants, mkdirSync, realpathSync } from "node:fs";
+import { basename, delimiter, dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { CliError } from "../cli-error.ts";
+import { messageOf } from "./failure.ts";
 import { type Folders, redisSocket } from "./folders.ts";
 import { connectIfListening, isListening } from "./sockets.ts";
 import { type Child, endOf } from "./supervised.ts";
 
 const programs = ["redis-server", "valkey-server"];
+const image = "redis:7.2-alpine";
 
 /** Becomes the program, beside a watcher that stops it if descriptor 3 closes without a last line. */
 const endWithParent = '(read _ <&3 || kill $$) >/dev/null 2>&1 & exec "$@" 3<&-';
@@ -22,9 +25,11 @@ export async function launchRedis(folders: Folders, env: NodeJS.ProcessEnv, log:
   await retireLeftover(socket);
 
   const program = findProgram(env);
-  if (!program) throw new CliError("No Redis: install redis-server or valkey-server, or set BATON_REDIS_URL.", 1);
   const output = new RedisOutput(log);
-  const running = launchProgram(program, redisFlags(dir, socket), env, output);
+  if (!program) log.info(`Neither ${programs.join(" nor ")} is installed, so Redis runs from the image ${image}`);
+  const running = program
+    ? launchProgram(program, redisFlags(dir, socket), env, output)
+    : await launchImage(dir, socket, env, output);
   return { ...running, started: untilListening(socket, running.ended, () => `${output.lastWarning} (in ${dir})`) };
 }
 
@@ -74,6 +79,29 @@ function launchProgram(
     if (input) createInterface({ input }).on("line", (line) => output.add(line));
   }
   return { ended: endOf(child), signal: (signal) => void child.kill(signal) };
+}
+
+async function launchImage(
+  dir: string,
+  socket: string,
+  env: NodeJS.ProcessEnv,
+  output: RedisOutput,
+): Promise<Omit<Child, "started">> {
+  const { localEndpoint, runAttached } = await import("@baton/engine");
+  try {
+    return await runAttached(localEndpoint(env), {
+      name: `baton-redis-${createHash("sha256").update(realpathSync(dir)).digest("hex").slice(0, 12)}`,
+      image,
+      // Given a full path, the image's entry point neither changes user nor takes over the files.
+      command: ["/usr/local/bin/redis-server", ...redisFlags("/data", `/sockets/${basename(socket)}`)],
+      user: `${process.getuid?.()}:${process.getgid?.()}`,
+      binds: [`${dir}:/data`, `${dirname(socket)}:/sockets`],
+      onLine: (line) => output.add(line),
+    });
+  } catch (error) {
+    const advice = "No Redis: install redis-server or valkey-server, or set BATON_REDIS_URL.";
+    throw new CliError(`${advice} The image ${image} could not stand in: ${messageOf(error)}`, 1);
+  }
 }
 
 /** Two servers must never share the files, and one of a supervisor that was killed may still be there. */
