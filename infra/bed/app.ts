@@ -22,6 +22,8 @@ export interface AppSettings {
   EXIT_CODE?: number;
   /** It fails to start if this path exists. */
   BROKEN_BY?: string;
+  /** It never gets healthy if this path exists as it starts. */
+  SICKENED_BY?: string;
   PORT?: number;
 }
 

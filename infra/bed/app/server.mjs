@@ -7,7 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 const { env } = process;
 const milliseconds = (name) => Number(env[name] ?? 0);
 const identity = { version: env.VERSION ?? "", container: hostname() };
-let healthy = env.HEALTHY !== "false";
+let healthy = env.HEALTHY !== "false" && !(env.SICKENED_BY && existsSync(env.SICKENED_BY));
 let warm = false;
 
 if (env.BROKEN_BY && existsSync(env.BROKEN_BY)) process.exit(1);

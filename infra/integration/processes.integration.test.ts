@@ -1,0 +1,105 @@
+import {
+  idsOf,
+  installBaton,
+  localEngine,
+  mostAtOnce,
+  sealed,
+  sleep,
+  startHost,
+  startRedis,
+  until,
+  versionsOf,
+} from "@baton/infra/bed";
+import { afterEach, expect, test } from "vitest";
+import { Stack } from "./testing/stack.ts";
+
+const daemons = [];
+afterEach(() => Promise.all(daemons.splice(0).map((daemon) => daemon.kill())));
+
+/** Redis, the API, the edge and one worker, each a process of its own. */
+async function startApart() {
+  const baton = await installBaton({ BATON_REDIS_URL: await startRedis() });
+  const serve = (role, options?) => {
+    daemons.push(baton.serve([role], options));
+    return daemons.at(-1);
+  };
+  const [worker] = ["worker", "api", "edge"].map((role) => serve(role));
+  await baton.ready();
+  return { stack: await Stack.on(baton), serve, worker };
+}
+
+test("workers that are killed again and again finish an update with nothing done twice", async () => {
+  const { stack, serve, worker } = await startApart();
+  const workers = [worker, serve("worker")];
+  const timing = { BOOT_MS: 1000, SHUTDOWN_MS: 1000 };
+  const keys = { replicas: 6, update: { parallelism: 2, order: "start-first" } };
+  await stack.deploy({ VERSION: "v1", ...timing }, keys);
+  const traffic = stack.traffic();
+
+  const deploying = stack.deploy({ VERSION: "v2", ...timing }, keys);
+  // Each kill follows something that a worker just did, so it falls between a call to Docker and its record.
+  const marks = () =>
+    stack.history.created(stack.name).reduce((sum, life) => sum + 1 + life.starts + life.signals.length, 0);
+  for (const [round, mark] of [13, 15, 17, 19, 21, 23, 25, 27].entries()) {
+    await until("the update to advance", () => marks() >= mark);
+    await workers[round % 2].kill();
+    workers[round % 2] = serve("worker");
+  }
+  await deploying;
+
+  expect(await traffic.stop()).toEqual([]);
+  expect(versionsOf(await stack.running())).toEqual(Array(6).fill("v2"));
+  expect(stack.history.created(stack.name).map(({ starts }) => starts)).toEqual(Array(12).fill(1));
+  expect(mostAtOnce(await stack.started())).toBeLessThanOrEqual(8);
+});
+
+test("a frozen worker that wakes after another went on stops nothing and leaves nothing", async () => {
+  const { stack, serve, worker: frozen } = await startApart();
+  const keys = { replicas: 3, update: { parallelism: 0 } };
+  await stack.deploy({ VERSION: "v1" }, keys);
+  const traffic = stack.traffic();
+  const superseded = stack.attempt({ VERSION: "v2" }, { ...keys, update: { parallelism: 0, monitor: "3m" } });
+  await until("a v2 to be created", () => stack.history.created(stack.name).length > 3);
+
+  frozen.signal("SIGSTOP");
+  const other = serve("worker");
+  await stack.deploy({ VERSION: "v3" }, keys);
+  const current = await stack.running();
+  frozen.signal("SIGCONT");
+  await other.stop();
+  await stack.scale(4);
+
+  const { docker } = await localEngine();
+  const containers = () => docker.listContainers({ all: true, filters: { name: [stack.service] } });
+  await until("only four containers to exist", async () => (await containers()).length === 4);
+  expect((await superseded).code).toBe(1);
+  expect(await traffic.stop()).toEqual([]);
+  expect(idsOf(await stack.running())).toEqual(expect.arrayContaining(idsOf(current)));
+  expect(current.flatMap(({ signals }) => signals)).toEqual([]);
+});
+
+test.runIf(sealed)("a stop waits for an edge that lags, and for a dead one only until its lease ends", async () => {
+  const { stack, serve } = await startApart();
+  const host = await startHost();
+  const far = serve("edge", { on: host });
+  // Longer than the test may take, so it cannot be what lets a stop through.
+  await stack.deploy({ VERSION: "v1" }, { replicas: 3, "x-baton": { drain_timeout: "1h" } });
+  await until("the second edge", () =>
+    fetch(`http://${host.address}:${stack.port}`, { signal: AbortSignal.timeout(500) }).catch(
+      ({ name }) => name === "TimeoutError",
+    ),
+  );
+  const signalled = async () => (await stack.started()).filter(({ signals }) => signals.length > 0);
+
+  const frozenAt = Date.now();
+  far.signal("SIGSTOP");
+  const scaling = stack.scale(2);
+  await sleep(5000);
+  far.signal("SIGCONT");
+  await scaling;
+  expect((await signalled())[0].signalledAt).toBeGreaterThanOrEqual(frozenAt + 5000);
+
+  await far.kill();
+  await stack.scale(1);
+  expect(await signalled()).toHaveLength(2);
+});

@@ -1,0 +1,145 @@
+import { once } from "node:events";
+import { readFileSync, statSync } from "node:fs";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import {
+  atEnd,
+  freePort,
+  installBaton,
+  localEngine,
+  programPath,
+  request,
+  scratchFolder,
+  sealed,
+  startBaton,
+  succeeds,
+  until,
+} from "@baton/infra/bed";
+import { describe, expect, test } from "vitest";
+import { importImage } from "../images/local-image.ts";
+import { Stack } from "./testing/stack.ts";
+
+const childrenOf = (pid) => readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean);
+const commandOf = (pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ");
+const answers = (port) => until("an answer", async () => !(await request(port)).failure);
+
+async function occupy(port) {
+  const server = createServer().listen(port, "127.0.0.1");
+  await once(server, "listening");
+  atEnd(() => server.close());
+}
+
+describe.concurrent("restarts", () => {
+  test.for(["SIGINT", "SIGKILL"] as const)("after %s, Baton adopts its containers as they are", async (signal) => {
+    const baton = await startBaton();
+    const stack = await Stack.on(baton);
+    await stack.deploy({ VERSION: "v1" }, { replicas: 2 });
+
+    const exit = await baton.daemon.stop(signal);
+    expect(exit.code).toBe(signal === "SIGINT" ? 0 : null);
+    expect((await request(stack.port)).failure).toBe("ECONNREFUSED");
+    const again = baton.serve();
+    await baton.ready();
+    await answers(stack.port);
+    await stack.deploy({ VERSION: "v1" }, { replicas: 2 });
+    await stack.scale(3);
+
+    expect(await stack.started()).toMatchObject(Array.from({ length: 3 }, () => ({ starts: 1, signals: [] })));
+    await again.stop();
+  });
+
+  test.runIf(process.platform === "linux")(
+    "a role or Redis that dies is started again, unseen by clients",
+    async () => {
+      const baton = await startBaton();
+      const stack = await Stack.on(baton);
+      await stack.deploy({ VERSION: "v1" });
+      const find = (word) => childrenOf(baton.daemon.pid).find((pid) => commandOf(pid).includes(word));
+      const killAndAwait = async (word) => {
+        const pid = find(word);
+        process.kill(Number(pid), "SIGKILL");
+        await until(`a new ${word}`, () => find(word) && find(word) !== pid);
+      };
+      const traffic = stack.traffic();
+
+      for (const word of ["redis-server", "serve api", "serve worker"]) await killAndAwait(word);
+      await baton.ready();
+      await stack.deploy({ VERSION: "v2" });
+      expect(await traffic.stop()).toEqual([]);
+
+      await killAndAwait("serve edge");
+      await answers(stack.port);
+      await baton.daemon.stop();
+    },
+  );
+
+  // The stand-in takes the official image's name, which must not happen on a user's own engine.
+  test.runIf(sealed)("with no Redis installed it runs the image, whose data outlives it", async () => {
+    const { docker } = await localEngine();
+    const programs = { "/usr/local/bin/redis-server": programPath("redis-server") };
+    await importImage(docker, "redis:7.2-alpine", { programs, instructions: [] });
+    const redisContainers = () => docker.listContainers({ all: true, filters: { name: ["baton-redis"] } });
+    const baton = await startBaton({ PATH: scratchFolder() });
+    const stack = await Stack.on(baton);
+    await stack.deploy({ VERSION: "v1" });
+
+    await baton.daemon.kill();
+    const again = baton.serve();
+    await again.unlessEnded(baton.ready());
+
+    expect(await succeeds(baton.cli("ls"))).toContain(stack.name);
+    expect(await redisContainers()).toHaveLength(1);
+    expect((await again.stop()).code).toBe(0);
+    expect(await redisContainers()).toEqual([]);
+  });
+});
+
+describe.concurrent("a start that cannot work says why in one line", () => {
+  const nowhere = "unix:///nonexistent/docker.sock";
+
+  test.for([
+    ["a bad Redis URL", { BATON_REDIS_URL: "http://:hunter2@redis" }, 2, /BATON_REDIS_URL/],
+    ["a bad address", { BATON_LISTEN: "127.0.0.1:port" }, 2, /BATON_LISTEN/],
+    ["a bad log level", { BATON_LOG_LEVEL: "loud" }, 2, /BATON_LOG_LEVEL/],
+    ["a data folder that is a file", { BATON_DATA_DIR: process.execPath }, 2, /BATON_DATA_DIR/],
+    ["neither Redis nor Docker", { PATH: "/nonexistent", DOCKER_HOST: nowhere }, 1, /install redis-server/i],
+  ] as const)("%s", async ([, env, code, advice]) => {
+    const result = await (await installBaton(env)).cli("serve");
+
+    expect(result.code).toBe(code);
+    expect(result.stderr.trim().split("\n")).toEqual([expect.stringMatching(advice)]);
+    expect(result.output).not.toContain("hunter2");
+  });
+
+  test("a taken port", async () => {
+    const port = await freePort();
+    await occupy(port);
+
+    const result = await (await installBaton({ BATON_LISTEN: `127.0.0.1:${port}` })).cli("serve");
+
+    expect(result.code).toBe(1);
+    expect(result.stderr.trim().split("\n")).toEqual([expect.stringMatching(`${port}.*BATON_LISTEN`)]);
+  });
+
+  test("no Docker: it waits for one, and a deploy says what is missing", async () => {
+    const baton = await startBaton({ DOCKER_HOST: nowhere });
+
+    const result = await baton.deploy("shop", { web: { image: "app" } });
+
+    expect(baton.daemon.output()).toContain("/nonexistent/docker.sock");
+    expect(result).toMatchObject({ code: 1, stderr: expect.stringMatching(/Docker|node add/) });
+    await baton.daemon.stop();
+  });
+
+  test("a second Baton on one data folder, which leaves the first alone", async () => {
+    const baton = await startBaton();
+
+    const result = await baton.cli("serve");
+
+    expect(result.code).toBe(1);
+    expect(result.stderr.trim().split("\n")).toEqual([expect.stringContaining("already running")]);
+    await succeeds(baton.cli("ls"));
+    expect(statSync(join(baton.env.BATON_DATA_DIR, "run/redis.sock")).mode & 0o777).toBe(0o600);
+    await baton.daemon.stop();
+  });
+});
