@@ -1,0 +1,79 @@
+import { STATUS_CODES } from "node:http";
+import { RefusedError } from "@baton/core";
+import { StoreUnavailableError, VaultError } from "@baton/store";
+import { HTTPException } from "hono/http-exception";
+import type { z } from "zod";
+import type { Problem } from "../schemas/resources.ts";
+
+const MAX_LISTED_ERRORS = 20;
+const MAX_TEXT_LENGTH = 300;
+
+const statuses = {
+  malformed: 400,
+  unauthorized: 401,
+  "not-found": 404,
+  "method-not-allowed": 405,
+  conflict: 409,
+  "too-large": 413,
+  "unsupported-media-type": 415,
+  invalid: 422,
+  unavailable: 422,
+  internal: 500,
+  "not-ready": 503,
+} as const;
+
+export class ProblemError extends Error {
+  readonly code: keyof typeof statuses;
+  readonly errors: Problem["errors"];
+
+  constructor(code: keyof typeof statuses, detail: string, errors?: Problem["errors"]) {
+    super(detail);
+    this.code = code;
+    this.errors = errors;
+  }
+}
+
+const clip = (text: string): string => (text.length > MAX_TEXT_LENGTH ? `${text.slice(0, MAX_TEXT_LENGTH)}…` : text);
+
+function detailOf(issue: z.core.$ZodIssue): string {
+  const { message } = issue.code === "invalid_key" ? (issue.issues[0] ?? issue) : issue;
+  return clip(message.replace(/^Invalid input: /, ""));
+}
+
+/** Zod's messages name keys and expectations, never the values that were sent. */
+export function invalidRequest({ issues }: z.ZodError): ProblemError {
+  const listed = issues.slice(0, MAX_LISTED_ERRORS);
+  const errors = listed.map((issue) => ({
+    pointer: clip(issue.path.map((key) => `/${String(key).replaceAll("~", "~0").replaceAll("/", "~1")}`).join("")),
+    detail: detailOf(issue),
+  }));
+  const where = clip(listed[0]?.path.join(".") || "request");
+  const more = issues.length > 1 ? ` (and ${issues.length - 1} more)` : "";
+  return new ProblemError("invalid", `Invalid ${where}: ${errors[0]?.detail}${more}.`, errors);
+}
+
+/** Returns nothing for an error that is Baton's own fault. */
+export function expectedProblem(error: unknown): ProblemError | undefined {
+  if (error instanceof ProblemError) return error;
+  if (error instanceof RefusedError) return new ProblemError(error.refusal.kind, error.message);
+  if (error instanceof StoreUnavailableError) return new ProblemError("not-ready", error.message);
+  if (error instanceof VaultError) return new ProblemError("unavailable", error.message);
+  if (!(error instanceof HTTPException)) return undefined;
+  return error.status === 415
+    ? new ProblemError("unsupported-media-type", "Send the body as JSON, with Content-Type: application/json.")
+    : new ProblemError("malformed", "The request's body is not valid JSON.");
+}
+
+export function problemResponse({ code, message, errors }: ProblemError, headers?: Record<string, string>): Response {
+  const status = statuses[code];
+  const problem: Problem = { type: "about:blank", title: STATUS_CODES[status]!, status, detail: message, code, errors };
+  return new Response(JSON.stringify(problem), {
+    status,
+    headers: {
+      "content-type": "application/problem+json",
+      ...(status === 401 && { "www-authenticate": 'Bearer realm="baton"' }),
+      ...(status === 503 && { "retry-after": "1" }),
+      ...headers,
+    },
+  });
+}

@@ -1,0 +1,32 @@
+import type { Store } from "@baton/store";
+import type { OpenAPIHono } from "@hono/zod-openapi";
+import type { z } from "zod";
+import { Problem } from "../schemas/resources.ts";
+import type { Watcher } from "./watcher.ts";
+
+/** What each file of routes is given. */
+export interface Routing {
+  app: OpenAPIHono;
+  store: Store;
+  watcher: Watcher;
+}
+
+interface Json<Schema> {
+  content: { "application/json": { schema: Schema } };
+}
+
+export const json = <Schema extends z.ZodType>(
+  schema: Schema,
+  description: string,
+): Json<Schema> & { description: string } => ({ description, content: { "application/json": { schema } } });
+
+export const body = <Schema extends z.ZodType>(schema: Schema): Json<Schema> & { required: true } => ({
+  required: true,
+  content: { "application/json": { schema } },
+});
+
+export const problems = {
+  default: { description: "What went wrong.", content: { "application/problem+json": { schema: Problem } } },
+};
+
+export const unmodified = { 304: { description: "The answer is still the one named by `If-None-Match`." } };

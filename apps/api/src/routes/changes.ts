@@ -1,0 +1,155 @@
+import { randomBytes } from "node:crypto";
+import { canonical, RefusedError, shortNameOf } from "@baton/core";
+import { type Submission, submitChange } from "@baton/store";
+import type { Context } from "hono";
+import { z } from "zod";
+import { body, json, problems, type Routing, unmodified } from "../http/routing.ts";
+import { Cursor, Seconds, ServicePath, StackPath, WatchQuery } from "../schemas/parameters.ts";
+import { DeployRequest, RollbackRequest, ScaleRequest, UpdateRequest } from "../schemas/requests.ts";
+import { Change } from "../schemas/resources.ts";
+import { viewChange } from "../views/changes.ts";
+import { storedService } from "../views/services.ts";
+
+const ID_BYTES = 12;
+
+const submitting = {
+  query: z.object({
+    wait: Seconds.default(30).describe("Wait up to this many seconds for the change to be accepted or refused."),
+  }),
+  headers: z.object({
+    "idempotency-key": z
+      .string()
+      .min(1)
+      .max(255)
+      .optional()
+      .describe("For a day, the same request with the same key gets the same change back."),
+  }),
+};
+
+const responses = { 202: json(Change, "It is stored. Follow it at `Location`."), ...problems };
+
+async function submit(
+  { store, watcher }: Routing,
+  context: Context,
+  wait: number,
+  submission: Omit<Submission, "id">,
+): Promise<Change> {
+  const { stack, request } = submission;
+  const key = context.req.header("idempotency-key");
+  // The request is part of the id, so a key that is used again by mistake cannot swallow a different change.
+  const id = key
+    ? store.vault.digest(canonical([key, stack, request])).slice(0, ID_BYTES * 2)
+    : randomBytes(ID_BYTES).toString("hex");
+  await submitChange(store, { ...submission, id });
+  const read = (): Promise<Change> => viewChange(store, stack, id);
+  const change = await watcher.until(context, wait, read, ({ state }) => state !== "pending");
+  if (change.refusal) throw new RefusedError(change.refusal, change.message);
+  context.header("location", `/v1/stacks/${stack}/changes/${id}`);
+  return change;
+}
+
+export function addChangeRoutes(routing: Routing): void {
+  const { app, store, watcher } = routing;
+
+  const deploys = [
+    { method: "put", path: "/v1/stacks/{stack}", operationId: "deploy", summary: "Deploy a stack" },
+    { method: "post", path: "/v1/stacks/{stack}/plan", operationId: "plan", summary: "Say what a deploy would do" },
+  ] as const;
+  for (const route of deploys) {
+    app.openapi(
+      { ...route, request: { ...submitting, params: StackPath, body: body(DeployRequest) }, responses },
+      async (context) => {
+        const { spec, prune, credentials } = context.req.valid("json");
+        const request = { kind: "deploy", spec, prune, dryRun: route.operationId === "plan" } as const;
+        const submission = { stack: context.req.valid("param").stack, request, credentials };
+        return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
+      },
+    );
+  }
+
+  app.openapi(
+    {
+      method: "post",
+      path: "/v1/stacks/{stack}/scale",
+      operationId: "scale",
+      summary: "Set the counts of a stack's services",
+      request: { ...submitting, params: StackPath, body: body(ScaleRequest) },
+      responses,
+    },
+    async (context) => {
+      const request = { kind: "scale", ...context.req.valid("json") } as const;
+      const submission = { stack: context.req.valid("param").stack, request };
+      return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "post",
+      path: "/v1/stacks/{stack}/rollback",
+      operationId: "rollback",
+      summary: "Bring an earlier release back",
+      request: { ...submitting, params: StackPath, body: { ...body(RollbackRequest), required: false } },
+      responses,
+    },
+    async (context) => {
+      const request = { kind: "rollback", ...context.req.valid("json") } as const;
+      const submission = { stack: context.req.valid("param").stack, request };
+      return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "delete",
+      path: "/v1/stacks/{stack}",
+      operationId: "removeStack",
+      summary: "Remove a stack, keeping its volumes",
+      request: { ...submitting, params: StackPath },
+      responses,
+    },
+    async (context) => {
+      const submission = { stack: context.req.valid("param").stack, request: { kind: "remove" } } as const;
+      return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "post",
+      path: "/v1/services/{service}/update",
+      operationId: "updateService",
+      summary: "Give a service another image, or restart it",
+      request: { ...submitting, params: ServicePath, body: body(UpdateRequest) },
+      responses,
+    },
+    async (context) => {
+      const { name, stack } = await storedService(store, context.req.valid("param").service);
+      const { image, force, credentials } = context.req.valid("json");
+      const request = { kind: "update", service: shortNameOf({ stack, service: name }), image, force } as const;
+      const submission = { stack, request, credentials };
+      return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/v1/stacks/{stack}/changes/{change}",
+      operationId: "getChange",
+      summary: "Show or follow a change",
+      request: {
+        params: StackPath.extend({ change: z.string().regex(/^[\w.-]{1,128}$/, "expected a change's id") }),
+        query: WatchQuery.extend({ after: Cursor.optional() }),
+      },
+      responses: { 200: json(Change, "Where it stands."), ...unmodified, ...problems },
+    },
+    async (context) => {
+      const { stack, change: id } = context.req.valid("param");
+      const { wait, after } = context.req.valid("query");
+      const read = (): Promise<Change> => viewChange(store, stack, id, after);
+      // The cursor stands for the events, so that having read them is no change.
+      return context.json(await watcher.fresh(context, wait, read, (change) => ({ ...change, events: [] })), 200);
+    },
+  );
+}

@@ -1,0 +1,32 @@
+import { StackName } from "@baton/core";
+import { z } from "zod";
+import { json, problems, type Routing } from "../http/routing.ts";
+import { Cursor, Seconds } from "../schemas/parameters.ts";
+import { EventPage } from "../schemas/resources.ts";
+import { AllEvents, stackEvents } from "../views/events.ts";
+
+export function addEventRoutes({ app, store, watcher }: Routing): void {
+  const allEvents = new AllEvents(store);
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/v1/events",
+      operationId: "listEvents",
+      summary: "List or follow events",
+      request: {
+        query: z.object({
+          stack: StackName.optional(),
+          after: Cursor.default("0").describe("A `cursor`, or milliseconds since 1970."),
+          wait: Seconds.default(0).describe("If there is none yet, wait up to this many seconds for one."),
+        }),
+      },
+      responses: { 200: json(EventPage, "The oldest first."), ...problems },
+    },
+    async (context) => {
+      const { stack, after, wait } = context.req.valid("query");
+      const read = (): Promise<EventPage> => (stack ? stackEvents(store, stack, after) : allEvents.read(after));
+      return context.json(await watcher.until(context, wait, read, ({ events }) => events.length > 0), 200);
+    },
+  );
+}

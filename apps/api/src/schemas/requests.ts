@@ -1,0 +1,94 @@
+import {
+  EngineCredentials,
+  limits,
+  NodeName,
+  NodeSettings,
+  RegistryCredential,
+  Replicas,
+  ShortName,
+  StackSpec,
+  Template,
+} from "@baton/core";
+import { z } from "zod";
+
+const Logins = z.record(z.string().max(255), RegistryCredential).describe("Registry logins, by registry.");
+
+export const DeployRequest = z
+  .strictObject({
+    spec: StackSpec,
+    prune: z
+      .boolean()
+      .default(false)
+      .describe("Remove the services that `spec` lacks, once the release has succeeded."),
+    credentials: Logins.optional(),
+  })
+  .meta({ id: "DeployRequest" });
+export type DeployRequest = z.input<typeof DeployRequest>;
+
+export const UpdateRequest = z
+  .strictObject({
+    image: Template.shape.image.optional(),
+    force: z.boolean().optional().describe("Replace the tasks even if nothing has changed."),
+    credentials: Logins.optional(),
+  })
+  .refine(({ image, force }) => image !== undefined || force, "expected an image, or force")
+  .meta({ id: "UpdateRequest" });
+export type UpdateRequest = z.input<typeof UpdateRequest>;
+
+export const ScaleRequest = z
+  .strictObject({
+    replicas: z
+      .record(ShortName, Replicas)
+      .refine((counts) => Object.keys(counts).length > 0, "expected at least one service")
+      .describe("By the service's name within the stack: `web`."),
+  })
+  .meta({ id: "ScaleRequest" });
+export type ScaleRequest = z.input<typeof ScaleRequest>;
+
+export const RollbackRequest = z.strictObject({ to: z.int().positive().optional() }).meta({ id: "RollbackRequest" });
+export type RollbackRequest = z.input<typeof RollbackRequest>;
+
+const LabelKey = z.string().regex(/^[^\s=\p{Cc}]{1,255}$/u, "expected up to 255 characters with no space or '='");
+const Labels = z.record(LabelKey, z.string().max(1024));
+const address = {
+  address: z
+    .string()
+    .max(64)
+    .optional()
+    .describe("The IP address at which edges and workers on other hosts reach its tasks."),
+  allowPublicAddress: z.boolean().optional(),
+};
+
+export const AddNodeRequest = z
+  .strictObject({
+    name: NodeName,
+    endpoint: z.string().min(1).max(1024).describe("`unix://`, `tcp://` or `ssh://`."),
+    ...address,
+    role: NodeSettings.shape.role.optional(),
+    labels: Labels.optional(),
+    credentials: EngineCredentials.optional(),
+  })
+  .meta({ id: "AddNodeRequest" });
+export type AddNodeRequest = z.input<typeof AddNodeRequest>;
+
+export const UpdateNodeRequest = z
+  .strictObject({
+    ...address,
+    role: NodeSettings.shape.role.optional(),
+    availability: NodeSettings.shape.availability.optional(),
+    addLabels: Labels.optional(),
+    removeLabels: z.array(z.string()).optional(),
+  })
+  .meta({ id: "UpdateNodeRequest" });
+export type UpdateNodeRequest = z.input<typeof UpdateNodeRequest>;
+
+export const SecretRequest = z
+  .strictObject({
+    data: z
+      .base64()
+      .min(1, "expected at least one byte")
+      .refine((data) => Buffer.byteLength(data, "base64") <= limits.contentBytes, "expected at most 1 MiB"),
+    replace: z.boolean().default(false).describe("Overwrite another value of the same name."),
+  })
+  .meta({ id: "SecretRequest" });
+export type SecretRequest = z.input<typeof SecretRequest>;

@@ -1,0 +1,91 @@
+import type * as model from "@baton/core";
+import { outcomeOf, RefusedError, serviceName } from "@baton/core";
+import { readChange, stacks, type Store } from "@baton/store";
+import type { Change, Task } from "../schemas/resources.ts";
+import { timeOf } from "./basics.ts";
+import { stackEvents } from "./events.ts";
+import { storedServices, viewService } from "./services.ts";
+import { storedRelease } from "./stacks.ts";
+import { listTasks, nodeNamer, taskToLookAt } from "./tasks.ts";
+
+type Standing = Pick<Change, "state" | "message"> & Partial<Change>;
+
+async function pendingStanding(store: Store, { lookups }: model.Change): Promise<Standing> {
+  if ((await store.presence.workerCount()) === 0) {
+    const message = "No worker is running, so the change waits. Start one with: baton serve worker";
+    return { state: "pending", waitingFor: "worker", message };
+  }
+  const silent = Object.keys(lookups).filter((node) => Object.keys(lookups[node]!).length === 0);
+  if (silent.length === 0) return { state: "pending", message: "Waiting for a worker to take the change up." };
+  const names = silent.map(await nodeNamer(store)).join(", ");
+  return { state: "pending", waitingFor: "images", message: `Waiting for ${names} to look up the images.` };
+}
+
+function concerns({ stack, replicas }: model.DecidedChange, release: model.Release | undefined, name: string): boolean {
+  const shortNames = replicas ? Object.keys(replicas) : release && [...release.members, ...release.prune];
+  return shortNames?.some((short) => serviceName(stack, short) === name) ?? true;
+}
+
+async function failuresOf(
+  store: Store,
+  services: model.Service[],
+  isOfChange: (task: Task) => boolean,
+): Promise<Task[]> {
+  const tasks = (await listTasks(store, services, { history: true })).filter(isOfChange);
+  return services.flatMap(({ name }) => taskToLookAt(tasks.filter(({ service }) => service === name)) ?? []);
+}
+
+async function decidedStanding(store: Store, change: model.DecidedChange): Promise<Standing> {
+  const { decision } = change;
+  if (decision.outcome === "refused") {
+    return { state: "refused", refusal: decision.refusal.kind, message: decision.refusal.message };
+  }
+  // In this order, so that the services are never older than the release that is judged with them.
+  const release =
+    decision.release === undefined ? undefined : await storedRelease(store, change.stack, decision.release);
+  const services = await storedServices(store, change.stack);
+  const stack = await store.documents.get(stacks, change.stack);
+  const outcome = outcomeOf(change, { generation: store.connection.generation, stack, release, services });
+
+  const concerned = decision.plan ? [] : services.filter(({ name }) => concerns(change, release, name));
+  const views = concerned.map((service) => viewService(store, service));
+  const busy = concerned.filter((_, i) => views[i]!.state !== "ready" && views[i]!.state !== "completed");
+  const since = timeOf(Math.min(change.createdAt, change.replicas ? Infinity : (release?.createdAt ?? Infinity)));
+  const isOfChange = (task: Task): boolean => task.createdAt >= since;
+  const hasCause = outcome.state === "failed" && release?.state !== "superseded";
+  return {
+    ...outcome,
+    unchanged: decision.outcome === "unchanged",
+    release: decision.release,
+    warnings: [...new Set([...decision.warnings, ...(change.replicas ? [] : (release?.notes ?? []))])],
+    plan: decision.plan,
+    services: views,
+    tasks: await listTasks(store, busy),
+    failures: hasCause ? await failuresOf(store, concerned, isOfChange) : [],
+  };
+}
+
+/** With the stack's events after the cursor `after`, or since the change was made. */
+export async function viewChange(store: Store, stack: string, id: string, after?: string): Promise<Change> {
+  const found = await readChange(store, stack, id);
+  if (!found) {
+    throw new RefusedError("not-found", `${stack} has no such change: it is over a day old, or Redis lost it.`);
+  }
+  const { createdAt } = "pending" in found ? found.pending : found.decided;
+  const standing = await ("pending" in found
+    ? pendingStanding(store, found.pending)
+    : decidedStanding(store, found.decided));
+  return {
+    id,
+    stack,
+    kind: "pending" in found ? found.pending.request.kind : found.decided.kind,
+    warnings: [],
+    services: [],
+    tasks: [],
+    failures: [],
+    ...standing,
+    // Last, so that a change that has ended comes with all of its events.
+    ...(await stackEvents(store, stack, after ?? `${createdAt - 1}`)),
+    createdAt: timeOf(createdAt),
+  };
+}

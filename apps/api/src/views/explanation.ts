@@ -1,0 +1,53 @@
+import type * as model from "@baton/core";
+import { plural, shortNameOf } from "@baton/core";
+import { stacks, type Store } from "@baton/store";
+import type { Explanation, Service } from "../schemas/resources.ts";
+import { viewService } from "./services.ts";
+import { storedRelease } from "./stacks.ts";
+import { listTasks, taskToLookAt } from "./tasks.ts";
+
+const setbacks: Partial<Record<model.ReleaseState, string>> = {
+  "rolling-back": "failed and is being rolled back",
+  "rolled-back": "failed and was rolled back",
+  paused: "failed and is paused",
+  failed: "failed",
+};
+
+function summaryOf({ name, state, release, replicas }: Service): string {
+  const ready = `${replicas.ready} of ${plural(replicas.wanted, "task")} ready`;
+  const progress = `${replicas.upToDate} of ${plural(replicas.wanted, "slot")} done`;
+  const predicates: Record<Service["state"], string> = {
+    ready: `is ready: ${plural(replicas.ready, "task")} of release ${release}`,
+    completed: `has completed, in release ${release}`,
+    updating: `is updating to release ${release}: ${progress}`,
+    "rolling-back": `is rolling back: ${progress}`,
+    scaling: `is scaling: ${ready}`,
+    degraded: `is degraded: ${ready}`,
+    paused: `is paused: ${progress}, ${ready}`,
+    failed: `has failed: ${ready}`,
+    removing: "is being removed",
+    "on-hold": "is on hold",
+  };
+  return `${name} ${predicates[state]}.`;
+}
+
+export async function explain(store: Store, service: model.Service): Promise<Explanation> {
+  const view = viewService(store, service);
+  const stack = await store.documents.get(stacks, service.stack);
+  const newest = stack && (await storedRelease(store, stack.name, stack.release));
+  const isMember = newest?.members.includes(shortNameOf({ stack: service.stack, service: service.name }));
+  const setback = newest && isMember ? setbacks[newest.state] : undefined;
+
+  const reasons = [...view.reasons];
+  if (newest && setback) reasons.push(`Release ${newest.number} ${setback}: ${newest.reason}`);
+  else if (view.state === "failed" && service.rollout?.failure) reasons.push(service.rollout.failure);
+  const isAtRest = view.state === "ready" || view.state === "completed";
+  if (!isAtRest && (await store.presence.workerCount()) === 0) {
+    reasons.unshift("No worker is running, so nothing moves. Start one with: baton serve worker");
+  }
+
+  const release = newest && setback ? newest.number : view.release;
+  const tasks = isAtRest && !setback ? [] : await listTasks(store, [service], { history: true });
+  const failure = taskToLookAt(tasks.filter((task) => task.release === release));
+  return { service: view.name, summary: summaryOf(view), reasons: [...new Set(reasons)], failure };
+}

@@ -1,0 +1,43 @@
+import { NodeSummary, RefusedError } from "@baton/core";
+import { claims, cluster, nodes, pins, type Store } from "@baton/store";
+import type { Network, Node } from "../schemas/resources.ts";
+import { byName } from "./basics.ts";
+
+export async function listNodes(store: Store): Promise<Node[]> {
+  const [all, allClaims, pinLists] = await Promise.all([
+    store.documents.list(nodes),
+    store.documents.list(claims),
+    store.documents.list(pins),
+  ]);
+  return all.toSorted(byName).map((node) => {
+    const users = allClaims.filter((claim) => claim.nodes[node.id]);
+    const pinned = pinLists.flat().filter((pin) => pin.node === node.id);
+    return {
+      // Parsing drops the credentials, with every other field that the schema does not name.
+      ...NodeSummary.parse(node),
+      removing: node.removing ?? false,
+      tasks: users.reduce((sum, claim) => sum + claim.nodes[node.id]!.tasks, 0),
+      services: users.map(({ service }) => service).toSorted(),
+      pinned: [...new Set(pinned.map(({ service }) => service))].toSorted(),
+    };
+  });
+}
+
+export async function viewNode(store: Store, nameOrId: string): Promise<Node> {
+  const all = await listNodes(store);
+  const node = all.find(({ name }) => name === nameOrId) ?? all.find(({ id }) => id === nameOrId);
+  if (!node) throw new RefusedError("not-found", `There is no node ${nameOrId}. List them with: baton node ls`);
+  return node;
+}
+
+export async function viewNetwork(store: Store): Promise<Network> {
+  const wanted = await store.documents.get(cluster, "network");
+  const all = (await store.documents.list(nodes)).toSorted(byName);
+  const members = all.map(({ name, overlay = false, overlayProblem, state }) => {
+    const absence = state === "lost" ? "The node is lost. It joins when it returns." : undefined;
+    return { name, joined: overlay, problem: wanted && !overlay ? (overlayProblem ?? absence) : undefined };
+  });
+  if (!wanted) return { state: "disabled", nodes: members };
+  if (members.some(({ problem }) => problem)) return { state: "failed", nodes: members };
+  return { state: members.every(({ joined }) => joined) ? "enabled" : "joining", nodes: members };
+}

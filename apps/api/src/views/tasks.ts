@@ -1,0 +1,74 @@
+import type * as model from "@baton/core";
+import { containerName, describeTask } from "@baton/core";
+import { historyOf, nodes, type Store, tasksOf } from "@baton/store";
+import type { Task } from "../schemas/resources.ts";
+import { naturally, timeOf } from "./basics.ts";
+
+/** Gives a node's name for its id. Any other text, such as a slot's number, stays as it is. */
+export type NodeNamer = (id: string) => string;
+
+export async function nodeNamer(store: Store): Promise<NodeNamer> {
+  const { documents } = await store.documents.listVersioned(nodes);
+  return (id) => documents.get(id)?.name ?? id;
+}
+
+function hasFailed({ ending, job }: model.Task): boolean {
+  return ending !== undefined && !(job && ending.kind === "exited" && ending.exitCode === 0);
+}
+
+function viewTask(task: model.Task, nameOf: NodeNamer): Task {
+  return {
+    id: task.id,
+    name: containerName(task),
+    stack: task.stack,
+    service: task.service,
+    slot: nameOf(task.slot),
+    node: nameOf(task.node),
+    release: task.release,
+    image: task.template.image,
+    state: task.state,
+    desired: task.desired,
+    message: describeTask(task),
+    failed: hasFailed(task),
+    containerId: task.containerId,
+    exitCode: task.ending?.exitCode ?? task.exitCode,
+    probeOutput: task.probe?.output || undefined,
+    lastLogs: task.lastLogs,
+    createdAt: timeOf(task.createdAt),
+    startedAt: timeOf(task.startedAt),
+    readyAt: timeOf(task.readyAt),
+    drainingAt: timeOf(task.drain?.since),
+    signalledAt: timeOf(task.signalledAt),
+    endedAt: timeOf(task.ending?.at ?? task.removedAt),
+  };
+}
+
+async function storedTasks(store: Store, service: model.Service, history: boolean): Promise<model.Task[]> {
+  // In this order: a task moves from the first place to the second.
+  const current = await store.documents.list(tasksOf(service.name));
+  if (!history) return current.filter(({ state }) => state !== "removed");
+  const past = (await store.journals.read(historyOf(service.name))).map(({ entry }) => entry);
+  return [...new Map([...current, ...past].map((task) => [task.id, task])).values()];
+}
+
+/** By service, then slot, then age. With `history`, the last removed tasks too. */
+export async function listTasks(store: Store, services: model.Service[], { history = false } = {}): Promise<Task[]> {
+  const nameOf = await nodeNamer(store);
+  const lists = await Promise.all(services.map((service) => storedTasks(store, service, history)));
+  return lists.flatMap((tasks) =>
+    tasks
+      .map((task) => viewTask(task, nameOf))
+      .toSorted((a, b) => naturally(a.slot, b.slot) || naturally(a.createdAt, b.createdAt)),
+  );
+}
+
+/** The task that best shows what is wrong: the last that failed, else one whose probe is failing. */
+export function taskToLookAt(tasks: Task[]): Task | undefined {
+  const newestFirst = tasks.toSorted((a, b) => naturally(b.endedAt ?? b.createdAt, a.endedAt ?? a.createdAt));
+  return (
+    // Logs are read when the container is removed.
+    newestFirst.find(({ failed, state }) => failed && state === "removed") ??
+    newestFirst.find(({ failed }) => failed) ??
+    newestFirst.find(({ probeOutput, readyAt }) => probeOutput !== undefined && readyAt === undefined)
+  );
+}
