@@ -1,15 +1,27 @@
 #!/usr/bin/env node
-import { Command } from "commander";
-import { CliError } from "./cli-error.ts";
-import { addServeCommand } from "./serve/command.ts";
+import { CommanderError } from "commander";
+import { asCliError } from "./api/failures.ts";
+import { createProgram, withPlainFlags } from "./program.ts";
+import { printError } from "./terminal/output.ts";
 
-const program = new Command("baton");
-addServeCommand(program);
+function exitCodeAfter(error: unknown): number {
+  // Commander has printed the help or the mistake itself.
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
+  const failure = asCliError(error);
+  if (!failure) throw error;
+  printError(failure.message);
+  return failure.exitCode;
+}
+
+// A reader may leave early, as `head` does. The exit code must still tell how the command ended.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on("error", (error: NodeJS.ErrnoException) => {
+    if (error.code !== "EPIPE") throw error;
+  });
+}
 
 try {
-  await program.parseAsync();
+  await createProgram().parseAsync(withPlainFlags(process.argv.slice(2)), { from: "user" });
 } catch (error) {
-  if (!(error instanceof CliError)) throw error;
-  process.stderr.write(`Error: ${error.message}\n`);
-  process.exitCode = error.exitCode;
+  process.exitCode = exitCodeAfter(error);
 }

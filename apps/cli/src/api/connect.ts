@@ -1,0 +1,40 @@
+import { Client } from "@baton/api/client";
+import { isWellFormedToken, readTokenFile, tokenPath } from "@baton/api/token-file";
+import { CliError } from "../cli-error.ts";
+import { dataDir } from "../data-dir.ts";
+import { warn } from "../terminal/output.ts";
+import { nodeFetch } from "./transport.ts";
+
+export const apiUrl = (env: NodeJS.ProcessEnv): string => env.BATON_URL || "http://127.0.0.1:7700";
+
+function checkedUrl(env: NodeJS.ProcessEnv): URL {
+  const url = URL.parse(apiUrl(env));
+  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search || url.hash) {
+    throw new CliError("BATON_URL is not an address of the form http://HOST:PORT or https://HOST.", 2);
+  }
+  if (url.protocol === "http:" && !/^(localhost|127(\.\d+){3}|\[::1\])$/.test(url.hostname)) {
+    warn(`BATON_URL is plain HTTP, so the token and your secrets travel to ${url.hostname} unencrypted.`);
+  }
+  return url;
+}
+
+function findToken(env: NodeJS.ProcessEnv): string | undefined {
+  if (env.BATON_TOKEN) return env.BATON_TOKEN.trim();
+  try {
+    return readTokenFile(dataDir(env));
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    throw new CliError(`Cannot read ${tokenPath(dataDir(env))} (${code}). Run as its owner, or set BATON_TOKEN.`, 1);
+  }
+}
+
+/** With no token it still calls: if the server is not running either, that is the first thing to say. */
+export function connect(env: NodeJS.ProcessEnv = process.env): Client {
+  const url = checkedUrl(env).href;
+  const token = findToken(env);
+  if (token !== undefined && !isWellFormedToken(token)) {
+    const source = env.BATON_TOKEN ? "BATON_TOKEN" : tokenPath(dataDir(env));
+    throw new CliError(`${source} holds no token: it is empty, or has a space or a character beyond ASCII.`, 2);
+  }
+  return new Client({ url, token, fetch: nodeFetch });
+}

@@ -1,0 +1,40 @@
+import { existsSync } from "node:fs";
+import { ApiError, NoAnswerError } from "@baton/api/client";
+import { tokenPath } from "@baton/api/token-file";
+import { CliError } from "../cli-error.ts";
+import { dataDir } from "../data-dir.ts";
+import { apiUrl } from "./connect.ts";
+
+/** A refusal for any other reason is the cluster's doing, not the user's. */
+const badInput = new Set(["invalid", "not-found", "malformed", "too-large"]);
+
+export const exitCodeOf = (code: string): 1 | 2 => (badInput.has(code) ? 2 : 1);
+
+export const isNotFound = (error: unknown): boolean => error instanceof ApiError && error.problem.code === "not-found";
+
+/** The system's word for why no answer came, such as ECONNREFUSED. */
+export const systemCodeOf = (error: unknown): string | undefined =>
+  error instanceof NoAnswerError ? (error.cause as NodeJS.ErrnoException).code : undefined;
+
+function tokenAdvice(env: NodeJS.ProcessEnv): string {
+  if (env.BATON_TOKEN) return "Baton refused BATON_TOKEN. Set it to the server's token.";
+  const path = tokenPath(dataDir(env));
+  const what = existsSync(path) ? `Baton refused the token in ${path}` : `There is no token in ${path}`;
+  return `${what}. Set BATON_TOKEN to the server's token, or BATON_DATA_DIR to its data folder.`;
+}
+
+/** Returns nothing for an error that no user should see: a bug. */
+export function asCliError(error: unknown, env: NodeJS.ProcessEnv = process.env): CliError | undefined {
+  if (error instanceof CliError) return error;
+  if (error instanceof NoAnswerError) {
+    const isRefused = systemCodeOf(error) === "ECONNREFUSED";
+    const cause = isRefused ? "nothing listens there" : error.message.split("\n")[0];
+    const next = isRefused ? 'Start it with "baton serve", or set' : "Check that it runs, and check";
+    return new CliError(`Cannot reach Baton at ${apiUrl(env)}: ${cause}. ${next} BATON_URL.`, 1);
+  }
+  if (!(error instanceof ApiError)) return undefined;
+  const { code, detail } = error.problem;
+  if (code === "unauthorized") return new CliError(tokenAdvice(env), 1);
+  if (code === "not-baton") return new CliError(`${detail} Check BATON_URL, which is ${apiUrl(env)}.`, 1);
+  return new CliError(detail, exitCodeOf(code));
+}

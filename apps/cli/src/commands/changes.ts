@@ -1,0 +1,98 @@
+import type { Service } from "@baton/api/client";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { connect } from "../api/connect.ts";
+import { persistently } from "../api/patience.ts";
+import { CliError } from "../cli-error.ts";
+import { runChange, runChanges, type Submit } from "../progress/follow.ts";
+import { addWaitOptions, type WaitOptions } from "../progress/waiting.ts";
+import { loginsFor } from "./logins.ts";
+import { shortName, unknownService } from "./names.ts";
+import { each, parseName, withExamples } from "./usage.ts";
+
+type Count = [service: string, replicas: number];
+
+function parseCount(text: string): Count {
+  const [, service, replicas] = /^(.+)=(\d{1,9})$/.exec(text) ?? [];
+  if (service === undefined) throw new InvalidArgumentError("Give SERVICE=COUNT, such as shop_web=3.");
+  return [parseName(service), Number(replicas)];
+}
+
+function parseRelease(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a number from: baton releases STACK");
+  return Number(text);
+}
+
+function findService(services: Service[], name: string): Service {
+  const service = services.find((candidate) => candidate.name === name);
+  if (!service) throw unknownService(name, services);
+  return service;
+}
+
+export function addScaleCommand(program: Command): void {
+  const command = program
+    .command("scale")
+    .description("set how many replicas services have")
+    .argument("<service=count...>", "a service's full name and its count", each(parseCount));
+  addWaitOptions(command).action(async (counts: Count[], options: WaitOptions) => {
+    const client = connect();
+    const services = await persistently(() => client.services());
+    const byStack = new Map<string, Record<string, number>>();
+    for (const [name, count] of counts) {
+      const service = findService(services, name);
+      byStack.set(service.stack, { ...byStack.get(service.stack), [shortName(service)]: count });
+    }
+    const calls = [...byStack].map(([stack, replicas]): Submit => {
+      return (submitting) => client.scale(stack, { replicas }, submitting);
+    });
+    await runChanges(client, options, calls);
+  });
+  withExamples(command, "scale shop_web=5", "scale --detach shop_web=2 shop_worker=0");
+}
+
+export function addUpdateCommand(program: Command): void {
+  const command = program
+    .command("update")
+    .description("roll a service to another image, or restart it")
+    .argument("<service>", "the service's full name", parseName)
+    .option("--image <image>", "the image to run")
+    .option("--force", "replace its tasks even if nothing has changed")
+    .addOption(new Option("--with-registry-auth", "as for Docker; Baton always sends registry logins").hideHelp());
+  addWaitOptions(command).action(async (name: string, options: WaitOptions & { image?: string; force?: boolean }) => {
+    const { image, force } = options;
+    if (image === "") throw new CliError("--image is empty. Give an image, such as registry.example.com/web:2.", 2);
+    if (image === undefined && !force) throw new CliError("Give --image IMAGE, or --force to restart the service.", 2);
+    const client = connect();
+    const service = findService(await persistently(() => client.services()), name);
+    const request = { image, force, credentials: await loginsFor([image ?? service.image]) };
+    await runChange(client, options, (submitting) => client.updateService(name, request, submitting));
+  });
+  withExamples(command, "update shop_web --image registry.example.com/web:2", "update --force shop_web");
+}
+
+export function addRollbackCommand(program: Command): void {
+  const command = program
+    .command("rollback")
+    .description("bring an earlier release of a stack back")
+    .argument("<stack>", "the stack's name", parseName)
+    .option("--to <release>", "the release's number (default: the last good one before the newest)", parseRelease);
+  addWaitOptions(command).action(async (stack: string, options: WaitOptions & { to?: number }) => {
+    const client = connect();
+    await runChange(client, options, (submitting) => client.rollback(stack, { to: options.to }, submitting));
+  });
+  withExamples(command, "rollback shop", "rollback shop --to 12");
+}
+
+export function addRemoveCommand(program: Command): void {
+  const command = program
+    .command("rm")
+    .description("drain and remove stacks, keeping their volumes")
+    .argument("<stack...>", "a stack's name", each(parseName));
+  addWaitOptions(command).action(async (stacks: string[], options: WaitOptions) => {
+    const client = connect();
+    const calls = [...new Set(stacks)].map((stack): Submit => {
+      return (submitting) => client.removeStack(stack, submitting);
+    });
+    await runChanges(client, options, calls);
+  });
+  withExamples(command, "rm shop");
+}

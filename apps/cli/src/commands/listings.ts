@@ -1,0 +1,108 @@
+import type { Client, Release, Service, Task } from "@baton/api/client";
+import type { Command } from "commander";
+import { connect } from "../api/connect.ts";
+import { describeReplicas } from "../progress/describe.ts";
+import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
+import { oneLine, shorten } from "../terminal/text.ts";
+import { ago } from "../terminal/time.ts";
+import { servicesNamed } from "./names.ts";
+import { parseName, withExamples } from "./usage.ts";
+
+const MAX_MESSAGE_LENGTH = 100;
+const NOTHING_DEPLOYED = "Nothing is deployed. Deploy a stack with: baton deploy -c FILE STACK";
+
+const shortImage = (image: string): string => image.replace(/(sha256:[\da-f]{12})[\da-f]+$/, "$1");
+
+function describeEntrances({ ports, routes }: Service): string {
+  const opened = ports.map(({ hostIp, published = "any", target, protocol, mode }) => {
+    const kind = `${protocol === "tcp" ? "" : `/${protocol}`}${mode === "host" ? " (host)" : ""}`;
+    return `${hostIp ? `${hostIp}:` : ""}${published}->${target}${kind}`;
+  });
+  const routed = routes.map(
+    ({ tls, host = "*", path, target }) => `${tls ? "https" : "http"}://${host}${path}->${target}`,
+  );
+  return [...opened, ...routed].join(", ");
+}
+
+async function tasksNamed(client: Client, name: string | undefined, history: boolean | undefined): Promise<Task[]> {
+  if (name === undefined) return client.tasks({ history });
+  const isStack = servicesNamed(name, await client.services()).some(({ stack }) => stack === name);
+  return isStack ? client.tasks({ stack: name, history }) : client.serviceTasks(name, { history });
+}
+
+/** The images that a release brought, beside the one before it. */
+function newImages({ services }: Release, before: Release | undefined): string {
+  const isNew = ({ name, pinnedImage }: Release["services"][number]): boolean =>
+    !before?.services.some((earlier) => earlier.name === name && earlier.pinnedImage === pinnedImage);
+  return [...new Set(services.filter(isNew).map(({ image }) => shortImage(image)))].join(", ");
+}
+
+export function addListCommand(program: Command): void {
+  const command = program
+    .command("ls")
+    .description("list the services")
+    .argument("[stack]", "only this stack's", parseName);
+  addFormatOption(command).action(async (stack: string | undefined, options: FormatOptions) => {
+    printList(await connect().services({ stack }), options, {
+      empty: NOTHING_DEPLOYED,
+      columns: {
+        STACK: (service) => service.stack,
+        SERVICE: ({ name }) => name,
+        MODE: ({ mode }) => mode,
+        REPLICAS: describeReplicas,
+        STATE: ({ state }) => state,
+        IMAGE: ({ image }) => shortImage(image),
+        PORTS: describeEntrances,
+      },
+    });
+  });
+  withExamples(command, "ls", "ls shop --format json");
+}
+
+export function addTasksCommand(program: Command): void {
+  const command = program
+    .command("ps")
+    .description("list the tasks")
+    .argument("[stack|service]", "only this stack's or service's", parseName)
+    .option("-a, --all", "add each service's last removed tasks")
+    .option("--no-trunc", "print each status in full");
+  addFormatOption(command).action(
+    async (name: string | undefined, options: FormatOptions & { all?: boolean; trunc: boolean }) => {
+      printList(await tasksNamed(connect(), name, options.all), options, {
+        empty: options.all ? "There are no tasks." : "There are no tasks. To see removed ones, add --all.",
+        columns: {
+          ID: ({ id }) => id,
+          TASK: ({ service, slot }) => `${service}.${slot}`,
+          NODE: ({ node }) => node,
+          RELEASE: ({ release }) => release,
+          IMAGE: ({ image }) => shortImage(image),
+          CREATED: ({ createdAt }) => ago(createdAt),
+          STATUS: ({ message }) => (options.trunc ? shorten(oneLine(message), MAX_MESSAGE_LENGTH) : message),
+        },
+      });
+    },
+  );
+  withExamples(command, "ps shop", "ps --all shop_web");
+}
+
+export function addReleasesCommand(program: Command): void {
+  const command = program
+    .command("releases")
+    .description("list a stack's releases, the newest first")
+    .argument("<stack>", "the stack's name", parseName);
+  addFormatOption(command).action(async (stack: string, options: FormatOptions) => {
+    const releases = await connect().releases(stack);
+    printList(releases, options, {
+      empty: `${stack} has no releases.`,
+      columns: {
+        RELEASE: ({ number }) => number,
+        STATE: ({ state }) => state,
+        CAUSE: ({ cause, restores }) => (restores === undefined ? cause : `${cause} to ${restores}`),
+        CREATED: ({ createdAt }) => ago(createdAt),
+        "NEW IMAGES": (release) => shorten(newImages(release, releases[releases.indexOf(release) + 1]), 60),
+        REASON: ({ reason = "" }) => shorten(oneLine(reason), MAX_MESSAGE_LENGTH),
+      },
+    });
+  });
+  withExamples(command, "releases shop");
+}

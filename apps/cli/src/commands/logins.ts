@@ -1,0 +1,5 @@
+import type { DeployRequest } from "@baton/api/client";
+
+export async function loginsFor(images: string[]): Promise<DeployRequest["credentials"]> {
+  return images.length > 0 ? {} : undefined;
+}

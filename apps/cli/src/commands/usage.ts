@@ -1,0 +1,18 @@
+import { type Command, InvalidArgumentError } from "commander";
+
+export function withExamples(command: Command, ...examples: string[]): Command {
+  return command.addHelpText("after", `\nExamples:\n${examples.map((example) => `  baton ${example}`).join("\n")}`);
+}
+
+/** A name becomes part of a URL, in which an empty one or `..` would lead to another route. */
+export function parseName(text: string): string {
+  if (!/^[a-zA-Z0-9][\w.-]*$/.test(text)) {
+    throw new InvalidArgumentError("A name has letters, digits, '_', '.' and '-', with a letter or digit first.");
+  }
+  return text;
+}
+
+/** For an option that may be repeated, or an argument that takes several values. */
+export function each<Value>(parse: (text: string) => Value): (text: string, earlier?: Value[]) => Value[] {
+  return (text, earlier = []) => [...earlier, parse(text)];
+}

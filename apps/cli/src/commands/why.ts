@@ -1,0 +1,27 @@
+import type { Command } from "commander";
+import { connect } from "../api/connect.ts";
+import { describeFailure } from "../progress/describe.ts";
+import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
+import { print, printJson } from "../terminal/output.ts";
+import { oneLine } from "../terminal/text.ts";
+import { servicesNamed } from "./names.ts";
+import { parseName, withExamples } from "./usage.ts";
+
+export function addWhyCommand(program: Command): void {
+  const command = program
+    .command("why")
+    .description("say what a service waits for, or why it failed")
+    .argument("<service|stack>", "a service's full name, or a stack for all of its services", parseName);
+  addFormatOption(command).action(async (name: string, { format }: FormatOptions) => {
+    const client = connect();
+    const services = servicesNamed(name, await client.services());
+    const explanations = [];
+    for (const service of services) explanations.push(await client.why(service.name));
+    if (format === "json") return printJson(explanations);
+    for (const { summary, reasons, failure } of explanations) {
+      print(summary, "bold");
+      for (const line of [...reasons.map(oneLine), ...(failure ? describeFailure(failure) : [])]) print(`  ${line}`);
+    }
+  });
+  withExamples(command, "why shop_web", "why shop");
+}

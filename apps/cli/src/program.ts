@@ -1,0 +1,60 @@
+import { Command } from "commander";
+import manifest from "../../../package.json" with { type: "json" };
+import { addRemoveCommand, addRollbackCommand, addScaleCommand, addUpdateCommand } from "./commands/changes.ts";
+import { addConfigCommand } from "./commands/config.ts";
+import { addDeployCommand, addPlanCommand } from "./commands/deploy.ts";
+import { addEventsCommand } from "./commands/events.ts";
+import { addListCommand, addReleasesCommand, addTasksCommand } from "./commands/listings.ts";
+import { addNetworkCommand } from "./commands/network.ts";
+import { addNodeCommand } from "./commands/node.ts";
+import { addSecretCommand } from "./commands/secret.ts";
+import { withExamples } from "./commands/usage.ts";
+import { addWhyCommand } from "./commands/why.ts";
+import { addServeCommand } from "./serve/command.ts";
+import { printError } from "./terminal/output.ts";
+
+const groups: Record<string, ((program: Command) => void)[]> = {
+  "Change a stack:": [addDeployCommand, addScaleCommand, addUpdateCommand, addRollbackCommand, addRemoveCommand],
+  "Look:": [
+    addListCommand,
+    addTasksCommand,
+    addReleasesCommand,
+    addWhyCommand,
+    addEventsCommand,
+    addPlanCommand,
+    addConfigCommand,
+  ],
+  "Run the cluster:": [addServeCommand, addNodeCommand, addNetworkCommand, addSecretCommand],
+};
+
+const pathOf = (command: Command): string =>
+  command.parent ? `${pathOf(command.parent)} ${command.name()}` : command.name();
+
+function pointAtHelp(command: Command): void {
+  command.showHelpAfterError(`See: ${pathOf(command)} --help`);
+  command.commands.forEach(pointAtHelp);
+}
+
+export function createProgram(): Command {
+  const program = new Command("baton")
+    .description(manifest.description)
+    .version(manifest.version)
+    .exitOverride()
+    .configureOutput({ outputError: (text) => printError(text.replace(/^error: /, "").trimEnd()) });
+  for (const [heading, adders] of Object.entries(groups)) {
+    program.commandsGroup(heading);
+    for (const add of adders) add(program);
+  }
+  program.commandsGroup("Help:").helpCommand(true);
+  pointAtHelp(program);
+  return withExamples(program, "serve", "deploy -c compose.yaml shop", "scale shop_web=5", "why shop_web");
+}
+
+/** Docker's stack commands take `--detach=false`, and scripts that were written for them pass it. */
+export function withPlainFlags(args: string[]): string[] {
+  const end = args.includes("--") ? args.indexOf("--") : args.length;
+  return args.flatMap((arg, i) => {
+    const [, flag, value] = (i < end && /^(-d|--detach|--prune|--with-registry-auth)=(true|false)$/.exec(arg)) || [];
+    return flag === undefined ? [arg] : value === "true" ? [flag] : [];
+  });
+}

@@ -1,0 +1,23 @@
+import type { Event, Service, Task } from "@baton/api/client";
+import { oneLine, prefixed } from "../terminal/text.ts";
+
+export function describeReplicas({ mode, replicas: { wanted, ready, completed }, state }: Service): string {
+  return mode.endsWith("-job") || state === "completed" ? `${completed}/${wanted} done` : `${ready}/${wanted}`;
+}
+
+/** A job's lines keep their spacing, and each is marked so that none can pass for Baton's own. */
+export function describeEvent({ kind, stack, service, slot, message }: Event): string[] {
+  const subject = oneLine(service === undefined ? stack : slot === undefined ? service : `${service}.${slot}`);
+  return kind === "output" ? prefixed(`${subject} | `, message) : [`${subject}: ${oneLine(message)}`];
+}
+
+export function describeFailure({ service, slot, node, message, exitCode, probeOutput, lastLogs }: Task): string[] {
+  const quote = (title: string, text: string | undefined): string[] =>
+    text?.trim() ? [`  ${title}:`, ...prefixed("    | ", text)] : [];
+  return [
+    oneLine(`${service}.${slot} on ${node}: ${message}`),
+    ...(exitCode === undefined ? [] : [`  Exit code: ${exitCode}`]),
+    ...quote("Probe output", probeOutput),
+    ...quote("Last log lines", lastLogs?.join("\n")),
+  ];
+}

@@ -1,0 +1,69 @@
+import type { Client, Network, Node, Service } from "@baton/api/client";
+import { patiently } from "../api/patience.ts";
+import { CliError } from "../cli-error.ts";
+import { print } from "../terminal/output.ts";
+import { reasonsOf, StallNotes } from "./display.ts";
+import { watching } from "./waiting.ts";
+
+async function awaitEmpty(client: Client, { id, name }: Node): Promise<void> {
+  const notes = new StallNotes();
+  let said: string | undefined;
+  for await (const nodes of watching<Node[]>((watch) => client.nodes(watch))) {
+    const node = nodes.find((candidate) => candidate.id === id);
+    if (!node || (node.tasks === 0 && !node.removing)) return;
+    if (node.availability !== "drain") throw new CliError(`${name} was activated again before it had drained.`, 1);
+    const line = `${name}: ${node.tasks} left, of ${node.services.join(", ")}`;
+    if (line !== said && node.tasks > 0) {
+      print((said = line));
+      notes.progressed();
+    }
+    const services = await patiently(() => client.services());
+    notes.offer(reasonsOf(services.filter((service) => node.services.includes(service.name))));
+  }
+}
+
+/** A stop-first task leaves before its replacement is ready, so an empty node is not yet the end. */
+async function awaitRecovery(client: Client, before: Service[]): Promise<void> {
+  const notes = new StallNotes();
+  const hadReady = new Map(before.map(({ name, replicas }) => [name, replicas.ready]));
+  for await (const services of watching<Service[]>((watch) => client.services({}, watch))) {
+    const short = services.filter(
+      ({ name, replicas }) => replicas.ready + replicas.completed < Math.min(hadReady.get(name) ?? 0, replicas.wanted),
+    );
+    if (short.length === 0) return;
+    notes.offer(reasonsOf(short));
+  }
+}
+
+/** `before` is how the services stood when the drain was asked for. */
+export async function awaitDrain(client: Client, node: Node, before: Service[]): Promise<void> {
+  await awaitEmpty(client, node);
+  await awaitRecovery(
+    client,
+    before.filter(({ name }) => node.services.includes(name)),
+  );
+}
+
+export async function awaitRemoval(client: Client, id: string): Promise<void> {
+  for await (const nodes of watching<Node[]>((watch) => client.nodes(watch))) {
+    if (!nodes.some((node) => node.id === id && node.removing)) return;
+  }
+}
+
+export async function awaitNetwork(client: Client): Promise<void> {
+  const notes = new StallNotes();
+  const joined = new Set<string>();
+  for await (const { state, nodes } of watching<Network>((watch) => client.network(watch))) {
+    for (const { name } of nodes.filter((node) => node.joined && !joined.has(node.name))) {
+      joined.add(name);
+      print(`${name} has joined.`);
+    }
+    if (state === "enabled") return;
+    if (state === "joining") {
+      notes.offer(nodes.filter((node) => !node.joined).map(({ name }) => `${name}: waiting for a worker to join it`));
+      continue;
+    }
+    const problems = nodes.flatMap(({ name, problem }) => (problem ? [`\n  ${name}: ${problem}`] : []));
+    throw new CliError(`Not every node has joined.${problems.join("")}\nTo try again: baton network enable`, 1);
+  }
+}

@@ -1,0 +1,64 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Watch } from "@baton/api/client";
+import { type Command, InvalidArgumentError } from "commander";
+import { patiently } from "../api/patience.ts";
+import { printError, remark } from "../terminal/output.ts";
+import { parseSpan, span } from "../terminal/time.ts";
+
+/** The server answers at the first change. A quiet answer this often lets a waiting command say what it waits for. */
+const WATCH_SECONDS = 2;
+/** Asking faster than anyone can read would take processor time from the rollout. */
+const LEAST_GAP_MS = 50;
+const MAX_TIMEOUT_MS = 7 * 86_400_000;
+
+export interface WaitOptions {
+  detach?: boolean;
+  timeout?: number;
+}
+
+function parseTimeout(text: string): number {
+  const ms = parseSpan(text);
+  if (!ms || ms > MAX_TIMEOUT_MS) throw new InvalidArgumentError("Give a duration such as 90s or 10m, up to 7d.");
+  return ms;
+}
+
+export function addWaitOptions(command: Command): Command {
+  return command
+    .option("-d, --detach", "do not wait for it to finish")
+    .option("--timeout <duration>", "stop waiting after this long, and exit with 1", parseTimeout);
+}
+
+/** Yields the first answer at once, then each new one, and the same one again every few seconds. */
+export async function* watching<Value>(read: (watch: Watch<Value>) => Promise<Value>): AsyncGenerator<Value, never> {
+  const watch: Watch<Value> = { wait: WATCH_SECONDS };
+  for (;;) {
+    const asked = performance.now();
+    yield await patiently(() => read(watch));
+    await sleep(Math.max(0, asked + LEAST_GAP_MS - performance.now()));
+  }
+}
+
+/** Ending a wait ends nothing else, and the user is told so. `check` is the command that shows how it is going. */
+export async function waitFor<Value>(
+  check: string,
+  { timeout }: WaitOptions,
+  wait: () => Promise<Value>,
+): Promise<Value> {
+  const goesOn = `Baton goes on with it. See how it is going with: ${check}`;
+  const interrupt = (): void => {
+    remark(`Stopped waiting. ${goesOn}`);
+    process.exit(130);
+  };
+  const expire = (): void => {
+    printError(`Not finished after ${span(timeout!)}. ${goesOn}`);
+    process.exit(1);
+  };
+  const timer = timeout === undefined ? undefined : setTimeout(expire, timeout);
+  process.on("SIGINT", interrupt);
+  try {
+    return await wait();
+  } finally {
+    clearTimeout(timer);
+    process.off("SIGINT", interrupt);
+  }
+}
