@@ -1,0 +1,15 @@
+import { type Command, Option } from "commander";
+import { addFileOptions, type FileOptions, withProject } from "../stack-files.ts";
+
+export function addConfigCommand(program: Command): void {
+  addFileOptions(program.command("config"))
+    .description("print the Compose files merged and interpolated; needs no server")
+    .argument("[stack]", "the stack to name volumes and networks after (default: the file's name, or its folder's)")
+    .addOption(new Option("--format <format>", "how to print it").choices(["yaml", "json"]).default("yaml"))
+    .action((stack: string | undefined, options: FileOptions & { format: "yaml" | "json" }) =>
+      withProject(stack, options, process.env, ({ model, report }, { printModel }) => {
+        for (const warning of report.warnings) process.stderr.write(`warning: ${warning}\n`);
+        process.stdout.write(printModel(model, options.format));
+      }),
+    );
+}

@@ -1,0 +1,62 @@
+import type * as Compose from "@baton/compose";
+import type { StackSpec } from "@baton/core";
+import type { Command } from "commander";
+import { CliError } from "./cli-error.ts";
+
+export interface FileOptions {
+  composeFile?: string[];
+  envFile?: string[];
+  profile?: string[];
+}
+
+const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+export function addFileOptions(command: Command): Command {
+  return command
+    .option(
+      "-c, --compose-file <file>",
+      "a Compose file, or - for stdin; repeat to merge (default: compose.yaml)",
+      collect,
+    )
+    .option("--env-file <file>", "read variables from this file instead of .env; may be repeated", collect)
+    .option("--profile <name>", "also take the services of this profile; may be repeated", collect);
+}
+
+/** Stops once it has more than `maxBytes`, which the reader then refuses. */
+async function readStdin(maxBytes: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let length = 0;
+  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
+    chunks.push(chunk);
+    if ((length += chunk.length) > maxBytes) break;
+  }
+  return Buffer.concat(chunks);
+}
+
+/** Loads the files and hands them to `use`. A fault in them, found by either, ends the command as bad input. */
+export async function withProject<Result>(
+  name: string | undefined,
+  options: FileOptions,
+  env: NodeJS.ProcessEnv,
+  use: (project: Compose.Project, compose: typeof Compose) => Result,
+): Promise<Result> {
+  const compose = await import("@baton/compose");
+  const { composeFile: files, envFile: envFiles, profile: profiles } = options;
+  const stdin = files?.includes("-") ? await readStdin(compose.readingLimits.fileBytes) : undefined;
+  try {
+    return use(compose.loadProject({ cwd: process.cwd(), env, name, files, stdin, envFiles, profiles }), compose);
+  } catch (error) {
+    throw error instanceof compose.ComposeError ? new CliError(error.message, 2) : error;
+  }
+}
+
+export function readStack(
+  stackName: string,
+  options: FileOptions,
+  env: NodeJS.ProcessEnv,
+): Promise<{ spec: StackSpec; warnings: string[] }> {
+  return withProject(stackName, options, env, (project, { toStackSpec }) => {
+    const spec = toStackSpec(project);
+    return { spec, warnings: project.report.warnings };
+  });
+}

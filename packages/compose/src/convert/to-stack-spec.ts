@@ -1,0 +1,51 @@
+import { canonical, limits, ServiceSpec, ShortName, type StackSpec } from "@baton/core";
+import type { Project } from "../load/load-project.ts";
+import { sortedEntries } from "../records.ts";
+import type { Service } from "../schema/service.ts";
+import type { ServiceContext } from "./context.ts";
+import { builtInNetwork } from "./networks.ts";
+import { ingressPortsOf } from "./ports.ts";
+import { withPreStart } from "./pre-start.ts";
+import { type ServiceInput, serviceOf } from "./service.ts";
+import { reportUnsupported } from "./unsupported.ts";
+
+function contextOf(project: Project, name: string, service: Service): ServiceContext {
+  const context = { project, name, service, report: project.report.at("services", name) };
+  const mode = builtInNetwork(context);
+  return mode ? { ...context, service: { ...service, networks: undefined, network_mode: mode } } : context;
+}
+
+/** The last check, for the bounds that only the model knows. */
+function checked(name: string, input: ServiceInput, { report }: ServiceContext): [string, ServiceSpec][] {
+  for (const { message } of ShortName.safeParse(name).error?.issues ?? []) report.error(`as a name, ${message}`);
+  const { data, error } = ServiceSpec.safeParse(input);
+  for (const { path, message } of error?.issues ?? []) report.error(`${path.join(".")}: ${message}`);
+  return data ? [[name, data]] : [];
+}
+
+/** What Baton runs for a project. Throws a `ComposeError` if it cannot; warnings go to the project's report. */
+export function toStackSpec(project: Project): StackSpec {
+  const { model, report } = project;
+  const declared = sortedEntries(model.services);
+  const count = declared.reduce((sum, [, service]) => sum + 1 + (service.pre_start?.length ?? 0), 0);
+  if (count === 0) report.at("services").fail("there is no service to deploy; one with profiles needs --profile");
+  if (count > limits.servicesPerStack)
+    report
+      .at("services")
+      .fail(`${count} services and pre_start steps are more than the limit of ${limits.servicesPerStack}`);
+
+  reportUnsupported(model, report);
+  const contexts = declared.map(([name, service]) => contextOf(project, name, service));
+  const ports = ingressPortsOf(contexts);
+  const inputs = contexts.map((context) => ({
+    context,
+    jobs: withPreStart(context, serviceOf(context, ports.get(context.name) ?? [])),
+  }));
+  report.stopOnErrors();
+  const services = inputs.flatMap(({ context, jobs }) =>
+    jobs.flatMap(([name, input]) => checked(name, input, context)),
+  );
+  report.stopOnErrors();
+  // Sorted keys and no undefined ones, so that equal stacks are equal text too.
+  return JSON.parse(canonical({ services: Object.fromEntries(services) })) as StackSpec;
+}

@@ -1,0 +1,74 @@
+import type { Report } from "../problems.ts";
+import { cut, filled, mapValues } from "../records.ts";
+import type { Service } from "../schema/service.ts";
+import type { Lookup } from "../text/interpolate.ts";
+import { withoutRepeats } from "./merge.ts";
+import { isFile, type Reader, type Setting } from "./reader.ts";
+
+type Variables = Record<string, string | null>;
+
+const inherit = (variables: Variables | undefined, lookup: Lookup): Variables =>
+  mapValues(variables, (value, name) => value ?? lookup(name) ?? null);
+
+function environmentOf(service: Service, lookup: Lookup, reader: Reader, report: Report): Variables {
+  const declared = inherit(service.environment, lookup);
+  const fromFiles = new Map<string, string>();
+  const inFiles: Lookup = (name) =>
+    lookup(name) ?? (Object.hasOwn(declared, name) ? declared[name] : undefined) ?? fromFiles.get(name);
+  for (const [i, { path, required = true, format }] of (service.env_file ?? []).entries()) {
+    if (!required && !isFile(path)) continue;
+    for (const [name, value] of reader.variables(path, inFiles, report.at("env_file", i), format))
+      fromFiles.set(name, value);
+  }
+  return { ...Object.fromEntries(fromFiles), ...declared };
+}
+
+function labelsOf(service: Service, lookup: Lookup, reader: Reader, report: Report): Record<string, string> {
+  const fromFiles = (service.label_file ?? []).flatMap((path, i) => [
+    ...reader.variables(path, lookup, report.at("label_file", i)),
+  ]);
+  return { ...Object.fromEntries(fromFiles), ...service.labels };
+}
+
+/** The services that this one names in other keys than `depends_on`, and so depends on. */
+function impliedDependencies(service: Service): NonNullable<Service["depends_on"]> {
+  const linked = (service.links ?? []).map((link) => cut(link, ":")[0]);
+  const shared = [service.network_mode, service.ipc, service.pid].flatMap(
+    (mode) => /^service:(.*)/.exec(mode ?? "")?.[1] ?? [],
+  );
+  const lenders = (service.volumes_from ?? []).map((from) => cut(from, ":")[0]).filter((name) => name !== "container");
+  return Object.fromEntries([
+    ...lenders.map((name) => [name, {}] as const),
+    ...[...linked, ...shared].map((name) => [name, { restart: true }] as const),
+  ]);
+}
+
+/** A merged service with its files of variables read and its defaults filled in. */
+export function completeService(merged: Service, { folder, lookup }: Setting, reader: Reader, report: Report): Service {
+  const service = withoutRepeats(merged);
+  const { build, networks, secrets, pre_start } = service;
+  const dependencies = mapValues({ ...impliedDependencies(service), ...service.depends_on }, (dependency) => ({
+    condition: "service_started" as const,
+    ...dependency,
+    required: dependency.required ?? true,
+  }));
+  return {
+    ...service,
+    build: build && {
+      context: folder,
+      ...(build.dockerfile_inline === undefined && { dockerfile: "Dockerfile" }),
+      ...build,
+      args: filled(
+        Object.fromEntries(Object.entries(inherit(build.args, lookup)).filter(([, value]) => value !== null)),
+      ),
+    },
+    depends_on: filled(dependencies),
+    env_file: undefined,
+    environment: filled(environmentOf(service, lookup, reader, report)),
+    label_file: undefined,
+    labels: filled(labelsOf(service, lookup, reader, report)),
+    networks: filled(networks) ?? (service.network_mode || service.provider ? undefined : { default: null }),
+    pre_start: pre_start?.map((step) => ({ ...step, environment: filled(inherit(step.environment, lookup)) })),
+    secrets: secrets?.map((use) => ({ ...use, target: use.target || `/run/secrets/${use.source}` })),
+  };
+}

@@ -1,0 +1,68 @@
+import { closeSync, openSync, readSync } from "node:fs";
+import { relative } from "node:path";
+import { limits, MiB } from "../limits.ts";
+import type { Report } from "../problems.ts";
+
+const reasons: Record<string, string> = {
+  ENOENT: "there is no such file",
+  ENOTDIR: "there is no such file",
+  EISDIR: "it is a folder",
+  EACCES: "permission denied",
+};
+
+/** A path as short as it can be said from `cwd`. */
+export function shownPath(path: string, cwd: string): string {
+  const short = relative(cwd, path);
+  return short === "" || short.startsWith("..") ? path : short;
+}
+
+/** Reads at most one byte past `maxBytes`: a pipe or a device tells no size beforehand. */
+function readBounded(path: string, maxBytes: number): Buffer {
+  const descriptor = openSync(path, "r");
+  try {
+    const buffer = Buffer.allocUnsafe(maxBytes + 1);
+    let length = 0;
+    for (let count = 1; count > 0 && length < buffer.length; length += count)
+      count = readSync(descriptor, buffer, length, buffer.length - length, null);
+    return Buffer.from(buffer.subarray(0, length));
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+export function readBytes(path: string, report: Report, maxBytes: number = limits.fileBytes): Buffer {
+  let bytes: Buffer;
+  try {
+    bytes = readBounded(path, maxBytes);
+  } catch (error) {
+    const { code = "", message } = error as NodeJS.ErrnoException;
+    return report.fail(`cannot read ${path}: ${reasons[code] ?? message}`);
+  }
+  if (bytes.length > maxBytes) report.fail(`${path} is larger than the limit of ${maxBytes / MiB} MiB`);
+  return bytes;
+}
+
+function encodingOf([first, second]: Uint8Array): string {
+  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return "utf-16le";
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return "utf-16be";
+  return "utf-8";
+}
+
+/** UTF-8 or UTF-16 to text with plain line ends. Any other encoding would be a guess, and might change a password. */
+export function decodeText(bytes: Uint8Array, file: string, report: Report): string {
+  const encoding = encodingOf(bytes);
+  const text = new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n");
+  const damage = text.search(isEncodedAs(bytes, encoding) ? /\0/ : /[\0\ufffd]/);
+  if (damage < 0) return text;
+  const line = text.slice(0, damage).split("\n").length;
+  return report.on({ file, line }).fail("this is not UTF-8 or UTF-16 text; save the file as UTF-8");
+}
+
+function isEncodedAs(bytes: Uint8Array, encoding: string): boolean {
+  try {
+    new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,20 @@
+import { distance } from "fastest-levenshtein";
+
+const plain = (word: string): string => word.toLowerCase().replace(/[-_]/g, "");
+const letters = (word: string): string => word.split("").toSorted().join("");
+
+/** `; did you mean …?` if one of `known` is close to `word`, else nothing. */
+export function suggestion(word: string, known: Iterable<string>): string {
+  if (word.length > 100) return "";
+  const typed = plain(word);
+  let best: string | undefined;
+  let least = Math.max(1, Math.floor(typed.length / 3)) + 1;
+  for (const candidate of known) {
+    const meant = plain(candidate);
+    const edits = distance(typed, meant);
+    // Two swapped letters are one slip, though two edits.
+    const slips = edits === 2 && letters(typed) === letters(meant) ? 1 : edits;
+    if (slips < least) [best, least] = [candidate, slips];
+  }
+  return best === undefined ? "" : `; did you mean "${best}"?`;
+}
