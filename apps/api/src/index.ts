@@ -52,7 +52,6 @@ export async function startApi({ store: storeSettings, env, log }: ApiOptions): 
   const watcher = new Watcher(store);
   const app = createApp({ store, watcher, token: settings.token, log });
   const handle = getRequestListener(app.fetch, {
-    overrideGlobalObjects: false,
     errorHandler: () => problemResponse(new ProblemError("malformed", "The request's URL or Host is not valid.")),
   });
   const server = createServer((request, response) => void handle(request, response));
