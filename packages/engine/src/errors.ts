@@ -50,7 +50,7 @@ const advice: [RegExp, string][] = [
   [/unable to find (user|group)/, "Give a user that the image has, or a number."],
   [/no space left on device/, "Free some disk space on the node."],
   [/attaching to network failed/, "Check that the node reaches a swarm manager on TCP port 2377."],
-  [/not a swarm manager/, "Overlay networks are made on a manager: run `baton network enable`."],
+  [/not a swarm manager|from a worker node/, "Overlay networks are made on a manager: run `baton network enable`."],
   [/live-restore/, "Turn live-restore off in the engine's daemon.json."],
 ];
 

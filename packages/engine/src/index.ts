@@ -2,3 +2,4 @@ export * from "./engine.ts";
 export { openEngine } from "./open-engine.ts";
 export { checkEndpoint, type EndpointCheck, localEndpoint, type ParsedEndpoint } from "./transport/endpoint.ts";
 export { type Attached, type AttachedRequest, runAttached } from "./run-attached.ts";
+export { describeUnknownHost, sshKeyProblem } from "./transport/ssh.ts";

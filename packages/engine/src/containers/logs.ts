@@ -26,13 +26,13 @@ const asSeconds = (nanoseconds: bigint): string => String(nanoseconds).replace(/
 
 export function parseLog(output: Buffer, cursor: string | undefined): { lines: string[]; cursor?: string } {
   let newest = BigInt(cursor ?? 0);
-  // A long line comes in parts, each with a timestamp, and may be cut inside a character: latin1 keeps the bytes.
+  // A long line comes in parts, each with the same timestamp, and may be cut inside a character: latin1 keeps the bytes.
   const parts = framesOf(output).flatMap((frame) => frame.toString("latin1").split(/(?<=\n)/));
   const bytes = parts.map((part) => {
     const [prefix = "", seconds, fraction] = timestamp.exec(part) ?? [];
     const at = seconds ? BigInt(`${Date.parse(`${seconds}Z`) / 1000}${fraction}`) : 0n;
     if (at > newest) newest = at;
-    return part.slice(prefix.length);
+    return part.replaceAll(prefix, "");
   });
   const lines = Buffer.from(bytes.join(""), "latin1").toString().split(/\r?\n/);
   if (lines.at(-1) === "") lines.pop();

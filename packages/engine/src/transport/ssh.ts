@@ -1,4 +1,5 @@
 import { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { EngineCredentials } from "@baton/core";
 import ssh2, { type Client, type ClientChannel, type ServerHostKeyAlgorithm } from "ssh2";
 import { codeOf, messageOf, refused, unreachable } from "../errors.ts";
@@ -9,6 +10,8 @@ import { hostKeyOf, trustedKeys } from "./host-keys.ts";
 type SshEndpoint = Extract<ParsedEndpoint, { kind: "ssh" }>;
 
 const handshakeTimeoutMs = 8000;
+/** How long a command waits for one of the ten sessions that sshd allows a connection by default. */
+const sessionWaitMs = 25_000;
 
 const algorithmsByKeyType: Record<string, ServerHostKeyAlgorithm[]> = {
   "ssh-ed25519": ["ssh-ed25519"],
@@ -39,7 +42,7 @@ export class SshDialer implements Dialer {
     const { client, ready } = (this.#current ??= this.#connect());
     await ready;
     // Forwarding needs no docker command on the host and is not capped by sshd's MaxSessions, but may be turned off.
-    const channel = await this.#forward(client).catch(() => this.#runDockerCommand(client));
+    const channel = await this.#forward(client).catch(() => this.#runWhenThereIsRoom(client));
     return new ChannelSocket(channel, (output) => this.#noEngine(output));
   }
 
@@ -51,7 +54,7 @@ export class SshDialer implements Dialer {
   #connect(): { client: Client; ready: Promise<void> } {
     const { host, port, user } = this.#endpoint;
     const { sshKey, sshHostKeys = [] } = this.#credentials;
-    if (!sshKey || ssh2.utils.parseKey(sshKey) instanceof Error) {
+    if (!sshKey || sshKeyProblem(sshKey)) {
       throw refused(`There is no usable ssh key for ${host}. Give one that has no passphrase with --ssh-key.`);
     }
     const known = trustedKeys(sshHostKeys);
@@ -107,11 +110,22 @@ export class SshDialer implements Dialer {
     });
   }
 
+  async #runWhenThereIsRoom(client: Client): Promise<ClientChannel> {
+    for (const giveUpAt = Date.now() + sessionWaitMs; ; await sleep(100)) {
+      try {
+        return await this.#runDockerCommand(client);
+      } catch (error) {
+        const full = /Channel open failure/.test(messageOf(error));
+        if (!full || Date.now() > giveUpAt) throw this.#noEngine(messageOf(error));
+      }
+    }
+  }
+
   #runDockerCommand(client: Client): Promise<ClientChannel> {
     const { path } = this.#endpoint;
     return new Promise((resolve, reject) => {
       client.exec(`docker ${path ? `--host unix://${path} ` : ""}system dial-stdio`, (error, channel) =>
-        error ? reject(this.#noEngine(error.message)) : resolve(channel),
+        error ? reject(error) : resolve(channel),
       );
     });
   }
@@ -125,31 +139,49 @@ export class SshDialer implements Dialer {
   }
 }
 
-export function untrustedHost(host: string, fingerprint: string, othersKnown: boolean): string {
+function untrustedHost(host: string, fingerprint: string, othersKnown: boolean): string {
   const what = othersKnown ? "is not the one on record, so this may be another machine" : "is unknown";
   return (
-    `The ssh host key of ${host} ${what}. Check it on the host with ` +
-    `\`ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub\`, then accept it with --ssh-host-key ${fingerprint}`
+    `The ssh host key of ${host} ${what}. If \`ssh-keygen -lf\` shows this fingerprint for a key in the host's ` +
+    `/etc/ssh, accept it with --ssh-host-key ${fingerprint}`
   );
 }
 
-/** Connects only far enough to see the key that a host shows to a client that knows `entries`. */
-export function fetchHostKey(host: string, port: number, entries: string[]): Promise<Buffer> {
+/** Connects only far enough to see the key of a host that nothing vouches for, and says how to accept it. */
+export async function describeUnknownHost(host: string, port: number): Promise<string> {
   const client = new ssh2.Client();
-  return new Promise<Buffer>((resolve, reject) => {
+  const shown = new Promise<Buffer>((resolve, reject) => {
     client.on("error", reject).on("close", () => reject(new Error("the connection was closed")));
     client.connect({
       host,
       port,
       username: "baton",
       readyTimeout: handshakeTimeoutMs,
-      algorithms: { serverHostKey: hostKeyAlgorithms(trustedKeys(entries)) },
+      algorithms: { serverHostKey: hostKeyAlgorithms([]) },
       hostVerifier: (blob: Buffer): boolean => {
         resolve(blob);
         return false;
       },
     });
-  }).finally(() => client.destroy());
+  });
+  try {
+    return untrustedHost(host, hostKeyOf(await shown).fingerprint, false);
+  } catch (error) {
+    return (
+      `The ssh host key of ${host} is unknown, and port ${port} did not show it (${messageOf(error)}). ` +
+      "Check the address, or give the key's fingerprint with --ssh-host-key."
+    );
+  } finally {
+    client.destroy();
+  }
+}
+
+/** Why a private key cannot be used, if it cannot. */
+export function sshKeyProblem(text: string): string | undefined {
+  const key = ssh2.utils.parseKey(text);
+  if (key instanceof Error)
+    return /passphrase/i.test(key.message) ? "has a passphrase" : "is not a supported private key";
+  return key?.isPrivateKey?.() ? undefined : "is not a private key";
 }
 
 /** A channel with as much of a socket's behaviour as `http.Agent` relies on. */

@@ -1,0 +1,103 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { atEnd, localEngine, type Registry, scratchFolder, startRegistry, type TestEngine } from "@baton/infra/bed";
+import { beforeAll, expect, test } from "vitest";
+import { type Engine, openEngine } from "../index.ts";
+import { shellImage } from "../testing/shell-image.ts";
+
+const login = { username: "ann", password: "s3cret:?>~" };
+const htpasswd = "ann:$2b$04$abcdefghijklmnopqrstuuejVPwAM0GWMdbWug20WdVBeQYRuJQVi";
+
+let local: TestEngine;
+let engine: Engine;
+let registry: Registry;
+
+beforeAll(async () => {
+  local = await localEngine();
+  engine = openEngine(local.endpoint);
+  atEnd(() => engine.close());
+  registry = await startRegistry();
+});
+
+/** Leaves a new image in the registry alone. */
+async function publish(name: string, to = registry, credential?: typeof login) {
+  const image = await shellImage(local, ["VOLUME /data"]);
+  const reference = await to.push(local, image, name, credential);
+  await local.docker.getImage(image).remove();
+  return reference;
+}
+
+const lookUp = (image: string, credential?: typeof login): Promise<any> =>
+  engine.lookUpImage(image, { localOnly: false, credential });
+const isThere = async (image: string) => (await engine.lookUpImage(image, { localOnly: true })).found === "local";
+
+test("a tag is pinned without a pull, and the pin outlasts a move of the tag", async () => {
+  const reference = await publish("moving:1");
+  const first = await lookUp(reference);
+  expect(first).toEqual({ found: "registry", pinned: expect.stringMatching(/\/moving@sha256:[0-9a-f]{64}$/) });
+  expect(await isThere(first.pinned)).toBe(false);
+
+  await publish("moving:1");
+  const second = await lookUp(reference);
+  expect(second.pinned).not.toBe(first.pinned);
+  expect(await lookUp(first.pinned.replace("@", ":1@"))).toEqual(first);
+  expect(await engine.ensureImage(first.pinned, {})).toEqual({ volumePaths: ["/data"] });
+  expect([await isThere(first.pinned), await isThere(second.pinned)]).toEqual([true, false]);
+});
+
+test("a pull that fails inside a 200 stream is an error, also with an older image of that tag present", async () => {
+  const reference = await publish("torn:1");
+  await local.docker.getImage(await shellImage(local)).tag({ repo: reference });
+  registry.tear(reference);
+  const { found, pinned } = await lookUp(reference);
+  expect(found).toBe("registry");
+  const failure = { kind: "refused", message: expect.stringMatching(/^Could not pull .*torn.*unknown blob/) };
+  await expect(engine.ensureImage(pinned, {})).rejects.toMatchObject(failure);
+});
+
+test("an image that the registry lacks is taken from the engine, or is found nowhere", async () => {
+  const reference = (await publish("sibling:1")).replace(/1$/, "2");
+  expect(await lookUp(reference)).toEqual({ found: "nowhere", message: expect.stringContaining("does not have it") });
+  await local.docker.getImage(await shellImage(local)).tag({ repo: reference });
+  expect(await lookUp(reference)).toEqual({
+    found: "local",
+    pinned: (await local.docker.getImage(reference).inspect()).Id,
+    note: expect.stringContaining("does not have it"),
+  });
+});
+
+test("a silent registry is given up on for a built image, and a dead one changes no pin", async () => {
+  const failing = await startRegistry();
+  const reference = await publish("pulled:1", failing);
+  const { pinned } = await lookUp(reference);
+  await engine.ensureImage(reference, {});
+  const built = reference.replace("pulled", "built");
+  await local.docker.getImage(await shellImage(local)).tag({ repo: built });
+
+  failing.daemon.signal("SIGSTOP");
+  expect(await lookUp(built)).toMatchObject({ found: "local", note: expect.stringContaining("no answer within 2 s") });
+  await failing.daemon.kill();
+  expect(await lookUp(reference)).toEqual({
+    found: "local",
+    pinned,
+    note: expect.stringContaining("cannot be reached"),
+  });
+  expect(await engine.ensureImage(pinned, {})).toEqual({ volumePaths: ["/data"] });
+});
+
+test("a private registry takes the right password, and a wrong or missing one says to log in", async () => {
+  const path = join(scratchFolder(), "htpasswd");
+  writeFileSync(path, `${htpasswd}\n`);
+  const guarded = await startRegistry({ auth: { htpasswd: { realm: "tests", path } } });
+  const reference = await publish("private:1", guarded, login);
+  const wrong = { ...login, password: "wrong" };
+  const advice = `docker login ${guarded.address}`;
+
+  expect((await lookUp(reference)).message).toMatch(new RegExp(`asks for a login.*${advice}`));
+  expect((await lookUp(reference, wrong)).message).toMatch(new RegExp(`refused the login.*${advice}`));
+  const { pinned } = await lookUp(reference, login);
+  await expect(engine.ensureImage(pinned, {})).rejects.toThrow(advice);
+  await expect(engine.ensureImage(pinned, { credential: wrong })).rejects.toThrow("refused the login");
+  await engine.ensureImage(pinned, { credential: login });
+  expect(await isThere(pinned)).toBe(true);
+});
