@@ -3,7 +3,7 @@ import type { Report } from "./problems.ts";
 export const MiB = 1024 * 1024;
 
 export const limits = {
-  fileBytes: 2 * MiB,
+  fileBytes: MiB,
   files: 1000,
   /** Of mappings and lists, of `${…}`, of `extends` and of `include`. */
   nesting: 64,
@@ -35,6 +35,7 @@ export class Budget {
   }
 
   spendOnFile(report: Report): void {
-    if (++this.#files > limits.files) report.fail(`more than the limit of ${limits.files} files would be read`);
+    if (++this.#files > limits.files)
+      report.fail(`more than the limit of ${limits.files} files and YAML documents would be read`);
   }
 }

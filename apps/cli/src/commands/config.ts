@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import { addFileOptions, type FileOptions, withProject } from "../stack-files.ts";
+import { print, printJson, warn } from "../terminal/output.ts";
 
 export function addConfigCommand(program: Command): void {
   addFileOptions(program.command("config"))
@@ -7,9 +8,10 @@ export function addConfigCommand(program: Command): void {
     .argument("[stack]", "the stack to name volumes and networks after (default: the file's name, or its folder's)")
     .addOption(new Option("--format <format>", "how to print it").choices(["yaml", "json"]).default("yaml"))
     .action((stack: string | undefined, options: FileOptions & { format: "yaml" | "json" }) =>
-      withProject(stack, options, process.env, ({ model, report }, { printModel }) => {
-        for (const warning of report.warnings) process.stderr.write(`warning: ${warning}\n`);
-        process.stdout.write(printModel(model, options.format));
+      withProject(stack, options, process.env, ({ model, report }, { modelAsYaml, shownModel }) => {
+        for (const warning of report.warnings) warn(warning);
+        if (options.format === "json") printJson(shownModel(model));
+        else print(modelAsYaml(model).slice(0, -1));
       }),
     );
 }

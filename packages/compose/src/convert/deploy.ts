@@ -66,12 +66,12 @@ export function restartOf({ service, report }: ServiceContext): Partial<RestartP
     report
       .at("restart")
       .error(`expected no, always, unless-stopped or on-failure[:COUNT], not ${quote(service.restart ?? "")}`);
-  if (!policy) {
-    if (word === "on-failure") return { condition: word, maxAttempts: Number(attempts ?? 0) || undefined };
-    return { condition: word === "no" ? "none" : "any" };
-  }
+  const implied = word === "no" ? "none" : word === "on-failure" ? word : "any";
+  if (!policy) return { condition: implied, maxAttempts: Number(attempts ?? 0) || undefined };
   // Compose takes the words of `restart` here too.
   const condition = policy.condition?.replace(/^no$/, "none").replace(/^(always|unless-stopped)$/, "any");
+  if (service.restart && (implied !== (condition || "any") || attempts))
+    report.at("restart").warn("ignored: deploy.restart_policy counts");
   return {
     condition: choice(condition, ["any", "on-failure", "none"], report.at("deploy", "restart_policy", "condition")),
     delayMs: ms(policy.delay),

@@ -2,7 +2,7 @@ import { digest, type HostPort, type IngressPort, isWildcardAddress, portsOverla
 import { limits } from "../limits.ts";
 import { sortedBy } from "../records.ts";
 import { parseRange, type Port, type PortRange } from "../schema/ports.ts";
-import type { ServiceContext } from "./context.ts";
+import { choice, type ServiceContext } from "./context.ts";
 
 const automatic: PortRange = { first: 30_000, length: 2768 };
 
@@ -59,6 +59,7 @@ export function ingressPortsOf(contexts: ServiceContext[]): Map<string, IngressP
       context.report.at("ports").warn("ignored: with network_mode host, the container listens on its node directly");
     if (context.service.network_mode === "none" && context.service.ports?.length)
       context.report.at("ports").error("nothing can reach a container with network_mode none");
+    for (const { mode } of portsOf(context)) choice(mode, ["ingress", "host"], context.report.at("ports", "mode"));
     const ports = sortedBy(portsOf(context).filter(isIngress), (port) => `${digits(port.target)} ${port.host_ip}`);
     return ports.map((port) => ({ context, port, range: publishedRange(port) }));
   });

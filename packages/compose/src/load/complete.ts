@@ -1,5 +1,5 @@
 import type { Report } from "../problems.ts";
-import { cut, filled, mapValues } from "../records.ts";
+import { cut, filled, mapValues, own } from "../records.ts";
 import type { Service } from "../schema/service.ts";
 import type { Lookup } from "../text/interpolate.ts";
 import { withoutRepeats } from "./merge.ts";
@@ -12,22 +12,16 @@ const inherit = (variables: Variables | undefined, lookup: Lookup): Variables =>
 
 function environmentOf(service: Service, lookup: Lookup, reader: Reader, report: Report): Variables {
   const declared = inherit(service.environment, lookup);
-  const fromFiles = new Map<string, string>();
-  const inFiles: Lookup = (name) =>
-    lookup(name) ?? (Object.hasOwn(declared, name) ? declared[name] : undefined) ?? fromFiles.get(name);
-  for (const [i, { path, required = true, format }] of (service.env_file ?? []).entries()) {
-    if (!required && !isFile(path)) continue;
-    for (const [name, value] of reader.variables(path, inFiles, report.at("env_file", i), format))
-      fromFiles.set(name, value);
-  }
+  const files = (service.env_file ?? [])
+    .map((file, i) => ({ ...file, asker: report.at("env_file", i) }))
+    .filter(({ path, required = true }) => required || isFile(path));
+  const fromFiles = reader.variables(files, (name) => lookup(name) ?? own(declared, name) ?? undefined);
   return { ...Object.fromEntries(fromFiles), ...declared };
 }
 
 function labelsOf(service: Service, lookup: Lookup, reader: Reader, report: Report): Record<string, string> {
-  const fromFiles = (service.label_file ?? []).flatMap((path, i) => [
-    ...reader.variables(path, lookup, report.at("label_file", i)),
-  ]);
-  return { ...Object.fromEntries(fromFiles), ...service.labels };
+  const files = (service.label_file ?? []).map((path, i) => ({ path, asker: report.at("label_file", i) }));
+  return { ...Object.fromEntries(reader.variables(files, lookup)), ...service.labels };
 }
 
 /** The services that this one names in other keys than `depends_on`, and so depends on. */
@@ -65,6 +59,7 @@ export function completeService(merged: Service, { folder, lookup }: Setting, re
     depends_on: filled(dependencies),
     env_file: undefined,
     environment: filled(environmentOf(service, lookup, reader, report)),
+    healthcheck: service.healthcheck && { ...service.healthcheck, test: filled(service.healthcheck.test) },
     label_file: undefined,
     labels: filled(labelsOf(service, lookup, reader, report)),
     networks: filled(networks) ?? (service.network_mode || service.provider ? undefined : { default: null }),

@@ -1,9 +1,10 @@
 import { dirname } from "node:path";
 import { limits } from "../limits.ts";
 import { type Path, type Place, quote } from "../problems.ts";
-import { mapValues, own } from "../records.ts";
+import { isMapping, type Mapping, mapValues, own } from "../records.ts";
 import type { Service } from "../schema/service.ts";
 import { suggestion } from "../text/suggest.ts";
+import type { YamlDocument } from "../text/yaml.ts";
 import { merge } from "./merge.ts";
 import { absolutePath } from "./paths.ts";
 import type { Layer, Reader, Setting } from "./reader.ts";
@@ -32,10 +33,22 @@ function asService(name: string, place: Place): Place {
   return { ...place, children: new Map([["services", services]]) };
 }
 
+const servicesOf = ({ value }: YamlDocument): Mapping =>
+  isMapping(value) && isMapping(value.services) ? value.services : {};
+
+/** One service of another file. The rest of that file is not used, so it need not be valid. */
+function readAlone(name: string, path: string, setting: Setting, reader: Reader): Origin {
+  const layers = reader
+    .documents(path, reader.report)
+    .filter((document) => Object.hasOwn(servicesOf(document), name))
+    .map((document) =>
+      reader.layer({ ...document, value: { services: { [name]: servicesOf(document)[name] } } }, setting),
+    );
+  return { path, setting, layer: mergeLayers(layers) };
+}
+
 /** `origin`'s layer, with each service merged over the one that it extends. */
 export function applyExtends(origin: Origin, reader: Reader): Layer {
-  const others = new Map<string, Origin>();
-
   function extend(name: string, from: Origin, chain: string[]): Extended {
     const { extends: parent, ...service } = own(from.layer.file.services, name) ?? {};
     const places = from.layer.places.flatMap((root) => root.children?.get("services")?.children?.get(name) ?? []);
@@ -46,25 +59,22 @@ export function applyExtends(origin: Origin, reader: Reader): Layer {
     if (chain.includes(link)) report.fail(`services extend each other in a circle: ${[...chain, link].join(" -> ")}`);
     if (chain.length >= limits.nesting) report.fail(`extends goes deeper than the limit of ${limits.nesting} levels`);
 
-    let source = from;
-    if (parent.file) {
-      const path = absolutePath(parent.file, from.setting.folder, from.setting.lookup("HOME"));
-      const setting = { ...from.setting, folder: dirname(path) };
-      source = others.get(path) ?? {
-        path,
-        setting,
-        layer: mergeLayers(reader.layers(path, setting, report.at("file"))),
-      };
-      others.set(path, source);
-    }
-    const known = source.layer.file.services ?? {};
-    if (!own(known, parent.service))
-      report.fail(
-        `${reader.shown(source.path)} has no service ${quote(parent.service)}${suggestion(parent.service, Object.keys(known))}`,
+    const { folder, lookup } = from.setting;
+    const path = parent.file ? absolutePath(parent.file, folder, lookup("HOME")) : from.path;
+    const isSibling = from === origin && !parent.file;
+    const known = isSibling ? [from.layer.file.services] : reader.documents(path, report.at("file")).map(servicesOf);
+    if (!known.some((services) => own<unknown>(services, parent.service) !== undefined)) {
+      const advice = suggestion(
+        parent.service,
+        known.flatMap((services) => Object.keys(services ?? {})),
       );
+      report.fail(`${reader.shown(path)} has no service ${quote(parent.service)}${advice}`);
+    }
 
+    const source = isSibling ? from : readAlone(parent.service, path, { folder: dirname(path), lookup }, reader);
     const base = extend(parent.service, source, [...chain, link]);
     reader.budget.spendOnCopy(base.service, report);
+    reader.budget.spend(from.layer.cleared.length / 100, 0, report);
     const cleared: Path[] = from.layer.cleared.filter((path) => path.length > 2 && path[1] === name);
     const merged = merge({ services: { [name]: base.service } }, { services: { [name]: service } }, cleared);
     return { service: merged.services[name] ?? service, places: [...base.places, ...places] };

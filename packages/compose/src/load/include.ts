@@ -13,10 +13,11 @@ const includedKinds = ["services", ...resourceKinds, "models"] as const;
 
 /** `outer`, then the variables of `files`, where a later file beats an earlier one. */
 export function withEnvFiles(outer: Lookup, files: string[], reader: Reader, asker: Report): Lookup {
-  const values = new Map<string, string>();
-  const lookup: Lookup = (name) => outer(name) ?? values.get(name);
-  for (const path of files) for (const [name, value] of reader.variables(path, lookup, asker)) values.set(name, value);
-  return lookup;
+  const values = reader.variables(
+    files.map((path) => ({ path, asker })),
+    outer,
+  );
+  return (name) => outer(name) ?? values.get(name);
 }
 
 export const defaultEnvFiles = (folder: string): string[] => [join(folder, ".env")].filter(isFile);
@@ -40,7 +41,8 @@ export class Assembler {
         );
       if (chain.length > limits.nesting) asker.fail(`include goes deeper than the limit of ${limits.nesting} levels`);
       return this.#reader
-        .layers(path, setting, asker)
+        .documents(path, asker)
+        .map((document) => this.#reader.layer(document, setting))
         .map((layer) =>
           applyExtends({ path, setting, layer: this.#withIncludes(layer, setting, trail) }, this.#reader),
         );

@@ -1,17 +1,28 @@
 import { posix } from "node:path";
 import { canonical } from "@baton/core";
 import type { Path } from "../problems.ts";
-import { isMapping, type Mapping, mapValues, own, uniqueBy } from "../records.ts";
+import { cut, isMapping, type Mapping, mapValues, own, uniqueBy } from "../records.ts";
 import type { FileUse } from "../schema/mounts.ts";
 import type { Service } from "../schema/service.ts";
 
 const isReplacedWhole = (path: string): boolean =>
   /^services\/[^/]+\/(command|entrypoint|healthcheck\/test)$/.test(path);
 
+function mergeLists(path: string, base: unknown[], over: unknown[]): unknown[] {
+  if (/^networks\/[^/]+\/ipam\/config$/.test(path)) {
+    const pools = new Map<unknown, Mapping>();
+    for (const pool of [...base, ...over].filter(isMapping))
+      pools.set(pool.subnet, { ...pools.get(pool.subnet), ...pool });
+    return [...pools.values()];
+  }
+  const present = new Set(base.map(canonical));
+  return [...base, ...over.filter((item) => !present.has(canonical(item)))];
+}
+
 function mergeAt(path: string, base: unknown, over: unknown): unknown {
   if (over === undefined) return base;
   if (isReplacedWhole(path)) return over;
-  if (Array.isArray(base) && Array.isArray(over)) return [...base, ...over];
+  if (Array.isArray(base) && Array.isArray(over)) return mergeLists(path, base, over);
   if (!isMapping(base)) return over;
   if (!isMapping(over)) return over ?? base;
   // One driver's options mean nothing to another.
@@ -19,15 +30,20 @@ function mergeAt(path: string, base: unknown, over: unknown): unknown {
   return { ...base, ...mapValues(over, (value, key) => mergeAt(path ? `${path}/${key}` : key, own(base, key), value)) };
 }
 
-function without(value: unknown, [key, ...rest]: Path): unknown {
-  if (!isMapping(value) || typeof key !== "string" || !Object.hasOwn(value, key)) return value;
-  const { [key]: inner, ...others } = value;
-  return rest.length === 0 ? others : { ...value, [key]: without(inner, rest) };
+function without(value: unknown, paths: Path[]): unknown {
+  if (!isMapping(value) || paths.length === 0) return value;
+  const below = new Map<unknown, Path[]>();
+  for (const [key, ...rest] of paths) {
+    if (!below.has(key)) below.set(key, []);
+    below.get(key)?.push(rest);
+  }
+  const kept = Object.entries(value).filter(([key]) => !below.get(key)?.some((rest) => rest.length === 0));
+  return Object.fromEntries(kept.map(([key, item]) => [key, without(item, below.get(key) ?? [])]));
 }
 
 /** Mappings merge, lists grow, and any other value is replaced. `cleared` keys are first taken out of `base`. */
 export function merge<Value extends object>(base: Value, over: Value, cleared: Path[] = []): Value {
-  return mergeAt("", cleared.reduce<unknown>(without, base), over) as Value;
+  return mergeAt("", without(base, cleared), over) as Value;
 }
 
 export const fileTarget = (kind: "secrets" | "configs", { source, target }: FileUse): string =>
@@ -35,12 +51,12 @@ export const fileTarget = (kind: "secrets" | "configs", { source, target }: File
 
 const sets = new Set(
   `cap_add cap_drop device_cgroup_rules dns dns_opt dns_search expose external_links extra_hosts group_add label_file
-   links profiles security_opt tmpfs volumes_from`.split(/\s+/),
+   links profiles security_opt volumes_from`.split(/\s+/),
 );
 
 /** Of the entries of a list that claim the same thing, the last one stays. */
 export function withoutRepeats(service: Service): Service {
-  const { ports, volumes, devices, secrets, configs, env_file, networks } = service;
+  const { ports, volumes, devices, secrets, configs, tmpfs, env_file, networks } = service;
   const unique: Mapping = mapValues(service as Mapping, (value, key) =>
     sets.has(key) && Array.isArray(value) ? [...new Set(value)] : value,
   );
@@ -53,6 +69,7 @@ export function withoutRepeats(service: Service): Service {
     devices: devices && uniqueBy(devices, ({ source, target }) => target ?? source),
     secrets: secrets && uniqueBy(secrets, (use) => fileTarget("secrets", use)),
     configs: configs && uniqueBy(configs, (use) => fileTarget("configs", use)),
+    tmpfs: tmpfs && uniqueBy(tmpfs, (entry) => cut(entry, ":")[0]),
     env_file: env_file && uniqueBy(env_file, ({ path }) => path),
     networks:
       networks && mapValues(networks, (use) => (use?.aliases ? { ...use, aliases: [...new Set(use.aliases)] } : use)),

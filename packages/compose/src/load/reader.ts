@@ -1,16 +1,14 @@
 import { statSync } from "node:fs";
 import { Budget, limits, MiB } from "../limits.ts";
 import { type Path, type Place, Report } from "../problems.ts";
-import { isMapping } from "../records.ts";
-import { asText, readAs } from "../schema/fields.ts";
+import { readAs } from "../schema/fields.ts";
 import { ComposeFile } from "../schema/file.ts";
-import { parseShortPort } from "../schema/ports.ts";
 import { parseEnvFile, parseRawEnvFile } from "../text/env-file.ts";
 import { interpolateAll, type Lookup } from "../text/interpolate.ts";
 import { decodeText, readBytes, shownPath } from "../text/read-file.ts";
-import { splitWords } from "../text/shell-words.ts";
 import { parseYaml, type YamlDocument } from "../text/yaml.ts";
 import { absolutePath, resolvePaths } from "./paths.ts";
+import { inspectShortForms } from "./short-forms.ts";
 
 /** The name that stands for standard input in a list of files. */
 export const standardInput = "-";
@@ -30,6 +28,13 @@ export interface Layer {
   cleared: Path[];
 }
 
+export interface VariableFile {
+  path: string;
+  format?: "dotenv" | "raw";
+  /** Reports on the key that names the file. */
+  asker: Report;
+}
+
 export function isFile(path: string): boolean {
   try {
     return !statSync(path).isDirectory();
@@ -47,6 +52,7 @@ export class Reader {
   readonly #stdin: Uint8Array | undefined;
   readonly #texts = new Map<string, string>();
   readonly #parsed = new Map<string, YamlDocument[]>();
+  readonly #used = new Set<Place>();
 
   constructor(cwd: string, stdin?: Uint8Array) {
     this.#cwd = cwd;
@@ -57,46 +63,37 @@ export class Reader {
     return path === standardInput ? "stdin" : shownPath(path, this.#cwd);
   }
 
-  /** `asker` reports on the key that names the file. */
-  variables(path: string, lookup: Lookup, asker: Report, format: "dotenv" | "raw" = "dotenv"): Map<string, string> {
-    const parse = format === "raw" ? parseRawEnvFile : parseEnvFile;
-    return parse(this.#text(path, asker), this.shown(path), { lookup, budget: this.budget }, this.report);
+  /** The variables of `files`, where a later file beats an earlier one. */
+  variables(files: VariableFile[], lookup: Lookup): Map<string, string> {
+    const values = new Map<string, string>();
+    for (const { path, format, asker } of files) {
+      const parse = format === "raw" ? parseRawEnvFile : parseEnvFile;
+      const scope = { lookup, earlier: values, budget: this.budget };
+      for (const [name, value] of parse(this.#text(path, asker), this.shown(path), scope, this.report))
+        values.set(name, value);
+    }
+    return values;
   }
 
+  /** `asker` reports on the key that names the file. */
   documents(path: string, asker: Report): YamlDocument[] {
     const documents =
       this.#parsed.get(path) ?? parseYaml(this.#text(path, asker), this.shown(path), this.budget, this.report);
-    if (this.#parsed.has(path)) for (const { value } of documents) this.budget.spendOnCopy(value, asker);
     this.#parsed.set(path, documents);
     return documents;
   }
 
-  layers(path: string, { folder, lookup }: Setting, asker: Report): Layer[] {
-    return this.documents(path, asker).map(({ value, place, cleared }) => {
-      const report = this.report.on(place);
-      const interpolated = interpolateAll(value, { lookup, budget: this.budget }, report);
-      report.stopOnErrors();
-      this.#inspectShortForms(interpolated, report);
-      const file: ComposeFile = readAs(ComposeFile, interpolated, report) ?? {};
-      report.stopOnErrors();
-      resolvePaths(file, (relative) => absolutePath(relative, folder, lookup("HOME")));
-      return { file, places: [place], cleared };
-    });
-  }
-
-  /** What must be seen before short forms are rewritten: how far port ranges expand, and what a command loses. */
-  #inspectShortForms(file: unknown, report: Report): void {
-    for (const [name, service] of Object.entries(isMapping(file) && isMapping(file.services) ? file.services : {})) {
-      if (!isMapping(service)) continue;
-      const here = report.at("services", name);
-      for (const port of Array.isArray(service.ports) ? service.ports : [])
-        this.budget.spend(4 * (parseShortPort(asText(port) ?? "")?.targets.length ?? 0), 0, here.at("ports"));
-      for (const key of ["command", "entrypoint"]) {
-        const operator = splitWords(asText(service[key]) ?? "")?.stoppedAt;
-        if (operator)
-          here.at(key).warn(`no shell runs this, so it ends before "${operator}"; write sh -c '...' to run it all`);
-      }
-    }
+  layer({ value, place, cleared }: YamlDocument, { folder, lookup }: Setting): Layer {
+    const report = this.report.on(place);
+    if (this.#used.has(place)) this.budget.spendOnCopy(value, report);
+    this.#used.add(place);
+    const interpolated = interpolateAll(value, { lookup, budget: this.budget }, report);
+    report.stopOnErrors();
+    inspectShortForms(interpolated, this.budget, report);
+    const file: ComposeFile = readAs(ComposeFile, interpolated, report) ?? {};
+    report.stopOnErrors();
+    resolvePaths(file, (relative) => absolutePath(relative, folder, lookup("HOME")));
+    return { file, places: [place], cleared };
   }
 
   /** A file is read once, since it may be a pipe. */

@@ -25,24 +25,27 @@ export type ServiceVolume = z.output<typeof LongVolume>;
 export const isWindowsPath = (path: string): boolean => /^([a-z]:[\\/]|\\\\)/i.test(path);
 
 const propagations = /^r?(private|shared|slave)$/;
-const knownOption = /^(ro|rw|z|Z|nocopy|cached|delegated|consistent|r?(private|shared|slave))$/;
+
+/** The colon of a Windows drive separates nothing. */
+const shortVolume = /^((?:[a-z]:(?=\\|\/[^:]*:[\\/]))?[^:]+)(?::((?:[a-z]:\\)?[^:]+)(?::([^:]+))?)?$/i;
+
+export const ignoredOptions = (short: string): string[] =>
+  (shortVolume.exec(short)?.[3]?.split(",") ?? []).filter(
+    (option) => !/^(ro|rw|z|Z|nocopy)$/.test(option) && !propagations.test(option),
+  );
 
 function expandShortVolume(short: string): ServiceVolume | undefined {
-  // The colon of a Windows drive separates nothing.
-  const [, source, target, flags] =
-    /^((?:[a-z]:(?=\\|\/[^:]*:[\\/]))?[^:]+)(?::((?:[a-z]:\\)?[^:]+)(?::([^:]+))?)?$/i.exec(short) ?? [];
+  const [, source, target, flags] = shortVolume.exec(short) ?? [];
   if (source === undefined) return undefined;
-  if (target === undefined) return { type: "volume", target: source };
+  if (target === undefined) return { type: "volume", target: source, volume: {} };
   const options = flags?.split(",") ?? [];
   const readOnly = options.findLast((option) => option === "ro" || option === "rw") === "ro";
   const mount = { source, target, ...(readOnly && { read_only: true }) };
-  const unknown = options.filter((option) => !knownOption.test(option));
-  const rest = unknown.length > 0 ? { "x-unknown-options": unknown } : {};
   if (!/^[./~]/.test(source) && !isWindowsPath(source))
-    return { type: "volume", ...mount, volume: options.includes("nocopy") ? { nocopy: true } : {}, ...rest };
+    return { type: "volume", ...mount, volume: options.includes("nocopy") ? { nocopy: true } : {} };
   const selinux = options.findLast((option) => option === "z" || option === "Z");
   const propagation = options.findLast((option) => propagations.test(option));
-  return { type: "bind", ...mount, bind: { selinux, propagation, create_host_path: true }, ...rest };
+  return { type: "bind", ...mount, bind: { selinux, propagation, create_host_path: true } };
 }
 
 export const volumes = z.array(withShortForm(LongVolume, expandShortVolume, "[SOURCE:]TARGET[:OPTIONS]"));

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import { z } from "zod";
-import { cut } from "../records.ts";
+import { cut, sortedBy } from "../records.ts";
 import { asText, numberWhere, oneOf, scalar, section, text, mappingOr } from "./fields.ts";
 
 export interface PortRange {
@@ -27,7 +27,7 @@ export const unbracketed = (address: string): string => address.replace(/^\[(.*)
 const LongPort = section(
   {
     name: text,
-    mode: oneOf("ingress", "host"),
+    mode: text,
     host_ip: scalar("an IP address", (value) => {
       const address = unbracketed(asText(value) ?? "?");
       return address === "" || isIP(address) ? address : undefined;
@@ -71,12 +71,14 @@ function expandShortPort(short: string): Port[] | undefined {
     const { first, length } = published;
     return length === targets.length ? `${first + offset}` : `${first}-${first + length - 1}`;
   };
-  return Array.from({ length: targets.length }, (_, i) => ({
+  const expanded = Array.from({ length: targets.length }, (_, i) => ({
     host_ip: address,
     target: targets.first + i,
     published: publishedFor(i),
     protocol,
   }));
+  // Compose lists them in the order of text, 100 before 99.
+  return sortedBy(expanded, ({ target }) => String(target));
 }
 
 const withDefaults = ({ host_ip, published, ...port }: Port): Port => ({

@@ -2,6 +2,11 @@ import type { Report } from "../problems.ts";
 import { cut } from "../records.ts";
 import { interpolate, type Scope } from "./interpolate.ts";
 
+export interface FileScope extends Scope {
+  /** The variables of the files that were read before this one. */
+  earlier: ReadonlyMap<string, string>;
+}
+
 const escapes: Record<string, string> = {
   a: "\x07",
   b: "\b",
@@ -28,12 +33,15 @@ function closingQuote(text: string, start: number): number {
 }
 
 /**
- * Compose's `.env` grammar. A value may use the variables of `scope`, and then those above it in the file.
+ * Compose's `.env` grammar. A value may use the variables of `scope`, else those above it, else those of earlier files.
  * No message repeats a line, since any may hold a password.
  */
-export function parseEnvFile(text: string, file: string, scope: Scope, report: Report): Map<string, string> {
+export function parseEnvFile(text: string, file: string, scope: FileScope, report: Report): Map<string, string> {
   const values = new Map<string, string>();
-  const inner: Scope = { ...scope, lookup: (name) => scope.lookup(name) ?? values.get(name) };
+  const inner: Scope = {
+    ...scope,
+    lookup: (name) => scope.lookup(name) ?? values.get(name) ?? scope.earlier.get(name),
+  };
   const blank = /\s+|#[^\n]*/y;
   const head = /(?:export[ \t]+)?([\p{L}\p{N}_.[\]-]+)[^\S\n]*(?:([=:])([^\S\n]*)|(?=\n|$))/uy;
   let [position, line] = [0, 1];

@@ -26,15 +26,15 @@ export function splitWords(text: string): Words | undefined {
       word = (word ?? "") + (escapes[text.charAt(i)] ?? text.charAt(i));
     } else if (char === quote) {
       quote = undefined;
-      if (char === "`") word += char;
+      if (char === "`" || char === ")") word += char;
     } else if (quote) word += char;
     else if ("\"'`".includes(char)) {
       quote = char;
       word = (word ?? "") + (char === "`" ? char : "");
     } else if (" \t\r\n".includes(char)) endWord();
-    else if (char === "#" && word === undefined) {
-      const end = text.indexOf("\n", i);
-      i = end < 0 ? text.length : end;
+    else if (char === "(" && word?.endsWith("$")) {
+      quote = ")";
+      word += char;
     } else if (";&|<>".includes(char)) {
       // In `2>file` the digit belongs to the operator.
       if (char !== ">" || !/^\d+$/.test(word ?? "")) endWord();

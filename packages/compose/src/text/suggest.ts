@@ -8,7 +8,7 @@ export function suggestion(word: string, known: Iterable<string>): string {
   if (word.length > 100) return "";
   const typed = plain(word);
   let best: string | undefined;
-  let least = Math.max(1, Math.floor(typed.length / 3)) + 1;
+  let least = Math.floor(typed.length / 3) + 1;
   for (const candidate of known) {
     const meant = plain(candidate);
     const edits = distance(typed, meant);

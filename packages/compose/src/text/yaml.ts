@@ -4,6 +4,8 @@ import { type Budget, limits } from "../limits.ts";
 import { type Path, type Place, quote, type Report } from "../problems.ts";
 import { isMapping } from "../records.ts";
 import { plainScalar } from "./scalars.ts";
+import { suggestion } from "./suggest.ts";
+import { asStandardYaml, lineOfExcessNesting } from "./yaml-tokens.ts";
 
 export interface YamlDocument {
   value: unknown;
@@ -26,7 +28,7 @@ interface Source {
 
 const tooDeep = `nested deeper than the limit of ${limits.nesting} levels`;
 const standardTag = "tag:yaml.org,2002:";
-const knownTags = /^(!|!reset|!override|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge|timestamp))$/;
+const knownTags = /^(!|!reset|!override|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge|timestamp|binary))$/;
 
 const advice: Partial<Record<YAMLError["code"], string>> = {
   TAB_AS_INDENT: "indent with spaces",
@@ -62,8 +64,11 @@ class Expander {
     this.#source.budget.spend(1, isScalar(node) ? String(node.value).length : 0, report);
     if (!node) return { value: null, place, cleared: [] };
     if (this.#open.has(node)) report.fail("this alias is inside its own anchor");
-    if (node.tag && !knownTags.test(node.tag))
-      report.fail(`unknown tag ${quote(node.tag)}; expected !reset or !override, or put the value in quotes`);
+    if (node.tag && !knownTags.test(node.tag)) {
+      const meant = suggestion(node.tag, ["!reset", "!override"]);
+      if (meant) report.fail(`unknown tag${meant}`);
+      report.warn('YAML reads the first word as a tag, which is ignored; put a value that starts with "!" in quotes');
+    }
     if (node.tag === "!reset") return { value: null, place, cleared: [path], absent: true };
 
     this.#open.add(node);
@@ -95,7 +100,9 @@ class Expander {
 
   #scalar(node: Scalar, path: Path, place: Place): unknown {
     const text = node.source ?? "";
+    if (node.tag === `${standardTag}binary`) return Buffer.from(text, "base64").toString();
     if (node.type !== "PLAIN" || node.tag === `${standardTag}str`) return text;
+    if (node.tag && !knownTags.test(node.tag)) return text;
     const value = plainScalar(text);
     if (typeof value === "number" && String(value) !== text && /^(environment|labels)$/.test(String(path.at(-2))))
       this.#source.report
@@ -169,20 +176,34 @@ class Expander {
   }
 }
 
-/** The documents of a YAML file that are not empty. */
-export function parseYaml(text: string, file: string, budget: Budget, report: Report): YamlDocument[] {
+function parse(text: string): { documents: Document.Parsed[]; lines: LineCounter; error?: YAMLError } {
   const lines = new LineCounter();
   // The library's check for repeated keys takes quadratic time.
   const options = { schema: "failsafe", lineCounter: lines, uniqueKeys: false, prettyErrors: false } as const;
-  const documents = [...parseAllDocuments(text, options)].map((document) => {
-    const [error] = document.errors;
-    if (error) {
-      const message = [`not valid YAML: ${error.message}`, advice[error.code]].filter(Boolean).join("; ");
-      report
-        .on({ file, line: lines.linePos(error.pos[0]).line })
-        .fail(error.code === "RESOURCE_EXHAUSTION" ? tooDeep : message);
-    }
-    return new Expander(document, { file, lines, budget, report }).expand(document.contents, []);
-  });
-  return documents.filter(({ value }) => value !== null);
+  const documents = [...parseAllDocuments(text, options)];
+  return { documents, lines, error: documents.find(({ errors }) => errors.length > 0)?.errors[0] };
+}
+
+/** The documents of a YAML file that are not empty. */
+export function parseYaml(text: string, file: string, budget: Budget, report: Report): YamlDocument[] {
+  const tooDeepAt = lineOfExcessNesting(text);
+  if (tooDeepAt) report.on({ file, line: tooDeepAt }).fail(tooDeep);
+  const strict = parse(text);
+  const { documents, lines, error } = strict.error ? parse(asStandardYaml(text)) : strict;
+  if (error && strict.error) {
+    // A quote or bracket that was left open is best told of where the strict reading stopped.
+    const { code, message, pos } = strict.error;
+    const here = report.on({ file, line: strict.lines.linePos(pos[0]).line });
+    here.fail(
+      code === "RESOURCE_EXHAUSTION"
+        ? tooDeep
+        : [`not valid YAML: ${message}`, advice[code]].filter(Boolean).join("; "),
+    );
+  }
+  return documents
+    .map((document, i) => {
+      if (i > 0) budget.spendOnFile(report.on({ file, line: lines.linePos(document.range[0]).line }));
+      return new Expander(document, { file, lines, budget, report }).expand(document.contents, []);
+    })
+    .filter(({ value }) => value !== null);
 }

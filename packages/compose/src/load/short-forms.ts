@@ -1,0 +1,30 @@
+import type { Budget } from "../limits.ts";
+import { quote, type Report } from "../problems.ts";
+import { isMapping } from "../records.ts";
+import { asText } from "../schema/fields.ts";
+import { ignoredOptions } from "../schema/mounts.ts";
+import { parseShortPort } from "../schema/ports.ts";
+import { splitWords } from "../text/shell-words.ts";
+
+const listed = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+
+function warnOfCutCommand(command: unknown, report: Report): void {
+  const operator = splitWords(asText(command) ?? "")?.stoppedAt;
+  if (operator) report.warn(`no shell runs this, so it ends before "${operator}"; write sh -c '...' to run it all`);
+}
+
+/** What must be seen before short forms are rewritten: how far port ranges expand, and what rewriting loses. */
+export function inspectShortForms(file: unknown, budget: Budget, report: Report): void {
+  for (const [name, service] of Object.entries(isMapping(file) && isMapping(file.services) ? file.services : {})) {
+    if (!isMapping(service)) continue;
+    const here = report.at("services", name);
+    for (const port of listed(service.ports))
+      budget.spend(4 * (parseShortPort(asText(port) ?? "")?.targets.length ?? 0), 0, here.at("ports"));
+    for (const [i, volume] of listed(service.volumes).entries())
+      for (const option of ignoredOptions(asText(volume) ?? ""))
+        here.at("volumes", i).warn(`the option ${quote(option)} is ignored`);
+    for (const key of ["command", "entrypoint"]) warnOfCutCommand(service[key], here.at(key));
+    for (const [i, step] of listed(service.pre_start).entries())
+      if (isMapping(step)) warnOfCutCommand(step.command, here.at("pre_start", i, "command"));
+  }
+}
