@@ -8,7 +8,7 @@ import { Cursor, Seconds, ServicePath, StackPath, WatchQuery } from "../schemas/
 import { DeployRequest, RollbackRequest, ScaleRequest, UpdateRequest } from "../schemas/requests.ts";
 import { Change } from "../schemas/resources.ts";
 import { viewChange } from "../views/changes.ts";
-import { storedService } from "../views/services.ts";
+import { findService } from "../views/services.ts";
 
 const ID_BYTES = 12;
 
@@ -124,7 +124,7 @@ export function addChangeRoutes(routing: Routing): void {
       responses,
     },
     async (context) => {
-      const { name, stack } = await storedService(store, context.req.valid("param").service);
+      const { name, stack } = await findService(store, context.req.valid("param").service);
       const { image, force, credentials } = context.req.valid("json");
       const request = { kind: "update", service: shortNameOf({ stack, service: name }), image, force } as const;
       const submission = { stack, request, credentials };

@@ -1,5 +1,7 @@
+import { ServiceSpec } from "@baton/core";
 import { expect, test } from "vitest";
 import { expectProblem, startCluster } from "../testing/cluster.ts";
+import { webSpec } from "../testing/script.ts";
 
 test("stacks, releases and services are listed, and a missing one is named", async () => {
   const { client, request, script } = await startCluster();
@@ -29,6 +31,24 @@ test("a service is ready only if its status is settled, current, and of this gen
   expect(await stateOf({ settled: false })).toBe("updating");
   expect(await stateOf({ serial: 0 })).toBe("updating");
   expect(await stateOf({}, { generation: "another" })).toBe("on-hold");
+});
+
+test("a service that a release has yet to reach is listed, with what it waits for", async () => {
+  const { client, script } = await startCluster();
+  await script.deployed();
+  const services = {
+    web: ServiceSpec.parse({ ...webSpec, dependsOn: { migrate: "completed" } }),
+    migrate: ServiceSpec.parse({ ...webSpec, job: true, dependsOn: { db: "healthy" } }),
+    db: ServiceSpec.parse(webSpec),
+  };
+  await script.release({ number: 2, state: "rolling", services, members: Object.keys(services) });
+  await script.service({ settled: false }, { name: "shop_db" }, 2);
+  expect(await client.services()).toMatchObject([
+    { name: "shop_db", state: "updating" },
+    { name: "shop_migrate", state: "waiting", reasons: ["waits for shop_db in release 2"] },
+    { name: "shop_web", state: "waiting", replicas: { ready: 1 }, reasons: ["waits for shop_migrate in release 2"] },
+  ]);
+  expect((await client.why("shop_migrate")).reasons).toContain("waits for shop_db in release 2");
 });
 
 test("tasks are in the order of their slots, name their nodes, and include removed ones only when asked", async () => {

@@ -1,11 +1,10 @@
-import type * as model from "@baton/core";
 import { StackName } from "@baton/core";
 import { z } from "zod";
 import { json, problems, type Routing, unmodified } from "../http/routing.ts";
 import { Flag, ServicePath, WatchQuery } from "../schemas/parameters.ts";
 import { Explanation, Service, Task } from "../schemas/resources.ts";
 import { explain } from "../views/explanation.ts";
-import { storedService, storedServices, viewService } from "../views/services.ts";
+import { findService, listServices } from "../views/services.ts";
 import { storedStack } from "../views/stacks.ts";
 import { listTasks } from "../views/tasks.ts";
 
@@ -14,9 +13,9 @@ const TaskQuery = WatchQuery.extend({ history: Flag.optional().describe("Add eac
 const taskList = { 200: json(z.array(Task), "By service, slot and age."), ...unmodified, ...problems };
 
 export function addServiceRoutes({ app, store, watcher }: Routing): void {
-  const servicesOf = async (stack: string | undefined): Promise<model.Service[]> => {
+  const servicesOf = async (stack: string | undefined): Promise<Service[]> => {
     if (stack !== undefined) await storedStack(store, stack);
-    return storedServices(store, stack);
+    return listServices(store, stack);
   };
 
   app.openapi(
@@ -30,8 +29,8 @@ export function addServiceRoutes({ app, store, watcher }: Routing): void {
     },
     async (context) => {
       const { stack, wait } = context.req.valid("query");
-      const read = async (): Promise<Service[]> => (await servicesOf(stack)).map((each) => viewService(store, each));
-      return context.json(await watcher.fresh(context, wait, read), 200);
+
+      return context.json(await watcher.fresh(context, wait, () => servicesOf(stack)), 200);
     },
   );
 
@@ -44,8 +43,7 @@ export function addServiceRoutes({ app, store, watcher }: Routing): void {
       request: { params: ServicePath },
       responses: { 200: json(Service, "The service."), ...problems },
     },
-    async (context) =>
-      context.json(viewService(store, await storedService(store, context.req.valid("param").service)), 200),
+    async (context) => context.json(await findService(store, context.req.valid("param").service), 200),
   );
 
   app.openapi(
@@ -58,7 +56,7 @@ export function addServiceRoutes({ app, store, watcher }: Routing): void {
       responses: { 200: json(Explanation, "The explanation."), ...problems },
     },
     async (context) =>
-      context.json(await explain(store, await storedService(store, context.req.valid("param").service)), 200),
+      context.json(await explain(store, await findService(store, context.req.valid("param").service)), 200),
   );
 
   app.openapi(
@@ -73,7 +71,7 @@ export function addServiceRoutes({ app, store, watcher }: Routing): void {
     async (context) => {
       const { history, wait } = context.req.valid("query");
       const read = async (): Promise<Task[]> =>
-        listTasks(store, [await storedService(store, context.req.valid("param").service)], { history });
+        listTasks(store, [await findService(store, context.req.valid("param").service)], { history });
       return context.json(await watcher.fresh(context, wait, read), 200);
     },
   );

@@ -56,6 +56,7 @@ export const Service = z
     state: z.enum([
       "ready",
       "completed",
+      "waiting",
       "updating",
       "scaling",
       "rolling-back",

@@ -33,7 +33,20 @@ export async function startCluster(env: NodeJS.ProcessEnv = { BATON_TOKEN: token
 
   const store = new Store(settings, pino({ level: "silent" }));
   const startRedis = async () => {
-    const flags = ["--port", "0", "--unixsocket", socket, "--dir", dataDir, "--appendonly", "yes", "--save", ""];
+    const flags = [
+      "--port",
+      "0",
+      "--unixsocket",
+      socket,
+      "--dir",
+      dataDir,
+      "--appendonly",
+      "yes",
+      "--appendfsync",
+      "always",
+      "--save",
+      "",
+    ];
     redis = spawn("redis-server", flags, { stdio: "ignore" });
     await eventually(() => store.presence.workerCount());
   };

@@ -101,7 +101,7 @@ export class Script {
   }
 
   /** At rest, unless `status.settled` is false. */
-  service(status: Partial<ServiceStatus> = {}, fields: Partial<Service> = {}) {
+  service(status: Partial<ServiceStatus> = {}, fields: Partial<Service> = {}, release = 1) {
     const { wanted = 1, settled = true } = status;
     const service: Service = {
       name: "shop_web",
@@ -110,7 +110,7 @@ export class Script {
       target: {
         serial: 1,
         kind: "update",
-        release: 1,
+        release,
         spec,
         revision: "r",
         replicas: wanted,

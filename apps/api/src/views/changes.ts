@@ -4,7 +4,8 @@ import { readChange, stacks, type Store } from "@baton/store";
 import type { Change, Task } from "../schemas/resources.ts";
 import { timeOf } from "./basics.ts";
 import { stackEvents } from "./events.ts";
-import { storedServices, viewService } from "./services.ts";
+import { isAtRest, storedServices } from "./service.ts";
+import { listServices } from "./services.ts";
 import { storedRelease } from "./stacks.ts";
 import { listTasks, nodeNamer, taskToLookAt } from "./tasks.ts";
 
@@ -21,17 +22,18 @@ async function pendingStanding(store: Store, { lookups }: model.Change): Promise
   return { state: "pending", waitingFor: "images", message: `Waiting for ${names} to look up the images.` };
 }
 
-function concerns({ stack, replicas }: model.DecidedChange, release: model.Release | undefined, name: string): boolean {
+/** By name, since a rollback removes a service that the release added, and leaves only its tasks' history. */
+function concernedBy(
+  { stack, replicas }: model.DecidedChange,
+  release?: model.Release,
+): { name: string }[] | undefined {
   const shortNames = replicas ? Object.keys(replicas) : release && [...release.members, ...release.prune];
-  return shortNames?.some((short) => serviceName(stack, short) === name) ?? true;
+  return shortNames?.map((short) => ({ name: serviceName(stack, short) }));
 }
 
-async function failuresOf(
-  store: Store,
-  services: model.Service[],
-  isOfChange: (task: Task) => boolean,
-): Promise<Task[]> {
-  const tasks = (await listTasks(store, services, { history: true })).filter(isOfChange);
+async function failuresSince(store: Store, services: { name: string }[], since: number): Promise<Task[]> {
+  const all = await listTasks(store, services, { history: true });
+  const tasks = all.filter(({ createdAt }) => Date.parse(createdAt) >= since);
   return services.flatMap(({ name }) => taskToLookAt(tasks.filter(({ service }) => service === name)) ?? []);
 }
 
@@ -47,21 +49,21 @@ async function decidedStanding(store: Store, change: model.DecidedChange): Promi
   const stack = await store.documents.get(stacks, change.stack);
   const outcome = outcomeOf(change, { generation: store.connection.generation, stack, release, services });
 
-  const concerned = decision.plan ? [] : services.filter(({ name }) => concerns(change, release, name));
-  const views = concerned.map((service) => viewService(store, service));
-  const busy = concerned.filter((_, i) => views[i]!.state !== "ready" && views[i]!.state !== "completed");
-  const since = timeOf(Math.min(change.createdAt, change.replicas ? Infinity : (release?.createdAt ?? Infinity)));
-  const isOfChange = (task: Task): boolean => task.createdAt >= since;
+  const { outcome: verdict, warnings, plan } = decision;
+  const standing = { ...outcome, unchanged: verdict === "unchanged", release: decision.release, warnings, plan };
+  if (plan) return standing;
+
+  const concerned = concernedBy(change, release) ?? services;
+  const names = new Set(concerned.map(({ name }) => name));
+  const views = (await listServices(store, change.stack)).filter(({ name }) => names.has(name));
+  const busy = views.filter((view) => !isAtRest(view) && view.state !== "waiting");
   const hasCause = outcome.state === "failed" && release?.state !== "superseded";
+  const since = change.replicas || !release ? change.createdAt : release.createdAt;
   return {
-    ...outcome,
-    unchanged: decision.outcome === "unchanged",
-    release: decision.release,
-    warnings: [...new Set([...decision.warnings, ...(change.replicas ? [] : (release?.notes ?? []))])],
-    plan: decision.plan,
+    ...standing,
     services: views,
     tasks: await listTasks(store, busy),
-    failures: hasCause ? await failuresOf(store, concerned, isOfChange) : [],
+    failures: hasCause ? await failuresSince(store, concerned, since) : [],
   };
 }
 

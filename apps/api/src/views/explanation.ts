@@ -1,8 +1,8 @@
 import type * as model from "@baton/core";
 import { plural, shortNameOf } from "@baton/core";
-import { stacks, type Store } from "@baton/store";
+import { services, stacks, type Store } from "@baton/store";
 import type { Explanation, Service } from "../schemas/resources.ts";
-import { viewService } from "./services.ts";
+import { isAtRest } from "./service.ts";
 import { storedRelease } from "./stacks.ts";
 import { listTasks, taskToLookAt } from "./tasks.ts";
 
@@ -19,6 +19,7 @@ function summaryOf({ name, state, release, replicas }: Service): string {
   const predicates: Record<Service["state"], string> = {
     ready: `is ready: ${plural(replicas.ready, "task")} of release ${release}`,
     completed: `has completed, in release ${release}`,
+    waiting: `has not begun yet: ${ready}`,
     updating: `is updating to release ${release}: ${progress}`,
     "rolling-back": `is rolling back: ${progress}`,
     scaling: `is scaling: ${ready}`,
@@ -31,23 +32,25 @@ function summaryOf({ name, state, release, replicas }: Service): string {
   return `${name} ${predicates[state]}.`;
 }
 
-export async function explain(store: Store, service: model.Service): Promise<Explanation> {
-  const view = viewService(store, service);
+export async function explain(store: Store, service: Service): Promise<Explanation> {
   const stack = await store.documents.get(stacks, service.stack);
   const newest = stack && (await storedRelease(store, stack.name, stack.release));
   const isMember = newest?.members.includes(shortNameOf({ stack: service.stack, service: service.name }));
   const setback = newest && isMember ? setbacks[newest.state] : undefined;
 
-  const reasons = [...view.reasons];
+  const reasons = [...service.reasons];
   if (newest && setback) reasons.push(`Release ${newest.number} ${setback}: ${newest.reason}`);
-  else if (view.state === "failed" && service.rollout?.failure) reasons.push(service.rollout.failure);
-  const isAtRest = view.state === "ready" || view.state === "completed";
-  if (!isAtRest && (await store.presence.workerCount()) === 0) {
+  else if (service.state === "failed") {
+    const cause = (await store.documents.get(services, service.name))?.rollout?.failure;
+    if (cause) reasons.push(cause);
+  }
+
+  if (!isAtRest(service) && (await store.presence.workerCount()) === 0) {
     reasons.unshift("No worker is running, so nothing moves. Start one with: baton serve worker");
   }
 
-  const release = newest && setback ? newest.number : view.release;
-  const tasks = isAtRest && !setback ? [] : await listTasks(store, [service], { history: true });
+  const release = newest && setback ? newest.number : service.release;
+  const tasks = isAtRest(service) && !setback ? [] : await listTasks(store, [service], { history: true });
   const failure = taskToLookAt(tasks.filter((task) => task.release === release));
-  return { service: view.name, summary: summaryOf(view), reasons: [...new Set(reasons)], failure };
+  return { service: service.name, summary: summaryOf(service), reasons: [...new Set(reasons)], failure };
 }

@@ -1,64 +1,68 @@
+// A release hands a service its target only once what it depends on is up. Until then a new service has no record
+// of its own and an old one looks at rest, so both are described from the release.
 import type * as model from "@baton/core";
-import { RefusedError } from "@baton/core";
-import { services, type Store } from "@baton/store";
+import { RefusedError, serviceName } from "@baton/core";
+import { stacks, type Store } from "@baton/store";
 import type { Service } from "../schemas/resources.ts";
 import { byName } from "./basics.ts";
+import { describeSpec, isAtRest, storedServices, viewService } from "./service.ts";
+import { storedRelease } from "./stacks.ts";
 
-const ON_HOLD = "Redis lost writes, so its containers are left as they are. Deploy the stack again to resume.";
-
-const rolloutStates = { update: "updating", rollback: "rolling-back", scale: "scaling" } as const;
-
-function stateOf(service: model.Service, generation: string): Service["state"] {
-  const { target, status, rollout } = service;
-  if (service.generation !== generation) return "on-hold";
-  if (target.removing) return "removing";
-  if (target.paused) return "paused";
-  if (status?.serial !== target.serial || rollout?.serial !== target.serial) return rolloutStates[target.kind];
-  if (rollout.state === "rolling") return rolloutStates[target.kind];
-  if (status.settled) return status.completed > 0 && status.ready === 0 ? "completed" : "ready";
-  return rollout.state === "failed" ? "failed" : "degraded";
+function reasonToWait(release: model.Release, short: string, views: Map<string, Service>): string {
+  const unfinished = (names: string[]): string[] =>
+    names
+      .filter((other) => other !== short && release.members.includes(other))
+      .map((other) => serviceName(release.stack, other))
+      .filter((name) => views.get(name)?.release !== release.number || !isAtRest(views.get(name)!));
+  const declared = unfinished(Object.keys(release.services[short]!.dependsOn));
+  const oneShots = release.members.filter(
+    (other) => release.services[other]!.job || release.services[other]!.restart.condition === "none",
+  );
+  const awaited = declared.length > 0 ? declared : unfinished(oneShots);
+  return `waits for ${awaited.join(", ") || "its turn"} in release ${release.number}`;
 }
 
-export function viewService(store: Store, service: model.Service): Service {
-  const { name, stack, target, status } = service;
-  const { template, ingress, mode, job } = target.spec;
-  const state = stateOf(service, store.connection.generation);
-  const isCurrent = status?.serial === target.serial;
-  return {
-    name,
-    stack,
-    mode: job ? `${mode}-job` : mode,
-    image: template.image,
-    pinnedImage: template.pinnedImage,
-    release: target.release,
-    state,
-    replicas: {
-      wanted: isCurrent || mode === "global" ? (status?.wanted ?? 0) : target.replicas,
-      ready: status?.ready ?? 0,
-      upToDate: isCurrent ? status.upToDate : 0,
-      completed: status?.completed ?? 0,
-    },
-    ports: [
-      ...ingress.ports.map((port) => ({ ...port, protocol: "tcp" as const, mode: "ingress" as const })),
-      ...template.hostPorts.map((port) => ({ ...port, mode: "host" as const })),
-    ],
-    routes: ingress.routes.map((route) => ({
-      host: route.host,
-      path: route.path,
-      target: route.target,
-      tls: route.tls !== undefined,
-    })),
-    reasons: state === "on-hold" ? [ON_HOLD] : (status?.reasons ?? []),
-  };
+function waitingViews(release: model.Release, views: Map<string, Service>): Service[] {
+  return release.members.flatMap((short) => {
+    const name = serviceName(release.stack, short);
+    const present = views.get(name);
+    if (present && (present.release === release.number || release.state !== "rolling")) return [];
+    const reason = reasonToWait(release, short, views);
+    if (present)
+      return {
+        ...present,
+        state: isAtRest(present) ? "waiting" : present.state,
+        reasons: [reason, ...present.reasons],
+      };
+    return {
+      name,
+      stack: release.stack,
+      ...describeSpec(release.services[short]!),
+      release: release.number,
+      state: "waiting",
+      replicas: { wanted: release.replicas[short] ?? 0, ready: 0, upToDate: 0, completed: 0 },
+      reasons: [reason],
+    };
+  });
 }
 
-export async function storedServices(store: Store, stack?: string): Promise<model.Service[]> {
-  const all = await store.documents.list(services);
-  return all.filter((service) => stack === undefined || service.stack === stack).toSorted(byName);
+/** The services of one stack or of all, with those that a release has yet to reach. */
+export async function listServices(store: Store, stackName?: string): Promise<Service[]> {
+  const stored = await storedServices(store, stackName);
+  const views = new Map(stored.map((service) => [service.name, viewService(store, service)]));
+  for (const { name, release: number, lastGood, removing, generation } of await store.documents.list(stacks)) {
+    if ((stackName !== undefined && name !== stackName) || removing || generation !== store.connection.generation)
+      continue;
+    const release = await storedRelease(store, name, number);
+    // A first release that failed stays, and the rest of it may still come up.
+    const isOpen = release?.state === "rolling" || (release?.state === "failed" && lastGood === undefined);
+    if (isOpen) for (const view of waitingViews(release, views)) views.set(view.name, view);
+  }
+  return [...views.values()].toSorted(byName);
 }
 
-export async function storedService(store: Store, name: string): Promise<model.Service> {
-  const service = await store.documents.get(services, name);
+export async function findService(store: Store, name: string): Promise<Service> {
+  const service = (await listServices(store)).find((candidate) => candidate.name === name);
   if (!service) throw new RefusedError("not-found", `There is no service ${name}. List them with: baton ls`);
   return service;
 }

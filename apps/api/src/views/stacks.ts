@@ -3,7 +3,7 @@ import { RefusedError, serviceName } from "@baton/core";
 import { releasesOf, stacks, type Store } from "@baton/store";
 import type { Release, Stack } from "../schemas/resources.ts";
 import { byName, timeOf } from "./basics.ts";
-import { storedServices } from "./services.ts";
+import { storedServices } from "./service.ts";
 
 export async function storedStack(store: Store, name: string): Promise<model.Stack> {
   const stack = await store.documents.get(stacks, name);

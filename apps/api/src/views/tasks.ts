@@ -43,18 +43,18 @@ function viewTask(task: model.Task, nameOf: NodeNamer): Task {
   };
 }
 
-async function storedTasks(store: Store, service: model.Service, history: boolean): Promise<model.Task[]> {
+async function storedTasks(store: Store, service: string, history: boolean): Promise<model.Task[]> {
   // In this order: a task moves from the first place to the second.
-  const current = await store.documents.list(tasksOf(service.name));
+  const current = await store.documents.list(tasksOf(service));
   if (!history) return current.filter(({ state }) => state !== "removed");
-  const past = (await store.journals.read(historyOf(service.name))).map(({ entry }) => entry);
+  const past = (await store.journals.read(historyOf(service))).map(({ entry }) => entry);
   return [...new Map([...current, ...past].map((task) => [task.id, task])).values()];
 }
 
 /** By service, then slot, then age. With `history`, the last removed tasks too. */
-export async function listTasks(store: Store, services: model.Service[], { history = false } = {}): Promise<Task[]> {
+export async function listTasks(store: Store, services: { name: string }[], { history = false } = {}): Promise<Task[]> {
   const nameOf = await nodeNamer(store);
-  const lists = await Promise.all(services.map((service) => storedTasks(store, service, history)));
+  const lists = await Promise.all(services.map(({ name }) => storedTasks(store, name, history)));
   return lists.flatMap((tasks) =>
     tasks
       .map((task) => viewTask(task, nameOf))
