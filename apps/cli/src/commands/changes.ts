@@ -3,9 +3,9 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { connect } from "../api/connect.ts";
 import { persistently } from "../api/patience.ts";
 import { CliError } from "../cli-error.ts";
+import { registryCredentials } from "../credentials/index.ts";
 import { runChange, runChanges, type Submit } from "../progress/follow.ts";
 import { addWaitOptions, type WaitOptions } from "../progress/waiting.ts";
-import { loginsFor } from "./logins.ts";
 import { shortName, unknownService } from "./names.ts";
 import { each, parseName, withExamples } from "./usage.ts";
 
@@ -63,7 +63,7 @@ export function addUpdateCommand(program: Command): void {
     if (image === undefined && !force) throw new CliError("Give --image IMAGE, or --force to restart the service.", 2);
     const client = connect();
     const service = findService(await persistently(() => client.services()), name);
-    const request = { image, force, credentials: await loginsFor([image ?? service.image]) };
+    const request = { image, force, credentials: await registryCredentials([image ?? service.image], process.env) };
     await runChange(client, options, (submitting) => client.updateService(name, request, submitting));
   });
   withExamples(command, "update shop_web --image registry.example.com/web:2", "update --force shop_web");

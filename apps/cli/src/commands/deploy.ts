@@ -2,13 +2,13 @@ import type { Client, DeployRequest, PlanEntry } from "@baton/api/client";
 import { type Command, Option } from "commander";
 import { connect } from "../api/connect.ts";
 import { CliError } from "../cli-error.ts";
+import { registryCredentials } from "../credentials/index.ts";
 import { follow, runChange, submit } from "../progress/follow.ts";
 import { addWaitOptions, type WaitOptions } from "../progress/waiting.ts";
 import { addFileOptions, type FileOptions, readStack } from "../stack-files.ts";
 import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
 import { print, printJson, type Style, warn } from "../terminal/output.ts";
 import { oneLine } from "../terminal/text.ts";
-import { loginsFor } from "./logins.ts";
 import { parseName, withExamples } from "./usage.ts";
 
 interface StackOptions extends FileOptions {
@@ -29,7 +29,8 @@ async function prepare(stack: string, options: StackOptions): Promise<{ client: 
   const { spec, warnings } = await readStack(stack, options, process.env);
   for (const warning of warnings) warn(warning);
   const client = connect();
-  const credentials = await loginsFor(Object.values(spec.services).map(({ template }) => template.image));
+  const images = Object.values(spec.services).map(({ template }) => template.image);
+  const credentials = await registryCredentials(images, process.env);
   return { client, request: { spec, prune: options.prune, credentials } };
 }
 

@@ -3,6 +3,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { connect } from "../api/connect.ts";
 import { persistently } from "../api/patience.ts";
 import { CliError } from "../cli-error.ts";
+import { addEngineOptions, engineCredentials, type EngineFlags } from "../credentials/index.ts";
 import { awaitDrain, awaitRemoval } from "../progress/nodes.ts";
 import { addWaitOptions, waitFor, type WaitOptions } from "../progress/waiting.ts";
 import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
@@ -31,16 +32,18 @@ function report({ warnings }: SavedNode, message: string): void {
 }
 
 function addAdd(node: Command): void {
+  type Options = Settings & EngineFlags & { label?: Label[] };
   const command = node
     .command("add")
     .description("check a Docker engine and add it as a node")
     .argument("<name>", "what constraints see as node.hostname", parseName)
     .argument("<endpoint>", "unix://PATH, tcp://HOST:PORT or ssh://USER@HOST")
     .option("--label <key=value>", "a label for placement; may be repeated", each(parseLabel));
-  addSettingOptions(command).action(async (name: string, endpoint: string, options: Settings & { label?: Label[] }) => {
+  addEngineOptions(addSettingOptions(command)).action(async (name: string, endpoint: string, options: Options) => {
     const { address, allowPublicAddress, role, label = [] } = options;
     const labels = Object.fromEntries(label);
-    const added = await connect().addNode({ name, endpoint, address, allowPublicAddress, role, labels });
+    const credentials = await engineCredentials(endpoint, options, process.env);
+    const added = await connect().addNode({ name, endpoint, address, allowPublicAddress, role, labels, credentials });
     const { version, os, arch } = added.engine;
     report(added, `Added ${name}: Docker ${version} on ${os}/${arch}${added.address ? `, at ${added.address}` : ""}.`);
   });

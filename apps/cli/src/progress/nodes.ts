@@ -5,21 +5,33 @@ import { print } from "../terminal/output.ts";
 import { reasonsOf, StallNotes } from "./display.ts";
 import { watching } from "./waiting.ts";
 
-async function awaitEmpty(client: Client, { id, name }: Node): Promise<void> {
+/** Data outranks a drain, so such a service's tasks will never leave. */
+const staysWithItsData = ({ reasons }: Service, node: Node): boolean =>
+  reasons.length > 0 && reasons.every((reason) => reason.includes(` stays on ${node.name},`));
+
+/** Waits until no task that can leave the node is on it. Returns the services that stay. */
+async function awaitDepartures(client: Client, { id, name }: Node): Promise<string[]> {
   const notes = new StallNotes();
   let said: string | undefined;
   for await (const nodes of watching<Node[]>((watch) => client.nodes(watch))) {
     const node = nodes.find((candidate) => candidate.id === id);
-    if (!node || (node.tasks === 0 && !node.removing)) return;
+    if (!node) break;
     if (node.availability !== "drain") throw new CliError(`${name} was activated again before it had drained.`, 1);
+    if (node.tasks === 0) break;
+    if (node.state === "lost") {
+      throw new CliError(`${name} is lost, so its containers cannot be stopped. It is drained once it returns.`, 1);
+    }
+    const services = (await patiently(() => client.services())).filter((each) => node.services.includes(each.name));
+    if (services.length > 0 && services.every((service) => staysWithItsData(service, node))) return node.services;
     const line = `${name}: ${node.tasks} left, of ${node.services.join(", ")}`;
-    if (line !== said && node.tasks > 0) {
-      print((said = line));
+    if (line !== said) {
+      said = line;
+      print(line);
       notes.progressed();
     }
-    const services = await patiently(() => client.services());
-    notes.offer(reasonsOf(services.filter((service) => node.services.includes(service.name))));
+    notes.offer(reasonsOf(services));
   }
+  return [];
 }
 
 /** A stop-first task leaves before its replacement is ready, so an empty node is not yet the end. */
@@ -37,10 +49,13 @@ async function awaitRecovery(client: Client, before: Service[]): Promise<void> {
 
 /** `before` is how the services stood when the drain was asked for. */
 export async function awaitDrain(client: Client, node: Node, before: Service[]): Promise<void> {
-  await awaitEmpty(client, node);
-  await awaitRecovery(
-    client,
-    before.filter(({ name }) => node.services.includes(name)),
+  const staying = await awaitDepartures(client, node);
+  const moved = before.filter(({ name }) => node.services.includes(name) && !staying.includes(name));
+  await awaitRecovery(client, moved);
+  if (staying.length === 0) return;
+  throw new CliError(
+    `${node.name} takes no new tasks, but still runs ${staying.join(", ")}, whose data is there. To stop a service: baton scale SERVICE=0`,
+    1,
   );
 }
 
