@@ -1,10 +1,12 @@
 // The edge's way into the store. It leaves out BullMQ, which an edge has no use for.
+import { Certificates } from "./certificates.ts";
 import { Connection } from "./connection.ts";
 import { Documents } from "./documents.ts";
 import { RouteFeed, type RouteFollower } from "./route-feed.ts";
 import type { Log, StoreSettings } from "./settings.ts";
 import { Vault } from "./vault.ts";
 
+export { type Certificates, type HostCertificate, needsOrder, ORDER_LEASE_MS } from "./certificates.ts";
 export { StoreUnavailableError } from "./connection.ts";
 export type { Collection, Documents } from "./documents.ts";
 export { hostId } from "./host-id.ts";
@@ -15,6 +17,7 @@ export { type Vault, VaultError } from "./vault.ts";
 export class EdgeStore {
   readonly documents: Documents;
   readonly vault: Vault;
+  readonly certificates: Certificates;
   readonly #connection: Connection;
   readonly #log: Log;
 
@@ -23,6 +26,7 @@ export class EdgeStore {
     this.#log = log;
     this.documents = new Documents(this.#connection);
     this.vault = new Vault(settings, this.documents);
+    this.certificates = new Certificates(this.documents, this.vault, () => this.now());
   }
 
   now(): number {

@@ -16,6 +16,8 @@ const DOUBT_AFTER_MS = 5000;
 export type RouteTable = ReadonlyMap<string, ServiceRoutes>;
 
 export interface RouteFollower {
+  /** The table of the process that this one replaces, which an emptied or rewound store could not give it. */
+  inherited?: RouteTable | undefined;
   /** Once it returns, no new request may go to a task outside the table. Unchanged entries keep their identity. */
   apply(table: RouteTable): Promise<void> | void;
   report(): EdgeReport;
@@ -65,7 +67,7 @@ export class RouteFeed {
   readonly #log: Log;
   readonly #heartbeat: NodeJS.Timeout;
   #applied: Listing<ServiceRoutes> | undefined;
-  #table: RouteTable = new Map();
+  #table: RouteTable;
   #syncing: Promise<void> | undefined;
   #again = false;
   #readInFull = false;
@@ -74,6 +76,7 @@ export class RouteFeed {
   constructor(connection: Connection, follower: RouteFollower, log: Log) {
     this.#connection = connection;
     this.#follower = follower;
+    this.#table = follower.inherited ?? new Map();
     this.#log = log;
     connection.subscribe(channels.changed, (name) => name === routes.name && this.nudge());
     connection.onReady(() => this.nudge());
@@ -147,7 +150,7 @@ export class RouteFeed {
     if (listing) {
       await this.#connection.replicate(position);
       const documents = this.#keepingIdentity(listing.documents);
-      const table = mergeTables(this.#table, documents, generation, !applied);
+      const table = mergeTables(this.#table, documents, generation, !applied && !this.#follower.inherited);
       await this.#follower.apply(table);
       this.#table = table;
       this.#applied = { ...listing, documents };

@@ -10,14 +10,63 @@ export const IngressPort = z.strictObject({
 });
 export type IngressPort = z.infer<typeof IngressPort>;
 
+/** In lower case and punycode. A leading `*.` stands for one label. */
+export const RouteHost = z
+  .string()
+  .max(253)
+  .regex(/^(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*$/, "expected a host name such as shop.example.com or *.example.com");
+
+/** As it is in a URL: anything else is percent-encoded. */
+export const RoutePath = z
+  .string()
+  .max(2048)
+  .regex(/^\/[\w.~%!$&'()*+,;=:@/-]*$/, "expected a path that begins with /, with no space, ? or #");
+
+export const HttpToken = z.string().regex(/^[\w!#$%&'*+.^`|~-]{1,128}$/, "expected letters, digits, '_', '.' or '-'");
+
+export const BasicAuth = z.strictObject({
+  /** An htpasswd file. */
+  users: Content,
+  realm: z.string().regex(/^[ -~]{1,200}$/, "expected printable ASCII"),
+  /** Whether the task is kept from seeing the password. */
+  removeHeader: z.boolean().optional(),
+  /** The header in which the task is told the user's name. */
+  userHeader: HttpToken.optional(),
+});
+export type BasicAuth = z.infer<typeof BasicAuth>;
+
+function isPattern(text: string): boolean {
+  try {
+    return new RegExp(text).source !== "";
+  } catch {
+    return false;
+  }
+}
+
+/** `pattern` is a regular expression for the whole URL, and `replacement` may use its groups. */
+export const Redirect = z.strictObject({
+  pattern: z.string().max(2048).refine(isPattern, "expected a regular expression"),
+  replacement: z.string().max(2048),
+  permanent: z.boolean(),
+});
+export type Redirect = z.infer<typeof Redirect>;
+
 /** A host and path on the shared HTTP and HTTPS ports. With no `host` it matches any. */
 export const HttpRoute = z.strictObject({
-  host: z.string().optional(),
-  path: z.string().startsWith("/").default("/"),
-  match: z.enum(["prefix", "exact"]).default("prefix"),
+  host: RouteHost.optional(),
+  path: RoutePath.default("/"),
+  /** `prefix` ends at a slash, so /api is not /apiary. `starts-with` compares plain text, as Traefik does. */
+  match: z.enum(["prefix", "starts-with", "exact"]).default("prefix"),
   target: Port,
   protocol: z.enum(["http", "h2c"]).default("http"),
-  tls: z.union([z.literal("auto"), z.strictObject({ certificate: Content, key: Content })]).optional(),
+  tls: z.union([z.enum(["auto", "self-signed"]), z.strictObject({ certificate: Content, key: Content })]).optional(),
+  /** What a request without TLS gets. Unset, it is redirected if the route has `tls`. */
+  plainHttp: z.enum(["serve", "redirect"]).optional(),
+  redirects: z.array(Redirect).optional(),
+  basicAuth: BasicAuth.optional(),
+  /** The first of these that the path starts with is taken off. */
+  stripPrefixes: z.array(RoutePath).optional(),
+  stickyCookie: HttpToken.optional(),
 });
 export type HttpRoute = z.infer<typeof HttpRoute>;
 

@@ -1,0 +1,57 @@
+import { destination } from "pino";
+import type { Log } from "../settings.ts";
+import { clientAddress, type Peer } from "./forwarding.ts";
+import { fieldValue, type Request } from "./message.ts";
+
+/** Lines are dropped beyond this, so that a slow disk cannot fill the memory. */
+const MAX_PENDING_BYTES = 8 * 1024 * 1024;
+
+export interface Outcome {
+  /** 499 if the client left before an answer. */
+  status: number;
+  bytes: number;
+  startedAt: number;
+  service?: string;
+  task?: string;
+  error?: string;
+}
+
+/** One line of JSON for each HTTP request. */
+export class AccessLog {
+  readonly #output: ReturnType<typeof destination>;
+
+  constructor(where: string, log: Log) {
+    let lastProblem: string | undefined;
+    const options = { sync: false, maxLength: MAX_PENDING_BYTES, append: true, mode: 0o640 };
+    this.#output = destination({ dest: where === "stdout" ? 1 : where, ...options });
+    this.#output.on("error", ({ message }: Error) => {
+      if (message !== lastProblem) log.error(`The access log cannot be written (${message}). Check BATON_ACCESS_LOG.`);
+      lastProblem = message;
+    });
+  }
+
+  /** The query is left out, since it often holds tokens. */
+  write(request: Request, url: string, peer: Peer, { startedAt, ...outcome }: Outcome): void {
+    const line = {
+      time: Date.now(),
+      id: request.id,
+      client: clientAddress(request, peer),
+      scheme: peer.secure ? "https" : "http",
+      method: request.method,
+      host: request.host,
+      path: url.split("?", 1)[0],
+      ms: Math.round((performance.now() - startedAt) * 10) / 10,
+      ...outcome,
+      userAgent: fieldValue(request.fields, "user-agent"),
+    };
+    this.#output.write(`${JSON.stringify(line)}\n`);
+  }
+
+  close(): Promise<void> {
+    return new Promise((resolve) => {
+      setTimeout(resolve, 1000).unref();
+      this.#output.once("close", resolve).once("error", () => resolve());
+      this.#output.end();
+    });
+  }
+}

@@ -1,0 +1,71 @@
+// What the edge tells a task about the client.
+import { randomBytes } from "node:crypto";
+import { type BlockList, isIP, type Socket } from "node:net";
+import { fieldValue, type Fields, type Request, withoutFields } from "./message.ts";
+
+/** The other end of a client's connection. */
+export interface Peer {
+  address: string;
+  /** The port that it connected to. */
+  port: string;
+  secure: boolean;
+  /** The proxies whose word is taken, if this is one of them. */
+  trusted: BlockList | undefined;
+}
+
+const REQUEST_ID = /^[\w.:=+/@-]{1,128}$/;
+const idPrefix = `${randomBytes(8).toString("hex")}-`;
+let idCount = 0;
+
+const isListed = (list: BlockList, address: string): boolean =>
+  isIP(address) !== 0 && list.check(address, address.includes(":") ? "ipv6" : "ipv4");
+
+export function peerOf(socket: Socket, port: number, secure: boolean, proxies: BlockList | undefined): Peer {
+  const remote = socket.remoteAddress ?? "unknown";
+  const address = remote.startsWith("::ffff:") ? remote.slice("::ffff:".length) : remote;
+  return { address, port: `${port}`, secure, trusted: proxies && isListed(proxies, address) ? proxies : undefined };
+}
+
+export function identify(request: Request): void {
+  if (request.id === undefined || !REQUEST_ID.test(request.id)) request.id = idPrefix + (idCount++).toString(36);
+}
+
+/** Whether the client used HTTPS, to the edge or to a trusted proxy in front of it. */
+export const cameSecurely = ({ claims }: Request, { secure, trusted }: Peer): boolean =>
+  secure || (trusted !== undefined && claims !== undefined && fieldValue(claims, "x-forwarded-proto") === "https");
+
+function chainOf(claims: Fields): string[] {
+  const lists = withoutFields(claims, (name) => name !== "x-forwarded-for").filter((_, index) => index % 2 === 1);
+  return lists.flatMap((list) => list.split(",").map((address) => address.trim())).filter(Boolean);
+}
+
+/** The nearest address that is not a trusted proxy's. Anything before it is the client's own word. */
+export function clientAddress({ claims }: Request, { address, trusted }: Peer): string {
+  if (!trusted || !claims) return address;
+  const chain = chainOf(claims);
+  const nearest = chain.findLast((hop) => !isListed(trusted, hop)) ?? chain[0];
+  return nearest !== undefined && isIP(nearest) ? nearest : address;
+}
+
+const portOf = (host: string, secure: boolean): string => /:(\d+)$/.exec(host)?.[1] ?? (secure ? "443" : "80");
+
+export function addForwarding(request: Request, peer: Peer): void {
+  const { fields, claims, host } = request;
+  fields.push("X-Request-Id", request.id ?? "");
+  if (!peer.trusted || !claims) {
+    fields.push("X-Forwarded-For", peer.address, "X-Real-IP", peer.address, "X-Forwarded-Host", host);
+    fields.push("X-Forwarded-Proto", peer.secure ? "https" : "http", "X-Forwarded-Port", peer.port);
+    return;
+  }
+  const secure = cameSecurely(request, peer);
+  fields.push(
+    ...withoutFields(claims, (name) => name === "x-forwarded-for" || name === "x-real-ip" || name.includes("_")),
+  );
+  fields.push("X-Forwarded-For", [...chainOf(claims), peer.address].join(", "));
+  fields.push("X-Real-IP", clientAddress(request, peer));
+  const defaults = { Host: host, Proto: secure ? "https" : "http", Port: portOf(host, secure) };
+  for (const [suffix, value] of Object.entries(defaults)) {
+    const name = `X-Forwarded-${suffix}`;
+    if (fieldValue(claims, name.toLowerCase()) === undefined) fields.push(name, value);
+  }
+}

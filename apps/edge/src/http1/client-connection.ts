@@ -1,0 +1,296 @@
+import type { Socket } from "node:net";
+import { TICK_MS } from "../clock.ts";
+import type { Context, Session } from "../context.ts";
+import { answerTo, type Problem, sendAnswer } from "../http/answers.ts";
+import type { Peer } from "../http/forwarding.ts";
+import { readRequest, readTrailers } from "../http/heads.ts";
+import {
+  type Client,
+  type ClientListener,
+  type Fields,
+  type Handler,
+  type Response,
+  STREAMED,
+} from "../http/message.ts";
+import { cut } from "../tcp/tunnel.ts";
+import { type Message, Parser, takeChunks } from "./llhttp.ts";
+import { CHUNKED, responseHead, STATUS_LINE_START, writePart } from "./wire.ts";
+
+/** After its last answer a connection is still read, since closing with unread bytes could destroy that answer. */
+const LINGER_MS = 5000;
+/** A client that closes its side under a begun answer has left, unless the answer keeps coming. */
+const QUIET_AFTER_FIN_MS = 1000;
+
+/** An HTTP/1 connection from a client. Pipelined requests are served one after another. */
+export class ClientConnection implements Client, Session {
+  readonly peer: Peer;
+  readonly #context: Context;
+  readonly #socket: Socket;
+  readonly #handler: Handler;
+  readonly #parser: Parser;
+  #state: "idle" | "awaiting" | "responding" | "closing" | "closed" = "idle";
+  /** When the state, or a head, began; in a request, when it last made progress. */
+  #since: number;
+  #idleMs: number;
+  #message: Message | undefined;
+  #listener: ClientListener | undefined;
+  #isBodyDelivered = false;
+  /** What is wrong with the bytes after the messages parsed so far. */
+  #problem: Problem | undefined;
+  #head = "";
+  #isChunked = false;
+  #isLast = false;
+  #isWindingDown = false;
+  #isAdvancing = false;
+  /** Whether the last answer was still being written at the last tick. */
+  #isFlushing = false;
+  #isBodyPaused = false;
+  #isSocketPaused = false;
+  #fin: "none" | "seen" | "tested" = "none";
+  /** How much of the next status line has been sent ahead. */
+  #sentAhead = 0;
+
+  constructor(context: Context, socket: Socket, peer: Peer, handler: Handler) {
+    this.peer = peer;
+    this.#context = context;
+    this.#socket = socket;
+    this.#handler = handler;
+    this.#parser = new Parser("request", context.settings.limits.headBytes);
+    this.#since = context.clock.now;
+    this.#idleMs = context.settings.limits.idleMs;
+    context.clock.watch(this);
+    socket.on("data", this.#onData).on("drain", this.#onDrain).on("end", this.#onEnd).on("close", this.#onClose);
+  }
+
+  /** Bytes that were read to tell the protocol. */
+  start(data: Buffer): void {
+    this.#onData(data);
+  }
+
+  windDown(idleMs: number): void {
+    this.#isWindingDown = true;
+    this.#idleMs = Math.min(this.#idleMs, idleMs);
+  }
+
+  destroy(): void {
+    this.#socket.destroy();
+  }
+
+  pause(): void {
+    this.#isBodyPaused = true;
+    this.#regulate();
+  }
+
+  resume(): void {
+    if (!this.#isBodyPaused) return;
+    this.#isBodyPaused = false;
+    this.#since = this.#context.clock.now;
+    this.#regulate();
+  }
+
+  inform(response: Response): void {
+    if (this.#message?.version !== 11 || this.#socket.writableNeedDrain) return;
+    this.#socket.write(this.#unsent(responseHead(response, "")), "latin1");
+  }
+
+  respond(response: Response): void {
+    const message = this.#message;
+    const isModern = message?.version !== 10;
+    this.#state = "responding";
+    this.#isChunked = response.length === STREAMED && isModern;
+    this.#isLast ||=
+      this.#isWindingDown || !message?.keepAlive || !message.trailers || (response.length === STREAMED && !isModern);
+    const connection = this.#isLast ? "Connection: close\r\n" : isModern ? "" : "Connection: keep-alive\r\n";
+    this.#head = this.#unsent(responseHead(response, this.#isChunked ? CHUNKED + connection : connection));
+  }
+
+  send(chunks: Buffer[], trailers: Fields | undefined): boolean {
+    const hasRoom = writePart(this.#socket, this.#head, chunks, this.#isChunked, trailers);
+    this.#head = "";
+    this.#since = this.#context.clock.now;
+    if (trailers) this.#finishRequest();
+    return hasRoom;
+  }
+
+  switchProtocols(response: Response): Socket {
+    const socket = this.#socket;
+    const { rest } = this.#parser;
+    socket.write(this.#unsent(responseHead(response, "Connection: Upgrade\r\n")), "latin1");
+    socket.off("data", this.#onData).off("drain", this.#onDrain).off("end", this.#onEnd).off("close", this.#onClose);
+    socket.pause();
+    if (rest?.length && !socket.readableEnded) socket.unshift(rest);
+    this.#listener = undefined;
+    this.#onClose();
+    return socket;
+  }
+
+  abort(): void {
+    this.#state = "closing";
+    this.#abandonRequest();
+    // Only a reset tells an HTTP/1.0 client that a body with no length is incomplete.
+    if (this.#message?.version === 10) cut(this.#socket);
+    else this.#socket.destroy();
+  }
+
+  tick(): void {
+    const { headMs, stallMs } = this.#context.settings.limits;
+    const elapsed = this.#context.clock.now - this.#since - TICK_MS;
+    if (this.#fin !== "none" && this.#listener) this.#checkPresence(elapsed);
+    if (this.#socket.writableLength > 0) {
+      if (elapsed >= stallMs) this.abort();
+      else if (!this.#listener) this.#isFlushing = true;
+    } else if (this.#isFlushing) {
+      this.#isFlushing = false;
+      this.#since = this.#context.clock.now;
+    } else if (this.#state === "closing") {
+      if (elapsed >= Math.min(LINGER_MS, this.#idleMs)) this.destroy();
+    } else if (this.#state !== "idle") {
+      if (!this.#isBodyDelivered && !this.#isBodyPaused && elapsed >= stallMs) this.#reject("too-slow");
+    } else if (this.#parser.inHead) {
+      if (elapsed >= headMs) this.#reject("too-slow");
+    } else if (elapsed >= this.#idleMs) this.destroy();
+  }
+
+  readonly #onData = (data: Buffer): void => {
+    if (this.#state === "closing" || this.#problem) return;
+    const parser = this.#parser;
+    if (parser.rest) parser.rest = Buffer.concat([parser.rest, data]);
+    else {
+      const wasInHead = parser.inHead;
+      this.#parse(data);
+      // Neither a head that trickles nor blank lines between requests count as progress.
+      if (this.#state !== "idle" || (parser.inHead && !wasInHead)) this.#since = this.#context.clock.now;
+    }
+    this.#advance();
+  };
+
+  readonly #onDrain = (): void => {
+    this.#since = this.#context.clock.now;
+    if (this.#listener) this.#listener.onClientDrain();
+    else this.#advance();
+  };
+
+  readonly #onEnd = (): void => {
+    this.#fin = "seen";
+    this.#advance();
+  };
+
+  readonly #onClose = (): void => {
+    this.#state = "closed";
+    this.#context.clock.forget(this);
+    this.#parser.close();
+    this.#abandonRequest();
+  };
+
+  #parse(data: Buffer): void {
+    const error = this.#parser.feed(data);
+    if (error === undefined) return;
+    this.#problem = error === "HPE_HEADER_OVERFLOW" ? "head-too-large" : "malformed";
+  }
+
+  /** A loop, not recursion: one read can hold thousands of requests that the edge answers itself. */
+  #advance(): void {
+    if (this.#isAdvancing) return;
+    this.#isAdvancing = true;
+    while (this.#state === "idle" && this.#beginRequest());
+    if (this.#listener && !this.#isBodyDelivered) this.#deliverBody(this.#message!, this.#listener);
+    this.#isAdvancing = false;
+    this.#regulate();
+  }
+
+  #beginRequest(): boolean {
+    const parser = this.#parser;
+    if (this.#socket.writableLength >= this.#socket.writableHighWaterMark) return false;
+    if (parser.rest && parser.messages.length === 0) {
+      const { rest } = parser;
+      parser.reset();
+      if (rest.length > 0) this.#parse(rest);
+    }
+    const message = (this.#message = parser.messages.shift());
+    if (!message) {
+      if (this.#problem) this.#reject(this.#problem);
+      else if (this.#fin !== "none") this.#close();
+      return false;
+    }
+    const request = message.version === 11 || message.version === 10 ? readRequest(message) : "bad-version";
+    if (typeof request === "string" || (this.#problem && !message.trailers)) {
+      this.#reject(typeof request === "string" ? request : this.#problem!);
+      return false;
+    }
+    this.#state = "awaiting";
+    this.#since = this.#context.clock.now;
+    this.#isBodyDelivered = message.trailers !== undefined;
+    const trailers = message.trailers && readTrailers(message.trailers);
+    const listener = this.#handler(this, request, takeChunks(message), trailers);
+    if (this.#message === message) this.#listener = listener;
+    return true;
+  }
+
+  #deliverBody(message: Message, listener: ClientListener): void {
+    if (!message.trailers && (this.#problem || this.#fin !== "none")) return this.#reject(this.#problem ?? "malformed");
+    if (message.chunks.length === 0 && !message.trailers) return;
+    this.#isBodyDelivered = message.trailers !== undefined;
+    listener.onRequestBody(takeChunks(message), message.trailers && readTrailers(message.trailers));
+  }
+
+  #finishRequest(): void {
+    this.#listener = this.#message = undefined;
+    this.#isBodyPaused = false;
+    if (this.#state !== "responding") return;
+    if (this.#isLast) return this.#close();
+    this.#state = "idle";
+    this.#advance();
+  }
+
+  #abandonRequest(): void {
+    const listener = this.#listener;
+    this.#listener = undefined;
+    listener?.onClientGone();
+  }
+
+  #reject(problem: Problem): void {
+    if (this.#state === "responding") return this.abort();
+    this.#abandonRequest();
+    this.#isLast = true;
+    sendAnswer(this, undefined, answerTo(problem));
+  }
+
+  #close(): void {
+    this.#state = "closing";
+    this.#since = this.#context.clock.now;
+    this.#socket.end();
+    this.#regulate();
+  }
+
+  /** Reads on while a request is served, to notice the client leaving, but not once more requests are queued. */
+  #regulate(): void {
+    if (this.#state === "closed") return;
+    const { messages, rest } = this.#parser;
+    const isFull = this.#isBodyPaused || messages.length > 0 || (rest !== undefined && rest.length > 0);
+    const shouldPause = isFull && this.#state !== "closing";
+    if (shouldPause === this.#isSocketPaused) return;
+    this.#isSocketPaused = shouldPause;
+    if (shouldPause) this.#socket.pause();
+    else this.#socket.resume();
+  }
+
+  /**
+   * A client that has left and one that only closed its sending side look alike until something is sent.
+   * Every answer begins with the same letter, so that is sent ahead: one that has left resets, which fails the next write.
+   */
+  #checkPresence(quietMs: number): void {
+    if (this.#fin === "tested") this.#socket.write("");
+    else if (this.#state === "awaiting") {
+      this.#fin = "tested";
+      this.#sentAhead = 1;
+      this.#socket.write(STATUS_LINE_START.slice(0, 1));
+    } else if (quietMs >= QUIET_AFTER_FIN_MS && this.#socket.writableLength === 0) this.abort();
+  }
+
+  #unsent(head: string): string {
+    if (this.#sentAhead === 0) return head;
+    const rest = head.slice(this.#sentAhead);
+    this.#sentAhead = 0;
+    return rest;
+  }
+}

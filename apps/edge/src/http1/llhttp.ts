@@ -1,0 +1,203 @@
+// The only file that touches Node's own llhttp. It gets Node's security fixes, but it is no public
+// interface, so `llhttpWorks` tries it at start-up.
+import { createRequire } from "node:module";
+import { hasNoBody } from "../http/heads.ts";
+import { type Fields, NO_CHUNKS, NO_FIELDS } from "../http/message.ts";
+
+interface NativeParser {
+  [callback: number]: unknown;
+  initialize(type: number, resource: object, maxHeadBytes: number, leniency: number): void;
+  execute(data: Buffer): number | NodeJS.ErrnoException;
+  finish(): NodeJS.ErrnoException | undefined;
+  close(): void;
+}
+
+type Constant =
+  "REQUEST" | "RESPONSE" | `kOn${"MessageBegin" | "Headers" | "HeadersComplete" | "Body" | "MessageComplete"}`;
+
+interface Binding {
+  HTTPParser: (new () => NativeParser) & Record<Constant, number>;
+  methods: string[];
+}
+
+function loadBinding(): Binding | undefined {
+  try {
+    return createRequire(import.meta.url)("_http_common") as Binding;
+  } catch {
+    return undefined;
+  }
+}
+
+const binding = loadBinding();
+const STRICT = 0;
+const SKIP_BODY = 1;
+
+/** A request or a response, as far as it has come. */
+export interface Message {
+  method: string;
+  url: string;
+  status: number;
+  reason: string;
+  /** 10 for HTTP/1.0, 11 for HTTP/1.1. */
+  version: number;
+  fields: Fields;
+  upgrade: boolean;
+  keepAlive: boolean;
+  /** The body that nobody has taken yet. */
+  chunks: Buffer[];
+  /** Set when it is complete. */
+  trailers: Fields | undefined;
+}
+
+export function takeChunks(message: Message): Buffer[] {
+  const { chunks } = message;
+  message.chunks = NO_CHUNKS;
+  return chunks;
+}
+
+/** Collects messages for its owner to take after each `feed`, so that none of the owner's code runs inside llhttp. */
+export class Parser {
+  readonly messages: Message[] = [];
+  /** For responses: the method that is being answered. */
+  method = "";
+  /** Whether a head has begun and not ended. */
+  inHead = false;
+  /** Set after a message that asks for, or makes, a switch of protocols: the bytes that followed it. */
+  rest: Buffer | undefined;
+  readonly #native: NativeParser;
+  readonly #type: number;
+  readonly #maxHeadBytes: number;
+  #current: Message | undefined;
+  #earlyFields = NO_FIELDS;
+  #earlyUrl = "";
+  #switched = false;
+
+  constructor(kind: "request" | "response", maxHeadBytes: number) {
+    const { HTTPParser } = binding!;
+    this.#type = kind === "request" ? HTTPParser.REQUEST : HTTPParser.RESPONSE;
+    this.#maxHeadBytes = maxHeadBytes;
+    const native = (this.#native = new HTTPParser());
+    native[HTTPParser.kOnMessageBegin] = this.#onBegin.bind(this);
+    native[HTTPParser.kOnHeaders] = this.#onFields.bind(this);
+    native[HTTPParser.kOnHeadersComplete] = this.#onHead.bind(this);
+    native[HTTPParser.kOnBody] = this.#onBody.bind(this);
+    native[HTTPParser.kOnMessageComplete] = this.#onComplete.bind(this);
+    this.reset();
+  }
+
+  reset(): void {
+    this.#native.initialize(this.#type, {}, this.#maxHeadBytes, STRICT);
+    this.#switched = this.inHead = false;
+    this.rest = this.#current = undefined;
+  }
+
+  /** Returns llhttp's code for what is wrong, if anything. `data` may be overwritten afterwards. */
+  feed(data: Buffer): string | undefined {
+    const parsed = this.#native.execute(data);
+    if (typeof parsed !== "number") return parsed.code ?? "HPE_INTERNAL";
+    if (this.#switched) this.rest = Buffer.from(data.subarray(parsed));
+    // Node reports no error in a message that has an Upgrade. It just stops.
+    return this.#switched || parsed === data.length ? undefined : "HPE_INVALID_UPGRADE";
+  }
+
+  /** The peer has closed, which completes a body that has no other framing. */
+  finish(): void {
+    this.#native.finish();
+  }
+
+  close(): void {
+    this.#native.close();
+  }
+
+  #onBegin(): void {
+    this.inHead = true;
+  }
+
+  /** Trailers come this way, and so do heads with many fields and every head after one. */
+  #onFields(fields: Fields, url: string): void {
+    this.#earlyFields = this.#earlyFields.concat(fields);
+    this.#earlyUrl += url;
+  }
+
+  #takeEarlyFields(): Fields {
+    const fields = this.#earlyFields;
+    this.#earlyFields = NO_FIELDS;
+    this.#earlyUrl = "";
+    return fields;
+  }
+
+  #onHead(
+    major: number,
+    minor: number,
+    fields: Fields | undefined,
+    method: number | undefined,
+    url: string | undefined,
+    status: number | undefined,
+    reason: string | undefined,
+    upgrade: boolean,
+    keepAlive: boolean,
+  ): number {
+    this.inHead = false;
+    this.#current = {
+      method: method === undefined ? this.method : (binding!.methods[method] ?? ""),
+      url: url ?? this.#earlyUrl,
+      status: status ?? 0,
+      reason: reason ?? "",
+      version: major * 10 + minor,
+      fields: fields ?? this.#takeEarlyFields(),
+      upgrade,
+      keepAlive,
+      chunks: NO_CHUNKS,
+      trailers: undefined,
+    };
+    this.messages.push(this.#current);
+    return status !== undefined && hasNoBody(this.method, status) ? SKIP_BODY : 0;
+  }
+
+  #onBody(chunk: Buffer): void {
+    const message = this.#current!;
+    if (message.chunks === NO_CHUNKS) message.chunks = [chunk];
+    else message.chunks.push(chunk);
+  }
+
+  #onComplete(): void {
+    const message = this.#current!;
+    message.trailers = this.#takeEarlyFields();
+    this.#switched = message.upgrade;
+    this.#current = undefined;
+  }
+}
+
+function parseOnce(kind: "request" | "response", text: string): string {
+  const parser = new Parser(kind, 256);
+  const data = Buffer.from(text);
+  const error = parser.feed(data);
+  data.fill(0);
+  parser.close();
+  const shown = parser.messages.map(({ method, url, status, version, fields, chunks, trailers }) =>
+    [method, url, status, version, ...fields, chunks.join(""), ...(trailers ?? ["cut"])].join(" "),
+  );
+  return error ? "refused" : [...shown, parser.rest?.toString() ?? ""].join("|");
+}
+
+const post = "POST /a HTTP/1.1\r\n";
+const chunked = "Transfer-Encoding: chunked\r\n";
+const samples: ["request" | "response", string, string][] = [
+  ["request", `${post}${chunked}\r\n1\r\nx\r\n0\r\nT: 1\r\n\r\n`, "POST /a 0 11 Transfer-Encoding chunked x T 1|"],
+  ["request", "PATCH /b HTTP/1.0\r\nContent-Length: 2\r\n\r\nx", "PATCH /b 0 10 Content-Length 2 x cut|"],
+  ["request", `${post}Connection: upgrade\r\nUpgrade: u\r\n\r\nz`, "POST /a 0 11 Connection upgrade Upgrade u |z"],
+  ["response", "HTTP/1.1 304 X\r\nContent-Length: 9\r\n\r\n", "  304 11 Content-Length 9 |"],
+  ["request", `${post}Content-Length: 1\r\n${chunked}\r\n`, "refused"],
+  ["request", `${post}Content-Length: 1\r\nContent-Length: 2\r\n\r\n`, "refused"],
+  ["request", `${post}A: 1\nB: 2\r\n\r\n`, "refused"],
+  ["request", `${post}A : 1\r\n\r\n`, "refused"],
+  ["request", `${post}A: ${"x".repeat(300)}\r\n\r\n`, "refused"],
+];
+
+export function llhttpWorks(): boolean {
+  try {
+    return samples.every(([kind, text, expected]) => parseOnce(kind, text) === expected);
+  } catch {
+    return false;
+  }
+}

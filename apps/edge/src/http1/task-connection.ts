@@ -1,0 +1,170 @@
+import { connect, type Socket } from "node:net";
+import type { IdleConnection } from "../balancing/idle-connections.ts";
+import { KEEP_ALIVE, type Target } from "../balancing/target.ts";
+import { readResponse, readTrailers } from "../http/heads.ts";
+import {
+  type Failure,
+  type Fields,
+  type Request,
+  STREAMED,
+  type Transport,
+  type Upstream,
+  type UpstreamListener,
+} from "../http/message.ts";
+import { defaultLimits } from "../limits.ts";
+import { type Message, Parser, takeChunks } from "./llhttp.ts";
+import { requestHead, writePart } from "./wire.ts";
+
+/** Every connection reads into this one buffer: what is passed on is copied out before the next read. */
+const readBuffer = Buffer.allocUnsafeSlow(128 * 1024);
+
+/** An HTTP/1.1 connection to a task, which carries one request at a time. */
+class TaskConnection implements Upstream, IdleConnection {
+  connected = false;
+  idleSince = 0;
+  readonly #target: Target;
+  readonly #socket: Socket;
+  readonly #parser = new Parser("response", defaultLimits.responseHeadBytes);
+  #request: Request | undefined;
+  #listener: UpstreamListener | undefined;
+  #headSent = false;
+  #requestSent = false;
+  #responding = false;
+  #paused = false;
+  #switched = false;
+
+  constructor(target: Target) {
+    this.#target = target;
+    const { address: host, port } = target.address;
+    const onread = { buffer: readBuffer, callback: (bytes: number): boolean => this.#onRead(bytes) };
+    this.#socket = connect({ host, port, onread, allowHalfOpen: true, ...KEEP_ALIVE })
+      .on("connect", () => this.#onConnect())
+      .on("drain", () => this.#listener?.onUpstreamDrain())
+      .on("end", () => this.#onEnd())
+      .on("error", (error) => this.#onError(error))
+      .on("close", () => this.#parser.close());
+  }
+
+  begin(request: Request, listener: UpstreamListener): this {
+    this.#request = request;
+    this.#listener = listener;
+    this.#parser.method = request.method;
+    this.#headSent = this.#requestSent = this.#responding = false;
+    return this;
+  }
+
+  send(chunks: Buffer[], trailers: Fields | undefined): boolean {
+    const request = this.#request!;
+    const head = this.#headSent ? "" : requestHead(request);
+    this.#headSent = true;
+    this.#requestSent = trailers !== undefined;
+    return writePart(this.#socket, head, chunks, request.length === STREAMED, trailers);
+  }
+
+  pause(): void {
+    this.#paused = true;
+    this.#socket.pause();
+  }
+
+  resume(): void {
+    if (!this.#paused) return;
+    this.#paused = false;
+    this.#socket.resume();
+  }
+
+  abort(): void {
+    this.#listener = undefined;
+    this.close();
+  }
+
+  close(): void {
+    this.#socket.destroy();
+  }
+
+  #onConnect(): void {
+    this.connected = true;
+    this.#target.heard();
+    this.#listener?.onConnected();
+  }
+
+  #onRead(bytes: number): boolean {
+    const data = readBuffer.subarray(0, bytes);
+    this.#target.heard();
+    if (this.#switched) return this.#socket.push(Buffer.from(data));
+    if (!this.#listener) this.#fail("invalid");
+    else this.#deliver(this.#parser.feed(data) === undefined);
+    return true;
+  }
+
+  #deliver(isSound: boolean): void {
+    const { messages } = this.#parser;
+    for (let message = messages[0]; message && this.#listener; message = messages[0]) {
+      const listener = this.#listener;
+      if (!isSound && !message.trailers) break;
+      if (!this.#responding) {
+        const response = readResponse(message.method, message.status, message.reason, message.fields);
+        if (!response) return this.#fail("invalid");
+        this.#target.manner = "http";
+        if (response.status === 101) {
+          if (!this.#parser.rest || this.#request!.upgrade === undefined) return this.#fail("invalid");
+          return listener.onSwitch(response, this.#surrender(this.#parser.rest));
+        }
+        if (response.status < 200) {
+          messages.shift();
+          listener.onInterim(response);
+          continue;
+        }
+        this.#responding = true;
+        listener.onResponse(response);
+      }
+      if (message.trailers) this.#release(message, isSound);
+      return listener.onBody(takeChunks(message), message.trailers && readTrailers(message.trailers));
+    }
+    if (!isSound) this.#fail("invalid");
+  }
+
+  /** Kept only if nothing is left over in either direction, or the next client could get this one's bytes. */
+  #release(message: Message, isSound: boolean): void {
+    const parser = this.#parser;
+    parser.messages.shift();
+    this.#listener = this.#request = undefined;
+    const isClean = isSound && this.#requestSent && parser.messages.length === 0 && !parser.inHead;
+    if (!isClean || !message.keepAlive || this.#target.retired || this.#socket.writableLength > 0) return this.close();
+    this.resume();
+    this.#target.idle.put(this);
+  }
+
+  #surrender(rest: Buffer): Socket {
+    this.#listener = undefined;
+    this.#switched = true;
+    if (rest.length > 0) this.#socket.push(rest);
+    return this.#socket;
+  }
+
+  #onEnd(): void {
+    if (this.#switched) return;
+    if (this.#responding && this.#listener) {
+      this.#parser.finish();
+      this.#requestSent = false;
+      this.#deliver(true);
+    }
+    this.#fail("broken");
+  }
+
+  #onError(error: Error): void {
+    if (!this.connected) this.#target.connectFailed(error);
+    this.#fail(this.connected ? "broken" : "unsent");
+  }
+
+  #fail(failure: Failure): void {
+    const listener = this.#listener;
+    this.abort();
+    if (listener) listener.onFailure(failure);
+    else this.#target.idle.closedByTask(this);
+  }
+}
+
+export const http1Transport: Transport = (target, request, listener, reuse) => {
+  const kept = reuse === "none" ? undefined : target.idle.take(reuse === "any");
+  return (kept instanceof TaskConnection ? kept : new TaskConnection(target)).begin(request, listener);
+};

@@ -1,0 +1,26 @@
+import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http2";
+import type { Fields } from "../http/message.ts";
+
+/** Node refuses a list for many names, so repeats are joined, as they may be for all but Set-Cookie. */
+export function toHeaders(fields: Fields): OutgoingHttpHeaders {
+  const headers = Object.create(null) as Record<string, string | string[]>;
+  for (let i = 0; i < fields.length; i += 2) {
+    const name = fields[i]!.toLowerCase();
+    const value = fields[i + 1]!;
+    const earlier = headers[name];
+    if (earlier === undefined) headers[name] = value;
+    else if (name === "set-cookie") headers[name] = [earlier, value].flat();
+    else headers[name] = `${earlier as string}${name === "cookie" ? "; " : ", "}${value}`;
+  }
+  return headers;
+}
+
+export function toFields(headers: IncomingHttpHeaders): Fields {
+  const fields: Fields = [];
+  for (const [name, values] of Object.entries(headers)) {
+    if (name.startsWith(":") || values === undefined) continue;
+    if (typeof values === "string") fields.push(name, values);
+    else for (const value of values) fields.push(name, value);
+  }
+  return fields;
+}

@@ -1,0 +1,180 @@
+import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants } from "node:http2";
+import { connect as connectTcp } from "node:net";
+import { KEEP_ALIVE, type Target } from "../balancing/target.ts";
+import { readResponse } from "../http/heads.ts";
+import {
+  type Failure,
+  type Fields,
+  NO_CHUNKS,
+  NO_FIELDS,
+  type Request,
+  type Transport,
+  type Upstream,
+  type UpstreamListener,
+} from "../http/message.ts";
+import { toFields, toHeaders } from "./headers.ts";
+import { readBody, reset, writeBody } from "./streams.ts";
+
+/** What the standard asks every server to allow. */
+const ASSUMED_STREAMS = 100;
+const MAX_SESSION_MEMORY = 256;
+const WINDOW_BYTES = 1024 * 1024;
+
+const sessionsOf = new WeakMap<Target, Set<TaskSession>>();
+
+/** An h2c connection to a task. It is used once the task's settings have shown that it speaks HTTP/2. */
+class TaskSession {
+  readonly session: ClientHttp2Session;
+  readonly streams = new Set<TaskStream>();
+  isReady = false;
+  #capacity = ASSUMED_STREAMS;
+  #isClosing = false;
+
+  constructor(target: Target, peers: Set<TaskSession>) {
+    const socket = connectTcp({ host: target.address.address, port: target.address.port, ...KEEP_ALIVE });
+    let failure: Failure = "unsent";
+    socket.once("connect", () => (failure = "invalid"));
+    socket.once("error", (error) => failure === "unsent" && target.connectFailed(error));
+    const close = (): void => this.close();
+    this.session = connect("http://task", { createConnection: () => socket, maxSessionMemory: MAX_SESSION_MEMORY })
+      .on("remoteSettings", ({ maxConcurrentStreams = ASSUMED_STREAMS }) => {
+        this.#capacity = maxConcurrentStreams;
+        target.heard();
+        target.manner = "http";
+        if (this.isReady || this.session.destroyed) return;
+        this.isReady = true;
+        this.session.setLocalWindowSize(WINDOW_BYTES);
+        for (const stream of this.streams) stream.onSessionReady();
+      })
+      .on("goaway", close)
+      .on("error", () => {})
+      .on("close", () => {
+        peers.delete(this);
+        target.onRetire.delete(close);
+        socket.destroy();
+        for (const stream of this.streams) stream.onSessionClosed(this.isReady ? "unsent" : failure);
+      });
+    target.onRetire.add(close);
+    peers.add(this);
+  }
+
+  get hasRoom(): boolean {
+    return !this.#isClosing && !this.session.closed && !this.session.destroyed && this.streams.size < this.#capacity;
+  }
+
+  leave(stream: TaskStream): void {
+    this.streams.delete(stream);
+    if (this.#isClosing) this.close();
+  }
+
+  /** Takes no more requests, and ends after its last. */
+  close(): void {
+    this.#isClosing = true;
+    if (this.streams.size === 0) this.session.destroy();
+  }
+}
+
+class TaskStream implements Upstream {
+  readonly #target: Target;
+  readonly #request: Request;
+  readonly #session: TaskSession;
+  #listener: UpstreamListener | undefined;
+  #stream: ClientHttp2Stream | undefined;
+  #waitsForTrailers = false;
+
+  constructor(target: Target, request: Request, listener: UpstreamListener, session: TaskSession) {
+    this.#target = target;
+    this.#request = request;
+    this.#listener = listener;
+    this.#session = session;
+    session.streams.add(this);
+  }
+
+  get connected(): boolean {
+    return this.#session.isReady;
+  }
+
+  onSessionReady(): void {
+    this.#listener?.onConnected();
+  }
+
+  onSessionClosed(failure: Failure): void {
+    if (!this.#stream) this.#fail(failure);
+  }
+
+  send(chunks: Buffer[], trailers: Fields | undefined): boolean {
+    try {
+      this.#stream ??= this.#open(chunks, trailers);
+    } catch {
+      queueMicrotask(() => this.#fail("unsent"));
+      return true;
+    }
+    return writeBody(this.#stream, chunks, trailers, this.#waitsForTrailers);
+  }
+
+  pause(): void {
+    this.#stream?.pause();
+  }
+
+  resume(): void {
+    this.#stream?.resume();
+  }
+
+  abort(): void {
+    this.#listener = undefined;
+    if (this.#stream) reset(this.#stream);
+    else this.#session.leave(this);
+    if (this.#target.trouble === "silent") this.#session.close();
+  }
+
+  #open(chunks: Buffer[], trailers: Fields | undefined): ClientHttp2Stream {
+    const { method, url, host, fields, length, acceptsTrailers } = this.#request;
+    const headers = Object.assign(toHeaders(fields), { ":method": method, ":path": url, ":authority": host || "task" });
+    Object.assign(headers, length >= 0 && { "content-length": length }, acceptsTrailers && { te: "trailers" });
+    this.#waitsForTrailers = trailers === undefined || trailers.length > 0;
+    const endStream = !this.#waitsForTrailers && chunks.length === 0;
+    const stream = this.#session.session.request(headers, { endStream, waitForTrailers: this.#waitsForTrailers });
+    stream.on("error", () => {});
+    stream.on("drain", () => this.#listener?.onUpstreamDrain());
+    stream.on("headers", (interim) => {
+      const response = readResponse(method, Number(interim[":status"]), "", toFields(interim));
+      if (response && response.status !== 101) this.#listener?.onInterim(response);
+    });
+    stream.on("response", (head, flags) => {
+      const response = readResponse(method, Number(head[":status"]), "", toFields(head));
+      if (!response) return this.#fail("invalid");
+      const isWhole = (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0;
+      if (isWhole) stream.resume();
+      else readBody(stream, response.length, (body, end) => this.#onBody(body, end));
+      this.#listener?.onResponse(response);
+      this.#onBody(NO_CHUNKS, isWhole ? NO_FIELDS : undefined);
+    });
+    stream.on("close", () => {
+      this.#session.leave(this);
+      this.#fail(stream.rstCode === constants.NGHTTP2_REFUSED_STREAM ? "unsent" : "broken");
+    });
+    return stream;
+  }
+
+  #onBody(chunks: Buffer[], trailers: Fields | undefined): void {
+    const listener = this.#listener;
+    this.#target.heard();
+    if (trailers) this.#listener = undefined;
+    if (trailers && !this.#stream!.writableEnded) reset(this.#stream!);
+    listener?.onBody(chunks, trailers);
+  }
+
+  #fail(failure: Failure): void {
+    const listener = this.#listener;
+    if (!listener) return;
+    this.abort();
+    listener.onFailure(failure);
+  }
+}
+
+export const h2cTransport: Transport = (target, request, listener) => {
+  const sessions = sessionsOf.get(target) ?? new Set();
+  sessionsOf.set(target, sessions);
+  const session = [...sessions].find(({ hasRoom }) => hasRoom) ?? new TaskSession(target, sessions);
+  return new TaskStream(target, request, listener, session);
+};

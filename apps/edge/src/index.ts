@@ -1,0 +1,36 @@
+import { closeSync, openSync } from "node:fs";
+import type { StoreSettings } from "@baton/store/edge";
+import { childFlag } from "./process/messages.ts";
+import { Parent } from "./process/parent.ts";
+import { type Log, readSettings } from "./settings.ts";
+
+export interface EdgeOptions {
+  store: StoreSettings;
+  env: NodeJS.ProcessEnv;
+  log: Log;
+}
+
+function checkWritable(accessLog: string): void {
+  try {
+    closeSync(openSync(accessLog, "a", 0o640));
+  } catch (cause) {
+    const { code } = cause as NodeJS.ErrnoException;
+    throw new Error(
+      `BATON_ACCESS_LOG cannot be written (${code}): set it to stdout or to a file in a folder that exists.`,
+      { cause },
+    );
+  }
+}
+
+/** The edge runs this process's own command line again for each child, so the caller must come back here. */
+export async function startEdge({ store, env, log }: EdgeOptions): Promise<{ stop(): Promise<void> }> {
+  const settings = readSettings(env);
+  // Imported late, so that the parent stays small.
+  if (env[childFlag]) return (await import("./process/child.ts")).startChild(store, settings, log);
+
+  if (settings.accessLog !== undefined && settings.accessLog !== "stdout") checkWritable(settings.accessLog);
+  const parent = new Parent(settings.processes, env, log);
+  const replace = (): void => parent.replaceChildren();
+  process.on("SIGHUP", replace);
+  return { stop: () => parent.stop().finally(() => process.off("SIGHUP", replace)) };
+}

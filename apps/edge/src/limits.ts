@@ -1,0 +1,15 @@
+/** Each is stated in docs/edge.md. */
+export const defaultLimits = {
+  headBytes: 32 * 1024,
+  responseHeadBytes: 64 * 1024,
+  headMs: 30_000,
+  /** Longer than the 60 s of the common cloud balancers, so that they close first. */
+  idleMs: 75_000,
+  /** For a client that neither sends the rest of its body nor reads its answer. */
+  stallMs: 300_000,
+  connections: 50_000,
+  heldPerService: 4096,
+  /** How long requests wait while every routed task refuses connections: time for a crash to reach the table. */
+  refusedMs: 5000,
+};
+export type Limits = typeof defaultLimits;

@@ -1,0 +1,66 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { EdgeStore, hostId, type RouteFeed, type RouteTable, type StoreSettings } from "@baton/store/edge";
+import { llhttpWorks } from "../http1/llhttp.ts";
+import { Proxy } from "../proxy.ts";
+import type { EdgeSettings, Log } from "../settings.ts";
+import { BorrowedSockets, tellParent } from "./borrowed-sockets.ts";
+import type { SocketHandle, ToChild } from "./messages.ts";
+
+interface Patience {
+  /** For a connection between requests. */
+  idleMs: number;
+  totalMs: number;
+}
+
+const WHEN_STOPPED: Patience = { idleMs: 500, totalMs: 30_000 };
+/** New connections are served meanwhile, so there is no hurry. */
+const WHEN_REPLACED: Patience = { idleMs: 5000, totalMs: 3_600_000 };
+
+/** One process that carries traffic. It has its own lease, so drains wait for it even after it was replaced. */
+export function startChild(storeSettings: StoreSettings, settings: EdgeSettings, log: Log): { stop(): Promise<void> } {
+  const useLlhttp = llhttpWorks();
+  if (!useLlhttp)
+    log.warn(`The HTTP parser of Node ${process.version} failed its check, so the slower node:http serves.`);
+  const store = new EdgeStore(storeSettings, log);
+  const sockets = new BorrowedSockets();
+  let feed: RouteFeed | undefined;
+  let last: RouteTable | undefined;
+  let closed: Promise<void> | undefined;
+  const proxy = new Proxy({ settings, store, sockets, hostId: hostId(), log, useLlhttp, nudge: () => feed?.nudge() });
+
+  const apply = async (table: RouteTable): Promise<void> => {
+    await proxy.apply(table);
+    if (!last) void proxy.listening().then(() => tellParent({ kind: "serving" }));
+    const changed = [...table.values()].filter((entry) => last?.get(entry.service) !== entry);
+    void tellParent({ kind: "table", changed, services: [...table.keys()] });
+    last = table;
+  };
+  const close = async (): Promise<void> => {
+    await proxy.close();
+    await feed?.close();
+    store.close();
+  };
+  const stop = async ({ idleMs, totalMs }: Patience): Promise<void> => {
+    await Promise.race([proxy.drain(idleMs), sleep(totalMs, undefined, { ref: false })]);
+    await (closed ??= close());
+  };
+  const exitAfter = (patience: Patience): void => void stop(patience).finally(() => process.exit(0));
+
+  process.on("disconnect", () => exitAfter(WHEN_STOPPED));
+  process.on("message", (message: ToChild, handle) => {
+    if (message.kind === "lend") sockets.onLent(message.id, handle as SocketHandle | undefined);
+    else if (message.kind === "retire") exitAfter(WHEN_REPLACED);
+    else if (message.kind === "begin" && !closed) {
+      const inherited = message.inherited && new Map(message.inherited.map((entry) => [entry.service, entry]));
+      feed = store.followRoutes({
+        inherited,
+        apply,
+        report: () => proxy.report(),
+        probe: (nodes) => proxy.probe(nodes),
+      });
+    }
+  });
+  if (!process.connected) exitAfter(WHEN_STOPPED);
+  void tellParent({ kind: "hello" });
+  return { stop: () => stop(WHEN_STOPPED) };
+}

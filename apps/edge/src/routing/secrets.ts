@@ -1,0 +1,45 @@
+import type { Content, ServiceRoutes } from "@baton/core";
+import { StoreUnavailableError } from "@baton/store/edge";
+import type { Log } from "../settings.ts";
+
+export type ReadContent = (stack: string, content: Content) => Promise<Buffer>;
+
+const keyOf = (content: Content): string => JSON.stringify(content);
+
+/** The certificates, keys and password files of the routes, read before a table is applied. */
+export class Secrets {
+  readonly #read: ReadContent;
+  readonly #log: Log;
+  #known = new Map<string, Buffer>();
+
+  constructor(read: ReadContent, log: Log) {
+    this.#read = read;
+    this.#log = log;
+  }
+
+  /** One that can never be read is left out, which closes its route and holds up no other. */
+  async load(services: ServiceRoutes[]): Promise<void> {
+    const known = new Map<string, Buffer>();
+    for (const { service, stack, routes } of services) {
+      const contents = routes.flatMap(({ tls, basicAuth }) => [
+        ...(typeof tls === "object" ? [tls.certificate, tls.key] : []),
+        ...(basicAuth ? [basicAuth.users] : []),
+      ]);
+      for (const content of contents) {
+        const key = keyOf(content);
+        try {
+          known.set(key, known.get(key) ?? this.#known.get(key) ?? (await this.#read(stack, content)));
+        } catch (error) {
+          if (error instanceof StoreUnavailableError) throw error;
+          this.#log.error(`A route of ${service} is closed. ${(error as Error).message}`);
+        }
+      }
+    }
+    this.#known = known;
+  }
+
+  /** The same buffer for as long as the content is in use. */
+  get(content: Content): Buffer | undefined {
+    return this.#known.get(keyOf(content));
+  }
+}

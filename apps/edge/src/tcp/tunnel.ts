@@ -1,0 +1,47 @@
+import type { Socket } from "node:net";
+import { TLSSocket } from "node:tls";
+import type { Target, Visitor } from "../balancing/target.ts";
+
+/** How long a client may keep its side open, unused, after the task has closed its own. */
+const HALF_OPEN_MS = 60_000;
+
+/** Closes so that the peer sees a failure, not an end. */
+export function cut(socket: Socket): void {
+  if (socket instanceof TLSSocket || socket.destroyed || socket.connecting || socket.writableEnded) socket.destroy();
+  else socket.resetAndDestroy();
+}
+
+/** Bytes both ways between a client and a task, each direction closing by itself. */
+export class Tunnel implements Visitor {
+  readonly #client: Socket;
+  readonly #task: Socket;
+  readonly #target: Target;
+
+  constructor(client: Socket, task: Socket, target: Target) {
+    this.#client = client;
+    this.#task = task;
+    this.#target = target;
+  }
+
+  open(): void {
+    const leave = (): void => this.#target.leave(this);
+    this.#target.enter(this);
+    this.#target.markStream(this);
+    this.#target.heard();
+    this.#task.once("close", leave);
+    this.#task.once("end", () => this.#client.setTimeout(HALF_OPEN_MS, () => this.#client.destroy()));
+    for (const [from, to] of [
+      [this.#client, this.#task],
+      [this.#task, this.#client],
+    ] as const) {
+      from.pipe(to);
+      const onClose = (): void => (from.readableEnded && !from.errored ? to.destroySoon() : cut(to));
+      if (from.destroyed) onClose();
+      else from.once("close", onClose);
+    }
+  }
+
+  onSilence(final: boolean): void {
+    if (final) cut(this.#task);
+  }
+}

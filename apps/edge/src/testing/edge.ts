@@ -1,0 +1,98 @@
+// A proxy in the test's own process, on ports that the system chooses.
+import { once } from "node:events";
+import { HttpRoute } from "@baton/core";
+import { VaultError } from "@baton/store/edge";
+import { onTestFinished } from "vitest";
+import { Proxy } from "../proxy.ts";
+import { readSettings } from "../settings.ts";
+
+export const HOST_ID = "this-host";
+
+export const targetOf = (task) => ({
+  task: task.name,
+  node: task.node ?? "node",
+  direct: { host: HOST_ID, address: task.address ?? "127.0.0.1", port: task.port },
+});
+
+export const service = (fields) => ({
+  service: "shop_web",
+  stack: "shop",
+  generation: "",
+  release: 1,
+  expected: false,
+  holdTimeoutMs: 20_000,
+  ports: [],
+  routes: [],
+  ...fields,
+});
+
+export const published = (tasks, fields = {}) => ({
+  published: 8080,
+  target: 80,
+  targets: tasks.map(targetOf),
+  ...fields,
+});
+export const routed = (tasks, fields = {}) => ({
+  ...HttpRoute.parse({ target: 80, ...fields }),
+  targets: tasks.map(targetOf),
+});
+export const content = (text) => ({ data: Buffer.from(text).toString("base64") });
+
+const noStore = {
+  vault: {
+    async read(_stack, { data }) {
+      if (data === undefined) throw new VaultError("It is not in Redis.");
+      return Buffer.from(data, "base64");
+    },
+  },
+};
+
+export function startProxy({ env = {}, limits = {}, useLlhttp = true, store = noStore, sockets = undefined } = {}) {
+  const ports = {};
+  const logged = [];
+  const record = (message) => logged.push(message);
+  const settings = readSettings(env);
+  const anyPort = {
+    async listen(server, { key }) {
+      await once(server.listen(0, "127.0.0.1"), "listening");
+      ports[key] = server.address().port;
+    },
+    release() {},
+  };
+  /** Each report that the proxy asked to have sent. */
+  const nudges = [];
+  const proxy = new Proxy({
+    settings: { ...settings, limits: { ...settings.limits, ...limits } },
+    store,
+    sockets: sockets ?? anyPort,
+    hostId: HOST_ID,
+    log: { info: record, warn: record, error: record },
+    useLlhttp,
+    nudge: () => queueMicrotask(() => nudges.push(proxy.report())),
+  });
+  onTestFinished(() => proxy.close());
+
+  const apply = async (...services) => {
+    await proxy.apply(new Map(services.map((entry) => [entry.service, entry])));
+    await proxy.listening();
+  };
+  return {
+    proxy,
+    ports,
+    logged,
+    nudges,
+    apply,
+    get port() {
+      return ports[8080];
+    },
+    publish: (tasks, { protocol = undefined, ...fields } = {}) =>
+      apply(service({ ports: [published(tasks, { protocol })], ...fields })),
+    route: (...routes) => apply(service({ routes })),
+  };
+}
+
+export async function edgeFor(tasks, { protocol = undefined, ...options } = {}) {
+  const edge = startProxy(options);
+  await edge.publish(tasks, { protocol });
+  return edge;
+}

@@ -1,0 +1,145 @@
+import { randomUUID, X509Certificate } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  type EdgeStore,
+  type HostCertificate,
+  needsOrder,
+  ORDER_LEASE_MS,
+  StoreUnavailableError,
+} from "@baton/store/edge";
+import type { EdgeSettings, Log } from "../settings.ts";
+import { contextOf, type Keyring } from "./keyring.ts";
+
+const LOOK_EVERY_MS = 1000;
+/** Time for every edge to learn of a new host, since the authority may ask any of them. */
+const SETTLE_MS = 1000;
+const MAX_ORDERS = 4;
+const ORDER_MS = ORDER_LEASE_MS - 10_000;
+const SAVE_ATTEMPTS = 60;
+
+export type CertificateStore = Pick<EdgeStore, "certificates" | "vault" | "now">;
+
+/** Keeps the keyring supplied for the hosts with `tls: auto`, and orders what no edge has or is ordering. */
+export class AutoCertificates {
+  readonly #owner = randomUUID();
+  readonly #store: CertificateStore;
+  readonly #keyring: Keyring;
+  readonly #settings: EdgeSettings["acme"];
+  readonly #log: Log;
+  readonly #canAnswer: () => boolean;
+  readonly #timer = setInterval(() => void this.refresh(), LOOK_EVERY_MS).unref();
+  readonly #loadedChains = new Map<string, string>();
+  readonly #ordering = new Set<string>();
+  /** Each with when it was first seen. */
+  #hosts = new Map<string, number>();
+
+  constructor(
+    store: CertificateStore,
+    keyring: Keyring,
+    settings: EdgeSettings["acme"],
+    log: Log,
+    canAnswer: () => boolean,
+  ) {
+    this.#store = store;
+    this.#keyring = keyring;
+    this.#settings = settings;
+    this.#log = log;
+    this.#canAnswer = canAnswer;
+  }
+
+  /** Resolves when the stored certificates of any new hosts are loaded. */
+  async want(hosts: string[]): Promise<void> {
+    const hasNew = hosts.some((host) => !this.#hosts.has(host));
+    this.#hosts = new Map(hosts.map((host) => [host, this.#hosts.get(host) ?? performance.now()]));
+    for (const host of this.#loadedChains.keys()) {
+      if (this.#hosts.has(host)) continue;
+      this.#loadedChains.delete(host);
+      this.#keyring.issued.delete(host);
+    }
+    if (hasNew) await this.refresh();
+  }
+
+  challengeAnswer(host: string, token: string): Promise<string | undefined> | undefined {
+    return this.#hosts.has(host)
+      ? this.#store.certificates.challengeAnswer(host, token).catch(() => undefined)
+      : undefined;
+  }
+
+  async refresh(): Promise<void> {
+    if (this.#hosts.size === 0) return;
+    const records = await this.#store.certificates.list().catch(() => undefined);
+    if (!records) return;
+    for (const [host, since] of this.#hosts) {
+      const record = records.get(host);
+      if (record) this.#load(record);
+      const mayOrder = this.#ordering.size < MAX_ORDERS && !this.#ordering.has(host) && this.#canAnswer();
+      const isSettled = performance.now() - since >= SETTLE_MS;
+      if (mayOrder && isSettled && needsOrder(record, this.#settings.directory, this.#store.now()))
+        void this.#renew(host);
+    }
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#timer);
+    this.#hosts.clear();
+    await Promise.allSettled([...this.#ordering].map((host) => this.#store.certificates.release(host, this.#owner)));
+  }
+
+  #load({ host, issued }: HostCertificate): void {
+    if (!issued || this.#loadedChains.get(host) === issued.chain) return;
+    this.#loadedChains.set(host, issued.chain);
+    try {
+      this.#keyring.issued.set(
+        host,
+        contextOf({ cert: issued.chain, key: this.#store.vault.unseal(issued.sealedKey) }),
+      );
+    } catch (error) {
+      this.#log.error(`The certificate for ${host} cannot be used. ${(error as Error).message}`);
+    }
+  }
+
+  async #renew(host: string): Promise<void> {
+    const { certificates } = this.#store;
+    this.#ordering.add(host);
+    try {
+      if (await certificates.claim(host, this.#settings.directory, this.#owner)) await this.#order(host);
+    } catch (error) {
+      if (error instanceof StoreUnavailableError) return;
+      const { message } = error as Error;
+      this.#log.error(
+        `No certificate for ${host} (${message}). Check that the name leads to an edge and that port 80 is open to the internet. The order will be repeated.`,
+      );
+      await certificates.fail(host, this.#owner, message).catch(() => {});
+    } finally {
+      this.#ordering.delete(host);
+    }
+  }
+
+  async #order(host: string): Promise<void> {
+    const { orderCertificate } = await import("./acme-order.ts");
+    const ordered = await Promise.race([
+      orderCertificate(host, this.#owner, this.#settings, this.#store.certificates),
+      sleep(ORDER_MS, undefined, { ref: false }),
+    ]);
+    if (!ordered) throw new Error("the authority did not finish in time");
+    const { chain, key } = ordered;
+    const { validFrom, validTo } = new X509Certificate(chain);
+    const expiresAt = Date.parse(validTo);
+    const renewAt = expiresAt - (expiresAt - Date.parse(validFrom)) / 3;
+    for (let attempt = 1; ; attempt++) {
+      try {
+        await this.#store.certificates.complete(
+          host,
+          { chain, directory: this.#settings.directory, renewAt, expiresAt },
+          key,
+        );
+        break;
+      } catch (error) {
+        if (attempt === SAVE_ATTEMPTS) throw error;
+        await sleep(LOOK_EVERY_MS, undefined, { ref: false });
+      }
+    }
+    this.#log.info(`Got a certificate for ${host}, valid until ${validTo}.`);
+    await this.refresh();
+  }
+}

@@ -1,0 +1,94 @@
+import { X509Certificate } from "node:crypto";
+import { createSecureContext, type SecureContext, type SecureContextOptions } from "node:tls";
+import type { ServiceRoutes } from "@baton/core";
+import { wildcardOf } from "../routing/paths.ts";
+import type { Secrets } from "../routing/secrets.ts";
+import type { Log } from "../settings.ts";
+
+export interface KeyPair {
+  cert: Buffer | string;
+  key: Buffer | string;
+}
+
+/** Forward secrecy and authenticated encryption only. */
+export const TLS_OPTIONS: SecureContextOptions = {
+  minVersion: "TLSv1.2",
+  honorCipherOrder: true,
+  ciphers: "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256:ECDHE+AESGCM:ECDHE+CHACHA20",
+};
+
+export const contextOf = (pair: KeyPair): SecureContext => createSecureContext({ ...TLS_OPTIONS, ...pair });
+
+interface Own {
+  pair: KeyPair;
+  context: SecureContext;
+}
+
+const ANY_HOST = "";
+
+/** Chooses a certificate by the name that a client asks for: the user's own, one from ACME, or a self-signed one. */
+export class Keyring {
+  readonly issued = new Map<string, SecureContext>();
+  readonly #log: Log;
+  readonly #loaded = new WeakMap<Buffer, Own>();
+  #own = new Map<string, Own>();
+  #others = new Set<string>();
+  #standIn: Promise<Own> | undefined;
+
+  constructor(log: Log) {
+    this.#log = log;
+  }
+
+  update(services: ServiceRoutes[], secrets: Secrets): void {
+    this.#own = new Map();
+    this.#others = new Set();
+    for (const { service, routes } of services.toSorted((a, b) => a.release - b.release)) {
+      for (const { host = ANY_HOST, tls } of routes) {
+        if (typeof tls === "string") this.#others.add(host);
+        if (typeof tls !== "object") continue;
+        const own = this.#load(service, secrets.get(tls.certificate), secrets.get(tls.key));
+        if (own) this.#own.set(host, own);
+      }
+    }
+  }
+
+  async choose(serverName: string): Promise<SecureContext | undefined> {
+    const name = serverName.toLowerCase().replace(/\.$/, "");
+    const names = [name, wildcardOf(name), ANY_HOST];
+    const own = names.map((candidate) => this.#own.get(candidate)?.context);
+    const real = own[0] ?? this.issued.get(name) ?? own[1] ?? own[2];
+    if (real || !names.some((candidate) => this.#others.has(candidate))) return real;
+    return (await this.#selfSigned()).context;
+  }
+
+  /** For clients that name no host, as when they connect to an address. */
+  async unnamed(): Promise<KeyPair | undefined> {
+    const byAddress = [...this.#own].find(([host]) => /^[\d.]*$/.test(host))?.[1];
+    const wantsStandIn = [...this.#others].some((host) => /^[\d.]*$/.test(host));
+    return (byAddress ?? (wantsStandIn ? await this.#selfSigned() : undefined))?.pair;
+  }
+
+  #selfSigned(): Promise<Own> {
+    return (this.#standIn ??= import("./self-signed.ts")
+      .then(({ selfSigned }) => selfSigned())
+      .then((pair) => ({ pair, context: contextOf(pair) })));
+  }
+
+  #load(service: string, cert: Buffer | undefined, key: Buffer | undefined): Own | undefined {
+    if (!cert || !key) return undefined;
+    const known = this.#loaded.get(cert);
+    if (known?.pair.key === key) return known;
+    try {
+      const own = { pair: { cert, key }, context: contextOf({ cert, key }) };
+      const { validTo } = new X509Certificate(cert);
+      if (Date.parse(validTo) < Date.now()) this.#log.warn(`A certificate of ${service} expired on ${validTo}.`);
+      this.#loaded.set(cert, own);
+      return own;
+    } catch (error) {
+      this.#log.error(
+        `A certificate of ${service} cannot be used (${(error as Error).message}). Deploy it with a matching certificate and key, both in PEM.`,
+      );
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,110 @@
+import type { Collection, Documents } from "./documents.ts";
+import type { Vault } from "./vault.ts";
+
+/** An order that is not finished by then is taken to have died with its edge. */
+export const ORDER_LEASE_MS = 120_000;
+/** Let's Encrypt allows five failures an hour for one name. This makes four in the first. */
+const FIRST_RETRY_MS = 60_000;
+const RETRY_GROWTH = 5;
+const LAST_RETRY_MS = 6 * 3_600_000;
+
+export interface IssuedCertificate {
+  chain: string;
+  sealedKey: string;
+  /** The authority that issued it. */
+  directory: string;
+  renewAt: number;
+  expiresAt: number;
+}
+
+export interface HostCertificate {
+  host: string;
+  issued?: IssuedCertificate;
+  order?: { owner: string; until: number; challenge?: { token: string; answer: string } };
+  failure?: { count: number; message: string; retryAt: number };
+}
+
+/** By host. */
+export const certificates: Collection<HostCertificate> = { name: "certificates", cached: true };
+/** By the authority's directory. */
+const accounts: Collection<{ sealedKey: string }> = { name: "acme-accounts" };
+
+export function needsOrder(record: HostCertificate | undefined, directory: string, now: number): boolean {
+  const { issued, order, failure } = record ?? {};
+  if ((order && order.until > now) || (failure && failure.retryAt > now)) return false;
+  return !issued || issued.renewAt <= now || issued.directory !== directory;
+}
+
+/** The certificates that edges get by ACME. One edge at a time orders for a host, and any answers its challenge. */
+export class Certificates {
+  readonly #documents: Documents;
+  readonly #vault: Vault;
+  readonly #now: () => number;
+
+  constructor(documents: Documents, vault: Vault, now: () => number) {
+    this.#documents = documents;
+    this.#vault = vault;
+    this.#now = now;
+  }
+
+  async list(): Promise<ReadonlyMap<string, HostCertificate>> {
+    return (await this.#documents.listVersioned(certificates)).documents;
+  }
+
+  /** The one key that all edges use with an authority: `candidate`, if there was none. */
+  async accountKey(directory: string, candidate: Buffer): Promise<Buffer> {
+    const { sealedKey } = await this.#documents.transact(async (transaction) => {
+      const existing = await transaction.get(accounts, directory);
+      const account = existing ?? { sealedKey: this.#vault.seal(candidate) };
+      if (!existing) transaction.put(accounts, directory, account);
+      return account;
+    });
+    return this.#vault.unseal(sealedKey);
+  }
+
+  /** Whether `owner` is now the one to order. */
+  claim(host: string, directory: string, owner: string): Promise<boolean> {
+    return this.#documents.transact(async (transaction) => {
+      const record = await transaction.get(certificates, host);
+      const now = this.#now();
+      if (!needsOrder(record, directory, now)) return false;
+      transaction.put(certificates, host, { ...record, host, order: { owner, until: now + ORDER_LEASE_MS } });
+      return true;
+    });
+  }
+
+  offerChallenge(host: string, owner: string, challenge: { token: string; answer: string }): Promise<void> {
+    return this.#whileOwner(host, owner, (record) => ({ ...record, order: { ...record.order!, challenge } }));
+  }
+
+  async challengeAnswer(host: string, token: string): Promise<string | undefined> {
+    const challenge = (await this.#documents.get(certificates, host))?.order?.challenge;
+    return challenge?.token === token ? challenge.answer : undefined;
+  }
+
+  /** Stored whoever holds the order by now, since a certificate is too dear to throw away. */
+  complete(host: string, issued: Omit<IssuedCertificate, "sealedKey">, key: Buffer): Promise<void> {
+    const record = { host, issued: { ...issued, sealedKey: this.#vault.seal(key) } };
+    return this.#documents.transact((transaction) => transaction.put(certificates, host, record));
+  }
+
+  fail(host: string, owner: string, message: string): Promise<void> {
+    return this.#whileOwner(host, owner, ({ issued, failure }) => {
+      const count = (failure?.count ?? 0) + 1;
+      const delay = Math.min(FIRST_RETRY_MS * RETRY_GROWTH ** (count - 1), LAST_RETRY_MS);
+      return { host, issued, failure: { count, message, retryAt: this.#now() + delay } };
+    });
+  }
+
+  /** Lets another edge order at once. */
+  release(host: string, owner: string): Promise<void> {
+    return this.#whileOwner(host, owner, (record) => ({ ...record, order: undefined }));
+  }
+
+  #whileOwner(host: string, owner: string, change: (record: HostCertificate) => HostCertificate): Promise<void> {
+    return this.#documents.transact(async (transaction) => {
+      const record = await transaction.get(certificates, host);
+      if (record?.order?.owner === owner) transaction.put(certificates, host, change(record));
+    });
+  }
+}
