@@ -31,9 +31,8 @@ function concernedBy(
   return shortNames?.map((short) => ({ name: serviceName(stack, short) }));
 }
 
-async function failuresSince(store: Store, services: { name: string }[], since: number): Promise<Task[]> {
-  const all = await listTasks(store, services, { history: true });
-  const tasks = all.filter(({ createdAt }) => Date.parse(createdAt) >= since);
+async function failuresOf(store: Store, services: { name: string }[], isOwn: (task: Task) => boolean): Promise<Task[]> {
+  const tasks = (await listTasks(store, services, { history: true })).filter(isOwn);
   return services.flatMap(({ name }) => taskToLookAt(tasks.filter(({ service }) => service === name)) ?? []);
 }
 
@@ -58,12 +57,14 @@ async function decidedStanding(store: Store, change: model.DecidedChange): Promi
   const views = (await listServices(store, change.stack)).filter(({ name }) => names.has(name));
   const busy = views.filter((view) => !isAtRest(view) && view.state !== "waiting");
   const hasCause = outcome.state === "failed" && release?.state !== "superseded";
-  const since = change.replicas || !release ? change.createdAt : release.createdAt;
+  // A scale's tasks, and those of an automatic rollback, bear the number of an earlier release.
+  const isOwn = (task: Task): boolean =>
+    Date.parse(task.createdAt) >= change.createdAt || (!change.replicas && task.release === release?.number);
   return {
     ...standing,
     services: views,
     tasks: await listTasks(store, busy),
-    failures: hasCause ? await failuresSince(store, concerned, since) : [],
+    failures: hasCause ? await failuresOf(store, concerned, isOwn) : [],
   };
 }
 

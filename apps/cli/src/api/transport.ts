@@ -1,12 +1,25 @@
-import type { IncomingMessage } from "node:http";
+import type { ClientRequest, IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
 import type { Fetch } from "@baton/api/client";
 
-/** Node's own `fetch` takes longer to load than a whole command takes to run. */
+const CONNECT_TIMEOUT_MS = 10_000;
+
+/** A firewall that drops packets would otherwise hold the command for as long as a slow answer may. */
+function limitConnecting(request: ClientRequest): ClientRequest {
+  return request.on("socket", (socket) => {
+    if (!socket.connecting) return;
+    const timer = setTimeout(() => request.destroy(new Error("it accepts no connection")), CONNECT_TIMEOUT_MS);
+    socket.once("connect", () => clearTimeout(timer)).once("close", () => clearTimeout(timer));
+  });
+}
+
+/** Node's own `fetch` is slow to load, and every command would pay for that. */
 export const nodeFetch: Fetch = async (url, { method, headers, body, signal }) => {
   const { request } = url.startsWith("https:") ? await import("node:https") : await import("node:http");
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    request(url, { method, headers, signal }, resolve).on("error", reject).end(body);
+    limitConnecting(request(url, { method, headers, signal }, resolve))
+      .on("error", reject)
+      .end(body);
   });
   return {
     status: response.statusCode!,

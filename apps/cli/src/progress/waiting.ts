@@ -3,7 +3,7 @@ import type { Watch } from "@baton/api/client";
 import { type Command, InvalidArgumentError } from "commander";
 import { patiently } from "../api/patience.ts";
 import { printError, remark } from "../terminal/output.ts";
-import { parseSpan, span } from "../terminal/time.ts";
+import { parseSpan } from "../terminal/time.ts";
 
 /** The server answers at the first change. A quiet answer this often lets a waiting command say what it waits for. */
 const WATCH_SECONDS = 2;
@@ -50,7 +50,7 @@ export async function waitFor<Value>(
     process.exit(130);
   };
   const expire = (): void => {
-    printError(`Not finished after ${span(timeout!)}. ${goesOn}`);
+    printError(`Not finished after ${timeout! / 1000} s. ${goesOn}`);
     process.exit(1);
   };
   const timer = timeout === undefined ? undefined : setTimeout(expire, timeout);
