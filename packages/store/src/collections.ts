@@ -4,6 +4,7 @@ import type {
   ClusterNetwork,
   DecidedChange,
   Node,
+  OverlayOrder,
   Pin,
   Release,
   Service,
@@ -42,6 +43,9 @@ export const releasesOf = (stack: string): Collection<Release> => ({ name: `rele
 export const changesOf = (stack: string): Collection<Change> => ({ name: `changes:${stack}` });
 /** By keyed digest: the encrypted bytes of secrets, configs and keys. */
 export const blobsOf = (stack: string): Collection<string> => ({ name: `blobs:${stack}` });
+
+/** By name: overlays that a node asked a swarm manager to make. */
+export const overlaysOf = (stack: string): Collection<OverlayOrder> => ({ name: `overlays:${stack}` });
 
 export const eventsOf = (stack: string): Journal<StackEvent> => ({ name: `events:${stack}`, limit: 2000 });
 /** Tasks that were removed. */

@@ -73,6 +73,11 @@ export class Connection {
     return this.#process !== undefined;
   }
 
+  /** This host's address on the way to Redis, if that is over TCP. */
+  get localAddress(): string | undefined {
+    return this.ready ? this.#redis.stream.localAddress : undefined;
+  }
+
   /** The time on Redis's clock, so that hosts need not agree on theirs. It errs on the early side. */
   now(): number {
     return Math.floor(performance.now() + this.#clockOffset);

@@ -1,10 +1,10 @@
 export * from "./collections.ts";
 export { StoreUnavailableError } from "./connection.ts";
-export type { Collection, Documents } from "./documents.ts";
+export type { Collection, Documents, Listing } from "./documents.ts";
 export { hostId } from "./host-id.ts";
 export * from "./job.ts";
 export { channels } from "./keys.ts";
-export { HEARTBEAT_MS, type Sightings } from "./presence.ts";
+export { EDGE_LEASE_MS, HEARTBEAT_MS, type Sightings } from "./presence.ts";
 export type { Consumer } from "./queues.ts";
 export { parseRedisUrl, type StoreSettings } from "./settings.ts";
 export { Store } from "./store.ts";

@@ -3,7 +3,8 @@ export type Job =
   | { kind: "stack"; stack: string }
   | { kind: "service"; service: string }
   | { kind: "task"; node: string; service: string; task: string }
-  | { kind: "images"; node: string; stack: string; change: string };
+  | { kind: "images"; node: string; stack: string; change: string }
+  | { kind: "networks"; node: string; stack: string };
 
 export const CONTROL_QUEUE = "control";
 export const nodeQueue = (node: string): string => `node-${node}`;
@@ -26,6 +27,8 @@ export function jobKey(job: Job): string {
       return `task/${job.node}/${job.service}/${job.task}`;
     case "images":
       return `images/${job.node}/${job.stack}/${job.change}`;
+    case "networks":
+      return `networks/${job.node}/${job.stack}`;
   }
 }
 
@@ -35,6 +38,7 @@ export function parseJobKey(key: string): Job {
   if (kind === "service") return { kind, service: first };
   if (kind === "task") return { kind, node: first, service: second, task: third };
   if (kind === "images") return { kind, node: first, stack: second, change: third };
+  if (kind === "networks") return { kind, node: first, stack: second };
   throw new Error(`The job ${key} is from a newer Baton. Upgrade this worker.`);
 }
 

@@ -24,5 +24,7 @@ export const keys = {
 export const channels = {
   /** Carries the name of a collection that changed. */
   changed: "baton:changed",
+  /** Something was written. */
+  committed: "baton:committed",
   edgeReported: "baton:edge-reported",
 } as const;

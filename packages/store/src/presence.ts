@@ -29,6 +29,8 @@ const workersScript = script<null, number>(
   `return redis.call('ZCOUNT', '${keys.workers}', whole(now - ${WORKER_LEASE_MS}), '+inf')`,
 );
 
+const steadyScript = script<null, number>(`${pulseFunction} return pulse('pulse')`);
+
 /** Leases end here and nowhere else, and only once Redis has been back for a whole lease period. */
 const edgesScript = script<null, string[]>(`${pulseFunction}
   if now - pulse('pulse') >= ${EDGE_LEASE_MS} then
@@ -90,6 +92,11 @@ export class Presence {
       const { epoch, ...edge } = JSON.parse(text) as StoredReport;
       return epoch === position.epoch ? edge : { ...edge, applied: 0 };
     });
+  }
+
+  /** Since when Redis has been there without a break. */
+  async steadySince(): Promise<number> {
+    return (await this.#connection.run(steadyScript, null)).output;
   }
 
   /** The version that an edge must have applied to know of every change made so far. */

@@ -1,5 +1,5 @@
 import { type Connection, StoreUnavailableError } from "./connection.ts";
-import type { Collection, Documents } from "./documents.ts";
+import type { Collection, Documents, Listing } from "./documents.ts";
 import { type Job, jobKey, type Wake } from "./job.ts";
 import type { Journal, Note } from "./journal.ts";
 import { channels, FORMAT, keys } from "./keys.ts";
@@ -13,7 +13,7 @@ const RETIRED_JOURNAL_MS = 3_600_000;
 interface Commit {
   epochs: string[];
   /** With no `id`, the version is the whole collection's. */
-  checks: { name: string; id?: string; version: number }[];
+  checks: { name: string; id?: string; version: number; orEarlier?: boolean }[];
   writes: { name: string; id: string; text?: string; announced?: boolean }[];
   appends: { key: string; text: string; limit: number }[];
   retired: string[];
@@ -31,7 +31,9 @@ const commitScript = script<Commit, "done" | "conflict" | "newer">(`
     local version
     if check.id then version = redis.call('ZSCORE', '${keys.index("")}' .. check.name, check.id)
     else version = redis.call('HGET', '${keys.versions}', check.name) end
-    if (tonumber(version) or 0) ~= check.version then return 'conflict' end
+    version = tonumber(version) or 0
+    local holds = version == check.version or (check.orEarlier and version > 0 and version < check.version)
+    if not holds then return 'conflict' end
   end
 
   sequence = redis.call('HINCRBY', '${keys.meta}', 'sequence', 1)
@@ -64,6 +66,7 @@ const commitScript = script<Commit, "done" | "conflict" | "newer">(`
     redis.call('ZADD', '${keys.due}', 'LT', whole(now + ${WAKE_BACKSTOP_MS}), job)
     redis.call('HDEL', '${keys.running}', job)
   end
+  redis.call('PUBLISH', '${channels.committed}', '')
   return 'done'`);
 
 /** Writes that happen together, and only if everything read through it is unchanged. */
@@ -92,6 +95,12 @@ export class Transaction {
   dependOn({ name }: Collection<unknown>, { epoch, version }: { epoch: string; version: number }, id?: string): void {
     if (!this.#commit.epochs.includes(epoch)) this.#commit.epochs.push(epoch);
     this.#commit.checks.push({ name, id, version });
+  }
+
+  /** For one document of a listing, where changes to the others do not matter. */
+  dependOnEntry({ name }: Collection<unknown>, { epoch, version, documents }: Listing<unknown>, id: string): void {
+    if (!this.#commit.epochs.includes(epoch)) this.#commit.epochs.push(epoch);
+    this.#commit.checks.push({ name, id, version: documents.has(id) ? version : 0, orEarlier: true });
   }
 
   put<Document>({ name, announced }: Collection<Document>, id: string, document: NoInfer<Document>): void {
@@ -133,10 +142,14 @@ export class Transaction {
     this.#commit.due.push(jobKey(job));
   }
 
+  get isEmpty(): boolean {
+    const { writes, appends, retired, notes, due } = this.#commit;
+    return [writes, appends, retired, notes, due].every((list) => list.length === 0);
+  }
+
   /** Returns false on a conflict. */
   async commit(connection: Connection): Promise<boolean> {
-    const { writes, appends, retired, notes, due } = this.#commit;
-    if ([writes, appends, retired, notes, due].every((list) => list.length === 0)) return true;
+    if (this.isEmpty) return true;
     const { output, position } = await connection.run(commitScript, this.#commit);
     if (output === "newer") {
       throw new StoreUnavailableError("The state in Redis was written by a newer Baton. Upgrade this one.");

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { Strings } from "./basics.ts";
 import type { Task } from "./task.ts";
+import type { Network } from "./template.ts";
 
 export const NodeName = z
   .string()
@@ -66,12 +67,21 @@ export interface Node extends NodeSummary {
   overlay?: boolean;
   /** Why it could not join that swarm. */
   overlayProblem?: string;
+  /** When it last came back from being lost. */
+  returnedAt?: number;
   /** The store's generation when its containers were last listed. */
   surveyed?: string;
   /** Containers of Baton's that this store has no record of, rebuilt from their labels. */
   orphans: Task[];
   /** Its tasks are being stopped, after which it is forgotten. */
   removing?: boolean;
+}
+
+/** An overlay network, which only a swarm manager can make. It has an answer once `made` or `problem` is set. */
+export interface OverlayOrder {
+  network: Network;
+  made?: { assignable?: { first: string; count: number } };
+  problem?: string;
 }
 
 /** Present once `baton network enable` has been asked for. */

@@ -1,4 +1,4 @@
-import type { Constraint, ServiceSpec } from "./spec.ts";
+import type { Constraint, ServiceSpec, UpdateConfig } from "./spec.ts";
 
 /** What a service should become. Written by the stack's planner alone. */
 export interface ServiceTarget {
@@ -10,6 +10,8 @@ export interface ServiceTarget {
   /** A digest of the template: tasks with another one are outdated. */
   revision: string;
   replicas: number;
+  /** The file's `update_config` or `rollback_config`, with the order that is possible. */
+  config: UpdateConfig;
   /** Whether another service shares a network with it, and so could ask for its name. */
   hasPeers: boolean;
   /** The other services that bridge networks tie to one node with it, and what they all ask of that node. */
@@ -31,6 +33,8 @@ export interface Rollout {
   failedSlots: string[];
   /** Whether any task of the target's revision has become ready. */
   becameReady: boolean;
+  /** Since when an edge has been unable to open one of its ports. */
+  unboundSince?: number;
   /** The furthest it has got, and when: restarts in a loop are no progress. */
   progress: { mark: number; at: number };
 }
@@ -40,6 +44,12 @@ export interface Slot {
   failures: number[];
   /** The slot needs no task until this revision is replaced. */
   finished?: { revision: string; outcome: "completed" | "given-up"; message: string };
+  /** A task of it has once completed, which shows that it is a one-shot. */
+  oneShot?: boolean;
+  /** The node that could not run its last task. */
+  failedOn?: string;
+  /** Its ready task was taken down, and the replacement is not over. */
+  replacing?: boolean;
   /** It still counts against the budget until then: `update_config.delay`. */
   busyUntil?: number;
 }
@@ -69,6 +79,8 @@ export interface Service {
   target: ServiceTarget;
   /** The rest is written by the service's planner alone. */
   rollout?: Rollout;
+  /** The generation in which its tasks were last compared with what the engines have. */
+  resumedIn?: string;
   slots: Record<string, Slot>;
   status?: ServiceStatus;
 }
@@ -79,15 +91,13 @@ export interface NodeClaim {
   nanoCpus: number;
   memoryBytes: number;
   hostPorts: string[];
-  /** Whether any of them can be reached by name on this node alone. */
-  bridged: boolean;
+  /** Their fixed addresses, on any network. */
+  addresses: string[];
 }
 
 /** What other services' placement needs to know of a service. */
 export interface Claims {
   service: string;
-  /** The networks that it joins. */
-  networks: string[];
   nodes: Record<string, NodeClaim>;
 }
 
@@ -98,4 +108,6 @@ export interface Pin {
   node: string;
   /** The volumes and host paths that are the reason. */
   data: string[];
+  /** No task has started there yet, so the pin goes if its task does. */
+  tentative?: boolean;
 }

@@ -11,6 +11,8 @@ export interface Stack {
   /** Encrypted logins, by registry. */
   credentials: Record<string, string>;
   removing?: boolean;
+  /** The last stage of removal: the nodes that have yet to remove its networks. */
+  clearing?: string[];
 }
 
 export const releaseStates = [

@@ -22,6 +22,8 @@ export type TaskState = (typeof taskStates)[number];
 export const hasReached = (task: Task, state: TaskState): boolean =>
   taskStates.indexOf(task.state) >= taskStates.indexOf(state);
 
+export const isReady = (task: Task): boolean => task.state === "ready" && task.desired === "running" && !task.ending;
+
 /** Why a task ended by itself. `interrupted` is the engine's or the host's doing, not the app's. */
 export interface Ending {
   kind: "exited" | "unhealthy" | "failed" | "interrupted";
@@ -68,11 +70,13 @@ export interface TaskIntent {
   /** Addresses taken over from the slot's last task, by network. */
   inherited?: Record<string, string>;
   /** Set with `desired: "stopped"`. */
-  stop?: { reason: string; drainTimeoutMs: number };
+  stop?: { reason: string; at: number; drainTimeoutMs: number };
   /** Its node was lost and its slot has moved on. It is stopped if the node returns. */
   abandoned?: boolean;
   /** Rebuilt from a container's labels, so its template lacks the environment. */
   adopted?: boolean;
+  /** The store may be wrong about it. Its service stands still until the `examine` step clears this. */
+  unexamined?: boolean;
 }
 
 /** Written by the step handlers alone. */
@@ -89,13 +93,17 @@ export interface TaskProgress {
   startAllowanceMs?: number;
   /** The last readiness probe that failed, and how many did in a row. */
   probe?: { failures: number; output: string };
-  /** Whether an adopted task has had its first look, until which its service stands still. */
-  examined?: boolean;
   readyAt?: number;
   /** It was seen well after its monitor period had passed. */
   proven?: boolean;
   ending?: Ending;
-  drain?: { since: number; tableVersion: number; streamsOnlySince?: number; waitingFor?: string };
+  drain?: {
+    since: number;
+    tableVersion: number;
+    namesTakenAt?: number;
+    streamsOnlySince?: number;
+    waitingFor?: string;
+  };
   signalledAt?: number;
   exitCode?: number;
   removedAt?: number;
@@ -106,11 +114,13 @@ export interface TaskProgress {
 
 export type Task = TaskIntent & TaskProgress;
 
-export type Step = "prepare" | "start" | "await-healthy" | "register-in-lb" | "watch" | "drain" | "stop-after-exit";
+export type Step =
+  "prepare" | "start" | "await-healthy" | "register-in-lb" | "watch" | "drain" | "stop-after-exit" | "examine";
 
 /** The step that moves or looks after a task, if it is not waiting for the planner. */
 export function nextStep(task: Task): Step | undefined {
   if (task.state === "removed") return undefined;
+  if (task.unexamined) return "examine";
   if (task.desired === "stopped") {
     return hasReached(task, "healthy") && !hasReached(task, "drained") ? "drain" : "stop-after-exit";
   }

@@ -1,0 +1,118 @@
+import { ipv4ToNumber, numberToIpv4, type Task } from "@baton/core";
+import { EngineError, type NetworkDetails } from "@baton/engine";
+import { addressCounters, claims, nodes, overlaysOf, type Store, type Transaction } from "@baton/store";
+import type { NodeContext } from "../context.ts";
+import type { TaskRun } from "../steps/task-run.ts";
+import { networksOf, type TaskNetwork } from "./networks.ts";
+
+export type AddressRange = TaskNetwork & Pick<NetworkDetails, "assignable"> & { inUse?: string[] };
+
+export async function ensureNetwork(
+  { store, engine, addressPool }: NodeContext,
+  stack: string,
+  network: TaskNetwork,
+): Promise<NetworkDetails> {
+  const avoid = (await store.documents.list(nodes)).flatMap(({ address }) => address ?? []);
+  return engine.ensureNetwork({ ...network, stack, pool: addressPool, avoid });
+}
+
+/** Makes the task's networks. Returns nothing while a swarm manager has yet to make one of them. */
+export async function ensureNetworks(run: TaskRun): Promise<AddressRange[] | undefined> {
+  const { swarm } = run.node.engine;
+  const ranges: AddressRange[] = [];
+  for (const wanted of networksOf(run.task)) {
+    // A swarm worker does not see an overlay until a container joins it.
+    const mayBeUnseen = wanted.network.external && swarm === "worker";
+    let details: Partial<NetworkDetails> | undefined;
+    if (wanted.kind === "overlay" && swarm !== "manager") details = await orderOverlay(run, wanted);
+    else if (mayBeUnseen) details = (await run.engine.inspectNetwork(wanted.network.name)) ?? {};
+    else details = await ensureNetwork(run.context, run.task.stack, wanted);
+    if (!details) return undefined;
+    ranges.push({
+      ...wanted,
+      assignable: wanted.network.external ? undefined : details.assignable,
+      inUse: details.inUse,
+    });
+  }
+  return ranges;
+}
+
+async function orderOverlay(
+  { store, task: { stack } }: TaskRun,
+  { network }: TaskNetwork,
+): Promise<Partial<NetworkDetails> | undefined> {
+  const manager = (await store.documents.list(nodes)).find(
+    ({ overlay, engine, state }) => overlay && engine.swarm === "manager" && state === "ready",
+  );
+  const order = await store.documents.transact(async (transaction) => {
+    const known = await transaction.get(overlaysOf(stack), network.name);
+    if (known?.problem) transaction.delete(overlaysOf(stack), network.name);
+    if (known?.made || known?.problem || !manager) return known;
+    if (!known) transaction.put(overlaysOf(stack), network.name, { network });
+    transaction.wake({ kind: "networks", node: manager.id, stack });
+    return known;
+  });
+  if (order?.problem) throw new EngineError("refused", order.problem);
+  if (!order?.made && !manager) {
+    throw new EngineError(
+      "refused",
+      `The overlay ${network.name} needs a swarm manager, and none is ready. See: baton node ls`,
+    );
+  }
+  return order?.made;
+}
+
+/**
+ * Addresses are handed out in turn, so one that was given up comes round again as late as can be:
+ * an edge with a stale table then finds nobody there, and not another service.
+ */
+export async function assignAddresses(
+  store: Store,
+  transaction: Transaction,
+  task: Task,
+  ranges: AddressRange[],
+): Promise<Record<string, string>> {
+  const addresses: Record<string, string> = {};
+  for (const range of ranges) {
+    const { name, address } = range.network;
+    const chosen = address ?? inheritedAddress(task, range) ?? (await nextAddress(store, transaction, task, range));
+    if (chosen) addresses[name] = chosen;
+  }
+  return addresses;
+}
+
+function inheritedAddress({ inherited }: Task, { network, kind, assignable }: AddressRange): string | undefined {
+  const address = kind === "edge" ? undefined : inherited?.[network.name];
+  if (!address || !assignable) return undefined;
+  const offset = ipv4ToNumber(address) - ipv4ToNumber(assignable.first);
+  return offset >= 0 && offset < assignable.count ? address : undefined;
+}
+
+/** With every address taken it returns nothing, and the engine picks from its own share of the subnet. */
+async function nextAddress(
+  store: Store,
+  transaction: Transaction,
+  task: Task,
+  range: AddressRange,
+): Promise<string | undefined> {
+  const { network, kind, assignable, inUse = [] } = range;
+  if (!assignable) return undefined;
+  const [counter = 0, allClaims, allNodes] = await Promise.all([
+    transaction.get(addressCounters, network.name),
+    store.documents.list(claims),
+    store.documents.list(nodes),
+  ]);
+  const inScope = kind === "overlay" ? allNodes : allNodes.filter(({ id }) => id === task.node);
+  const taken = new Set(inUse);
+  for (const node of inScope) {
+    for (const claim of allClaims) for (const address of claim.nodes[node.id]?.addresses ?? []) taken.add(address);
+    for (const orphan of node.orphans) for (const address of Object.values(orphan.addresses ?? {})) taken.add(address);
+  }
+  for (let turn = counter; turn < counter + assignable.count; turn++) {
+    const address = numberToIpv4(ipv4ToNumber(assignable.first) + (turn % assignable.count));
+    if (taken.has(address)) continue;
+    transaction.put(addressCounters, network.name, turn + 1);
+    return address;
+  }
+  return undefined;
+}

@@ -1,0 +1,56 @@
+import { type Network, shortNameOf, type Task, type Template } from "@baton/core";
+import type { Attachment, NetworkRequest } from "@baton/engine";
+
+export type TaskNetwork = Pick<NetworkRequest, "network" | "kind">;
+
+/** The engine publishes ports on, and routes through, the network whose name sorts first. */
+const edgeNetworkName = (stack: string): string => `0_${stack}`;
+/** Its resolver goes by the same order, and the overlay knows of tasks on all nodes. */
+const twinName = (bridge: string): string => `1_${bridge}`;
+
+function declaredNetworks({ networks, networking }: Template): TaskNetwork[] {
+  return networks.flatMap((network): TaskNetwork[] => {
+    if (network.external || network.driver || networking === "bridge") return [{ network, kind: "bridge" }];
+    if (networking === "overlay") return [{ network, kind: "overlay" }];
+    const twin: Network = { name: twinName(network.name), aliases: network.aliases, internal: network.internal };
+    return [
+      { network, kind: "bridge" },
+      { network: twin, kind: "overlay" },
+    ];
+  });
+}
+
+/**
+ * The networks that a task joins, the one for the edge's traffic first. Moving a name means leaving a network for a
+ * moment, so then that traffic and the way out need a network of their own, as they do where no plain bridge is.
+ */
+export function networksOf({ stack, template, wiring }: Task): TaskNetwork[] {
+  const declared = declaredNetworks(template);
+  const [first] = declared;
+  if (!first) return [];
+  const hasPorts = template.routedPorts.length + template.hostPorts.length > 0;
+  const { internal, external, driver } = first.network;
+  const isPlainBridge = declared.length === 1 && first.kind === "bridge" && !internal && !external && !driver;
+  const hasWayOut = declared.some(({ network }) => !network.internal);
+  const needsOwn = hasPorts ? wiring.movesNames || !isPlainBridge : wiring.movesNames && hasWayOut;
+  return needsOwn ? [{ network: { name: edgeNetworkName(stack), aliases: [] }, kind: "edge" }, ...declared] : declared;
+}
+
+/** Every network of the stack's own that a task of this template might have joined. */
+export function networkNamesOf(stack: string, template: Template): string[] {
+  const names = declaredNetworks(template).flatMap(({ network }) => (network.external ? [] : network.name));
+  return [edgeNetworkName(stack), ...names];
+}
+
+export function attachmentOf(task: Task, { network, kind }: TaskNetwork, { named }: { named: boolean }): Attachment {
+  const names = [shortNameOf(task), task.service];
+  const aliases = [...names, ...names.map((name) => `tasks.${name}`), ...network.aliases];
+  return {
+    network: network.name,
+    address: task.addresses?.[network.name],
+    aliases: named && kind !== "edge" ? [...new Set(aliases)] : [],
+  };
+}
+
+export const attachmentsOf = (task: Task, options: { named: boolean }): Attachment[] =>
+  networksOf(task).map((network) => attachmentOf(task, network, options));

@@ -1,0 +1,30 @@
+import type { SocketAddress } from "@baton/core";
+import type { Engine } from "@baton/engine";
+import type { Store } from "@baton/store";
+import type { Pulls } from "./containers/pulls.ts";
+
+export interface ProbeResult {
+  passed: boolean;
+  output: string;
+}
+
+/** How a worker reaches a task's ports. */
+export interface Prober {
+  /** This worker's host id. */
+  host: string;
+  accepts(target: SocketAddress, options: { viaProxy: boolean }): Promise<ProbeResult>;
+  answers(target: SocketAddress, path: string): Promise<ProbeResult>;
+}
+
+/** What a handler on a node's queue works with. */
+export interface NodeContext {
+  store: Store;
+  engine: Engine;
+  pulls: Pulls;
+  prober: Prober;
+  /** The CIDR block from which networks get their subnets. */
+  addressPool: string;
+}
+
+/** When a job should run again on the store's clock, or nothing if it needs a wake-up first. */
+export type DueTime = number | undefined;

@@ -1,0 +1,60 @@
+import { channels, type Consumer, type Job, jobKey, type Store } from "@baton/store";
+import type { DueTime } from "./context.ts";
+import { Loop } from "./loop.ts";
+import type { Troubles } from "./troubles.ts";
+
+const SWEEP_EVERY_MS = 1000;
+const RETRY_MS = 1000;
+
+/** Gets jobs run when they are due: by the sweep, or at once when an edge has news. */
+export class Dispatcher {
+  readonly #store: Store;
+  readonly #troubles: Troubles;
+  readonly #sweep: Loop;
+  readonly #edgeNews: Loop;
+  readonly #underWay = new Set<Promise<void>>();
+
+  constructor(store: Store, troubles: Troubles) {
+    this.#store = store;
+    this.#troubles = troubles;
+    const report = (error: unknown): void => troubles.report(error);
+    this.#sweep = new Loop(SWEEP_EVERY_MS, () => this.#enqueueDue(), report);
+    this.#edgeNews = new Loop(60_000, async () => this.enqueue(await store.schedule.takeAwaitingEdges()), report);
+    store.connection.subscribe(channels.edgeReported, () => this.#edgeNews.soon());
+    store.connection.onReady(() => this.#sweep.soon());
+  }
+
+  enqueue(jobs: Job[]): void {
+    this.#store.queues.enqueue(jobs.map((job) => ({ job })));
+  }
+
+  consume(queue: string, concurrency: number, handler: (job: Job) => Promise<DueTime>): Consumer {
+    return this.#store.queues.consume(queue, concurrency, (job) => {
+      const running = this.#attend(job, handler).finally(() => this.#underWay.delete(running));
+      this.#underWay.add(running);
+      return running;
+    });
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.#sweep.stop(), this.#edgeNews.stop(), ...this.#underWay]);
+  }
+
+  async #attend(job: Job, handler: (job: Job) => Promise<DueTime>): Promise<void> {
+    const report = (error: unknown): number => {
+      this.#troubles.report(error, { job: jobKey(job) });
+      return this.#store.now() + RETRY_MS;
+    };
+    this.#sweepAt(await this.#store.schedule.attend(job, () => handler(job).catch(report)).catch(report));
+  }
+
+  async #enqueueDue(): Promise<void> {
+    const { due, next } = await this.#store.schedule.sweep();
+    this.enqueue(due);
+    this.#sweepAt(next);
+  }
+
+  #sweepAt(time: DueTime): void {
+    if (time !== undefined) this.#sweep.soon(Math.max(0, time - this.#store.now()));
+  }
+}

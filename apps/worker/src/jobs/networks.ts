@@ -1,0 +1,44 @@
+import type { OverlayOrder } from "@baton/core";
+import { EngineError } from "@baton/engine";
+import { type Job, overlaysOf, stacks } from "@baton/store";
+import { ensureNetwork } from "../containers/addresses.ts";
+import type { DueTime, NodeContext } from "../context.ts";
+
+/** Removes a removed stack's networks from one node, or makes the overlays that other nodes have asked it for. */
+export async function attendNetworks(
+  context: NodeContext,
+  { node, stack }: Extract<Job, { kind: "networks" }>,
+): Promise<DueTime> {
+  const { documents } = context.store;
+  if ((await documents.get(stacks, stack))?.clearing?.includes(node)) {
+    await context.engine.removeNetworks(stack).catch(refusalOf);
+    await documents.transact(async (transaction) => {
+      const current = await transaction.get(stacks, stack);
+      if (!current?.clearing) return;
+      transaction.put(stacks, stack, { ...current, clearing: current.clearing.filter((other) => other !== node) });
+      transaction.wake({ kind: "stack", stack });
+    });
+    return undefined;
+  }
+
+  for (const { network, made, problem } of await documents.list(overlaysOf(stack))) {
+    if (made || problem) continue;
+    const answer: Omit<OverlayOrder, "network"> = await ensureNetwork(context, stack, {
+      network,
+      kind: "overlay",
+    }).then(
+      ({ assignable }) => ({ made: { assignable } }),
+      (error: unknown) => ({ problem: refusalOf(error) }),
+    );
+    await documents.transact(async (transaction) => {
+      if (await transaction.get(overlaysOf(stack), network.name))
+        transaction.put(overlaysOf(stack), network.name, { network, ...answer });
+    });
+  }
+  return undefined;
+}
+
+function refusalOf(error: unknown): string {
+  if (error instanceof EngineError && error.kind === "refused") return error.message;
+  throw error;
+}

@@ -1,0 +1,124 @@
+import { randomUUID } from "node:crypto";
+import { isSame, nextStep, planService, type Service, type ServicePlan, type Task } from "@baton/core";
+import {
+  claims,
+  historyOf,
+  type Listing,
+  nodes,
+  pins,
+  routes,
+  services,
+  type Store,
+  taskJob,
+  tasksOf,
+  type Transaction,
+} from "@baton/store";
+import type { DueTime } from "../context.ts";
+
+/** Runs the service's planner and stores what it decided. */
+export async function attendService(store: Store, name: string): Promise<DueTime> {
+  const outcome = await store.documents.transact((transaction) => planAndWrite(store, transaction, name));
+  if (!outcome?.plan.awaitsEdges) return outcome?.plan.wakeAt;
+  await store.schedule.awaitEdges({ kind: "service", service: name });
+  return isSame(outcome.edges, await store.presence.edges()) ? outcome.plan.wakeAt : store.now();
+}
+
+/**
+ * Every pass that writes also rewrites the service, so two passes never both commit. Steps go on meanwhile:
+ * they only move tasks forward and wake the service again, so just the tasks that it changes are checked.
+ */
+async function planAndWrite(
+  store: Store,
+  transaction: Transaction,
+  name: string,
+): Promise<{ plan: ServicePlan; edges: unknown } | undefined> {
+  const service = await transaction.get(services, name);
+  if (!service) return undefined;
+  const { documents } = store;
+  const [taskList, nodeList, claimList, pinList, edges, table] = await Promise.all([
+    documents.listVersioned(tasksOf(name)),
+    documents.listVersioned(nodes),
+    documents.listVersioned(claims),
+    documents.listVersioned(pins),
+    store.presence.edges(),
+    documents.get(routes, name),
+  ]);
+  const plan = planService({
+    now: store.now(),
+    generation: store.connection.generation,
+    nonce: randomUUID(),
+    service,
+    tasks: [...taskList.documents.values()],
+    nodes: [...nodeList.documents.values()],
+    claims: [...claimList.documents.values()].filter((claim) => claim.service !== name),
+    pins: [...pinList.documents.values()].flat(),
+    edges,
+  });
+
+  writeTasks(transaction, service, taskList, plan);
+  const seen = new Set([...plan.tasks, ...plan.archived].map(({ id }) => id));
+  for (const node of nodeList.documents.values()) {
+    const orphans = node.orphans.filter(({ id }) => !seen.has(id));
+    if (orphans.length === node.orphans.length) continue;
+    transaction.dependOnEntry(nodes, nodeList, node.id);
+    transaction.put(nodes, node.id, { ...node, orphans });
+  }
+  if (plan.shared) {
+    transaction.replace(routes, name, table, plan.shared.routes);
+    transaction.replace(claims, name, claimList.documents.get(name), plan.shared.claims);
+    const stackPins = pinList.documents.get(service.stack) ?? [];
+    const ownPins = stackPins.filter((pin) => pin.service === name);
+    if (!isSame(ownPins, plan.shared.pins)) {
+      const after = [...stackPins.filter((pin) => pin.service !== name), ...plan.shared.pins];
+      transaction.dependOnEntry(pins, pinList, service.stack);
+      transaction.replace(pins, service.stack, stackPins, after.length > 0 ? after : undefined);
+    }
+  }
+  if (plan.reliesOnOthers) {
+    transaction.dependOn(claims, claimList);
+    transaction.dependOn(pins, pinList);
+  }
+  writeService(transaction, service, plan.service);
+  return { plan, edges };
+}
+
+const isUnchanged = (before: Task, after: Task): boolean =>
+  (Object.keys(after) as (keyof Task)[]).every((key) => before[key] === after[key]);
+
+function writeTasks(transaction: Transaction, { name }: Service, before: Listing<Task>, plan: ServicePlan): void {
+  const collection = tasksOf(name);
+  for (const task of plan.tasks) {
+    const old = before.documents.get(task.id);
+    if (old && isUnchanged(old, task)) continue;
+    transaction.dependOnEntry(collection, before, task.id);
+    transaction.put(collection, task.id, task);
+    const step = nextStep(task);
+    if (step) transaction.wake(taskJob(task), step);
+  }
+  const kept = new Set(plan.tasks.map(({ id }) => id));
+  for (const id of before.documents.keys()) {
+    if (kept.has(id)) continue;
+    transaction.dependOnEntry(collection, before, id);
+    transaction.delete(collection, id);
+  }
+  for (const task of plan.archived) {
+    transaction.append(historyOf(name), { ...task, template: { ...task.template, environment: {} } });
+  }
+}
+
+const whatTheStackReads = ({ rollout, status }: Service): unknown => [
+  rollout?.serial,
+  rollout?.state,
+  { ...status, reasons: [] },
+];
+
+function writeService(transaction: Transaction, before: Service, after: Service | undefined): void {
+  const { name, stack } = before;
+  if (!after) {
+    transaction.delete(services, name);
+    transaction.retire(historyOf(name));
+  } else if (transaction.isEmpty) transaction.replace(services, name, before, after);
+  else transaction.put(services, name, after);
+  if (!after || !isSame(whatTheStackReads(before), whatTheStackReads(after)))
+    transaction.wake({ kind: "stack", stack });
+}

@@ -1,0 +1,44 @@
+import { type Node, nodeState } from "@baton/core";
+import { claims, removeNode, type Sightings, type Store } from "@baton/store";
+import type { Logger } from "pino";
+import { amendNode } from "./amend.ts";
+
+/** Keeps each node's state in line with who has reached it. Every worker does, and they agree. */
+export class NodeStates {
+  readonly #store: Store;
+  readonly #log: Logger;
+  /** A node that was just added has not had the time to be reached. */
+  #knownSince = new Map<string, number>();
+
+  constructor(store: Store, log: Logger) {
+    this.#store = store;
+    this.#log = log;
+  }
+
+  async update(all: Node[], sightings: Sightings, now: number): Promise<void> {
+    this.#knownSince = new Map(all.map(({ id }) => [id, this.#knownSince.get(id) ?? now]));
+    for (const node of all) {
+      const [byWorker, byEdge] = [sightings.byWorker[node.id], sightings.byEdge[node.id]];
+      const since = Math.max(sightings.since, byWorker === undefined ? this.#knownSince.get(node.id)! : 0);
+      const state = nodeState(node.state, { byWorker, byEdge, since }, now);
+      if (state !== node.state) await this.#change(node, state, now);
+      if (node.removing) await this.#finishRemoval(node);
+    }
+  }
+
+  async #change(node: Node, state: Node["state"], now: number): Promise<void> {
+    const returnedAt = node.state === "lost" ? now : node.returnedAt;
+    // A worker that was held up must not act on old sightings.
+    const isStillTrue = (current: Node): boolean => current.state === node.state && this.#store.now() - now < 2000;
+    const changed = await amendNode(this.#store, node.id, (current) =>
+      isStillTrue(current) ? { state, returnedAt } : {},
+    );
+    if (changed)
+      this.#log[state === "ready" ? "info" : "warn"]({ node: node.name }, `The node ${node.name} is ${state}.`);
+  }
+
+  async #finishRemoval(node: Node): Promise<void> {
+    const hasTasks = (await this.#store.documents.list(claims)).some((claim) => claim.nodes[node.id]);
+    if (!hasTasks || node.state !== "ready") await removeNode(this.#store, node.id, { force: true });
+  }
+}

@@ -1,0 +1,107 @@
+import { containerName, hasReached, isSame, type Task } from "@baton/core";
+import type { ContainerDetails, ContainerSummary } from "@baton/engine";
+import { claims, type Job, nodes, services, taskJob, tasksOf, wakeEverything } from "@baton/store";
+import { type ContainerRecord, recordOf, SERVICE_LABEL, TASK_LABEL } from "../containers/labels.ts";
+import type { NodeContext } from "../context.ts";
+
+type Unrecorded = ContainerRecord & { container: ContainerDetails };
+
+export interface Findings {
+  /** Tasks whose containers are not as the store has them. */
+  suspects: Job[];
+  /** Containers whose tasks this store once had, and has given up. */
+  strays: Unrecorded[];
+}
+
+function looksWrong(task: Task, container: ContainerSummary | undefined): boolean {
+  if (!hasReached(task, "running") || hasReached(task, "removed") || task.ending) return false;
+  return container?.status !== "running" || container.health === "unhealthy";
+}
+
+/**
+ * Compares a node's containers with the store, since events can be missed. A container with no task is a stray if
+ * the store knows the position in its labels. If not, the store has lost writes or is another one: the container is
+ * then an orphan, which is noted for adoption and left running.
+ */
+export async function survey(context: NodeContext, nodeId: string): Promise<Findings> {
+  const { store, engine } = context;
+  // In this order: a task is stored before its container is made, so one that is missing afterwards is really gone.
+  const containers = await engine.listContainers(TASK_LABEL);
+  const expected = (await store.documents.list(claims))
+    .filter((claim) => claim.nodes[nodeId])
+    .map(({ service }) => service);
+  const names = new Set([...expected, ...containers.map(({ labels }) => labels[SERVICE_LABEL] ?? "")]);
+  const tasks = (await Promise.all([...names].map((name) => store.documents.list(tasksOf(name))))).flat();
+
+  const byId = new Map(containers.map((container) => [container.id, container]));
+  const suspects = tasks
+    .filter((task) => task.node === nodeId && looksWrong(task, byId.get(task.containerId ?? "")))
+    .map(taskJob);
+  const taskIds = new Set(tasks.map(({ id }) => id));
+  const unrecorded = await readUnrecorded(
+    context,
+    containers.filter(({ labels }) => !taskIds.has(labels[TASK_LABEL]!)),
+  );
+  const known = unrecorded.length > 0 ? await store.connection.witness(unrecorded.map(({ position }) => position)) : [];
+  const orphans = unrecorded.filter((_, i) => !known[i]).map(({ task }) => ({ ...task, node: nodeId }));
+  await noteOrphans(
+    context,
+    nodeId,
+    orphans.toSorted((a, b) => a.createdAt - b.createdAt),
+  );
+
+  const strays: Unrecorded[] = [];
+  for (const found of unrecorded.filter((_, i) => known[i])) {
+    const service = await store.documents.get(services, found.task.service);
+    if (!service || service.generation === store.connection.generation) strays.push(found);
+  }
+  return { suspects, strays };
+}
+
+/** Guarantee 8: labels pass to images made with `docker commit`, so only the name shows that Baton made a container. */
+async function readUnrecorded({ engine }: NodeContext, containers: ContainerSummary[]): Promise<Unrecorded[]> {
+  const found: Unrecorded[] = [];
+  for (const { id, labels } of containers) {
+    const record = recordOf(labels, id);
+    const container = record && (await engine.inspectContainer(containerName(record.task)));
+    if (record && container?.id === id) found.push({ ...record, container });
+  }
+  return found;
+}
+
+async function noteOrphans({ store }: NodeContext, nodeId: string, found: Task[]): Promise<void> {
+  const { generation } = store.connection;
+  await store.documents.transact(async (transaction) => {
+    const node = await transaction.get(nodes, nodeId);
+    if (!node || store.connection.generation !== generation) return;
+    if (node.surveyed === generation && isSame(node.orphans, found)) return;
+    const adopted = await Promise.all(found.map(({ service, id }) => transaction.get(tasksOf(service), id)));
+    transaction.put(nodes, nodeId, { ...node, surveyed: generation, orphans: found.filter((_, i) => !adopted[i]) });
+    await wakeEverything(store, transaction);
+  });
+}
+
+/** Stops strays as any task is stopped. No edge has them in its table, so there is nothing to drain. */
+export class StrayRemover {
+  readonly #context: NodeContext;
+  #signalledAt = new Map<string, number>();
+
+  constructor(context: NodeContext) {
+    this.#context = context;
+  }
+
+  async remove(strays: Unrecorded[]): Promise<void> {
+    const { engine, store } = this.#context;
+    const before = this.#signalledAt;
+    this.#signalledAt = new Map([...before].filter(([id]) => strays.some(({ container }) => container.id === id)));
+    for (const { container, task } of strays) {
+      const signalledAt = before.get(container.id);
+      if (await engine.removeContainer(container.id)) continue;
+      if (signalledAt === undefined) {
+        await engine.signalContainer(container.id, container.stopSignal);
+        this.#signalledAt.set(container.id, store.now());
+      } else if (store.now() >= signalledAt + task.template.stopGraceMs)
+        await engine.signalContainer(container.id, "SIGKILL");
+    }
+  }
+}

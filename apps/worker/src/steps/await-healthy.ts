@@ -1,0 +1,28 @@
+import type { DueTime } from "../context.ts";
+import { endIfOver, OUTPUT_POLL_MS, passOnOutput } from "./observe.ts";
+import { probeReadiness } from "./readiness.ts";
+import type { TaskRun } from "./task-run.ts";
+
+const QUICKEST_PROBE_MS = 100;
+const SLOWEST_PROBE_MS = 1000;
+/** A failing probe is the normal thing at first, and not worth a write. */
+const REPORT_AFTER_MS = 1500;
+
+/** A failed probe of Baton's own never fails a task: only the engine's verdict on the declared check does. */
+export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
+  const container = await run.inspect();
+  if ((await endIfOver(run, container)) || !container) return undefined;
+  await passOnOutput(run);
+  if (run.task.job) return run.now() + OUTPUT_POLL_MS;
+
+  const { passed, output } = await probeReadiness(run, container);
+  if (passed) {
+    await run.record({ state: "healthy", ...(run.task.probe && { probe: undefined }) });
+    return undefined;
+  }
+  const { startedAt = 0, probe, template } = run.task;
+  const age = run.now() - startedAt;
+  if (age > REPORT_AFTER_MS && probe?.output !== output) await run.record({ probe: { failures: 0, output } });
+  const backOff = Math.min(SLOWEST_PROBE_MS, Math.max(QUICKEST_PROBE_MS, age / 6));
+  return run.now() + (template.healthcheck?.startIntervalMs || backOff);
+}

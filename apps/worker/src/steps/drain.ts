@@ -1,0 +1,69 @@
+import { drainState, STREAM_PATIENCE_MS, type Task } from "@baton/core";
+import { EngineError } from "@baton/engine";
+import { EDGE_LEASE_MS, taskJob } from "@baton/store";
+import { setNames } from "../containers/names.ts";
+import type { DueTime } from "../context.ts";
+import type { TaskRun } from "./task-run.ts";
+
+/** An edge that has died sends no report, so its lease is looked at on a timer. */
+const RECHECK_MS = 1000;
+/** Nothing shows when a name has left every resolver, or when the last caller who got it has connected. */
+const NAME_LINGER_MS = { bridge: 250, overlay: 1000 };
+
+type Drain = NonNullable<Task["drain"]>;
+
+/** Guarantee 2. The planner took the task out of the table in the write that asked for this stop. */
+export async function drain(run: TaskRun): Promise<DueTime> {
+  if (run.task.state !== "draining") {
+    const tableVersion = await run.store.presence.tableVersion();
+    await run.record({ state: "draining", drain: { since: run.now(), tableVersion } });
+  }
+  const waits = [await takeNames(run), await awaitEdges(run)].filter((time) => time !== undefined);
+  if (waits.length > 0) return Math.min(...waits);
+  await run.record({ state: "drained" });
+  return undefined;
+}
+
+const note = (run: TaskRun, changes: Partial<Drain>): Promise<void> =>
+  run.record({ drain: { ...run.task.drain!, ...changes } });
+
+async function takeNames(run: TaskRun): Promise<DueTime> {
+  const { wiring, template, ending } = run.task;
+  if (!wiring.movesNames || (ending && ending.kind !== "unhealthy")) return undefined;
+  if (run.task.drain!.namesTakenAt === undefined) {
+    // A refusal must not keep the task alive: its names go with its exit anyway.
+    await setNames(run, { named: false }).catch((error: unknown) => {
+      if (!(error instanceof EngineError && error.kind === "refused")) throw error;
+    });
+    await note(run, { namesTakenAt: run.now() });
+  }
+  const end = run.task.drain!.namesTakenAt! + NAME_LINGER_MS[template.networking === "bridge" ? "bridge" : "overlay"];
+  return end > run.now() ? end : undefined;
+}
+
+async function awaitEdges(run: TaskRun): Promise<DueTime> {
+  const { store, task } = run;
+  if (task.template.routedPorts.length === 0) return undefined;
+  const drain = task.drain!;
+  await store.schedule.awaitEdges(taskJob(task));
+  const { waitingFor, streamsOnly, isHolding } = drainState(task, drain.tableVersion, await store.presence.edges());
+  if (!waitingFor) return undefined;
+
+  const now = run.now();
+  const streamsOnlySince = streamsOnly ? (drain.streamsOnlySince ?? now) : undefined;
+  const streamsEnd = isHolding && streamsOnlySince !== undefined ? streamsOnlySince + STREAM_PATIENCE_MS : Infinity;
+  const deadline = Math.min(streamsEnd, await timeoutOf(run));
+  if (now >= deadline) return undefined;
+  // Most drains end within a moment, and then the counts are not worth a write each.
+  const isNews = waitingFor !== drain.waitingFor && now - drain.since >= RECHECK_MS;
+  if (isNews || streamsOnlySince !== drain.streamsOnlySince) await note(run, { waitingFor, streamsOnlySince });
+  return Math.min(deadline, now + RECHECK_MS);
+}
+
+/** While Redis was away no edge could learn of the drain, so they get a lease period after its return. */
+async function timeoutOf({ store, task }: TaskRun): Promise<number> {
+  const { drainTimeoutMs } = task.stop!;
+  const deadline = task.drain!.since + drainTimeoutMs;
+  if (store.now() < deadline) return deadline;
+  return Math.max(deadline, (await store.presence.steadySince()) + Math.min(drainTimeoutMs, EDGE_LEASE_MS));
+}

@@ -1,0 +1,36 @@
+import { hasReached } from "@baton/core";
+import type { ContainerDetails } from "@baton/engine";
+import { setNames } from "../containers/names.ts";
+import type { DueTime } from "../context.ts";
+import { endIfOver, progressOfRunning } from "./observe.ts";
+import { probeReadiness } from "./readiness.ts";
+import type { TaskRun } from "./task-run.ts";
+
+const examined = { unexamined: undefined };
+
+/** Guarantee 7: brings the record of an adopted or rewound task up to what its container is doing. It restarts nothing. */
+export async function examine(run: TaskRun): Promise<DueTime> {
+  const container = await run.inspect();
+  const { task } = run;
+  const isUnstarted = container ? container.status === "created" : task.state === "pending";
+  if (task.desired === "stopped" || task.ending || (isUnstarted && !task.adopted)) {
+    await run.record(examined);
+  } else if (isUnstarted) {
+    // Whether its files were all written is unknown, and a new one costs little.
+    await run.end({ kind: "interrupted", message: "was found without having been started" }, examined);
+  } else if (
+    !(await endIfOver(run, container, { ...examined, ...(!hasReached(task, "starting") && { state: "starting" }) }))
+  ) {
+    if (task.state !== "ready") await catchUp(run, container!);
+    await run.record(examined);
+  }
+  return undefined;
+}
+
+async function catchUp(run: TaskRun, container: ContainerDetails): Promise<void> {
+  const state = run.task.state === "healthy" ? "healthy" : "running";
+  await run.record({ ...progressOfRunning(run, container), state, desired: "running" });
+  if (run.task.job || !(await probeReadiness(run, container)).passed) return;
+  await setNames(run, { named: true });
+  await run.record({ state: "ready", readyAt: run.now() });
+}

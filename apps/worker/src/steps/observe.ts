@@ -1,0 +1,107 @@
+import type { Ending, Endpoint, Task } from "@baton/core";
+import type { ContainerDetails } from "@baton/engine";
+import { eventsOf } from "@baton/store";
+import { networksOf } from "../containers/networks.ts";
+import type { TaskRun } from "./task-run.ts";
+
+export const OUTPUT_POLL_MS = 500;
+const OUTPUT_LINES_PER_POLL = 1000;
+const LAST_LOG_LINES = 50;
+const LINE_LENGTH = 1000;
+
+export const clip = (text: string, length: number = LINE_LENGTH): string =>
+  text.length > length ? `${text.slice(0, length)}…` : text;
+
+/** A probe's output as part of a one-line message. */
+export const oneLine = (text: string): string => clip(text.trim().replace(/\s+/g, " "), 300);
+
+function endpointsOf({ task, node }: TaskRun, container: ContainerDetails): Record<string, Endpoint> {
+  const first = networksOf(task)[0]?.network.name;
+  const { address } = container.attachments.find(({ network }) => network === first) ?? container.attachments[0] ?? {};
+  const endpointOf = (port: number): Endpoint => {
+    if (task.template.options.networkMode === "host") {
+      return {
+        direct: { address: "127.0.0.1", port },
+        published: node.address ? { address: node.address, port } : undefined,
+      };
+    }
+    const [binding] = container.publishedPorts[port] ?? [];
+    // Where containers are out of reach, the port on the loopback address stands in for them.
+    if (!node.engine.routableContainers) return { direct: binding, published: node.address ? binding : undefined };
+    return { direct: address ? { address, port } : undefined, published: binding };
+  };
+  return Object.fromEntries(task.template.routedPorts.map((port) => [port, endpointOf(port)]));
+}
+
+export function progressOfRunning(run: TaskRun, container: ContainerDetails): Partial<Task> {
+  const check = container.healthcheck;
+  return {
+    state: "running",
+    containerId: container.id,
+    startedAt: run.task.startedAt ?? run.now(),
+    endpoints: endpointsOf(run, container),
+    startAllowanceMs: check && check.startPeriodMs + (check.retries + 1) * (check.intervalMs + check.timeoutMs),
+  };
+}
+
+async function endingOf(
+  { engine }: TaskRun,
+  container: ContainerDetails | undefined,
+): Promise<Omit<Ending, "at"> | undefined> {
+  if (!container) return { kind: "interrupted", message: "lost its container, which something else removed" };
+  const { status, health, healthOutput, exitCode, outOfMemory, startedAt = 0 } = container;
+  if (status === "paused") return { kind: "unhealthy", message: "was paused by something else" };
+  if (status === "running" && health === "unhealthy") {
+    return {
+      kind: "unhealthy",
+      message: `failed its health check${healthOutput?.trim() ? `: ${oneLine(healthOutput)}` : ""}`,
+    };
+  }
+  if (status !== "exited") return undefined;
+  if ((await engine.startedAt()) > startedAt)
+    return { kind: "interrupted", message: "was stopped by a restart of Docker", exitCode };
+  return {
+    kind: "exited",
+    message: outOfMemory ? `ran out of memory (exit code ${exitCode})` : `exited with code ${exitCode}`,
+    exitCode,
+  };
+}
+
+/** Records the task's ending if its container has gone, exited or failed its check. */
+export async function endIfOver(
+  run: TaskRun,
+  container: ContainerDetails | undefined,
+  progress: Partial<Task> = {},
+): Promise<boolean> {
+  const ending = await endingOf(run, container);
+  if (!ending) return false;
+  if (container) await passOnOutput(run);
+  const seen = container && { startedAt: run.task.startedAt ?? run.now(), lastLogs: await readLastLogs(run) };
+  await run.end(ending, { ...progress, ...seen, exitCode: ending.exitCode });
+  return true;
+}
+
+export async function readLastLogs(run: TaskRun): Promise<string[]> {
+  return (await run.engine.readLogs(run.container, { tail: LAST_LOG_LINES })).lines.map((line) => clip(line));
+}
+
+/** Whether `deploy` shows what it prints: so for a job, and for what looks like a one-shot until it proves to stay. */
+export function hasOutputShown({ task, service }: TaskRun): boolean {
+  const mayBeOneShot = service.target.spec.restart.condition === "none" && task.template.routedPorts.length === 0;
+  return task.job || (mayBeOneShot && !task.proven);
+}
+
+export async function passOnOutput(run: TaskRun): Promise<void> {
+  if (!hasOutputShown(run)) return;
+  const { outputCursor } = run.task;
+  const { lines, cursor } = await run.engine.readLogs(run.container, {
+    tail: OUTPUT_LINES_PER_POLL,
+    cursor: outputCursor,
+  });
+  if (lines.length === 0) return;
+  await run.record((transaction, task) => {
+    if (task.outputCursor !== outputCursor) return Promise.resolve({});
+    for (const line of lines) transaction.append(eventsOf(task.stack), run.event("output", clip(line)));
+    return Promise.resolve({ outputCursor: cursor });
+  });
+}

@@ -1,0 +1,96 @@
+import {
+  anonymousVolumeName,
+  containerName,
+  fillPlaceholders,
+  type Mount,
+  type Task,
+  type Template,
+} from "@baton/core";
+import { stacks, tasksOf } from "@baton/store";
+import { assignAddresses, ensureNetworks } from "../containers/addresses.ts";
+import { labelsOf } from "../containers/labels.ts";
+import { attachmentsOf } from "../containers/networks.ts";
+import { credentialFor } from "../containers/pulls.ts";
+import type { DueTime } from "../context.ts";
+import { OvertakenError, type TaskRun } from "./task-run.ts";
+
+const OVERLAY_POLL_MS = 100;
+
+/** Guarantee 5: gets the image onto the node and creates the container, which touches nothing that runs. */
+export async function prepare(run: TaskRun): Promise<DueTime> {
+  const { notBefore = 0 } = run.task;
+  if (notBefore > run.now()) return notBefore;
+  try {
+    return await createContainer(run);
+  } catch (error) {
+    await run.endIfRefused(error, "could not be prepared").catch(() => undefined);
+    await removeIfUnwanted(run);
+    if (!run.task.ending) throw error;
+    return undefined;
+  }
+}
+
+async function createContainer(run: TaskRun): Promise<DueTime> {
+  const { store, engine, node, service } = run;
+  const { template, stack } = run.task;
+  const logins = (await store.documents.get(stacks, stack))?.credentials ?? {};
+  const image = await run.context.pulls.ensure(template.pinnedImage ?? template.image, {
+    platform: template.options.platform,
+    credential: credentialFor(store, logins, template.image),
+  });
+  if (!image) return run.now();
+  const ranges = await ensureNetworks(run);
+  if (!ranges) return run.now() + OVERLAY_POLL_MS;
+
+  const filled = fillPlaceholders(run.task, node, service.target.spec.labels);
+  const { mounts, anonymousVolumes } = withNamedVolumes(run.task, filled, image.volumePaths);
+  const files = await Promise.all(
+    template.files.map(async ({ target, content }) => [target, await store.vault.read(stack, content)] as const),
+  );
+  // This write also puts the position in the labels after the task's creation, which tells a stray from an orphan.
+  await run.record(async (transaction, task) => ({
+    anonymousVolumes,
+    addresses: task.addresses ?? (await assignAddresses(store, transaction, task, ranges)),
+  }));
+
+  const { task } = run;
+  const containerId = await engine.createContainer({
+    name: containerName(task),
+    template: { ...filled, mounts },
+    labels: labelsOf(task, store.connection.seen!),
+    attachments: attachmentsOf(task, { named: !task.wiring.movesNames }),
+    publishOn: task.wiring.publishOn,
+    contents: Object.fromEntries(files),
+  });
+  await run.record({ state: "prepared", containerId });
+  return undefined;
+}
+
+/** Guarantee 8: the engine would give each container new anonymous volumes. Named after the slot, they pass on. */
+function withNamedVolumes(
+  { service, slot }: Task,
+  template: Template,
+  imagePaths: string[],
+): { mounts: Mount[]; anonymousVolumes: string[] } {
+  const plain = (path: string): string => path.replace(/(.)\/+$/, "$1");
+  const mounted = new Set(template.mounts.map(({ target }) => plain(target)));
+  const declared = imagePaths
+    .filter((path) => !mounted.has(plain(path)))
+    .map((target): Mount => ({ type: "volume", target, readOnly: false }));
+  const anonymousVolumes: string[] = [];
+  const mounts = [...template.mounts, ...declared].map((mount) => {
+    if (mount.type !== "volume" || mount.source) return mount;
+    const source = anonymousVolumeName(service, slot, plain(mount.target));
+    anonymousVolumes.push(source);
+    return { ...mount, source };
+  });
+  return { mounts, anonymousVolumes };
+}
+
+/** The task may have failed or been dropped while its container was being made. */
+async function removeIfUnwanted({ store, engine, task, service }: TaskRun): Promise<void> {
+  const current = await store.documents.get(tasksOf(task.service), task.id);
+  if (store.connection.generation !== service.resumedIn) throw new OvertakenError();
+  const isUnwanted = !current || current.state === "removed" || (current.state === "pending" && current.ending);
+  if (isUnwanted) await engine.removeContainer(containerName(task));
+}

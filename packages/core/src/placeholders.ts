@@ -1,0 +1,37 @@
+import type { NodeSummary } from "./model/node.ts";
+import { containerName, type Task } from "./model/task.ts";
+import type { Template } from "./model/template.ts";
+
+const placeholder = /\{\{-?\s*(?:\.([\w.]+)|index\s+\.Service\.Labels\s+"([^"]*)")\s*-?\}\}/g;
+
+/** Fills in Swarm's `{{.Task.Slot}}` and its kin. Other text in braces is the app's own and stays as it is. */
+export function fillPlaceholders(task: Task, node: NodeSummary, serviceLabels: Record<string, string>): Template {
+  const labels = new Map(Object.entries({ "com.docker.stack.namespace": task.stack, ...serviceLabels }));
+  const values = new Map([
+    ["Service.ID", task.service],
+    ["Service.Name", task.service],
+    ["Node.ID", node.id],
+    ["Node.Hostname", node.name],
+    ["Node.Platform.OS", node.engine.os],
+    ["Node.Platform.Architecture", node.engine.arch],
+    ["Task.ID", task.id],
+    ["Task.Name", containerName(task)],
+    ["Task.Slot", task.slot],
+    ...[...labels].map(([key, value]): [string, string] => [`Service.Labels.${key}`, value]),
+  ]);
+  const fill = (text: string): string =>
+    text.replace(placeholder, (whole, path?: string, label?: string) =>
+      path === undefined ? (labels.get(label!) ?? "") : (values.get(path) ?? whole),
+    );
+
+  const { template } = task;
+  const { hostname } = template.options;
+  return {
+    ...template,
+    environment: Object.fromEntries(Object.entries(template.environment).map(([key, value]) => [key, fill(value)])),
+    mounts: template.mounts.map((mount) =>
+      mount.type !== "tmpfs" && mount.source ? { ...mount, source: fill(mount.source) } : mount,
+    ),
+    options: { ...template.options, hostname: hostname && fill(hostname) },
+  };
+}

@@ -1,0 +1,61 @@
+import { isWildcardAddress } from "../model/ingress.ts";
+import type { Claims, NodeClaim } from "../model/service.ts";
+import type { Task } from "../model/task.ts";
+import type { Template } from "../model/template.ts";
+
+export const emptyClaim = (): NodeClaim => ({ tasks: 0, nanoCpus: 0, memoryBytes: 0, hostPorts: [], addresses: [] });
+
+/** Each is `8080/tcp`, or `8080/tcp@127.0.0.1` when bound to one address. */
+export function fixedHostPorts({ hostPorts }: Template): string[] {
+  return hostPorts.flatMap(({ hostIp, published, protocol }) =>
+    published === undefined ? [] : `${published}/${protocol}${isWildcardAddress(hostIp) ? "" : `@${hostIp}`}`,
+  );
+}
+
+export function hostPortsClash(a: string, b: string): boolean {
+  const [[portA, addressA], [portB, addressB]] = [a.split("@"), b.split("@")];
+  return portA === portB && (!addressA || !addressB || addressA === addressB);
+}
+
+export function addClaim(sum: NodeClaim, claim: NodeClaim): void {
+  sum.tasks += claim.tasks;
+  sum.nanoCpus += claim.nanoCpus;
+  sum.memoryBytes += claim.memoryBytes;
+  sum.hostPorts.push(...claim.hostPorts);
+  sum.addresses.push(...claim.addresses);
+}
+
+/** Guarantee 5: stop-first tasks of one slot never run together, so they share one place. */
+function claimOfSlot(tasks: Task[], sharePlace: boolean): NodeClaim {
+  const total = (amountOf: (task: Task) => number | undefined): number => {
+    const amounts = tasks.map((task) => amountOf(task) ?? 0);
+    return sharePlace ? Math.max(...amounts) : amounts.reduce((sum, amount) => sum + amount);
+  };
+  return {
+    tasks: 1,
+    nanoCpus: total(({ template }) => template.reservations.nanoCpus),
+    memoryBytes: total(({ template }) => template.reservations.memoryBytes),
+    hostPorts: [...new Set(tasks.flatMap(({ template }) => fixedHostPorts(template)))],
+    addresses: [...new Set(tasks.flatMap((task) => Object.values(task.addresses ?? task.inherited ?? {})))],
+  };
+}
+
+/** What these tasks take up, by node. */
+export function claimsByNode(slots: Iterable<Task[]>, sharePlace: boolean): Record<string, NodeClaim> {
+  const claims: Record<string, NodeClaim> = {};
+  for (const tasks of slots) {
+    for (const node of new Set(tasks.map((task) => task.node))) {
+      const here = tasks.filter((task) => task.node === node);
+      addClaim((claims[node] ??= emptyClaim()), claimOfSlot(here, sharePlace));
+    }
+  }
+  return claims;
+}
+
+export function sumClaims(all: Claims[]): Record<string, NodeClaim> {
+  const sums: Record<string, NodeClaim> = {};
+  for (const { nodes } of all) {
+    for (const [node, claim] of Object.entries(nodes)) addClaim((sums[node] ??= emptyClaim()), claim);
+  }
+  return sums;
+}

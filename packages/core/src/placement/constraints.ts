@@ -1,0 +1,51 @@
+import type { NodeSummary } from "../model/node.ts";
+import type { Constraint } from "../model/spec.ts";
+
+const architectures: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };
+
+function labelOf(labels: Record<string, string>, key: string): string | undefined {
+  return Object.hasOwn(labels, key) ? labels[key] : undefined;
+}
+
+export function attributeOf(node: NodeSummary, attribute: string): string | undefined {
+  const [, owner, key] = /^(node|engine)\.labels\.(.+)$/i.exec(attribute) ?? [];
+  if (owner && key) return labelOf(owner.toLowerCase() === "node" ? node.labels : node.engine.labels, key);
+  const values: Record<string, string | undefined> = {
+    "node.id": node.id,
+    "node.hostname": node.name,
+    "node.role": node.role,
+    "node.ip": node.address,
+    "node.platform.os": node.engine.os,
+    "node.platform.arch": node.engine.arch,
+  };
+  return values[attribute.toLowerCase()];
+}
+
+export const ipv4ToNumber = (address: string): number =>
+  address.split(".").reduce((sum, part) => sum * 256 + Number(part), 0);
+
+export const numberToIpv4 = (value: number): string => [24, 16, 8, 0].map((shift) => (value >>> shift) & 255).join(".");
+
+function isInBlock(address: string, block: string): boolean {
+  const [base = "", bits] = block.split("/");
+  const size = 2 ** (32 - Number(bits));
+  return Math.floor(ipv4ToNumber(address) / size) === Math.floor(ipv4ToNumber(base) / size);
+}
+
+/** As in Swarm, case does not matter, and a missing label equals nothing. */
+function matches(node: NodeSummary, { attribute, value }: Constraint): boolean {
+  const actual = attributeOf(node, attribute)?.toLowerCase();
+  const wanted = value.toLowerCase();
+  if (actual === undefined) return false;
+  if (/^node\.ip$/i.test(attribute) && wanted.includes("/")) return isInBlock(actual, wanted);
+  if (/^node\.platform\.arch$/i.test(attribute)) {
+    return (architectures[actual] ?? actual) === (architectures[wanted] ?? wanted);
+  }
+  return actual === wanted;
+}
+
+export const unmetConstraint = (node: NodeSummary, constraints: Constraint[]): Constraint | undefined =>
+  constraints.find((constraint) => matches(node, constraint) !== constraint.equals);
+
+export const describeConstraint = ({ attribute, equals, value }: Constraint): string =>
+  `${attribute}${equals ? "==" : "!="}${value}`;

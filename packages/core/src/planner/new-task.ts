@@ -1,0 +1,101 @@
+import { digest } from "../digest.ts";
+import type { NodeClaim } from "../model/service.ts";
+import { hasReached, type Task } from "../model/task.ts";
+import { addClaim, claimsByNode, emptyClaim, fixedHostPorts, sumClaims } from "../placement/claims.ts";
+import { localData } from "../placement/data.ts";
+import { place } from "../placement/place.ts";
+import { objection, wiringFor } from "./eligibility.ts";
+import { restartTime } from "./endings.ts";
+import type { Pass } from "./pass.ts";
+import { pinToData } from "./pins.ts";
+
+/** Room that another service frees wakes nobody, so a slot without a node looks again this often. */
+const PLACEMENT_RETRY_MS = 2000;
+const OBSTACLES_SHOWN = 10;
+
+type Version = Pick<Task, "release" | "revision" | "template" | "job" | "ingress">;
+
+/** While a rollout is halted, each slot keeps the version that it has. */
+function versionFor(pass: Pass, predecessor: Task | undefined): Version {
+  const { release, revision, spec } = pass.target;
+  const source = pass.halted && predecessor && !predecessor.adopted ? predecessor : { release, revision, ...spec };
+  return {
+    release: source.release,
+    revision: source.revision,
+    template: source.template,
+    job: source.job,
+    ingress: source.ingress,
+  };
+}
+
+/** Under start-first the slot's present tasks keep their reservations, though they count for no spreading. */
+function takenByOthers(pass: Pass, slot: string): Record<string, NodeClaim> {
+  const taken = sumClaims(pass.input.claims);
+  if (!pass.startsFirst) return taken;
+  for (const [node, claim] of Object.entries(claimsByNode([pass.wantedIn(slot)], false))) {
+    addClaim((taken[node] ??= emptyClaim()), { ...claim, tasks: 0, hostPorts: [] });
+  }
+  return taken;
+}
+
+/** Places the slot's next task, or explains why no node will do. */
+export function addTask(pass: Pass, slot: string): Task | undefined {
+  const { service, nodes, nonce } = pass.input;
+  const state = pass.slots.get(slot)!;
+  const earlier = pass.tasksIn(slot).filter((task) => !task.abandoned || pass.halted);
+  const predecessor = earlier.findLast((task) => hasReached(task, "starting")) ?? earlier.at(-1);
+  const version = versionFor(pass, predecessor);
+  const { template } = version;
+  const otherSlots = [...pass.tasksBySlot].filter(([name]) => name !== slot).map(([, tasks]) => tasks);
+  // Its peers may still know it only through a bridge.
+  const leavesBridges = predecessor?.template.networking === "bridge" && template.networking === "both";
+
+  const placed = place({
+    template,
+    placement: pass.spec.placement,
+    nodes: pass.spec.mode === "global" ? nodes.filter(({ id }) => id === slot) : nodes,
+    objection: (node) => objection(pass, slot, template, node),
+    own: claimsByNode(otherSlots, !pass.startsFirst),
+    others: takenByOthers(pass, slot),
+    stay: !pass.startsFirst || leavesBridges ? predecessor?.node : undefined,
+    prefer: predecessor?.node,
+    avoid: state.failedOn,
+  });
+  if ("obstacles" in placed) {
+    pass.explain(slot, `has no node: ${describeObstacles(placed.obstacles)}`);
+    pass.wakeBy(pass.now + PLACEMENT_RETRY_MS);
+    return undefined;
+  }
+
+  const { node } = placed;
+  const wiring = wiringFor(pass, template, node);
+  const keepsAddress = !pass.startsFirst && wiring.movesNames && predecessor?.node === node.id;
+  const task: Task = {
+    id: digest([service.name, slot, nonce]).slice(0, 12),
+    stack: service.stack,
+    service: service.name,
+    slot,
+    node: node.id,
+    ...version,
+    wiring,
+    monitorMs: pass.target.config.monitorMs,
+    createdAt: pass.now,
+    desired: "prepared",
+    state: "pending",
+    notBefore: restartTime(pass, state),
+    inherited: keepsAddress ? (predecessor.addresses ?? predecessor.inherited) : undefined,
+  };
+  pass.add(task);
+  pinToData(pass, task);
+  pass.reliesOnOthers ||=
+    pass.target.group !== undefined ||
+    Object.values(template.reservations).some(Boolean) ||
+    fixedHostPorts(template).length + localData(template, service.name, slot).length > 0;
+  return task;
+}
+
+function describeObstacles(obstacles: string[]): string {
+  if (obstacles.length === 0) return "there is none. Add one with: baton node add NAME ENDPOINT";
+  const more = obstacles.length - OBSTACLES_SHOWN;
+  return obstacles.slice(0, OBSTACLES_SHOWN).join("; ") + (more > 0 ? `; and ${more} more` : "");
+}

@@ -1,0 +1,144 @@
+import type { Node } from "../model/node.ts";
+import type { LiveEdge } from "../model/routes.ts";
+import type { Claims, Pin, Rollout, Service, ServiceTarget, Slot } from "../model/service.ts";
+import type { ServiceSpec } from "../model/spec.ts";
+import { hasReached, isReady, type Task } from "../model/task.ts";
+
+export interface ServiceInput {
+  now: number;
+  /** The store's. */
+  generation: string;
+  /** New for each pass: task ids derive from it. */
+  nonce: string;
+  service: Service;
+  tasks: Task[];
+  nodes: Node[];
+  /** Those of all other services. */
+  claims: Claims[];
+  /** Those of all services. */
+  pins: Pin[];
+  edges: LiveEdge[];
+}
+
+/** The working copy of one service during one run of the planner. Nothing in `input` is modified. */
+export class Pass {
+  readonly input: ServiceInput;
+  readonly now: number;
+  readonly target: ServiceTarget;
+  readonly spec: ServiceSpec;
+  readonly rollout: Rollout;
+  /** The slots that should have a task. */
+  readonly slots: Map<string, Slot>;
+  /** By slot, oldest first, also for slots that are no longer wanted. */
+  readonly tasksBySlot = new Map<string, Task[]>();
+  /** This service's, by slot. */
+  readonly pins: Map<string, Pin>;
+  readonly archived: Task[] = [];
+  readonly reasons: string[] = [];
+  wakeAt: number | undefined;
+  /** Whether a placement counted on other services' claims and pins staying as they are. */
+  reliesOnOthers = false;
+  readonly #nodes: Map<string, Node>;
+
+  constructor(input: ServiceInput) {
+    const { service, now } = input;
+    this.input = input;
+    this.now = now;
+    this.target = service.target;
+    this.spec = service.target.spec;
+    this.slots = new Map(Object.entries(service.slots).map(([name, slot]) => [name, { ...slot }]));
+    this.pins = new Map(input.pins.filter((pin) => pin.service === service.name).map((pin) => [pin.slot, pin]));
+    this.#nodes = new Map(input.nodes.map((node) => [node.id, node]));
+    for (const task of input.tasks.toSorted((a, b) => a.createdAt - b.createdAt)) this.add({ ...task });
+    const { serial } = this.target;
+    this.rollout =
+      service.rollout?.serial === serial
+        ? { ...service.rollout }
+        : {
+            serial,
+            state: "rolling",
+            startedAt: now,
+            failedSlots: [],
+            becameReady: false,
+            progress: { mark: 0, at: now },
+          };
+  }
+
+  get tasks(): Task[] {
+    return [...this.tasksBySlot.values()].flat();
+  }
+
+  /** No further task moves to the target's revision. */
+  get halted(): boolean {
+    const { paused, kind, config } = this.target;
+    return (
+      paused === true || (this.rollout.state === "failed" && kind !== "scale" && config.failureAction !== "continue")
+    );
+  }
+
+  get startsFirst(): boolean {
+    return this.target.config.order === "start-first";
+  }
+
+  tasksIn(slot: string): Task[] {
+    return this.tasksBySlot.get(slot) ?? [];
+  }
+
+  /** Those that nobody has asked to stop. */
+  wantedIn(slot: string): Task[] {
+    return this.tasksIn(slot).filter((task) => task.desired !== "stopped");
+  }
+
+  node(id: string): Node | undefined {
+    return this.#nodes.get(id);
+  }
+
+  isOnLostNode(task: Task): boolean {
+    return this.node(task.node)?.state === "lost";
+  }
+
+  /** Ready, as far as anyone can see at this moment. */
+  isServing(task: Task): boolean {
+    return isReady(task) && this.node(task.node)?.state === "ready";
+  }
+
+  /** Unknown counts as running, until the task's node is lost and its slot has moved on. */
+  mayBeRunning(task: Task): boolean {
+    return (task.desired === "running" || hasReached(task, "starting")) && !(task.abandoned && this.isOnLostNode(task));
+  }
+
+  add(task: Task): void {
+    this.tasksBySlot.set(task.slot, [...this.tasksIn(task.slot), task]);
+  }
+
+  forget(task: Task): void {
+    const others = this.tasksIn(task.slot).filter((other) => other !== task);
+    if (others.length > 0) this.tasksBySlot.set(task.slot, others);
+    else this.tasksBySlot.delete(task.slot);
+  }
+
+  /** The one place that decides a stop. */
+  stop(task: Task, reason: string): void {
+    if (task.desired === "stopped") return;
+    task.desired = "stopped";
+    task.stop = { reason, at: this.now, drainTimeoutMs: this.spec.drainTimeoutMs };
+  }
+
+  fail(failure: string): void {
+    if (this.rollout.state === "rolling") Object.assign(this.rollout, { state: "failed", failure });
+  }
+
+  /** How users know a slot: by its number, or in global mode by its node. */
+  nameOf(slot: string): string {
+    const node = this.node(slot);
+    return node ? `the task on ${node.name}` : `slot ${slot}`;
+  }
+
+  explain(slot: string, reason: string): void {
+    this.reasons.push(`${this.nameOf(slot)} ${reason}`);
+  }
+
+  wakeBy(time: number): void {
+    this.wakeAt = Math.min(this.wakeAt ?? time, time);
+  }
+}

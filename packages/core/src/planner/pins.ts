@@ -1,0 +1,45 @@
+import type { Pin } from "../model/service.ts";
+import { hasReached, type Task } from "../model/task.ts";
+import { anonymousVolumePrefix, localData } from "../placement/data.ts";
+import type { Pass } from "./pass.ts";
+
+/** A pin binds while the slot would mount any of its data. Only a node can tell which volumes an image declares. */
+export function pinOf(pass: Pass, slot: string): Pin | undefined {
+  const pin = pass.pins.get(slot);
+  if (!pin) return undefined;
+  const mounted = localData(pass.spec.template, pin.service, slot);
+  const prefix = anonymousVolumePrefix(pin.service, slot);
+  return pin.data.some((data) => mounted.includes(data) || data.startsWith(prefix)) ? pin : undefined;
+}
+
+/** Guarantee 8: a slot is tied to its node from the moment that a task with local data is placed there. */
+export function pinToData(pass: Pass, task: Task): void {
+  const { service, slot, node } = task;
+  const data = [...localData(task.template, service, slot), ...(task.anonymousVolumes ?? [])];
+  // `node rm --force` has released this node's pins, and a global slot cannot move anyway.
+  if (data.length === 0 || pass.spec.mode === "global" || task.abandoned || pass.node(node)?.removing) return;
+  const before = pass.pins.get(slot);
+  if (before && before.node !== node && (pinOf(pass, slot) || task.desired === "stopped")) return;
+  const kept = before?.node === node ? before : undefined;
+  const tentative = (kept ? kept.tentative : true) && !hasReached(task, "starting");
+  pass.pins.set(slot, {
+    service,
+    slot,
+    node,
+    data: [...new Set([...(kept?.data ?? []), ...data])],
+    ...(tentative && { tentative }),
+  });
+}
+
+export function refreshPins(pass: Pass): void {
+  for (const task of pass.tasks) {
+    if (task.state !== "removed" || task.startedAt !== undefined) pinToData(pass, task);
+  }
+}
+
+export function dropUnusedPins(pass: Pass): void {
+  for (const [slot, pin] of pass.pins) {
+    const isUsed = pass.tasksIn(slot).some((task) => task.node === pin.node && !task.abandoned);
+    if (pin.tentative && !isUsed) pass.pins.delete(slot);
+  }
+}

@@ -1,0 +1,108 @@
+import type { ServiceRoutes } from "../model/routes.ts";
+import type { Claims, Pin, Service, ServiceStatus } from "../model/service.ts";
+import type { Task } from "../model/task.ts";
+import { claimsByNode } from "../placement/claims.ts";
+import { learnWhatRuns, unsurveyedNodes } from "./adoption.ts";
+import { archiveRemoved, forgiveAtNewRollout, retireEnded } from "./endings.ts";
+import { failIfUnbound, listenersOf } from "./listeners.ts";
+import { abandonUnneeded, waitsForLostNode } from "./node-loss.ts";
+import { Pass, type ServiceInput } from "./pass.ts";
+import { dropUnusedPins, refreshPins } from "./pins.ts";
+import { fillAndReplace, restAfterReplacement } from "./replacement.ts";
+import { moveToNewIngress, routesOf } from "./routing.ts";
+import { settleSlots } from "./slots.ts";
+import { judge } from "./verdict.ts";
+
+export type { ServiceInput };
+
+/** All that the service's planner writes, as it should now be. */
+export interface ServicePlan {
+  /** Unset once it is removed. */
+  service?: Service;
+  tasks: Task[];
+  /** Tasks that have just left `tasks`, for the history. */
+  archived: Task[];
+  /** Unset while the service stands still: its routes, claims and pins then stay as they are. */
+  shared?: { routes?: ServiceRoutes; claims?: Claims; pins: Pin[] };
+  reliesOnOthers: boolean;
+  /** Whether an edge's next report may let it go on. */
+  awaitsEdges: boolean;
+  wakeAt?: number;
+}
+
+/** One pass over one service, whatever woke it. */
+export function planService(input: ServiceInput): ServicePlan {
+  const { service, generation } = input;
+  const pass = new Pass(input);
+  // Guarantee 7: after the store lost writes, nothing is started or removed until a deploy says so.
+  if (service.generation !== generation) {
+    return standStill(pass, ["on hold, since Redis lost writes. Deploy the stack again to resume"]);
+  }
+  const unsurveyed = unsurveyedNodes(pass);
+  if (unsurveyed.length > 0) return standStill(pass, [`waits for ${unsurveyed.join(", ")} to list containers`]);
+  if (!learnWhatRuns(pass)) return standStill(pass, pass.reasons, { resumedIn: generation });
+
+  refreshPins(pass);
+  archiveRemoved(pass);
+  settleSlots(pass);
+  forgiveAtNewRollout(pass);
+  retireEnded(pass);
+  abandonUnneeded(pass);
+  dropUnusedPins(pass);
+  restAfterReplacement(pass);
+
+  const listeners = listenersOf(pass);
+  failIfUnbound(pass, listeners);
+  if (listeners.state === "open") moveToNewIngress(pass);
+  fillAndReplace(pass, listeners);
+  archiveRemoved(pass);
+  const status = judge(pass, listeners);
+
+  const plan = {
+    archived: pass.archived,
+    reliesOnOthers: pass.reliesOnOthers,
+    awaitsEdges: listeners.state !== "open",
+  };
+  const pins = [...pass.pins.values()];
+  if (pass.target.removing && isEmpty(pass, status)) return { ...plan, tasks: [], shared: { pins } };
+  const nodes = claimsByNode(pass.tasksBySlot.values(), !pass.startsFirst);
+  return {
+    ...plan,
+    service: {
+      ...service,
+      resumedIn: generation,
+      rollout: pass.rollout,
+      slots: Object.fromEntries(pass.slots),
+      status,
+    },
+    tasks: pass.tasks,
+    shared: { routes: routesOf(pass), claims: { service: service.name, nodes }, pins },
+    // An edge that dies sends no last report.
+    wakeAt:
+      plan.awaitsEdges && pass.rollout.state === "rolling"
+        ? Math.min(pass.wakeAt ?? Infinity, pass.now + 1000)
+        : pass.wakeAt,
+  };
+}
+
+/** What is left on a lost node is removed as a stray if the node returns. */
+function isEmpty(pass: Pass, status: ServiceStatus): boolean {
+  for (const slot of pass.tasksBySlot.keys()) {
+    const wait = waitsForLostNode(pass, slot);
+    if (wait) status.reasons.unshift(`${pass.nameOf(slot)} ${wait}`);
+  }
+  return pass.tasks.every((task) => task.abandoned && pass.isOnLostNode(task));
+}
+
+function standStill(pass: Pass, reasons: string[], changes: Partial<Service> = {}): ServicePlan {
+  const { service } = pass.input;
+  const nothingKnown = { serial: 0, wanted: service.target.replicas, ready: 0, completed: 0, started: 0, upToDate: 0 };
+  const status = { ...(service.status ?? nothingKnown), settled: false, reasons };
+  return {
+    service: { ...service, ...changes, status },
+    tasks: pass.tasks,
+    archived: [],
+    reliesOnOthers: false,
+    awaitsEdges: false,
+  };
+}

@@ -1,0 +1,78 @@
+import { isSame } from "../digest.ts";
+import { type Ingress, portsOverlap, routeKey } from "../model/ingress.ts";
+import type { ServiceRoutes, Target } from "../model/routes.ts";
+import { isReady, type Task } from "../model/task.ts";
+import { isOutdated } from "./eligibility.ts";
+import type { Pass } from "./pass.ts";
+
+const BASE_HOLD_MS = 60_000;
+
+/** A change of ports or routes alone restarts nothing. The old ones close once the new ones are open. */
+export function moveToNewIngress(pass: Pass): void {
+  const { ingress } = pass.spec;
+  for (const task of pass.tasks) {
+    if (!isOutdated(pass, task) && task.desired !== "stopped" && !isSame(task.ingress, ingress)) task.ingress = ingress;
+  }
+}
+
+/** Guarantee 1: only ready tasks. Those on lost nodes are kept only for want of any other. */
+function routedTasks(pass: Pass): Task[] {
+  const ready = pass.tasks.filter(isReady);
+  const reachable = ready.filter((task) => !pass.isOnLostNode(task));
+  return reachable.length > 0 ? reachable : ready;
+}
+
+function targetOf(pass: Pass, task: Task, port: number): Target[] {
+  const endpoint = task.endpoints?.[port];
+  if (!endpoint) return [];
+  const host = pass.node(task.node)?.host;
+  const direct = host === undefined || !endpoint.direct ? undefined : { ...endpoint.direct, host };
+  return [{ task: task.id, node: task.node, direct, published: endpoint.published }];
+}
+
+/** The target's entries, then those that only older tasks have. Each task is reached at its own version's port. */
+function withTargets<Entry extends { target: number }>(
+  pass: Pass,
+  entriesOf: (ingress: Ingress) => Entry[],
+  isSameEntry: (a: Entry, b: Entry) => boolean,
+): (Entry & { targets: Target[] })[] {
+  const tasks = routedTasks(pass);
+  const entries = [...entriesOf(pass.spec.ingress)];
+  for (const task of tasks) {
+    entries.push(...entriesOf(task.ingress).filter((own) => !entries.some((entry) => isSameEntry(entry, own))));
+  }
+  return entries.map((entry) => ({
+    ...entry,
+    targets: tasks.flatMap((task) => {
+      const own = isOutdated(pass, task)
+        ? entriesOf(task.ingress).find((other) => isSameEntry(entry, other))
+        : undefined;
+      return targetOf(pass, task, (own ?? entry).target);
+    }),
+  }));
+}
+
+/** Guarantee 6: long enough for a stop-first replacement that takes all the time which its file allows. */
+function holdTimeout({ spec }: Pass): number {
+  const { stopGraceMs, healthcheck } = spec.template;
+  return spec.holdTimeoutMs ?? BASE_HOLD_MS + spec.drainTimeoutMs + stopGraceMs + (healthcheck?.startPeriodMs ?? 0);
+}
+
+/** There is an entry even with no port, since an edge drops one from an earlier generation only for a newer one. */
+export function routesOf(pass: Pass): ServiceRoutes {
+  const { service, generation } = pass.input;
+  return {
+    service: service.name,
+    stack: service.stack,
+    generation,
+    release: pass.target.release,
+    expected: [...pass.slots.values()].some(({ finished }) => !finished),
+    holdTimeoutMs: holdTimeout(pass),
+    ports: withTargets(pass, ({ ports }) => ports, portsOverlap),
+    routes: withTargets(
+      pass,
+      ({ routes }) => routes,
+      (a, b) => routeKey(a) === routeKey(b),
+    ),
+  };
+}

@@ -1,0 +1,125 @@
+import type { ServiceStatus, Slot } from "../model/service.ts";
+import { hasReached, isReady, type Task } from "../model/task.ts";
+import { describeTask, duration } from "../words.ts";
+import { isOutdated, misfit, unfitness } from "./eligibility.ts";
+import type { Listeners } from "./listeners.ts";
+import type { Pass } from "./pass.ts";
+
+const REASONS_KEPT = 20;
+/** For the engine's own work around a stop or a start. */
+const SLACK_MS = 5000;
+
+/** How far a slot has come toward the target, in order. */
+const stages = { empty: 0, prepared: 1, started: 2, ready: 3, proven: 4 } as const;
+
+interface Standing {
+  name: string;
+  slot: Slot;
+  stage: number;
+}
+
+function stageOfTask(pass: Pass, task: Task): number {
+  if (isOutdated(pass, task) || unfitness(pass, pass.node(task.node)!) || pass.isOnLostNode(task)) return stages.empty;
+  if (pass.isServing(task)) return task.proven ? stages.proven : stages.ready;
+  if (hasReached(task, "running")) return stages.started;
+  return hasReached(task, "prepared") ? stages.prepared : stages.empty;
+}
+
+/** A global service has no say over a lost node, so such a slot neither helps nor hinders. */
+function standings(pass: Pass): Standing[] {
+  return [...pass.slots].flatMap(([name, slot]) => {
+    if (pass.node(name)?.state === "lost" && pass.input.nodes.some(({ state }) => state !== "lost")) return [];
+    const completed = slot.finished?.outcome === "completed" && slot.finished.revision === pass.target.revision;
+    const stage = completed
+      ? stages.proven
+      : Math.max(0, ...pass.wantedIn(name).map((task) => stageOfTask(pass, task)));
+    return { name, slot, stage };
+  });
+}
+
+/** Tasks that have yet to go before the service is as its target says. */
+function leftovers(pass: Pass): Task[] {
+  return pass.tasks.filter((task) => {
+    if (pass.isOnLostNode(task) && (task.abandoned || pass.spec.mode === "global")) return false;
+    if (task.desired === "stopped" || !pass.slots.has(task.slot)) return true;
+    const isLeftToFinish = pass.slots.get(task.slot)!.finished !== undefined;
+    return (
+      !isLeftToFinish && !pass.target.paused && stageOfTask(pass, task) === stages.empty && task.state !== "pending"
+    );
+  });
+}
+
+function explainTasks(pass: Pass): void {
+  for (const task of pass.tasks) {
+    const node = pass.node(task.node)!;
+    if (node.state === "unreachable") pass.explain(task.slot, `is on ${node.name}, which does not answer`);
+    else if (task.desired === "stopped") pass.explain(task.slot, `has an old task: ${describeTask(task)}`);
+    else if (!isReady(task) && task.state !== "prepared") pass.explain(task.slot, `is ${describeTask(task)}`);
+    else if (node.availability === "drain" && !misfit(pass, task.slot, node)) {
+      pass.explain(task.slot, `stays on ${node.name}, which is drained but has data that it needs`);
+    }
+  }
+  for (const [name, { finished }] of pass.slots)
+    if (finished?.outcome === "given-up") pass.explain(name, finished.message);
+}
+
+/** The deadline never cuts short what the file itself allows a stop, a first start or a monitor period. */
+function deadlineOf(pass: Pass): number {
+  const allowances = pass.tasks.map((task) => {
+    if (pass.rollout.failedSlots.includes(task.slot) && !isOutdated(pass, task)) return 0;
+    if (task.stop) return task.stop.at + task.stop.drainTimeoutMs + task.template.stopGraceMs + SLACK_MS;
+    if (task.readyAt !== undefined) return task.proven ? 0 : task.readyAt + task.monitorMs + SLACK_MS;
+    return task.startAllowanceMs ? task.startedAt! + task.startAllowanceMs + SLACK_MS : 0;
+  });
+  const rests = [...pass.slots.values()].map(({ busyUntil }) => (busyUntil ? busyUntil + SLACK_MS : 0));
+  return Math.max(pass.rollout.progress.at + pass.spec.progressDeadlineMs, ...allowances, ...rests);
+}
+
+function failIfStalled(pass: Pass, slots: Standing[], left: Task[]): void {
+  const { rollout, now } = pass;
+  const givenUp = slots.find(({ slot }) => slot.finished?.outcome === "given-up");
+  if (givenUp) return pass.fail(`${pass.nameOf(givenUp.name)} ${givenUp.slot.finished!.message}`);
+
+  const mark = slots.reduce((sum, { stage }) => sum + stage, 0) - left.filter((task) => isOutdated(pass, task)).length;
+  const { status } = pass.input.service;
+  const isOtherGoal = status?.serial !== rollout.serial || status.wanted !== slots.length;
+  if (mark > rollout.progress.mark || isOtherGoal) rollout.progress = { mark, at: now };
+  const deadline = deadlineOf(pass);
+  if (now < deadline) return pass.wakeBy(deadline);
+  pass.fail(`no progress for ${duration(now - rollout.progress.at)}: ${pass.reasons[0] ?? "it is still waiting"}`);
+}
+
+/** Guarantee 9: a rollout is complete when every slot has passed `monitor`, nothing old is left and its ports are open. */
+export function judge(pass: Pass, listeners: Listeners): ServiceStatus {
+  const { rollout, target } = pass;
+  const slots = standings(pass);
+  const left = leftovers(pass);
+  const count = (stage: number): number => slots.filter((standing) => standing.stage >= stage).length;
+  const ready = slots.filter(({ name }) => pass.tasksIn(name).some((task) => pass.isServing(task))).length;
+  const isScale = target.kind === "scale";
+  // A task in a restart loop is ready now and then, which settles nothing.
+  const isSteady = slots.every(({ slot, stage }) => stage >= (slot.failures.length > 0 ? stages.proven : stages.ready));
+  const settled = isSteady && left.length === 0 && (isScale || listeners.state === "open");
+
+  explainTasks(pass);
+  rollout.becameReady ||= pass.tasks.some((task) => !isOutdated(pass, task) && task.readyAt !== undefined);
+  if (rollout.state === "rolling") {
+    const isScaled = isScale && (settled || (target.paused && ready === slots.length));
+    if (isScaled || (settled && count(stages.proven) === slots.length)) rollout.state = "complete";
+    else if (isScale || !target.paused) {
+      if (count(stages.ready) === slots.length && left.length === 0)
+        pass.reasons.push("new tasks are within their monitor period");
+      failIfStalled(pass, slots, left);
+    }
+  }
+  return {
+    serial: target.serial,
+    wanted: slots.length,
+    ready,
+    completed: slots.filter(({ slot }) => slot.finished?.outcome === "completed").length,
+    started: count(stages.started),
+    upToDate: count(stages.ready),
+    settled,
+    reasons: [...new Set(pass.reasons)].slice(0, REASONS_KEPT),
+  };
+}

@@ -1,0 +1,120 @@
+import { isSame } from "../digest.ts";
+import type { Rollout, Service } from "../model/service.ts";
+import type { Release } from "../model/stack.ts";
+import { writesData } from "../placement/data.ts";
+import { gatesOf, isOpen } from "./order.ts";
+import { removeService } from "./removal.ts";
+import type { StackPass } from "./stack-pass.ts";
+import { revisionOf, targetOf } from "./targets.ts";
+
+/** The rollout of the service's present target, once its planner has begun it. */
+export const rolloutOf = ({ target, rollout }: Service): Rollout | undefined =>
+  rollout?.serial === target.serial ? rollout : undefined;
+
+const sentence = (text: string): string => (/[.!?]$/.test(text) ? text : `${text}.`);
+const failureOf = (service: Service): string => sentence(`${service.name}: ${service.rollout?.failure}`);
+
+/** Moves the newest release on: hands services their targets in order, and judges the whole. */
+export function advanceRelease(pass: StackPass): void {
+  const release = pass.newest;
+  if (release?.state === "rolling") advanceRolling(pass, release);
+  else if (release?.state === "rolling-back") advanceRollback(pass, release);
+  // A first release that failed stays, so the rest of it still comes up as far as it can.
+  else if (release?.state === "failed" && !pass.lastGood) {
+    handOver(pass, release, (short) => !pass.services.has(short) && pass.orphansOf(short).length === 0);
+  }
+}
+
+function begun(pass: StackPass, release: Release, short: string): Service | undefined {
+  const service = pass.living(short);
+  return service?.target.release === release.number ? service : undefined;
+}
+
+function handOver(pass: StackPass, release: Release, isAllowed: (short: string) => boolean = () => true): void {
+  for (const [short, gates] of gatesOf(pass, release)) {
+    if (begun(pass, release, short) || !isAllowed(short)) continue;
+    const isClear = gates.every((gate) => {
+      const service = begun(pass, release, gate.service);
+      return service && isOpen(gate, service);
+    });
+    if (isClear)
+      pass.retarget(short, targetOf(pass, release, short, release.cause === "rollback" ? "rollback" : "update"));
+  }
+}
+
+function advanceRolling(pass: StackPass, release: Release): void {
+  const services = (): Service[] => release.members.flatMap((short) => begun(pass, release, short) ?? []);
+  const failed = services().filter((service) => rolloutOf(service)?.state === "failed");
+  const fatal = failed.find(({ target }) => target.config.failureAction !== "continue");
+  if (fatal) return actOnFailure(pass, release, fatal);
+
+  handOver(pass, release);
+  if (services().some((service) => (rolloutOf(service)?.state ?? "rolling") === "rolling")) return;
+  if (failed[0]) return pass.moveTo(release, "failed", failureOf(failed[0]));
+
+  // Guarantee 9: a service that broke while it waited for the others has to prove itself again.
+  const broken = release.members.filter((short) => !pass.services.get(short)!.status?.settled);
+  for (const short of broken) pass.retarget(short, pass.services.get(short)!.target);
+  if (broken.length > 0) return;
+
+  pass.moveTo(release, "succeeded");
+  pass.stack = { ...pass.stack!, lastGood: release.number };
+  for (const short of release.prune) removeService(pass, short);
+}
+
+function actOnFailure(pass: StackPass, release: Release, culprit: Service): void {
+  const reason = failureOf(culprit);
+  const good = pass.lastGood;
+  const { failureAction } = culprit.target.config;
+  if (good && failureAction === "rollback" && release.cause !== "rollback")
+    return takeBack(pass, release, good, reason);
+
+  pass.moveTo(release, good && failureAction === "pause" ? "paused" : "failed", reason);
+  for (const short of release.members) {
+    const service = begun(pass, release, short);
+    if (service && rolloutOf(service)?.state !== "complete") pass.amend(short, { paused: true });
+  }
+  advanceRelease(pass);
+}
+
+/** Going back could mean an old program on data that the new one has already changed. */
+function hasTouchedData({ target, rollout }: Service, good: Release, short: string): boolean {
+  const isChanged = target.revision !== revisionOf(good.services[short]!);
+  return isChanged && !target.spec.job && writesData(target.spec.template) && rollout?.becameReady === true;
+}
+
+function takeBack(pass: StackPass, release: Release, good: Release, reason: string): void {
+  const notes: string[] = [];
+  for (const short of new Set([...pass.services.keys(), ...Object.keys(good.services)])) {
+    const service = pass.living(short);
+    if (!Object.hasOwn(good.services, short)) removeService(pass, short);
+    else if (service && hasTouchedData(service, good, short)) {
+      notes.push(
+        `${service.name} stays on its new version, which may have written to its volume. To take it back too: baton rollback ${pass.name}`,
+      );
+    } else if (!service || !isAsGood(service, good, short)) {
+      pass.retarget(short, { ...targetOf(pass, good, short, "rollback"), skipJobs: true });
+    }
+  }
+  pass.moveTo(release, "rolling-back", reason);
+  pass.revise(release, { notes: [...release.notes, ...notes], reason: [reason, ...notes].join(" ") });
+  for (const note of notes) pass.announce(note);
+  advanceRelease(pass);
+}
+
+/** The release did not reach this service, or changed nothing of it. */
+const isAsGood = ({ target, rollout }: Service, good: Release, short: string): boolean =>
+  isSame(target.spec, good.services[short]) &&
+  target.replicas === good.replicas[short] &&
+  rollout?.state === "complete";
+
+function advanceRollback(pass: StackPass, release: Release): void {
+  const services = [...pass.services.values()];
+  const returning = services.filter(({ target }) => target.skipJobs && target.kind === "rollback" && !target.removing);
+  const isBusy = returning.some((service) => (rolloutOf(service)?.state ?? "rolling") === "rolling");
+  if (isBusy || services.some(({ target }) => target.removing)) return;
+  const failed = returning.find((service) => rolloutOf(service)?.state === "failed");
+  if (!failed) return pass.moveTo(release, "rolled-back", release.reason);
+  const reason = `${release.reason} The rollback to release ${pass.stack!.lastGood} failed too: ${failureOf(failed)}`;
+  pass.moveTo(release, "failed", reason);
+}

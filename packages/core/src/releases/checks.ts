@@ -1,0 +1,130 @@
+import { isWildcardAddress, listenerKey, portsOverlap, routeKey } from "../model/ingress.ts";
+import { serviceName } from "../model/basics.ts";
+import type { Node } from "../model/node.ts";
+import type { ServiceSpec } from "../model/spec.ts";
+import { RefusedError, type Release } from "../model/stack.ts";
+import { fixedHostPorts, hostPortsClash } from "../placement/claims.ts";
+import { describeConstraint, unmetConstraint } from "../placement/constraints.ts";
+import { writesData } from "../placement/data.ts";
+import { gatesOf, stagesOf } from "./order.ts";
+import type { StackPass } from "./stack-pass.ts";
+import { bridgedWith, groupOf, obstacleToStartFirst } from "./targets.ts";
+
+type Named = [name: string, spec: ServiceSpec];
+
+/** Refuses a release that cannot work, before anything is changed, and returns what the user should know of it. */
+export function checkRelease(pass: StackPass, release: Release): string[] {
+  const own = Object.entries(release.services).map(([short, spec]): Named => [pass.fullName(short), spec]);
+  const others: Named[] = [
+    ...pass.input.services.flatMap(({ stack, name, target }): Named[] =>
+      stack === pass.name ? [] : [[name, target.spec]],
+    ),
+    ...pass.input.otherReleases.flatMap(({ stack, services }) =>
+      Object.entries(services).map(([short, spec]): Named => [serviceName(stack, short), spec]),
+    ),
+  ];
+  for (const [i, service] of own.entries()) {
+    for (const other of others) refuseClash(service, other, "conflict");
+    for (const other of own.slice(0, i)) refuseClash(service, other, "invalid");
+  }
+  for (const short of release.members) refuseChangeOfMode(pass, release, short);
+  refuseCircles(pass, release);
+  return release.members.flatMap((short) => [
+    ...orderWarnings(pass, release, short),
+    ...placementWarnings(pass, release, short),
+  ]);
+}
+
+function takesHostPort({ ingress }: ServiceSpec, { template }: ServiceSpec): string | undefined {
+  const held = fixedHostPorts(template);
+  const port = ingress.ports.find(({ published, hostIp }) =>
+    held.some((other) => hostPortsClash(other, `${published}/tcp${isWildcardAddress(hostIp) ? "" : `@${hostIp}`}`)),
+  );
+  return port && listenerKey(port);
+}
+
+function refuseClash([name, spec]: Named, [otherName, other]: Named, kind: "conflict" | "invalid"): void {
+  if (name === otherName) {
+    throw new RefusedError(kind, `Another stack already has a service whose full name is ${name}. Rename one of them.`);
+  }
+  const overlap = spec.ingress.ports.find((port) => other.ingress.ports.some((taken) => portsOverlap(port, taken)));
+  const port = overlap ? listenerKey(overlap) : (takesHostPort(spec, other) ?? takesHostPort(other, spec));
+  const route = spec.ingress.routes
+    .map(routeKey)
+    .find((key) => other.ingress.routes.some((taken) => routeKey(taken) === key));
+  const what = port ? `port ${port}` : route && `the route ${route}`;
+  if (!what) return;
+  const next =
+    kind === "invalid"
+      ? "Change one, or pass --prune if one is no longer in the file."
+      : "Choose another, or remove that service.";
+  throw new RefusedError(kind, `${name} wants ${what}, which ${otherName} has. ${next}`);
+}
+
+function refuseChangeOfMode(pass: StackPass, release: Release, short: string): void {
+  const before = pass.living(short)?.target.spec.mode;
+  const { mode } = release.services[short]!;
+  if (before === undefined || before === mode) return;
+  throw new RefusedError(
+    "conflict",
+    `${pass.fullName(short)} cannot change from ${before} to ${mode} mode. Give it a new name and deploy with --prune.`,
+  );
+}
+
+function refuseCircles(pass: StackPass, release: Release): void {
+  const stages = stagesOf(gatesOf(pass, release));
+  const stuck = release.members.filter((short) => !stages.has(short));
+  if (stuck.length === 0) return;
+  throw new RefusedError("invalid", `${stuck.join(", ")} wait for one another in a circle. Remove one depends_on.`);
+}
+
+function orderWarnings(pass: StackPass, release: Release, short: string): string[] {
+  const spec = release.services[short]!;
+  if (spec.job || ![spec.update, spec.rollback].some((config) => config?.order === "start-first")) return [];
+  const name = pass.fullName(short);
+  const obstacle = obstacleToStartFirst(spec);
+  if (obstacle) return [`${name} is updated stop-first, not start-first, because ${obstacle}.`];
+  if (!writesData(spec.template)) return [];
+  return [
+    `${name} is start-first and writes to a volume, so two of its tasks will use the same data at once. If it cannot do that, use stop-first.`,
+  ];
+}
+
+function placementWarnings(pass: StackPass, release: Release, short: string): string[] {
+  const { nodes } = pass.input;
+  const { services } = release;
+  const { placement, mode, template } = services[short]!;
+  const fits = (node: Node, member: string): boolean => !unmetConstraint(node, services[member]!.placement.constraints);
+  if (!nodes.some((node) => fits(node, short))) {
+    const constraints = placement.constraints.map(describeConstraint).join(", ");
+    return nodes.length === 0
+      ? []
+      : [`No node meets the constraints of ${pass.fullName(short)} (${constraints}). See: baton node ls`];
+  }
+  if (nodes.length < 2 || template.networking !== "bridge") return [];
+  const sharesNetwork = (other: ServiceSpec): boolean =>
+    other.template.networks.some(
+      ({ name, external }) => !external && template.networks.some((own) => own.name === name),
+    );
+  if (mode === "global" && Object.entries(services).some(([name, other]) => name !== short && sharesNetwork(other))) {
+    return [
+      `${pass.fullName(short)} reaches other services by name on its own node alone. To reach all: baton network enable`,
+    ];
+  }
+
+  const group = groupOf(pass, services, short);
+  if (!group) return [];
+  const members = bridgedWith(services, short);
+  const names = members.join(", ");
+  const isEachPossible = members.every((member) => nodes.some((node) => fits(node, member)));
+  const hasHome = nodes.some(
+    (node) => !unmetConstraint(node, group.constraints) && (group.nodes?.includes(node.id) ?? true),
+  );
+  if (isEachPossible && !hasHome) {
+    throw new RefusedError(
+      "conflict",
+      `${names} share a network, but no one node can run them all. To let networks span nodes: baton network enable`,
+    );
+  }
+  return [`${names} share a network, so they are kept on one node. To spread them: baton network enable`];
+}

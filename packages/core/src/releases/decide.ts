@@ -1,0 +1,139 @@
+import { isSame } from "../digest.ts";
+import { type Change, type Decision, RefusedError, type Release } from "../model/stack.ts";
+import { rolloutOf } from "./advance.ts";
+import { checkRelease } from "./checks.ts";
+import { currentVersion, draftDeploy, draftRollback, draftUpdate } from "./draft.ts";
+import { previewOf } from "./preview.ts";
+import { presentServices } from "./removal.ts";
+import type { StackPass } from "./stack-pass.ts";
+
+const RELEASES_KEPT = 20;
+
+/** Everything that can refuse a change comes before the first write, so a refusal leaves the stack as it was. */
+export function decide(pass: StackPass, change: Change): Decision {
+  const { request } = change;
+  const warnings = new Set<string>();
+  if (request.kind === "remove") return remove(pass);
+  if (request.kind === "deploy") return accept(pass, change, draftDeploy(pass, change, request, warnings), warnings);
+  requireStack(pass);
+  if (request.kind === "scale") return scale(pass, request.replicas);
+  const draft = request.kind === "update" ? draftUpdate(pass, change, request, warnings) : draftRollback(pass, request);
+  return accept(pass, change, draft, warnings);
+}
+
+export function requireStack(pass: StackPass): void {
+  if (pass.isHeld || (!pass.stack && pass.orphans.length > 0)) {
+    throw new RefusedError("conflict", `${pass.name} is on hold, since Redis lost writes. Deploy it again to resume.`);
+  }
+  if (!pass.stack) throw noSuchStack(pass);
+  if (pass.stack.removing)
+    throw new RefusedError("conflict", `${pass.name} is being removed. Deploy it to bring it back.`);
+}
+
+const noSuchStack = ({ name }: StackPass): RefusedError =>
+  new RefusedError("not-found", `There is no stack ${name}. List them with: baton ls`);
+
+/** The release that already does what the draft would, if there is one. */
+function twinOf(pass: StackPass, draft: Release): Release | undefined {
+  const { newest, lastGood } = pass;
+  if (pass.isHeld || pass.stack?.removing) return undefined;
+  const isAlike = (release: Release): boolean =>
+    isSame([release.services, release.replicas], [draft.services, draft.replicas]);
+  if (newest?.state === "rolling") {
+    const coversIt =
+      draft.members.every((short) => newest.members.includes(short)) && isSame(newest.prune, draft.prune);
+    return coversIt && isAlike(newest) ? newest : undefined;
+  }
+  const isAtRest = (short: string): boolean => {
+    const service = pass.living(short);
+    if (!service || pass.isServiceHeld(short) || !isSame(service.target.spec, draft.services[short])) return false;
+    return (
+      service.target.replicas === draft.replicas[short] &&
+      rolloutOf(service)?.state === "complete" &&
+      service.status!.settled
+    );
+  };
+  const isDone = newest?.state !== "rolling-back" && draft.prune.length === 0 && draft.members.every(isAtRest);
+  return lastGood && isDone && isAlike(lastGood) ? lastGood : undefined;
+}
+
+function accept(pass: StackPass, change: Change, draft: Release, warnings: Set<string>): Decision {
+  for (const warning of checkRelease(pass, draft)) warnings.add(warning);
+  const twin = twinOf(pass, draft);
+  const decision = { outcome: twin ? ("unchanged" as const) : ("accepted" as const), warnings: [...warnings] };
+  if (change.request.kind === "deploy" && change.request.dryRun) return { ...decision, plan: previewOf(pass, draft) };
+
+  const credentials = { ...pass.stack?.credentials, ...change.credentials };
+  if (twin) {
+    pass.stack = { ...pass.stack!, credentials };
+    return { ...decision, release: twin.number };
+  }
+  supersede(pass, `release ${draft.number} took its place.`);
+  // What a rewound store holds may be older than what runs, so nothing goes back to it unasked.
+  const lastGood = pass.isHeld || pass.stack?.removing ? undefined : pass.stack?.lastGood;
+  pass.stack = { name: pass.name, generation: pass.input.generation, release: draft.number, lastGood, credentials };
+  pass.releases.set(draft.number, { ...draft, notes: decision.warnings });
+  pass.announce(`Release ${draft.number} began${draft.restores ? `, restoring release ${draft.restores}` : ""}.`);
+  forgetOldReleases(pass);
+  return { ...decision, release: draft.number };
+}
+
+function supersede(pass: StackPass, reason: string): void {
+  const { newest } = pass;
+  if (newest?.state === "rolling") pass.moveTo(newest, "superseded", reason);
+  if (newest?.state === "rolling-back")
+    pass.moveTo(newest, "failed", `${newest.reason} During its rollback, ${reason}`);
+}
+
+/** However many releases fail, the last two good ones stay, for `rollback`. */
+function forgetOldReleases({ releases }: StackPass): void {
+  const all = [...releases.values()];
+  const good = all.filter(({ state }) => state === "succeeded").slice(-2);
+  for (const release of all.slice(0, -RELEASES_KEPT)) if (!good.includes(release)) releases.delete(release.number);
+}
+
+function scale(pass: StackPass, counts: Record<string, number>): Decision {
+  for (const short of Object.keys(counts)) {
+    if (currentVersion(pass, short).spec.mode === "global") {
+      throw new RefusedError(
+        "invalid",
+        `${pass.fullName(short)} is global: it has one task on each node and cannot be scaled.`,
+      );
+    }
+    if (!pass.living(short)) {
+      throw new RefusedError(
+        "conflict",
+        `${pass.fullName(short)} is waiting for its dependencies. Scale it once it has started.`,
+      );
+    }
+  }
+  // A rollback keeps the count that the user chose.
+  for (const release of new Set([pass.newest, pass.lastGood])) {
+    if (!release) continue;
+    const own = Object.entries(counts).filter(([short]) => Object.hasOwn(release.replicas, short));
+    pass.revise(release, { replicas: { ...release.replicas, ...Object.fromEntries(own) } });
+  }
+  for (const [short, replicas] of Object.entries(counts)) scaleService(pass, short, replicas);
+  return { outcome: "accepted", warnings: [] };
+}
+
+function scaleService(pass: StackPass, short: string, replicas: number): void {
+  const service = pass.services.get(short)!;
+  const { target, status } = service;
+  const state = rolloutOf(service)?.state ?? "rolling";
+  if (replicas !== target.replicas) pass.announce(`${service.name} scales from ${target.replicas} to ${replicas}.`);
+  if (state === "rolling" && !target.paused) return pass.amend(short, { replicas });
+  if (replicas === target.replicas && status?.settled) return;
+  // Scaling must not resume a rollout that has failed.
+  const paused = target.paused === true || (state === "failed" && target.kind !== "scale");
+  pass.retarget(short, { ...target, kind: "scale", replicas, paused: paused || undefined });
+}
+
+function remove(pass: StackPass): Decision {
+  if (!pass.stack && presentServices(pass).length === 0) throw noSuchStack(pass);
+  supersede(pass, "the stack is being removed.");
+  const { name, input } = pass;
+  if (!pass.stack?.removing) pass.announce(`${name} is being removed.`);
+  pass.stack = { name, release: 0, credentials: {}, ...pass.stack, generation: input.generation, removing: true };
+  return { outcome: "accepted", warnings: [] };
+}

@@ -1,0 +1,157 @@
+import type { ServiceSpec } from "../model/spec.ts";
+import { type Change, type ChangeRequest, RefusedError, type Release } from "../model/stack.ts";
+import type { Template } from "../model/template.ts";
+import { rolloutOf } from "./advance.ts";
+import { pinImage } from "./images.ts";
+import { presentServices } from "./removal.ts";
+import type { StackPass } from "./stack-pass.ts";
+
+type Request<Kind> = Extract<ChangeRequest, { kind: Kind }>;
+
+interface Version {
+  spec: ServiceSpec;
+  replicas: number;
+}
+
+/** What each service runs, or will once the release under way gets to it. */
+export function currentVersions(pass: StackPass): Map<string, Version> {
+  const versions = new Map<string, Version>();
+  for (const [short, { target }] of pass.services) if (!target.removing) versions.set(short, target);
+  const { newest } = pass;
+  if (newest?.state !== "rolling") return versions;
+  for (const short of newest.members)
+    versions.set(short, { spec: newest.services[short]!, replicas: newest.replicas[short]! });
+  return versions;
+}
+
+export function currentVersion(pass: StackPass, short: string): Version {
+  const version = currentVersions(pass).get(short);
+  if (!version)
+    throw new RefusedError("not-found", `There is no service ${pass.fullName(short)}. List them with: baton ls`);
+  if (!pass.isServiceHeld(short)) return version;
+  throw new RefusedError(
+    "conflict",
+    `${pass.fullName(short)} is on hold, since Redis lost writes. Deploy it again to resume.`,
+  );
+}
+
+/** A stack that began on bridges keeps them beside its overlays, so that old and new tasks still find each other. */
+function networkingFor(pass: StackPass): Template["networking"] {
+  if (!pass.input.hasOverlays) return "bridge";
+  const templates = [...[...pass.services.values()].map(({ target }) => target.spec), ...pass.orphans];
+  return templates.some(({ template }) => template.networking && template.networking !== "overlay")
+    ? "both"
+    : "overlay";
+}
+
+/** Fills in what the model leaves to Baton. */
+function completed(pass: StackPass, short: string, spec: ServiceSpec): ServiceSpec {
+  const { ingress, template } = spec;
+  const targets = [...ingress.ports, ...ingress.routes].map(({ target }) => target);
+  const routedPorts = [...new Set([...targets, ...(template.ready ? [template.ready.port] : [])])].toSorted(
+    (a, b) => a - b,
+  );
+  const hasOwnNetworks = template.networks.some(({ external, driver }) => !external && !driver);
+  const before = pass.living(short)?.target.spec ?? pass.orphansOf(short).at(-1);
+  return {
+    ...spec,
+    template: {
+      ...template,
+      routedPorts,
+      networking: hasOwnNetworks ? networkingFor(pass) : undefined,
+      restartCount: before?.template.restartCount,
+    },
+  };
+}
+
+interface Outline extends Pick<Release, "cause" | "restores"> {
+  /** The services that the change speaks of, each with the count to use if its spec gives none. */
+  named: Map<string, { spec: ServiceSpec; replicas?: number }>;
+  prunes: boolean;
+}
+
+/** The release that a change would make. Services that it does not name are carried over as they are. */
+function draftOf(pass: StackPass, { named, prunes, ...cause }: Outline): Release {
+  const current = currentVersions(pass);
+  const { newest, stack } = pass;
+  const isUnderWay = newest?.state === "rolling";
+  const unnamed = [...new Set([...presentServices(pass), ...current.keys()])].filter((short) => !named.has(short));
+  const prune = unnamed.filter((short) => prunes || (isUnderWay && newest.prune.includes(short)));
+  const carried = [...current].filter(([short]) => !named.has(short) && !prune.includes(short));
+  const isUnfinished = (short: string): boolean => {
+    const service = pass.living(short);
+    if (pass.isServiceHeld(short)) return false;
+    if (isUnderWay && newest.members.includes(short)) return true;
+    return (
+      service !== undefined &&
+      service.target.kind !== "scale" &&
+      !service.target.paused &&
+      (rolloutOf(service)?.state ?? "rolling") === "rolling"
+    );
+  };
+  const foundCount = (short: string): number => new Set(pass.orphansOf(short).map(({ slot }) => slot)).size || 1;
+  const all = [...named, ...carried];
+  return {
+    stack: pass.name,
+    number: Math.max(stack?.release ?? 0, ...pass.orphans.map(({ release }) => release)) + 1,
+    ...cause,
+    services: Object.fromEntries(all.map(([short, { spec }]) => [short, spec])),
+    replicas: Object.fromEntries(
+      all.map(([short, { replicas }]) => [short, replicas ?? current.get(short)?.replicas ?? foundCount(short)]),
+    ),
+    members: [...named.keys(), ...carried.map(([short]) => short).filter(isUnfinished)].toSorted(),
+    prune: prune.toSorted(),
+    state: "rolling",
+    notes: [],
+    createdAt: pass.now,
+  };
+}
+
+export function draftDeploy(
+  pass: StackPass,
+  change: Change,
+  request: Request<"deploy">,
+  warnings: Set<string>,
+): Release {
+  const named = Object.entries(request.spec.services).map(([short, given]) => {
+    const spec = completed(pass, short, pinImage(given, change, pass.input.nodes, warnings));
+    return [short, { spec, replicas: spec.replicas }] as const;
+  });
+  return draftOf(pass, { cause: "deploy", named: new Map(named), prunes: request.prune });
+}
+
+export function draftUpdate(
+  pass: StackPass,
+  change: Change,
+  request: Request<"update">,
+  warnings: Set<string>,
+): Release {
+  let { spec } = currentVersion(pass, request.service);
+  const { image, force } = request;
+  if (image !== undefined)
+    spec = pinImage({ ...spec, template: { ...spec.template, image } }, change, pass.input.nodes, warnings);
+  if (force) spec = { ...spec, template: { ...spec.template, restartCount: (spec.template.restartCount ?? 0) + 1 } };
+  return draftOf(pass, { cause: "update", named: new Map([[request.service, { spec }]]), prunes: false });
+}
+
+/** After a release that did not succeed, this is the last good one, so `deploy || rollback` goes back one step alone. */
+function releaseToRestore(pass: StackPass, to: number | undefined): Release {
+  const hint = `See: baton releases ${pass.name}`;
+  if (to !== undefined) {
+    const release = pass.releases.get(to);
+    if (release) return release;
+    throw new RefusedError("not-found", `${pass.name} has no release ${to} on record. ${hint}`);
+  }
+  const earlier = [...pass.releases.values()].findLast((one) => one.state === "succeeded" && one !== pass.newest);
+  if (earlier) return earlier;
+  throw new RefusedError("conflict", `${pass.name} has no earlier release that succeeded. ${hint}`);
+}
+
+export function draftRollback(pass: StackPass, { to }: Request<"rollback">): Release {
+  const { number, services, replicas } = releaseToRestore(pass, to);
+  const named = Object.entries(services).map(([short, spec]) => {
+    const keepsCount = spec.replicas === undefined && pass.living(short);
+    return [short, { spec, replicas: keepsCount ? undefined : replicas[short] }] as const;
+  });
+  return draftOf(pass, { cause: "rollback", restores: number, named: new Map(named), prunes: true });
+}

@@ -1,0 +1,60 @@
+import type { Service } from "../model/service.ts";
+import type { ServiceSpec } from "../model/spec.ts";
+import type { Release } from "../model/stack.ts";
+import type { StackPass } from "./stack-pass.ts";
+import { revisionOf } from "./targets.ts";
+
+export type Gate = { service: string; condition: ServiceSpec["dependsOn"][string] };
+
+const isOneShot = ({ job, restart, template }: ServiceSpec): boolean =>
+  job || (restart.condition === "none" && template.routedPorts.length === 0);
+
+function withDependencies(release: Release, roots: string[]): Set<string> {
+  const all = new Set(roots);
+  for (const short of all) for (const name of Object.keys(release.services[short]?.dependsOn ?? {})) all.add(name);
+  return all;
+}
+
+/**
+ * What each member of a release waits for: its `depends_on`, and, if it has tasks already, every one-shot that
+ * the release runs. So a migration that fails has touched no old task but those of the services that it needs.
+ */
+export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> {
+  const members = new Set(release.members);
+  const hasTasks = (short: string): boolean => pass.living(short) !== undefined || pass.orphansOf(short).length > 0;
+  const oneShots = release.members.filter((short) => {
+    const spec = release.services[short]!;
+    const service = pass.living(short);
+    return isOneShot(spec) && (service?.target.revision !== revisionOf(spec) || service.rollout?.state !== "complete");
+  });
+  const goFirst = withDependencies(release, oneShots);
+  return new Map(
+    release.members.map((short) => {
+      const declared = Object.entries(release.services[short]!.dependsOn).filter(([name]) => members.has(name));
+      const gates: Gate[] = declared.map(([service, condition]) => ({ service, condition }));
+      if (hasTasks(short) && !goFirst.has(short)) {
+        gates.push(...oneShots.map((service): Gate => ({ service, condition: "completed" })));
+      }
+      return [short, gates];
+    }),
+  );
+}
+
+export function isOpen({ condition }: Gate, { target, rollout, status }: Service): boolean {
+  if (rollout?.serial !== target.serial || status?.serial !== target.serial) return false;
+  if (rollout.state === "complete") return true;
+  if (condition === "completed") return status.completed === status.wanted && status.settled;
+  return (condition === "healthy" ? status.upToDate : status.started) >= status.wanted;
+}
+
+/** Each member's place in the order, from 1. Members that wait for one another in a circle are left out. */
+export function stagesOf(gates: Map<string, Gate[]>): Map<string, number> {
+  const stages = new Map<string, number>();
+  for (let stage = 1; ; stage++) {
+    const next = [...gates].filter(
+      ([short, own]) => !stages.has(short) && own.every(({ service }) => stages.has(service)),
+    );
+    if (next.length === 0) return stages;
+    for (const [short] of next) stages.set(short, stage);
+  }
+}

@@ -1,0 +1,86 @@
+import type { Service } from "../model/service.ts";
+import {
+  type Change,
+  type DecidedChange,
+  type Decision,
+  RefusedError,
+  type Release,
+  type Stack,
+  type StackEvent,
+} from "../model/stack.ts";
+import { advanceRelease } from "./advance.ts";
+import { decide, requireStack } from "./decide.ts";
+import { currentVersion } from "./draft.ts";
+import { awaitAnyNode, imagesOf, nodesToHearFrom } from "./images.ts";
+import { advanceRemoval } from "./removal.ts";
+import { type StackInput, StackPass } from "./stack-pass.ts";
+
+export type { StackInput };
+
+/** All that the stack's planner writes, as it should now be. What is unchanged keeps its identity. */
+export interface StackPlan {
+  /** Unset if it does not exist, or no longer. */
+  stack?: Stack;
+  releases: Release[];
+  services: Service[];
+  events: StackEvent[];
+  /** At most one change is decided in a pass. */
+  decided?: DecidedChange;
+  /** The next change cannot be decided until these nodes have looked up its images. */
+  question?: { change: Change; nodes: string[] };
+  wakeAt?: number;
+}
+
+type Turn = { decision: Decision } | Pick<StackPlan, "question" | "wakeAt">;
+
+/** One pass over one stack: decides its oldest change if it can, then moves its release on. */
+export function planStack(input: StackInput): StackPlan {
+  const pass = new StackPass(input);
+  const [change] = input.changes.toSorted((a, b) => a.order - b.order);
+  // A release that has just ended is judged before the next change can supersede it.
+  advance(pass);
+  const turn = change ? takeTurn(pass, change) : {};
+  advance(pass);
+
+  const { stack, releases, services, events } = pass;
+  const plan = { stack, releases: [...releases.values()], services: [...services.values()], events };
+  if (!change || !("decision" in turn)) return { ...plan, ...turn };
+  const { id, createdAt, request } = change;
+  const replicas = request.kind === "scale" ? request.replicas : undefined;
+  return {
+    ...plan,
+    decided: { id, stack: input.name, kind: request.kind, createdAt, decision: turn.decision, replicas },
+  };
+}
+
+function advance(pass: StackPass): void {
+  if (pass.isHeld) return;
+  if (pass.stack?.removing) advanceRemoval(pass);
+  else advanceRelease(pass);
+}
+
+function takeTurn(pass: StackPass, change: Change): Turn {
+  try {
+    return prerequisiteOf(pass, change) ?? { decision: decide(pass, change) };
+  } catch (error) {
+    if (error instanceof RefusedError) return { decision: { outcome: "refused", refusal: error.refusal } };
+    throw error;
+  }
+}
+
+/** What must happen before the change can be decided. Whatever it waits for wakes the stack again. */
+function prerequisiteOf(pass: StackPass, change: Change): Turn | undefined {
+  const { request } = change;
+  const { nodes, generation } = pass.input;
+  if (pass.stack?.clearing && !pass.isHeld) return {};
+  const isUnknown = !pass.stack || pass.isHeld;
+  if (isUnknown && nodes.some(({ state, surveyed }) => state === "ready" && surveyed !== generation)) return {};
+
+  if (request.kind === "update") requireStack(pass);
+  const images = imagesOf(change, request.kind === "update" ? currentVersion(pass, request.service).spec : undefined);
+  if (images.length === 0) return undefined;
+  const wakeAt = awaitAnyNode(change, nodes, pass.now);
+  if (wakeAt !== undefined) return { wakeAt };
+  const unheard = nodesToHearFrom(change, images, nodes);
+  return unheard.length > 0 ? { question: { change, nodes: unheard.map(({ id }) => id) } } : undefined;
+}

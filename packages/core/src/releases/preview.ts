@@ -1,0 +1,132 @@
+import { isSame } from "../digest.ts";
+import type { ServiceSpec } from "../model/spec.ts";
+import type { PlanEntry, Release } from "../model/stack.ts";
+import type { Template } from "../model/template.ts";
+import { plural } from "../words.ts";
+import { type Gate, gatesOf, stagesOf } from "./order.ts";
+import type { StackPass } from "./stack-pass.ts";
+import { possibleConfig, revisionOf } from "./targets.ts";
+
+const templateParts: Partial<Record<keyof Template, string>> = {
+  command: "command",
+  entrypoint: "entrypoint",
+  labels: "container labels",
+  healthcheck: "health check",
+  ready: "readiness check",
+  stopSignal: "stop signal",
+  stopGraceMs: "stop grace period",
+  routedPorts: "container ports",
+  hostPorts: "host ports",
+  mounts: "volumes",
+  networks: "networks",
+  networking: "kind of network",
+  limits: "resource limits",
+  reservations: "resource reservations",
+  restartCount: "forced restart",
+};
+
+const specParts: Partial<Record<keyof ServiceSpec, string>> = {
+  job: "job mode",
+  labels: "service labels",
+  ingress: "ports or routes",
+  placement: "placement",
+  update: "update_config",
+  rollback: "rollback_config",
+  restart: "restart policy",
+  dependsOn: "depends_on",
+  drainTimeoutMs: "drain_timeout",
+  holdTimeoutMs: "hold_timeout",
+  progressDeadlineMs: "progress_deadline",
+  onNodeLoss: "on_node_loss",
+};
+
+function changedKeys(before: object, after: object): string[] {
+  const [old, now] = [new Map(Object.entries(before)), new Map(Object.entries(after))];
+  return [...new Set([...old.keys(), ...now.keys()])].filter((key) => !isSame(old.get(key), now.get(key))).toSorted();
+}
+
+const shortDigest = (pinned = ""): string => pinned.replace(/^.*sha256:/, "").slice(0, 12);
+
+/** What differs between two versions of a service. It names variables and files, and never shows what they hold. */
+export function differences(before: ServiceSpec, after: ServiceSpec): string[] {
+  const [old, now] = [before.template, after.template];
+  const filesOf = ({ files }: Template): object => Object.fromEntries(files.map((file) => [file.target, file]));
+  const listed = (what: string, keys: string[]): string[] => (keys.length > 0 ? [`${what}: ${keys.join(", ")}`] : []);
+  const image = old.image === now.image ? `${now.image} has moved` : `${old.image} -> ${now.image}`;
+  const parts = [
+    ...changedKeys(old, now).flatMap((key) => templateParts[key as keyof Template] ?? []),
+    ...changedKeys(before, after).flatMap((key) => specParts[key as keyof ServiceSpec] ?? []),
+  ];
+  return [
+    ...(old.image === now.image && old.pinnedImage === now.pinnedImage
+      ? []
+      : [`image: ${image} (${shortDigest(now.pinnedImage)})`]),
+    ...listed("environment", changedKeys(old.environment, now.environment)),
+    ...listed("secrets and configs", changedKeys(filesOf(old), filesOf(now))),
+    ...listed("container options", changedKeys(old.options, now.options)),
+    ...listed("changed", parts),
+  ];
+}
+
+function describeRollout(spec: ServiceSpec): string {
+  const { order, parallelism, failureAction } = possibleConfig(spec, spec.update);
+  return `${order}, ${parallelism === 0 ? "all at once" : `${parallelism} at a time`}; on failure: ${failureAction}`;
+}
+
+const describeGate = ({ service, condition }: Gate): string =>
+  `after ${service} ${{ started: "has started", healthy: "is ready", completed: "has completed" }[condition]}`;
+
+function entryOf(pass: StackPass, release: Release, short: string): Pick<PlanEntry, "action" | "details"> {
+  const spec = release.services[short]!;
+  const replicas = release.replicas[short]!;
+  const count = spec.mode === "global" ? "one task on each node" : plural(replicas, "replica");
+  const service = pass.living(short);
+  if (!service) {
+    const found = pass.orphansOf(short).length;
+    const adopts = found > 0 ? [`adopts ${plural(found, "container")}, and replaces those that differ`] : [];
+    return { action: spec.job ? "run" : "create", details: [`${count} of ${spec.template.image}`, ...adopts] };
+  }
+  const { target, status } = service;
+  const scaling =
+    spec.mode === "replicated" && target.replicas !== replicas ? [`replicas: ${target.replicas} -> ${replicas}`] : [];
+  const changes = differences(target.spec, spec);
+  const details = [...changes, ...scaling];
+  if (target.revision !== revisionOf(spec)) {
+    return spec.job ? { action: "run", details } : { action: "update", details: [...details, describeRollout(spec)] };
+  }
+  if (changes.length > 0) {
+    const effect = isSame(target.spec.placement, spec.placement)
+      ? "no task restarts"
+      : "only tasks that no longer fit move";
+    return { action: "update", details: [...details, effect] };
+  }
+  if (scaling.length > 0) return { action: "scale", details };
+  return status?.settled
+    ? { action: "keep", details: [] }
+    : { action: spec.job ? "run" : "update", details: ["it is not ready yet"] };
+}
+
+/** What a release would do, in the order in which it would do it. */
+export function previewOf(pass: StackPass, release: Release): PlanEntry[] {
+  const gates = gatesOf(pass, release);
+  const stages = stagesOf(gates);
+  const entries = Object.keys(release.services).map((short): PlanEntry => {
+    const service = pass.fullName(short);
+    const stage = stages.get(short);
+    if (stage === undefined)
+      return { service, action: "keep", stage: 1, details: ["not in the file; --prune removes it"] };
+    const { action, details } = entryOf(pass, release, short);
+    const waits = action === "keep" ? [] : new Set(gates.get(short)!.map(describeGate));
+    return { service, action, stage, details: [...details, ...waits] };
+  });
+  const last = Math.max(0, ...stages.values()) + 1;
+  const removals = release.prune.map((short): PlanEntry => {
+    return {
+      service: pass.fullName(short),
+      action: "remove",
+      stage: last,
+      details: ["once the rest is ready; its volumes stay"],
+    };
+  });
+  return [...entries, ...removals].toSorted((a, b) => a.stage - b.stage);
+}

@@ -1,0 +1,122 @@
+import { serviceName } from "../model/basics.ts";
+import type { Node } from "../model/node.ts";
+import type { Service, ServiceTarget } from "../model/service.ts";
+import type { Change, Release, ReleaseState, Stack, StackEvent } from "../model/stack.ts";
+import { shortNameOf, type Task } from "../model/task.ts";
+
+export interface StackInput {
+  now: number;
+  /** The store's. */
+  generation: string;
+  name: string;
+  stack?: Stack;
+  releases: Release[];
+  /** Those not decided yet. */
+  changes: Change[];
+  /** Those of all stacks. */
+  services: Service[];
+  /** Other stacks' releases that are rolling out: they claim ports before their services exist. */
+  otherReleases: Release[];
+  nodes: Node[];
+  /** Whether `baton network enable` has taken effect. */
+  hasOverlays: boolean;
+}
+
+/** The working copy of one stack during one run of the planner. Documents are replaced, never modified. */
+export class StackPass {
+  readonly input: StackInput;
+  readonly name: string;
+  readonly now: number;
+  stack: Stack | undefined;
+  /** By number, oldest first. */
+  readonly releases: Map<number, Release>;
+  /** By short name. */
+  readonly services: Map<string, Service>;
+  /** Containers of this stack that the store has no record of. */
+  readonly orphans: Task[];
+  readonly events: StackEvent[] = [];
+
+  constructor(input: StackInput) {
+    this.input = input;
+    this.name = input.name;
+    this.now = input.now;
+    this.stack = input.stack;
+    this.releases = new Map(input.releases.toSorted((a, b) => a.number - b.number).map((one) => [one.number, one]));
+    const own = input.services.filter(({ stack }) => stack === input.name);
+    this.services = new Map(own.map((service) => [shortNameOf({ ...service, service: service.name }), service]));
+    this.orphans = input.nodes.flatMap(({ orphans }) => orphans).filter(({ stack }) => stack === input.name);
+  }
+
+  get newest(): Release | undefined {
+    return this.releases.get(this.stack?.release ?? 0);
+  }
+
+  get lastGood(): Release | undefined {
+    return this.releases.get(this.stack?.lastGood ?? 0);
+  }
+
+  /** Guarantee 7: the store lost writes, and no deploy has spoken for this stack since. */
+  get isHeld(): boolean {
+    return this.stack !== undefined && this.stack.generation !== this.input.generation;
+  }
+
+  /** The store may be out of date about it, so only a deploy that names it moves it. */
+  isServiceHeld(short: string): boolean {
+    const service = this.services.get(short);
+    return service ? service.generation !== this.input.generation : this.isHeld;
+  }
+
+  fullName(short: string): string {
+    return serviceName(this.name, short);
+  }
+
+  /** A service that exists and is not being removed. */
+  living(short: string): Service | undefined {
+    const service = this.services.get(short);
+    return service?.target.removing ? undefined : service;
+  }
+
+  orphansOf(short: string): Task[] {
+    return this.orphans.filter((task) => shortNameOf(task) === short);
+  }
+
+  /** Begins a new rollout of one service. */
+  retarget(short: string, target: Omit<ServiceTarget, "serial">): void {
+    const before = this.services.get(short);
+    this.services.set(short, {
+      name: this.fullName(short),
+      stack: this.name,
+      slots: {},
+      ...before,
+      generation: this.input.generation,
+      target: { ...target, serial: (before?.target.serial ?? 0) + 1 },
+    });
+  }
+
+  /** Changes a target within its rollout. */
+  amend(short: string, changes: Partial<ServiceTarget>): void {
+    const service = this.services.get(short)!;
+    this.services.set(short, { ...service, target: { ...service.target, ...changes } });
+  }
+
+  revise(release: Release, changes: Partial<Release>): void {
+    this.releases.set(release.number, { ...this.releases.get(release.number)!, ...changes });
+  }
+
+  moveTo(release: Release, state: ReleaseState, reason?: string): void {
+    const endedAt = state === "rolling-back" ? undefined : this.now;
+    this.revise(release, { state, reason, endedAt });
+    const words: Partial<Record<ReleaseState, string>> = {
+      "rolling-back": "failed and is being rolled back",
+      "rolled-back": "was rolled back",
+      superseded: "was superseded",
+      paused: "failed and is paused",
+    };
+    const cause = reason && state !== "rolled-back" ? `: ${reason}` : ".";
+    this.announce(`Release ${release.number} ${words[state] ?? state}${cause}`);
+  }
+
+  announce(message: string): void {
+    this.events.push({ at: this.now, kind: "release", message });
+  }
+}

@@ -1,0 +1,88 @@
+import { digest } from "../digest.ts";
+import type { ServiceTarget } from "../model/service.ts";
+import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
+import type { Release } from "../model/stack.ts";
+import { fixedHostPorts } from "../placement/claims.ts";
+import type { StackPass } from "./stack-pass.ts";
+
+export const revisionOf = ({ template, job }: ServiceSpec): string => digest([template, job]);
+
+/** What keeps two tasks of one slot from running together, if anything does. */
+export function obstacleToStartFirst({ template, placement, job }: ServiceSpec): string | undefined {
+  if (job) return "it is a job";
+  if (fixedHostPorts(template).length > 0) return "it publishes a host port";
+  if (template.options.networkMode === "host") return "it uses the host's network";
+  if (template.networks.some(({ address }) => address)) return "it has a fixed address";
+  return placement.maxPerNode ? "it has max_replicas_per_node" : undefined;
+}
+
+export const possibleConfig = (spec: ServiceSpec, config: UpdateConfig): UpdateConfig =>
+  obstacleToStartFirst(spec) ? { ...config, order: "stop-first" } : config;
+
+/** Whether any other service could ask for this one's name. Who else is on an outside network is unknown. */
+function hasPeers(pass: StackPass, services: Record<string, ServiceSpec>, short: string): boolean {
+  const others = [
+    ...Object.entries(services).flatMap(([name, spec]) => (name === short ? [] : spec)),
+    ...pass.input.services.flatMap(({ stack, target }) => (stack === pass.name ? [] : target.spec)),
+  ];
+  return services[short]!.template.networks.some(
+    ({ name, external }) =>
+      external === true ||
+      !name.startsWith(`${pass.name}_`) ||
+      others.some(({ template }) => template.networks.some((network) => network.name === name)),
+  );
+}
+
+/** A global service is on every node anyway, and Baton cannot know how far a network of the user's own reaches. */
+function bridgesOf({ mode, template }: ServiceSpec): string[] {
+  if (mode === "global" || template.networking !== "bridge") return [];
+  return template.networks.filter(({ external, driver }) => !external && !driver).map(({ name }) => name);
+}
+
+/** The services that bridge networks tie to one node with this one, itself included. */
+export function bridgedWith(services: Record<string, ServiceSpec>, short: string): string[] {
+  const group = new Set([short]);
+  const bridges = new Set<string>();
+  for (const member of group) {
+    for (const bridge of bridgesOf(services[member]!)) {
+      if (bridges.has(bridge)) continue;
+      bridges.add(bridge);
+      for (const [name, spec] of Object.entries(services)) if (bridgesOf(spec).includes(bridge)) group.add(name);
+    }
+  }
+  return [...group].toSorted();
+}
+
+export function groupOf(pass: StackPass, services: Record<string, ServiceSpec>, short: string): ServiceTarget["group"] {
+  const members = bridgedWith(services, short);
+  if (members.length === 1) return undefined;
+  const specs = members.map((name) => services[name]!);
+  const holders = specs.flatMap(({ imageNodes }) => (imageNodes ? [imageNodes] : []));
+  return {
+    services: members.filter((name) => name !== short).map((name) => pass.fullName(name)),
+    constraints: specs.flatMap(({ placement }) => placement.constraints),
+    nodes: holders[0]?.filter((node) => holders.every((list) => list.includes(node))),
+  };
+}
+
+export function targetOf(
+  pass: StackPass,
+  release: Release,
+  short: string,
+  kind: "update" | "rollback",
+): Omit<ServiceTarget, "serial"> {
+  const spec = release.services[short]!;
+  // The file that is being taken back has the user's latest word on how to do that.
+  const config =
+    kind === "update" ? spec.update : (pass.services.get(short)?.target.spec.rollback ?? spec.rollback ?? spec.update);
+  return {
+    kind,
+    release: release.number,
+    spec,
+    revision: revisionOf(spec),
+    replicas: release.replicas[short] ?? 1,
+    config: possibleConfig(spec, config),
+    hasPeers: hasPeers(pass, release.services, short),
+    group: groupOf(pass, release.services, short),
+  };
+}
