@@ -7,8 +7,14 @@ import { attachmentsIn, inspectRaw } from "./inspect.ts";
 /** Joining an overlay waits up to 20 s for a swarm manager. */
 const timeoutMs = 60_000;
 
-export async function connect(client: Client, id: string, attachment: Attachment): Promise<void> {
-  const body = { Container: id, EndpointConfig: endpointSettings(attachment) };
+/** What a connection keeps when it is made again, besides its address. */
+interface Kept {
+  MacAddress?: string;
+  GwPriority?: number;
+}
+
+export async function connect(client: Client, id: string, attachment: Attachment, kept: Kept = {}): Promise<void> {
+  const body = { Container: id, EndpointConfig: { ...endpointSettings(attachment), ...kept } };
   await client.call(
     `connect a container to ${attachment.network}`,
     (docker) => docker.getNetwork(encodeURIComponent(attachment.network)).connect(body),
@@ -27,15 +33,22 @@ async function disconnect(client: Client, id: string, network: string): Promise<
 /** An alias cannot be added to a network that is joined, so the container leaves and joins again at its address. */
 export async function setAttachment(client: Client, id: string, wanted: Attachment): Promise<void> {
   let { address } = wanted;
+  let kept: Kept = {};
   for (let attempt = 1; ; attempt++) {
     const container = await inspectRaw(client, id);
     if (!container || !(container.State.Running || container.State.Status === "created")) return;
     const current = attachmentsIn(container).find(({ network }) => network === wanted.network);
     if (current && matches(current, wanted, container.Config.Hostname)) return;
-    address ??= container.NetworkSettings.Networks[wanted.network]?.IPAMConfig?.IPv4Address;
+    const endpoint = container.NetworkSettings.Networks[wanted.network];
+    address ??= endpoint?.IPAMConfig?.IPv4Address;
+    // Peers have the MAC address cached. The engine may derive it from the address, so it stays only with that.
+    if (endpoint && address === current?.address) {
+      const { MacAddress, GwPriority }: Kept = endpoint;
+      kept = { MacAddress, GwPriority };
+    }
     try {
       if (current) await disconnect(client, id, wanted.network);
-      return await connect(client, id, { ...wanted, address });
+      return await connect(client, id, { ...wanted, address }, kept);
     } catch (error) {
       // Another caller, or the container's exit, came in between.
       const raced =

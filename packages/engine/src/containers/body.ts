@@ -1,9 +1,7 @@
 import type { ContainerOptions, Healthcheck, Template } from "@baton/core";
 import type { Attachment, ContainerRequest } from "../engine.ts";
+import { publishedOnLabel, withoutReserved } from "./labels.ts";
 import { mountSettings } from "./mounts.ts";
-
-/** The address that routed ports were published on, which tells them from the template's own host ports. */
-export const publishedOnLabel = "baton.published-on";
 
 /** The API version from which a container can be created on several networks at once. */
 export const manyNetworksApi = 44;
@@ -159,7 +157,7 @@ export function containerBody(
     // One empty string is how the engine is told to drop the image's entrypoint.
     Entrypoint: template.entrypoint?.length === 0 ? [""] : template.entrypoint,
     Env: Object.entries(template.environment).map(([name, value]) => `${name}=${value}`),
-    Labels: { ...template.labels, ...request.labels, ...extra.labels, [publishedOnLabel]: publishOn },
+    Labels: { ...withoutReserved(template.labels), ...request.labels, ...extra.labels, [publishedOnLabel]: publishOn },
     Healthcheck: template.healthcheck && healthcheckSettings(template.healthcheck, api),
     StopSignal: template.stopSignal,
     // For when the engine itself shuts down.

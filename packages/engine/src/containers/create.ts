@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Attachment, ContainerRequest } from "../engine.ts";
+import { type Attachment, type ContainerRequest, EngineError } from "../engine.ts";
 import { hasStatus, ignoring, refused, saysThat, StatusError, unreachable } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { connect } from "./attachments.ts";
 import { attachmentsOf, containerBody, manyNetworksApi } from "./body.ts";
-import { carrierName, filesLabel, removeCarrier, removeCarriers, stageFiles } from "./files.ts";
+import { carrierName, removeCarrier, removeCarriers, stageFiles } from "./files.ts";
 import { inspectRaw } from "./inspect.ts";
+import { filesLabel } from "./labels.ts";
 import { postContainer } from "./post.ts";
 
 /** How long a name may be taken by a container that cannot be inspected yet. */
@@ -74,7 +75,7 @@ async function create(client: Client, request: ContainerRequest): Promise<string
     const extra = { mounts: await stageFiles(client, request, carrier), labels: { [filesLabel]: name } };
     return await postContainer(client, name, platform, (api) => containerBody(request, api, extra));
   } catch (error) {
-    if (error instanceof Error && "kind" in error && error.kind === "refused") await removeCarrier(client, carrier);
+    if (error instanceof EngineError && error.kind === "refused") await removeCarrier(client, carrier);
     throw error;
   }
 }

@@ -9,11 +9,9 @@ import { pack } from "tar-stream";
 import type { ContainerRequest } from "../engine.ts";
 import { ignoring, refused } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
+import { carrierLabel, filesLabel } from "./labels.ts";
 import { postContainer } from "./post.ts";
 
-/** On the carrier, the volume and the container. Its value is the container's name. */
-export const filesLabel = "baton.files";
-const carrierLabel = "baton.files-carrier";
 const mountPoint = "/.baton";
 /** No try at creating a container lasts this long. */
 const abandonedAfterMs = 10 * 60_000;

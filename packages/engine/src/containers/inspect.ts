@@ -2,7 +2,7 @@ import type Docker from "dockerode";
 import type { Attachment, ContainerDetails, ContainerSummary } from "../engine.ts";
 import { ignoring } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
-import { publishedOnLabel } from "./body.ts";
+import { publishedOnLabel } from "./labels.ts";
 
 type Inspected = Docker.ContainerInspectInfo;
 

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasStatus, ignoring, refused, saysThat, unreachable } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
-import { filesLabel, removeCarriers, removeUnusedFiles } from "./files.ts";
+import { removeCarriers, removeUnusedFiles } from "./files.ts";
 import { containerOf, inspectRaw } from "./inspect.ts";
+import { filesLabel } from "./labels.ts";
 
 const timeoutMs = 120_000;
 

@@ -57,7 +57,9 @@ describe.runIf(sealed)("two engines in a swarm", () => {
     await worker.engine.ensureNetwork(networkRequest("edge", { kind: "edge" }));
     const attachments = [{ network: "edge", aliases: [] }, at(0)];
     const server = await startTask(worker.engine, { image: worker.image }, { attachments });
-    const client = await startTask(manager.engine, { image: manager.image }, { attachments: [at(1)] });
+    // Unknown names are passed on to a resolver that is not there, and fail at once.
+    const options = { dns: ["127.0.0.1"], dnsOptions: ["timeout:1", "attempts:1"] };
+    const client = await startTask(manager.engine, { image: manager.image, options }, { attachments: [at(1)] });
     const resolve = () => shell(manager.engine, client, "getent ahostsv4 web");
 
     for (let round = 0; round < 3; round++) {

@@ -1,8 +1,9 @@
-import { Agent, type IncomingMessage } from "node:http";
+import type { Agent, IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import { duration, type EngineCredentials } from "@baton/core";
 import Docker from "dockerode";
-import { refused, saysThat, statusError, unreachable } from "../errors.ts";
+import { hasStatus, refused, saysThat, statusError, unreachable } from "../errors.ts";
+import { createAgent } from "./agent.ts";
 import { connectionError, type Dialer, tcpDialer, tlsFlags, unixDialer } from "./dialer.ts";
 import { checkEndpoint } from "./endpoint.ts";
 import { SshDialer } from "./ssh.ts";
@@ -26,7 +27,7 @@ type Request<Result> = (docker: Docker, api: number) => Promise<Result>;
 export class Client {
   readonly endpoint: string;
   readonly #dialer: Dialer;
-  readonly #agent = new Agent({ keepAlive: true, maxFreeSockets: 4 });
+  readonly #agent = createAgent(() => this.#dial());
   readonly #modem = createModem(this.#agent);
   #api: Promise<number> | undefined;
   /** The oldest version that the engine has said it accepts. */
@@ -36,12 +37,6 @@ export class Client {
   constructor(endpoint: string, credentials: EngineCredentials) {
     this.endpoint = endpoint;
     this.#dialer = dialerFor(endpoint, credentials);
-    const createConnection = (_options: unknown, done: (error: unknown, stream?: Duplex) => void): void => {
-      this.#dialer
-        .dial()
-        .then((stream) => (this.#closed ? done(this.#closedError(), stream.destroy()) : done(null, stream)), done);
-    };
-    Object.assign(this.#agent, { createConnection });
   }
 
   /** `action` completes "Docker could not …". */
@@ -75,6 +70,13 @@ export class Client {
     this.#dialer.close();
   }
 
+  async #dial(): Promise<Duplex> {
+    const stream = await this.#dialer.dial();
+    if (!this.#closed) return stream;
+    stream.destroy();
+    throw this.#closedError();
+  }
+
   async #ping(): Promise<number> {
     const notDocker = `What listens at ${this.endpoint} is not a Docker engine. Check the address.`;
     const response = await this.#send("answer a ping", pingResponse, undefined, { timeoutMs: pingTimeoutMs }).catch(
@@ -82,7 +84,7 @@ export class Client {
         if (saysThat(error, /HTTP request to an HTTPS server/)) {
           throw unreachable(`${this.endpoint} asks for TLS. Give its certificates with ${tlsFlags}.`);
         }
-        throw error instanceof Error && "status" in error && error.status === 404 ? unreachable(notDocker) : error;
+        throw hasStatus(error, 301, 302, 307, 308, 400, 404) ? unreachable(notDocker) : error;
       },
     );
     const offered = Number(/^1\.(\d+)$/.exec(String(response.headers["api-version"]))?.[1]);
@@ -102,7 +104,7 @@ export class Client {
     if (this.#closed) throw this.#closedError();
     const abort = new AbortController();
     let timer: NodeJS.Timeout | undefined;
-    // Aborting is not enough: dockerode never settles a reply that is cut after its headers.
+    // Aborting is not enough: dockerode does not always settle an aborted call.
     const deadline = new Promise<never>((_resolve, reject) => {
       timer = setTimeout(() => {
         const limit = duration(timeoutMs);

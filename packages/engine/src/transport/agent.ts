@@ -1,0 +1,24 @@
+import { Agent, type ClientRequest } from "node:http";
+import type { Duplex } from "node:stream";
+
+/** Keeps connections to one engine alive, and shields dockerode from two replies that it mishandles. */
+export function createAgent(dial: () => Promise<Duplex>): Agent {
+  const agent = new Agent({ keepAlive: true, maxFreeSockets: 4 }) as Agent & {
+    addRequest(request: ClientRequest, options: unknown): void;
+  };
+  const addRequest = agent.addRequest.bind(agent);
+  return Object.assign(agent, {
+    createConnection(_options: unknown, done: (error: unknown, stream?: Duplex) => void): void {
+      dial().then((stream) => done(null, stream), done);
+    },
+    addRequest(request: ClientRequest, options: unknown): void {
+      request.prependOnceListener("response", (response) => {
+        // It would follow a redirect to any host, and crash the process if that failed.
+        delete response.headers.location;
+        // It would never settle a reply that is cut after its headers.
+        response.on("error", (error) => request.emit("error", error));
+      });
+      addRequest(request, options);
+    },
+  });
+}

@@ -1,0 +1,43 @@
+import { expect, test } from "vitest";
+import { checkEndpoint, localEndpoint } from "./endpoint.ts";
+
+test.each([
+  ["unix://", { kind: "unix", path: "/var/run/docker.sock" }],
+  ["unix:///home/a b/docker.sock", { kind: "unix", path: "/home/a b/docker.sock" }],
+  ["tcp://web-1", { kind: "tcp", host: "web-1" }],
+  ["tcp://[fd00::1]:2376/", { kind: "tcp", host: "fd00::1", port: 2376 }],
+  ["ssh://deploy@web1", { kind: "ssh", user: "deploy", host: "web1", port: 22 }],
+  ["ssh://a@corp@web1:2222/run/d.sock", { kind: "ssh", user: "a@corp", host: "web1", port: 2222, path: "/run/d.sock" }],
+])("%s is read", (endpoint, parsed) => {
+  expect(checkEndpoint(endpoint)).toEqual({ ok: true, ...parsed });
+});
+
+test.each([
+  ["", "scheme"],
+  ["web1:2375", "scheme"],
+  ["https://web1", "scheme"],
+  ["unix://docker.sock", "absolute path"],
+  ["tcp://", "host and port"],
+  ["tcp://web1:99999", "host and port"],
+  ["tcp://web1:0", "host and port"],
+  ["tcp://web1/v1", "only a host and a port"],
+  ["tcp://web1\n", "control characters"],
+  ["ssh://web1", "user name"],
+  ["ssh://deploy:hunter2@web1", "password"],
+  ["ssh://deploy@web1/a;b", "socket path"],
+])("%j is refused", (endpoint, problem) => {
+  const result = checkEndpoint(endpoint);
+  expect(result).toEqual({ ok: false, problem: expect.stringContaining(problem) });
+  expect(JSON.stringify(result)).not.toContain("hunter2");
+});
+
+test.each([
+  [{ DOCKER_HOST: "unix:///x.sock" }, ["/var/run/docker.sock"], "unix:///x.sock"],
+  [{ DOCKER_HOST: "web1:2375" }, [], "tcp://web1:2375"],
+  [{ XDG_RUNTIME_DIR: "/run/u" }, ["/run/u/docker.sock", "/var/run/docker.sock"], "unix:///var/run/docker.sock"],
+  [{ XDG_RUNTIME_DIR: "/run/u" }, ["/run/u/docker.sock"], "unix:///run/u/docker.sock"],
+  [{ HOME: "/Users/a" }, ["/Users/a/.docker/run/docker.sock"], "unix:///Users/a/.docker/run/docker.sock"],
+  [{ DOCKER_HOST: "" }, [], "unix:///var/run/docker.sock"],
+])("the local engine with %j and the sockets %j", (env, sockets: string[], endpoint) => {
+  expect(localEndpoint(env, (path) => sockets.includes(path))).toBe(endpoint);
+});
