@@ -37,7 +37,7 @@ const clip = (text: string): string => (text.length > MAX_TEXT_LENGTH ? `${text.
 
 function detailOf(issue: z.core.$ZodIssue): string {
   const { message } = issue.code === "invalid_key" ? (issue.issues[0] ?? issue) : issue;
-  return clip(message.replace(/^Invalid input: /, ""));
+  return clip(message.replace(/^(Invalid input|Invalid option|Too big|Too small): /, ""));
 }
 
 /** Zod's messages name keys and expectations, never the values that were sent. */

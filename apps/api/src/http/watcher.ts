@@ -15,7 +15,7 @@ export class Watcher {
   #closed = false;
 
   constructor(store: Store) {
-    store.connection.subscribe(channels.changed, () => this.#wakeAll());
+    store.connection.subscribe(channels.committed, () => this.#wakeAll());
   }
 
   /** Reads until `isDone`, or until the time is up or the client has left, and returns the last reading. */
@@ -28,11 +28,14 @@ export class Watcher {
     const deadline = performance.now() + seconds * 1000;
     for (;;) {
       const announcements = this.#announcements;
+      const began = performance.now();
       const value = await read();
       const left = deadline - performance.now();
       if (isDone(value) || left <= 0 || this.#closed || context.req.raw.signal.aborted) return value;
+      // A large stack or a busy machine makes a look slow, and the rollout needs that time more.
+      const gap = Math.max(LEAST_GAP_MS, 2 * (performance.now() - began));
       await Promise.all([
-        sleep(LEAST_GAP_MS),
+        sleep(Math.min(gap, LOOK_ANYWAY_MS)),
         announcements === this.#announcements ? this.#nap(Math.min(left, LOOK_ANYWAY_MS)) : undefined,
       ]);
     }

@@ -31,6 +31,10 @@ export const Task = z
     desired: z.enum(["prepared", "running", "stopped"]),
     message: z.string().describe("Where it stands, in a phrase."),
     failed: z.boolean().describe("Whether it ended by itself, other than by completing."),
+    ending: z
+      .enum(["exited", "unhealthy", "failed", "interrupted"])
+      .optional()
+      .describe("How it ended, if by itself. `interrupted` is the engine's or the host's doing."),
     containerId: z.string().optional(),
     exitCode: z.int().optional(),
     probeOutput: z.string().optional().describe("What its last failed readiness probe printed."),

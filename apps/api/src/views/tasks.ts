@@ -30,6 +30,7 @@ function viewTask(task: model.Task, nameOf: NodeNamer): Task {
     desired: task.desired,
     message: describeTask(task),
     failed: hasFailed(task),
+    ending: task.ending?.kind,
     containerId: task.containerId,
     exitCode: task.ending?.exitCode ?? task.exitCode,
     probeOutput: task.probe?.output || undefined,

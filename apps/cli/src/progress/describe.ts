@@ -8,15 +8,19 @@ export function describeReplicas({ mode, replicas: { wanted, ready, completed },
 /** A job's lines keep their spacing, and each is marked so that none can pass for Baton's own. */
 export function describeEvent({ kind, stack, service, slot, message }: Event): string[] {
   const subject = oneLine(service === undefined ? stack : slot === undefined ? service : `${service}.${slot}`);
-  return kind === "output" ? prefixed(`${subject} | `, message) : [`${subject}: ${oneLine(message)}`];
+  if (kind === "output") return prefixed(`${subject} | `, message);
+  const namesItsSubject = kind === "release" && [" ", "_"].some((next) => message.startsWith(stack + next));
+  return [namesItsSubject ? oneLine(message) : `${subject}: ${oneLine(message)}`];
 }
 
-export function describeFailure({ service, slot, node, message, exitCode, probeOutput, lastLogs }: Task): string[] {
+export function describeFailure(task: Task): string[] {
+  const { service, slot, node, message, ending, exitCode, probeOutput, lastLogs } = task;
   const quote = (title: string, text: string | undefined): string[] =>
     text?.trim() ? [`  ${title}:`, ...prefixed("    | ", text)] : [];
   return [
     oneLine(`${service}.${slot} on ${node}: ${message}`),
-    ...(exitCode === undefined ? [] : [`  Exit code: ${exitCode}`]),
+    // Any other exit was the answer to Baton's own signal.
+    ...(ending === "exited" && exitCode !== undefined ? [`  Exit code: ${exitCode}`] : []),
     ...quote("Probe output", probeOutput),
     ...quote("Last log lines", lastLogs?.join("\n")),
   ];
