@@ -34,7 +34,7 @@ describe("settings", () => {
       workingDir: "/tmp",
       hostname: "box",
       macAddress: "02:00:00:00:00:07",
-      ulimits: { nofile: { soft: 111, hard: 222 } },
+      ulimits: { msgqueue: { soft: 111, hard: 222 } },
       sysctls: { "net.core.somaxconn": "333" },
       extraHosts: ["db:192.0.2.9"],
       dnsSearch: ["example.test"],
@@ -45,7 +45,7 @@ describe("settings", () => {
     };
     const attachments = [{ network: (await network()).name, aliases: [] }];
     const id = await startTask(engine, { image, options, environment: { TEXT: "a=b\n$c" } }, { attachments });
-    const script = 'echo "$UID ${GROUPS[*]} $PWD $HOSTNAME $TEXT $(ulimit -n)"; cat /proc/sys/net/core/somaxconn';
+    const script = 'echo "$UID ${GROUPS[*]} $PWD $HOSTNAME $TEXT $(ulimit -q)"; cat /proc/sys/net/core/somaxconn';
     expect(await shell(engine, id, script)).toBe("1000 1001 44 /tmp box a=b\n$c 111\n333");
     const files =
       "/etc/hosts /etc/resolv.conf /dev/void /proc/1/oom_score_adj /sys/class/net/eth0/address /proc/1/status";

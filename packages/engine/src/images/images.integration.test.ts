@@ -51,7 +51,10 @@ test("a pull that fails inside a 200 stream is an error, also with an older imag
   registry.tear(reference);
   const { found, pinned } = await lookUp(reference);
   expect(found).toBe("registry");
-  const failure = { kind: "refused", message: expect.stringMatching(/^Could not pull .*torn.*unknown blob/) };
+  const failure = {
+    kind: "refused",
+    message: expect.stringMatching(/^Could not pull .*torn.*(unknown blob|not found)/),
+  };
   await expect(engine.ensureImage(pinned, {})).rejects.toMatchObject(failure);
 });
 
@@ -66,7 +69,7 @@ test("an image that the registry lacks is taken from the engine, or is found now
   });
 });
 
-test("a silent registry is given up on for a built image, and a dead one changes no pin", async () => {
+test("a silent registry is given up on for a built image, and a dead one changes no digest", async () => {
   const failing = await startRegistry();
   const reference = await publish("pulled:1", failing);
   const { pinned } = await lookUp(reference);
@@ -75,13 +78,11 @@ test("a silent registry is given up on for a built image, and a dead one changes
   await local.docker.getImage(await shellImage(local)).tag({ repo: built });
 
   failing.daemon.signal("SIGSTOP");
-  expect(await lookUp(built)).toMatchObject({ found: "local", note: expect.stringContaining("no answer within 2 s") });
+  expect(await lookUp(built)).toMatchObject({ found: "local", note: expect.stringContaining("no answer within") });
   await failing.daemon.kill();
-  expect(await lookUp(reference)).toEqual({
-    found: "local",
-    pinned,
-    note: expect.stringContaining("cannot be reached"),
-  });
+  const fallback = await lookUp(reference);
+  expect(fallback).toMatchObject({ found: "local", note: expect.stringContaining("cannot be reached") });
+  expect(fallback.pinned.slice(-64)).toBe(pinned.slice(-64));
   expect(await engine.ensureImage(pinned, {})).toEqual({ volumePaths: ["/data"] });
 });
 

@@ -7,7 +7,7 @@ import { familiarName, isImageId, parseReference } from "./reference.ts";
 import { registryProblem } from "./registry-problem.ts";
 
 /** How long a registry gets to answer, by what the engine has under that name. */
-const registryPatienceMs = { built: 2000, pulled: 10_000, nothing: 25_000 };
+const registryPatienceMs = { built: 2000, either: 5000, pulled: 10_000, nothing: 25_000 };
 const pullSilenceMs = 120_000;
 const pullTimeoutMs = 3_600_000;
 
@@ -43,10 +43,8 @@ export async function lookUpImage(
       : { found: "nowhere", message: `The image ${image} is not on the engine. Build or load it there.` };
   }
 
-  const prefix = `${familiarName(reference.repository)}@`;
-  const pulledAs =
-    reference.digest ?? local?.RepoDigests?.find((name) => name.startsWith(prefix))?.slice(prefix.length);
-  const patienceMs = registryPatienceMs[local ? (pulledAs ? "pulled" : "built") : "nothing"];
+  const { origin, pulledAs } = originOf(local, reference);
+  const patienceMs = registryPatienceMs[origin];
   const answer = await askRegistry(client, image, credential, patienceMs);
   if ("digest" in answer) return { found: "registry", pinned: `${reference.repository}@${answer.digest}` };
 
@@ -58,6 +56,19 @@ export async function lookUpImage(
     pinned: pulledAs ? `${reference.repository}@${pulledAs}` : local.Id,
     note: oneLine(`Using the engine's own copy of ${image}: ${what}.`),
   };
+}
+
+function originOf(
+  local: Docker.ImageInspectInfo | undefined,
+  { repository, digest }: { repository: string; digest?: string },
+): { origin: keyof typeof registryPatienceMs; pulledAs?: string } {
+  if (!local) return { origin: "nothing" };
+  if (digest) return { origin: "pulled", pulledAs: digest };
+  const prefix = `${familiarName(repository)}@`;
+  const pulledAs = local.RepoDigests?.find((name) => name.startsWith(prefix))?.slice(prefix.length);
+  if (!pulledAs) return { origin: "built" };
+  // The containerd image store lists every image's id as a digest, also that of one which no registry has seen.
+  return pulledAs === local.Id ? { origin: "either" } : { origin: "pulled", pulledAs };
 }
 
 async function askRegistry(

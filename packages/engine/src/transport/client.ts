@@ -4,7 +4,7 @@ import { duration, type EngineCredentials } from "@baton/core";
 import Docker from "dockerode";
 import { hasStatus, refused, saysThat, statusError, unreachable } from "../errors.ts";
 import { createAgent } from "./agent.ts";
-import { connectionError, type Dialer, tcpDialer, tlsFlags, unixDialer } from "./dialer.ts";
+import { connectionError, type Dialer, isHostGone, tcpDialer, tlsFlags, unixDialer } from "./dialer.ts";
 import { checkEndpoint } from "./endpoint.ts";
 import { SshDialer } from "./ssh.ts";
 
@@ -55,12 +55,16 @@ export class Client {
     return this.#api ?? this.negotiate();
   }
 
-  negotiate(): Promise<number> {
+  /** Calls made meanwhile go on at the known version, so that a routine ping holds none of them up. */
+  async negotiate(): Promise<number> {
     const api = this.#ping();
-    this.#api = api;
-    api.catch(() => {
-      if (this.#api === api) this.#api = undefined;
-    });
+    this.#api ??= api;
+    try {
+      await api;
+      this.#api = api;
+    } catch {
+      this.#api = undefined;
+    }
     return api;
   }
 
@@ -71,7 +75,11 @@ export class Client {
   }
 
   async #dial(): Promise<Duplex> {
-    const stream = await this.#dialer.dial();
+    const stream = await this.#dialer.dial().catch((error: unknown) => {
+      // Calls under way to a host that has vanished would otherwise wait out their deadlines.
+      if (isHostGone(error)) this.#agent.destroy();
+      throw error;
+    });
     if (!this.#closed) return stream;
     stream.destroy();
     throw this.#closedError();

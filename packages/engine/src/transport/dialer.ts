@@ -53,6 +53,10 @@ function tlsContext({ tlsCa, tlsCertificate, tlsKey }: EngineCredentials): Secur
   }
 }
 
+const hostGoneCodes = new Set(["ETIMEDOUT", "EHOSTUNREACH", "ENETUNREACH"]);
+
+export const isHostGone = (error: unknown): boolean => hostGoneCodes.has(codeOf(error));
+
 export const tlsFlags = "--tls-ca, --tls-cert and --tls-key";
 
 /** Turns a failure below HTTP into what the user should do about it. */
@@ -71,7 +75,7 @@ export function connectionError(error: unknown, endpoint: string): EngineError {
 function explain(code: string, message: string, endpoint: string): string {
   if (code === "ENOTFOUND" || code === "EAI_AGAIN") return `The host of ${endpoint} is unknown. Check its name.`;
   if (code === "ECONNREFUSED") return `Nothing listens at ${endpoint}. Check the port, and that the server runs.`;
-  if (["ETIMEDOUT", "EHOSTUNREACH", "ENETUNREACH"].includes(code)) {
+  if (hostGoneCodes.has(code)) {
     return `${endpoint} cannot be reached (${code}). Check that the host is up and that no firewall is in the way.`;
   }
   if (code === "ERR_TLS_CERT_ALTNAME_INVALID") {

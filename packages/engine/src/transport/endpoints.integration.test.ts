@@ -87,7 +87,9 @@ describe.runIf(sealed)("tcp://", () => {
     expect(await eventually(() => engine.startedAt())).toBeGreaterThan(firstStart);
 
     await plain.cut();
-    await expect(engine.ping()).rejects.toMatchObject({ kind: "unreachable" });
+    const underWay = engine.listContainers("any").catch((error) => error);
+    await eventually(() => expect(engine.ping()).rejects.toThrow("cannot be reached"));
+    expect(await underWay).toMatchObject({ kind: "unreachable", message: expect.stringContaining("was lost") });
     await plain.mend();
     await eventually(() => engine.ping());
   });
