@@ -57,6 +57,7 @@ export class Proxy implements RouteFollower, Site {
   /** Kept connections go on using the one of their port, so it is changed in place. */
   readonly #destinations = new WeakMap<Pool, Destination>();
   #isAccepting = true;
+  #isClosed = false;
 
   constructor({ settings, store, sockets, hostId, log, useLlhttp, nudge }: ProxyOptions) {
     const clock = new Clock();
@@ -118,6 +119,8 @@ export class Proxy implements RouteFollower, Site {
   }
 
   async close(): Promise<void> {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
     this.#isAccepting = false;
     this.#listeners.want([]);
     this.#entrance.destroyAll();

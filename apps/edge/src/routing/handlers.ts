@@ -39,7 +39,7 @@ function matchUnusual(
   const normal = normalPath(path);
   const route = router.find(name, normal);
   const lax = router.find(name, laxPath(normal));
-  if (lax?.basicAuth && lax !== route) return "bad-path";
+  if (lax?.isGuarded && lax !== route) return "bad-path";
   // Other escapes are left as they came, since signed URLs depend on them.
   const readsAlike = router.find(name, path) === route && normal.split("/").length === path.split("/").length;
   if (!readsAlike) request.url = normal + request.url.slice(path.length);

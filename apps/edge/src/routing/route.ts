@@ -20,7 +20,9 @@ export class Route implements Destination {
   readonly pool: Pool;
   readonly protocol: "http" | "h2c";
   readonly stickyCookie: string | undefined;
-  readonly basicAuth: BasicAuth | undefined;
+  readonly isGuarded: boolean;
+  readonly #isClosed: boolean;
+  readonly #basicAuth: BasicAuth | undefined;
   readonly #passwords: Passwords | undefined;
   readonly #httpsPort: number | undefined;
   readonly #redirects: { pattern: RegExp; replacement: string; permanent: boolean }[];
@@ -31,7 +33,9 @@ export class Route implements Destination {
     this.pool = pool;
     this.protocol = spec.protocol;
     this.stickyCookie = spec.stickyCookie;
-    this.basicAuth = spec.basicAuth;
+    this.#isClosed = spec.closed === true;
+    this.#basicAuth = spec.basicAuth;
+    this.isGuarded = this.#isClosed || spec.basicAuth !== undefined;
     this.#passwords = users && Passwords.of(users);
     this.#httpsPort = (spec.plainHttp ?? (spec.tls ? "redirect" : "serve")) === "redirect" ? httpsPort : undefined;
     this.#redirects = (spec.redirects ?? []).map((rule) => ({ ...rule, pattern: new RegExp(rule.pattern) }));
@@ -41,7 +45,8 @@ export class Route implements Destination {
   serve(exchange: Exchange, request: Request, peer: Peer): void {
     const moved = this.#redirection(request, peer);
     if (moved) exchange.answer(moved);
-    else if (this.basicAuth) this.#authenticate(exchange, request, this.basicAuth);
+    else if (this.#isClosed) exchange.onRefused("no-route");
+    else if (this.#basicAuth) this.#authenticate(exchange, request, this.#basicAuth);
     else this.#forward(exchange, request);
   }
 

@@ -2,6 +2,7 @@ import type { Healthcheck, IngressPort, ServiceSpec } from "@baton/core";
 import type { z } from "zod";
 import { quote } from "../problems.ts";
 import { cut, filled, own } from "../records.ts";
+import { withoutPasswords } from "../routes/labels.ts";
 import { readRoutes } from "../routes/read-routes.ts";
 import type { Service } from "../schema/service.ts";
 import { ms, type ServiceContext } from "./context.ts";
@@ -84,7 +85,7 @@ export function serviceOf(context: ServiceContext, ports: IngressPort[]): Servic
       command: service.command ?? undefined,
       entrypoint: service.entrypoint ?? undefined,
       environment: setVariables(service.environment),
-      labels: service.labels,
+      labels: withoutPasswords(context, service.labels),
       healthcheck: healthcheckOf(context),
       ready: readyOf(extension, routedPorts, context),
       stopSignal: service.stop_signal || undefined,
@@ -99,7 +100,7 @@ export function serviceOf(context: ServiceContext, ports: IngressPort[]): Servic
     ...mode,
     job: mode.job || isAwaited(context),
     imageSource: imageSourceOf(context),
-    labels: service.deploy?.labels,
+    labels: withoutPasswords(context, service.deploy?.labels),
     ingress,
     placement: placementOf(context),
     ...rolloutsOf(context),

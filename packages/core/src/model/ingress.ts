@@ -63,6 +63,8 @@ export const HttpRoute = z.strictObject({
   /** What a request without TLS gets. Unset, it is redirected if the route has `tls`. */
   plainHttp: z.enum(["serve", "redirect"]).optional(),
   redirects: z.array(Redirect).optional(),
+  /** Serves nothing, and keeps a wider route from serving pages whose protection Baton cannot give. */
+  closed: z.boolean().optional(),
   basicAuth: BasicAuth.optional(),
   /** The first of these that the path starts with is taken off. */
   stripPrefixes: z.array(RoutePath).optional(),

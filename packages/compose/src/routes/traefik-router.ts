@@ -1,0 +1,101 @@
+import { type HttpRoute, HttpToken, Port } from "@baton/core";
+import type { ServiceContext } from "../convert/context.ts";
+import { quote, type Report } from "../problems.ts";
+import { onlyPortOf } from "./addresses.ts";
+import { type Block, stackWide } from "./labels.ts";
+import { type Effects, isTrue, listOf, localName, readMiddlewares } from "./traefik-middlewares.ts";
+import { readRule, type Scope } from "./traefik-rule.ts";
+
+type Backend = Pick<HttpRoute, "target" | "protocol" | "stickyCookie">;
+
+export interface Router {
+  name: string;
+  report: Report;
+  scopes: Scope[];
+  priority: number;
+  takesHttp: boolean;
+  takesHttps: boolean;
+  hasResolver: boolean;
+  /** Unset if it is not published. */
+  behaviour: (Backend & Effects) | undefined;
+  /** Whether it may keep someone out. */
+  guards: boolean;
+}
+
+const ROUTER_OPTION =
+  /^(rule|rulesyntax|entrypoints|middlewares|service|priority|tls|tls\.certresolver|tls\.domains\[\d+\]\.\w+|observability\.\w+)$/;
+const SERVICE_OPTION =
+  /^loadbalancer\.(server\.(port|scheme)|passhostheader|sticky(\.cookie(\.(name|secure|httponly))?)?)$/;
+const PLAIN_ENTRY = /^(web|http|(web-?)?(in|un)secured?)$/i;
+const SECURE_ENTRY = /^(https|(web-?)?secured?)$/i;
+
+function backendOf(
+  reference: string | undefined,
+  services: Map<string, Block>,
+  context: ServiceContext,
+): Backend | string {
+  if (reference === undefined && services.size > 1) return 'it names no "service", and the labels define several';
+  const block = reference === undefined ? [...services.values()][0] : services.get(localName(reference));
+  if (reference !== undefined && !block)
+    return `its service ${quote(reference)} is not defined by this service's labels`;
+  const option = (name: string): string | undefined => block?.options.get(`loadbalancer.${name}`);
+  const keys = [...(block?.options.keys() ?? [])];
+  const unknown = keys.find((key) => !SERVICE_OPTION.test(key));
+  if (unknown) return `its service has the option ${quote(unknown)}, which Baton does not read`;
+  if (!isTrue(option("passhostheader") ?? "true")) return "its service turns passhostheader off";
+  const protocol = option("server.scheme") ?? "http";
+  if (protocol !== "http" && protocol !== "h2c")
+    return `its service has the scheme ${quote(protocol)}; Baton reaches tasks by http or h2c`;
+  const target = Port.safeParse(Number(option("server.port") ?? onlyPortOf(context.service))).data;
+  if (target === undefined) return "its port is not known; set traefik.http.services.NAME.loadbalancer.server.port";
+  const isSticky =
+    keys.some((key) => key.includes("sticky")) && isTrue(option("sticky.cookie") ?? option("sticky") ?? "true");
+  const stickyCookie = isSticky ? (option("sticky.cookie.name") ?? "baton_task") : undefined;
+  if (stickyCookie !== undefined && !HttpToken.safeParse(stickyCookie).success)
+    return `${quote(stickyCookie)} cannot be a cookie's name`;
+  return { target, protocol, stickyCookie };
+}
+
+/** Warns if the router cannot be published. */
+export function readRouter(
+  { name, options, report }: Block,
+  services: Map<string, Block>,
+  context: ServiceContext,
+): Router {
+  const text = options.get("rule") ?? "";
+  const rule = readRule(text);
+  const effects = readMiddlewares(listOf(options.get("middlewares")), stackWide(context.project).middlewares);
+  const backend = backendOf(options.get("service"), services, context);
+  const unknown = [...options.keys()].find((key) => !ROUTER_OPTION.test(key));
+  const entries = listOf(options.get("entrypoints"));
+  const strange = entries.find((entry) => !PLAIN_ENTRY.test(entry) && !SECURE_ENTRY.test(entry));
+  const priority = Number(options.get("priority") ?? 0);
+  const problem = [
+    text === "" && "it has no rule",
+    rule.problem,
+    effects,
+    backend,
+    unknown !== undefined && `it has the option ${quote(unknown)}, which Baton does not read`,
+    strange !== undefined &&
+      `its entry point ${quote(strange)} may be a private one; Baton knows web, http, websecure and https`,
+    !Number.isFinite(priority) && "its priority is not a number",
+  ].find((candidate) => typeof candidate === "string");
+  if (problem) report.warn(`the Traefik router ${quote(name)} is not published: ${problem}`);
+
+  const hasTls =
+    isTrue(options.get("tls")) ||
+    options.get("tls") === "" ||
+    [...options.keys()].some((key) => key.startsWith("tls."));
+  const isReadable = !problem && typeof effects === "object" && typeof backend === "object";
+  return {
+    name,
+    report,
+    scopes: rule.scopes,
+    priority: Number.isFinite(priority) ? priority || text.length : Infinity,
+    takesHttp: !hasTls && (entries.length === 0 || entries.some((entry) => !SECURE_ENTRY.test(entry))),
+    takesHttps: hasTls || entries.some((entry) => SECURE_ENTRY.test(entry)),
+    hasResolver: options.has("tls.certresolver"),
+    behaviour: isReadable ? { ...backend, ...effects } : undefined,
+    guards: typeof effects === "string" || effects.basicAuth !== undefined || unknown !== undefined,
+  };
+}

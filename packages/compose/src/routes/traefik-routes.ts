@@ -1,0 +1,103 @@
+// Traefik serves a request by the matching router of the highest priority, and Baton by the narrowest route.
+// So each place where routers overlap gets a route of its own, which does what Traefik's choice would do.
+import { canonical, type HttpRoute } from "@baton/core";
+import type { ServiceContext } from "../convert/context.ts";
+import { quote } from "../problems.ts";
+import { uniqueBy } from "../records.ts";
+import { blocksOf, type Label, stackWide, traefikLabelsOf } from "./labels.ts";
+import { isTrue } from "./traefik-middlewares.ts";
+import { readRouter, type Router } from "./traefik-router.ts";
+import { covers, overlap, type Scope } from "./traefik-rule.ts";
+
+const MAX_SCOPES = 500;
+const MAX_ROUTES = 1000;
+const UNDERSTOOD = /^traefik\.(enable$|http\.(routers|services|middlewares)\.|(docker|swarm)\.|constraint|tags$)/i;
+
+const distinct = (scopes: Scope[]): Scope[] => uniqueBy(scopes, ({ host, path, exact }) => `${host} ${path} ${exact}`);
+
+function tlsOf({ hasResolver, name, report }: Router, { host }: Scope): HttpRoute["tls"] {
+  if (hasResolver && host !== undefined && !/^[\d.]+$/.test(host)) return "auto";
+  report.warn(
+    `the Traefik router ${quote(name)} gets a self-signed certificate; for a trusted one give it a Host and tls.certresolver, or use x-baton.routes`,
+  );
+  return "self-signed";
+}
+
+/** `routers` are in the order of their priority. */
+function routeFor(scope: Scope, routers: Router[]): HttpRoute[] {
+  const matching = routers.filter(({ scopes }) => scopes.some((own) => covers(own, scope)));
+  const target = matching.find(({ behaviour }) => behaviour)?.behaviour?.target;
+  const plain = matching.find(({ takesHttp }) => takesHttp);
+  const secure = matching.find(({ takesHttps }) => takesHttps);
+  const chosen = secure ?? plain;
+  if (target === undefined || !chosen) return [];
+
+  const redirects = plain?.behaviour?.plainHttp === "redirect";
+  const servesAlike =
+    plain?.behaviour !== undefined && canonical(plain.behaviour) === canonical(chosen.behaviour ?? {});
+  if (plain?.behaviour && chosen.behaviour && !redirects && !servesAlike)
+    plain.report.warn(
+      `plain HTTP is redirected to HTTPS where the Traefik routers ${quote(plain.name)} and ${quote(chosen.name)} differ`,
+    );
+  // A router that only leads to HTTPS must not open there what the service's HTTPS routers leave out.
+  const leadsNowhere = !secure && redirects && routers.some(({ takesHttps }) => takesHttps);
+  const behaviour = leadsNowhere ? undefined : chosen.behaviour;
+  return [
+    {
+      host: scope.host,
+      path: scope.path,
+      match: scope.exact ? "exact" : "starts-with",
+      ...(behaviour ?? { target, protocol: "http", closed: true }),
+      tls: secure && behaviour ? tlsOf(secure, scope) : undefined,
+      plainHttp: redirects ? "redirect" : secure && servesAlike ? "serve" : undefined,
+    },
+  ];
+}
+
+function isEnabled(labels: Label[], { project }: ServiceContext): boolean {
+  const { ownTraefik, needsEnable } = stackWide(project);
+  const enable = labels.findLast(({ key }) => key.toLowerCase() === "traefik.enable");
+  if (labels.length === 0 || !(enable ? isTrue(enable.value) : !needsEnable)) return false;
+  if (ownTraefik === undefined) return true;
+  project.report
+    .at("services", ownTraefik)
+    .warn(
+      "it takes port 80 or 443, so the stack's Traefik labels are left to it; remove it and Baton serves those routes",
+    );
+  return false;
+}
+
+/** The routes that a service's Traefik labels describe. What cannot be done in full is left out, with a warning. */
+export function traefikRoutes(context: ServiceContext): HttpRoute[] {
+  const labels = traefikLabelsOf(context);
+  if (!isEnabled(labels, context)) return [];
+  const stray = labels.find(({ key }) => !UNDERSTOOD.test(key));
+  stray?.report.warn(
+    "nothing is published for labels like this; Baton reads the traefik.http labels of Traefik 2 and 3",
+  );
+  // A misspelt label may be the one that names a router's password.
+  if (
+    labels.some(
+      ({ key }) => !UNDERSTOOD.test(key) && /\.middlewares?$/i.test(key) && !/^traefik\.(tcp|udp)\./i.test(key),
+    )
+  ) {
+    context.report.warn("no Traefik router is published, since a label that names middlewares cannot be read");
+    return [];
+  }
+
+  const services = blocksOf(labels, "services");
+  const blocks = [...blocksOf(labels, "routers").values()];
+  if (blocks.length === 0 && services.size > 0)
+    context.report.warn("nothing is published: its Traefik labels have no router with a rule");
+  const routers = blocks
+    .map((block) => readRouter(block, services, context))
+    .filter(({ behaviour, guards }) => behaviour ?? guards)
+    .toSorted((a, b) => b.priority - a.priority || Number(b.guards) - Number(a.guards));
+  const own = routers.flatMap(({ scopes }) => scopes);
+  const all = own.length > MAX_SCOPES ? undefined : distinct(own.flatMap((a) => own.flatMap((b) => overlap(a, b))));
+  if (all && all.length <= MAX_ROUTES) return all.flatMap((scope) => routeFor(scope, routers));
+  context.report.error(
+    `its Traefik rules have more than ${MAX_SCOPES} hosts and paths, or ${MAX_ROUTES} where they overlap`,
+  );
+  return [];
+}
