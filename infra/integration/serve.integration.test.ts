@@ -99,6 +99,7 @@ describe.concurrent("a start that cannot work says why in one line", () => {
 
   test.for([
     ["a bad Redis URL", { BATON_REDIS_URL: "http://:hunter2@redis" }, 2, /BATON_REDIS_URL/],
+    ["a short key", { BATON_SECRET_KEY: "hunter2" }, 2, /BATON_SECRET_KEY/],
     ["a bad address", { BATON_LISTEN: "127.0.0.1:port" }, 2, /BATON_LISTEN/],
     ["a bad log level", { BATON_LOG_LEVEL: "loud" }, 2, /BATON_LOG_LEVEL/],
     ["a data folder that is a file", { BATON_DATA_DIR: process.execPath }, 2, /BATON_DATA_DIR/],

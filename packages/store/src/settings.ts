@@ -101,3 +101,13 @@ export function parseRedisUrl(url: string): RedisTarget {
 export function describeTarget({ path, name, host, port }: RedisTarget): string {
   return path ?? (name ? `the Sentinel master ${name}` : `${host}:${port}`);
 }
+
+const MIN_KEY_LENGTH = 16;
+
+export function checkSecretKey(secretKey: string | undefined): void {
+  if (secretKey && secretKey.trim().length < MIN_KEY_LENGTH) {
+    throw new Error(
+      `BATON_SECRET_KEY is shorter than ${MIN_KEY_LENGTH} characters. Make one with: openssl rand -hex 32`,
+    );
+  }
+}

@@ -4,9 +4,8 @@ import { join } from "node:path";
 import type { Content } from "@baton/core";
 import { blobsOf } from "./collections.ts";
 import type { Documents } from "./documents.ts";
-import type { StoreSettings } from "./settings.ts";
+import { checkSecretKey, type StoreSettings } from "./settings.ts";
 
-const MIN_KEY_LENGTH = 16;
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
@@ -45,11 +44,7 @@ export class Vault {
   #keys: Keys | undefined;
 
   constructor({ dataDir, secretKey }: StoreSettings, documents: Documents) {
-    if (secretKey && secretKey.trim().length < MIN_KEY_LENGTH) {
-      throw new Error(
-        `BATON_SECRET_KEY is shorter than ${MIN_KEY_LENGTH} characters. Make one with: openssl rand -hex 32`,
-      );
-    }
+    checkSecretKey(secretKey);
     this.#dataDir = dataDir;
     this.#documents = documents;
     this.#keys = secretKey ? deriveKeys(secretKey.trim()) : undefined;

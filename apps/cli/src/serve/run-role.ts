@@ -1,4 +1,4 @@
-import type { StoreSettings } from "@baton/store";
+import { checkSecretKey, parseRedisUrl, type StoreSettings } from "@baton/store/settings";
 import type { Logger } from "pino";
 import type { Role, ServeOptions } from "./command.ts";
 import { startFailure } from "./failure.ts";
@@ -44,6 +44,9 @@ async function startRole(role: Role, options: ServeOptions, env: NodeJS.ProcessE
 }
 
 async function storeSettings(env: NodeJS.ProcessEnv, log: Logger): Promise<StoreSettings> {
+  // The edge would find these faults only in its children, and restart them for ever.
+  if (env.BATON_REDIS_URL) parseRedisUrl(env.BATON_REDIS_URL);
+  checkSecretKey(env.BATON_SECRET_KEY);
   const folders = prepareFolders(env);
   const socket = redisSocket(folders);
   if (!env.BATON_REDIS_URL && !(await isListening(socket))) {
