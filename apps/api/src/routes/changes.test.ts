@@ -19,6 +19,16 @@ test("a deploy is stored, and its answer waits for the decision", async () => {
   expect(await (await request("GET", response.headers.get("location")!)).json()).toMatchObject({ id: stored.id });
 });
 
+test("a service joins the stack's default network unless it chooses otherwise", async () => {
+  const { client, script } = await startCluster();
+  const own = { template: { image: "app", networks: [{ name: "back" }] } };
+  const none = { template: { image: "app", options: { networkMode: "none" as const } } };
+  await client.deploy("shop", { spec: { services: { web: webSpec, own, none } } }, { wait: 0 });
+  const { spec } = (await script.accept()).request as any;
+  const networks = Object.values<any>(spec.services).map(({ template }) => template.networks);
+  expect(networks).toMatchObject([[{ name: "shop_default" }], [{ name: "back" }], []]);
+});
+
 test("each route stores its own kind of request", async () => {
   const { request, client, script } = await startCluster();
   await script.deployed();

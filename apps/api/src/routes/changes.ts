@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { canonical, RefusedError, shortNameOf } from "@baton/core";
+import { canonical, RefusedError, shortNameOf, type StackSpec } from "@baton/core";
 import { type Submission, submitChange } from "@baton/store";
 import type { Context } from "hono";
 import { z } from "zod";
@@ -27,6 +27,17 @@ const submitting = {
 };
 
 const responses = { 202: json(Change, "It is stored. Follow it at `Location`."), ...problems };
+
+/** As in a Compose file, a service that says nothing of networks joins its stack's default one. */
+function withDefaultNetwork(stack: string, { services }: StackSpec): StackSpec {
+  const networks = [{ name: `${stack}_default`, aliases: [] }];
+  const entries = Object.entries(services).map(([name, service]) => {
+    const { template } = service;
+    const hasChosen = template.networks.length > 0 || template.options.networkMode !== undefined;
+    return [name, hasChosen ? service : { ...service, template: { ...template, networks } }] as const;
+  });
+  return { services: Object.fromEntries(entries) };
+}
 
 async function submit(
   { store, watcher }: Routing,
@@ -60,8 +71,10 @@ export function addChangeRoutes(routing: Routing): void {
       { ...route, request: { ...submitting, params: StackPath, body: body(DeployRequest) }, responses },
       async (context) => {
         const { spec, prune, credentials } = context.req.valid("json");
-        const request = { kind: "deploy", spec, prune, dryRun: route.operationId === "plan" } as const;
-        const submission = { stack: context.req.valid("param").stack, request, credentials };
+        const { stack } = context.req.valid("param");
+        const dryRun = route.operationId === "plan";
+        const request = { kind: "deploy", spec: withDefaultNetwork(stack, spec), prune, dryRun } as const;
+        const submission = { stack, request, credentials };
         return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
       },
     );

@@ -51,6 +51,8 @@ export async function explain(store: Store, service: Service): Promise<Explanati
 
   const release = newest && setback ? newest.number : service.release;
   const tasks = isAtRest(service) && !setback ? [] : await listTasks(store, [service], { history: true });
-  const failure = taskToLookAt(tasks.filter((task) => task.release === release));
+  const task = taskToLookAt(tasks.filter((each) => each.release === release));
+  const isCovered = task && !task.failed && reasons.some((reason) => reason.includes(task.message));
+  const failure = isCovered ? undefined : task;
   return { service: service.name, summary: summaryOf(service), reasons: [...new Set(reasons)], failure };
 }

@@ -39,7 +39,14 @@ function serviceLines(service: Service, tasks: Task[]): Line[] {
   // Tasks on the move come first, since a long panel is cut at the bottom.
   const moving = tasks.filter((task) => styleOfTask(task) !== "green");
   const shown = tasks.length > 12 ? moving : tasks;
-  const rows = alignColumns(shown.map((task) => [task.slot, task.node, `release ${task.release}`, task.message]));
+  const rows = alignColumns(
+    shown.map(({ slot, node, release, message }) => [
+      service.mode.startsWith("global") ? "global" : `slot ${slot}`,
+      node,
+      `release ${release}`,
+      message,
+    ]),
+  );
   // The rows already say what each slot is doing.
   const reasons = service.reasons.filter((reason) => !shown.some(({ message }) => reason.includes(message)));
   return [

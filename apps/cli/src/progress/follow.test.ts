@@ -44,7 +44,7 @@ test.each([
     state: "running",
     probe: { failures: 1, output: "x".repeat(99) },
   });
-  await deploy.says("2   n1   release 2   waiting to be healthy");
+  await deploy.says("slot 2   n1   release 2   waiting to be healthy");
   await script.release({ number: 2 });
   const { code, stdout } = await deploy;
   expect(code).toBe(0);

@@ -53,17 +53,20 @@ export async function follow(client: Client, first: Change, { detach }: WaitOpti
   };
 
   let last = first;
+  let wasUnderWay = false;
   for await (last of statesOf(client, first)) {
     for (const warning of last.warnings.filter((text) => !warned.has(text))) {
       warned.add(warning);
       warn(warning);
     }
     if (last.state !== "refused") display?.(last);
+    wasUnderWay ||= last.state === "running";
     if (isOver(last)) break;
   }
   clearPanel();
   if (last.refusal) throw new CliError(last.message, exitCodeOf(last.refusal));
-  return last;
+  // Following a release that another command began is not the same as finding nothing to do.
+  return { ...last, unchanged: last.unchanged && !wasUnderWay };
 }
 
 function conclude({ state, message, unchanged, failures, stack }: Change): void {
