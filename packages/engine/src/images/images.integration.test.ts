@@ -1,12 +1,8 @@
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { atEnd, localEngine, type Registry, scratchFolder, startRegistry, type TestEngine } from "@baton/infra/bed";
+import { atEnd, localEngine, type Registry, startRegistry, type TestEngine } from "@baton/infra/bed";
 import { beforeAll, expect, test } from "vitest";
 import { type Engine, openEngine } from "../index.ts";
+import { login, startPrivateRegistry } from "../testing/servers.ts";
 import { shellImage } from "../testing/shell-image.ts";
-
-const login = { username: "ann", password: "s3cret:?>~" };
-const htpasswd = "ann:$2b$04$abcdefghijklmnopqrstuuejVPwAM0GWMdbWug20WdVBeQYRuJQVi";
 
 let local: TestEngine;
 let engine: Engine;
@@ -87,9 +83,7 @@ test("a silent registry is given up on for a built image, and a dead one changes
 });
 
 test("a private registry takes the right password, and a wrong or missing one says to log in", async () => {
-  const path = join(scratchFolder(), "htpasswd");
-  writeFileSync(path, `${htpasswd}\n`);
-  const guarded = await startRegistry({ auth: { htpasswd: { realm: "tests", path } } });
+  const guarded = await startPrivateRegistry();
   const reference = await publish("private:1", guarded, login);
   const wrong = { ...login, password: "wrong" };
   const advice = `docker login ${guarded.address}`;

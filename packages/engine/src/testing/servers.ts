@@ -1,6 +1,6 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Daemon, freePort, run, scratchFolder, until } from "@baton/infra/bed";
+import { Daemon, freePort, run, scratchFolder, startRegistry, until } from "@baton/infra/bed";
 
 export interface Authority {
   /** The path of its own certificate. */
@@ -53,4 +53,13 @@ export async function startSshd(settings: string[] = []) {
     for (const pid of children.split(" ").filter(Boolean)) process.kill(Number(pid), "SIGKILL");
   };
   return { port, userKey, hostKey, otherHostKey, logins, dropConnections };
+}
+
+export const login = { username: "ann", password: "s3cret:?>~" };
+
+/** A registry that lets in `login` alone. */
+export function startPrivateRegistry() {
+  const path = join(scratchFolder(), "htpasswd");
+  writeFileSync(path, "ann:$2b$04$abcdefghijklmnopqrstuuejVPwAM0GWMdbWug20WdVBeQYRuJQVi\n");
+  return startRegistry({ auth: { htpasswd: { realm: "tests", path } } });
 }

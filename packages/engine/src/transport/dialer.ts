@@ -11,20 +11,24 @@ export interface Dialer {
   close(): void;
 }
 
+/** A host's kernel accepts a connection however busy it is, but a handshake needs the engine's own time. */
 const connectTimeoutMs = 5000;
+const handshakeTimeoutMs = 30_000;
 
 function opened(socket: Socket, event: "connect" | "secureConnect"): Promise<Socket> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => {
-      socket.destroy(Object.assign(new Error("timed out"), { code: "ETIMEDOUT" }));
-    }, connectTimeoutMs);
-    socket.on("error", reject).once("close", () => clearTimeout(timer));
-    socket.once(event, () => {
-      clearTimeout(timer);
-      // The event stream has no heartbeat, so only TCP's own probes notice a host that has vanished.
-      resolve(socket.setNoDelay(true).setKeepAlive(true, 5000));
-    });
-  });
+  const checkConnected = (): void => {
+    if (socket.connecting) socket.destroy(Object.assign(new Error("timed out"), { code: "ETIMEDOUT" }));
+  };
+  const timers = [
+    // If this process was the slow one, it first reads what has arrived meanwhile.
+    setTimeout(() => setImmediate(checkConnected), connectTimeoutMs),
+    setTimeout(() => socket.destroy(new Error("the TLS handshake timed out")), handshakeTimeoutMs),
+  ];
+  return new Promise<Socket>((resolve, reject) => {
+    socket.on("error", reject);
+    // The event stream has no heartbeat, so only TCP's own probes notice a host that has vanished.
+    socket.once(event, () => resolve(socket.setNoDelay(true).setKeepAlive(true, 5000)));
+  }).finally(() => timers.forEach((timer) => clearTimeout(timer)));
 }
 
 export const unixDialer = (path: string): Dialer => ({ dial: () => opened(connect(path), "connect"), close() {} });

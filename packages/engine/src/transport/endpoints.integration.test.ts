@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { atEnd, type Host, localEngine, sealed, startHost, type TestEngine } from "@baton/infra/bed";
+import { atEnd, type Host, localEngine, sealed, sleep, startHost, type TestEngine } from "@baton/infra/bed";
 import { beforeAll, describe, expect, test } from "vitest";
 import { describeUnknownHost, type Engine, openEngine } from "../index.ts";
 import { eventually } from "../testing/contract.ts";
@@ -88,6 +88,8 @@ describe.runIf(sealed)("tcp://", () => {
 
     await plain.cut();
     const underWay = engine.listContainers("any").catch((error) => error);
+    // It takes the kept-alive connection, so the ping has to open one.
+    await sleep(0);
     await eventually(() => expect(engine.ping()).rejects.toThrow("cannot be reached"));
     expect(await underWay).toMatchObject({ kind: "unreachable", message: expect.stringContaining("was lost") });
     await plain.mend();

@@ -9,7 +9,7 @@ import { hostKeyOf, trustedKeys } from "./host-keys.ts";
 
 type SshEndpoint = Extract<ParsedEndpoint, { kind: "ssh" }>;
 
-const handshakeTimeoutMs = 8000;
+const handshakeTimeoutMs = 20_000;
 /** How long a command waits for one of the ten sessions that sshd allows a connection by default. */
 const sessionWaitMs = 25_000;
 
@@ -77,7 +77,7 @@ export class SshDialer implements Dialer {
         username: user,
         privateKey: sshKey,
         readyTimeout: handshakeTimeoutMs,
-        keepaliveInterval: 3000,
+        keepaliveInterval: 5000,
         algorithms: { serverHostKey: hostKeyAlgorithms(known) },
         hostVerifier: (blob: Buffer): boolean => {
           const { fingerprint } = hostKeyOf(blob);
