@@ -25,9 +25,12 @@ describe.concurrent("a bad release", () => {
     await stack.deploy({ VERSION: "v1" }, { image, replicas: 2 });
     const traffic = stack.traffic();
 
-    for (const bad of [image.replace(/1$/, "typo"), torn]) {
+    for (const [bad, reason] of [
+      [image.replace(/1$/, "typo"), "app:typo"],
+      [torn, "Could not pull"],
+    ]) {
       const result = await stack.attempt({ VERSION: "v2" }, { image: bad, replicas: 2 });
-      expect(result).toMatchObject({ code: 1, output: expect.stringContaining(bad) });
+      expect(result).toMatchObject({ code: 1, output: expect.stringContaining(reason) });
     }
 
     expect(await traffic.stop()).toEqual([]);

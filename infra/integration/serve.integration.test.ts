@@ -65,6 +65,9 @@ describe.concurrent("restarts", () => {
       for (const word of ["redis-server", "serve api", "serve worker"]) await killAndAwait(word);
       await baton.ready();
       await stack.deploy({ VERSION: "v2" });
+      const [carrier] = childrenOf(find("serve edge"));
+      process.kill(baton.daemon.pid, "SIGHUP");
+      await until("SIGHUP to replace the edge's process", () => !childrenOf(find("serve edge")).includes(carrier));
       expect(await traffic.stop()).toEqual([]);
 
       await killAndAwait("serve edge");
