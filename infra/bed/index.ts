@@ -2,7 +2,7 @@ export * from "./app.ts";
 export * from "./baton.ts";
 export * from "./engines.ts";
 export * from "./history.ts";
-export { lanAddress } from "./network.ts";
+export { addLink, lanAddress } from "./network.ts";
 export * from "./processes.ts";
 export * from "./redis.ts";
 export * from "./registry.ts";

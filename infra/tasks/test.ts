@@ -8,6 +8,10 @@ const everywhere: SystemPackage[] = [
   { name: "redis-sentinel", programs: ["redis-sentinel"], units: ["redis-sentinel"] },
   { name: "docker-registry", programs: ["docker-registry"], units: ["docker-registry"] },
   { name: "openssl", programs: ["openssl"] },
+  { name: "curl", programs: ["curl"] },
+  { name: "nghttp2-client", programs: ["nghttp"] },
+  { name: "pebble", programs: ["pebble"] },
+  { name: "postgresql", programs: ["pg_ctlcluster", "initdb"], units: ["postgresql"] },
   { name: "openssh-client", programs: ["ssh-keygen"] },
 ];
 

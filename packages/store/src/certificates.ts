@@ -24,10 +24,16 @@ export interface HostCertificate {
   failure?: { count: number; message: string; retryAt: number };
 }
 
+/** The one registration that all edges use with an authority. */
+export interface Account {
+  url: string;
+  key: Buffer;
+}
+
 /** By host. */
 export const certificates: Collection<HostCertificate> = { name: "certificates", cached: true };
 /** By the authority's directory. */
-const accounts: Collection<{ sealedKey: string }> = { name: "acme-accounts" };
+const accounts: Collection<{ url: string; sealedKey: string }> = { name: "acme-accounts" };
 
 export function needsOrder(record: HostCertificate | undefined, directory: string, now: number): boolean {
   const { issued, order, failure } = record ?? {};
@@ -51,15 +57,17 @@ export class Certificates {
     return (await this.#documents.listVersioned(certificates)).documents;
   }
 
-  /** The one key that all edges use with an authority: `candidate`, if there was none. */
-  async accountKey(directory: string, candidate: Buffer): Promise<Buffer> {
-    const { sealedKey } = await this.#documents.transact(async (transaction) => {
-      const existing = await transaction.get(accounts, directory);
-      const account = existing ?? { sealedKey: this.#vault.seal(candidate) };
-      if (!existing) transaction.put(accounts, directory, account);
-      return account;
+  async account(directory: string): Promise<Account | undefined> {
+    const stored = await this.#documents.get(accounts, directory);
+    return stored && { url: stored.url, key: this.#vault.unseal(stored.sealedKey) };
+  }
+
+  /** With none, the next order registers anew. */
+  setAccount(directory: string, account: Account | undefined): Promise<void> {
+    return this.#documents.transact((transaction) => {
+      if (account) transaction.put(accounts, directory, { url: account.url, sealedKey: this.#vault.seal(account.key) });
+      else transaction.delete(accounts, directory);
     });
-    return this.#vault.unseal(sealedKey);
   }
 
   /** Whether `owner` is now the one to order. */

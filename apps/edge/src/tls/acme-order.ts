@@ -3,28 +3,50 @@ import type { Certificates } from "@baton/store/edge";
 import acme from "acme-client";
 import type { EdgeSettings } from "../settings.ts";
 
+type Authority = EdgeSettings["acme"];
+
+const POLLING = { backoffMin: 500, backoffMax: 10_000 };
+const ACCOUNT_GONE = /account.*(not found|not exist|not valid|deactivated)/i;
+
 acme.axios.defaults.timeout = 30_000;
+// The library would sleep through a rate limit for hours. The store's back-off does that, and shows the reason.
+Object.assign(Reflect.get(acme.axios.defaults, "acmeSettings") as object, { retryMaxAttempts: 0 });
+
+let signingIn: Promise<acme.Client> | undefined;
+
+async function signIn({ directory, email }: Authority, certificates: Certificates): Promise<acme.Client> {
+  const account = await certificates.account(directory);
+  const key = account?.key ?? (await acme.crypto.createPrivateEcdsaKey());
+  const client = new acme.Client({ directoryUrl: directory, accountKey: key, accountUrl: account?.url, ...POLLING });
+  if (account) return client;
+  await client.createAccount({ termsOfServiceAgreed: true, contact: email ? [`mailto:${email}`] : undefined });
+  await certificates.setAccount(directory, { url: client.getAccountUrl(), key });
+  return client;
+}
 
 export async function orderCertificate(
   host: string,
   owner: string,
-  { directory, email }: EdgeSettings["acme"],
+  authority: Authority,
   certificates: Certificates,
 ): Promise<{ chain: string; key: Buffer }> {
-  const accountKey = await certificates.accountKey(directory, await acme.crypto.createPrivateEcdsaKey());
-  const client = new acme.Client({ directoryUrl: directory, accountKey, backoffMin: 500, backoffMax: 10_000 });
+  // Orders that begin together register only once.
+  const client = await (signingIn ??= signIn(authority, certificates).finally(() => (signingIn = undefined)));
   // A common name holds at most 64 characters, so the host goes in the alternative names alone.
   const [key, csr] = await acme.crypto.createCsr({ altNames: [host] }, await acme.crypto.createPrivateEcdsaKey());
-  const chain = await client.auto({
-    csr,
-    email,
-    termsOfServiceAgreed: true,
-    challengePriority: ["http-01"],
-    // Many hosts cannot reach their own public address.
-    skipChallengeVerification: true,
-    challengeCreateFn: (_authorization, { token }, answer) =>
-      certificates.offerChallenge(host, owner, { token, answer }),
-    challengeRemoveFn: () => Promise.resolve(),
-  });
-  return { chain, key };
+  try {
+    const chain = await client.auto({
+      csr,
+      challengePriority: ["http-01"],
+      // Many hosts cannot reach their own public address.
+      skipChallengeVerification: true,
+      challengeCreateFn: (_authorization, { token }, answer) =>
+        certificates.offerChallenge(host, owner, { token, answer }),
+      challengeRemoveFn: () => Promise.resolve(),
+    });
+    return { chain, key };
+  } catch (error) {
+    if (ACCOUNT_GONE.test((error as Error).message)) await certificates.setAccount(authority.directory, undefined);
+    throw error;
+  }
 }

@@ -1,13 +1,20 @@
-import acme from "acme-client";
+import { KeyObject, webcrypto } from "node:crypto";
+import { X509CertificateGenerator } from "@peculiar/x509";
 import type { KeyPair } from "./keyring.ts";
+
+const DAY_MS = 86_400_000;
+const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 
 /** No client trusts it. It lets one that does not check connect, and makes the others say what is wrong. */
 export async function selfSigned(): Promise<KeyPair> {
-  const authorization = { identifier: { type: "dns", value: "self-signed.baton.invalid" } } as acme.Authorization;
-  const [key, cert] = await acme.crypto.createAlpnCertificate(
-    authorization,
-    "",
-    await acme.crypto.createPrivateEcdsaKey(),
+  const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
+  const validity = { notBefore: new Date(Date.now() - DAY_MS), notAfter: new Date(Date.now() + 825 * DAY_MS) };
+  const certificate = await X509CertificateGenerator.createSelfSigned(
+    { name: "CN=Baton self-signed", keys, signingAlgorithm: ALGORITHM, ...validity },
+    webcrypto,
   );
-  return { key, cert };
+  return {
+    cert: certificate.toString("pem"),
+    key: KeyObject.from(keys.privateKey).export({ type: "pkcs8", format: "pem" }),
+  };
 }
