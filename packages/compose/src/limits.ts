@@ -7,7 +7,10 @@ export const limits = {
   files: 1000,
   /** Of mappings and lists, of `${…}`, of `extends` and of `include`. */
   nesting: 64,
-  values: 500_000,
+  /** In one file: keys, values and punctuation. */
+  tokens: 200_000,
+  services: 2000,
+  values: 200_000,
   textBytes: 32 * MiB,
   ingressPorts: 1000,
 } as const;
@@ -36,6 +39,6 @@ export class Budget {
 
   spendOnFile(report: Report): void {
     if (++this.#files > limits.files)
-      report.fail(`more than the limit of ${limits.files} files and YAML documents would be read`);
+      report.fail(`more than the limit of ${limits.files} files, includes and YAML documents would be read`);
   }
 }

@@ -8,10 +8,15 @@ export interface Place {
 }
 
 const shownProblems = 20;
+/** With this many errors, looking for more is not worth its time. */
+const mostProblems = 100;
 
-/** Keeps text from a file on one line, and away from the terminal's controls. */
+/** Keeps text from a file on one line and away from the terminal's controls, and shows what would be invisible. */
 export const printable = (text: string): string =>
-  text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  text.replace(
+    /[\p{Cc}\p{Bidi_Control}\u00a0\u200b\ufeff]/gu,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 
 const shorten = (text: string): string => (text.length > 120 ? `${text.slice(0, 117)}...` : text);
 
@@ -21,7 +26,11 @@ export const quote = (text: string): string => `"${shorten(text)}"`;
 export class ComposeError extends Error {
   constructor(...problems: string[]) {
     const more = problems.length - shownProblems;
-    super([...problems.slice(0, shownProblems).map(printable), ...(more > 0 ? [`and ${more} more`] : [])].join("\n"));
+    super(
+      [...problems.slice(0, shownProblems).map(printable), ...(more > 0 ? [`and at least ${more} more`] : [])].join(
+        "\n",
+      ),
+    );
   }
 }
 
@@ -75,6 +84,7 @@ export class Report {
 
   error(message: string): void {
     this.#findings.errors.add(this.#describe(message));
+    if (this.#findings.errors.size >= mostProblems) this.stopOnErrors();
   }
 
   warn(message: string): void {
@@ -87,7 +97,7 @@ export class Report {
   }
 
   stopOnErrors(): void {
-    if (this.#findings.errors.size > 0) throw new ComposeError(...[...this.#findings.errors].slice(0, 1000));
+    if (this.#findings.errors.size > 0) throw new ComposeError(...this.#findings.errors);
   }
 
   #describe(message: string): string {

@@ -18,7 +18,7 @@ export const ms = (duration: string | undefined): number | undefined =>
 /** `value` if it is one of `choices`. Anything else but an empty one is reported. */
 export function choice<const Choice extends string>(
   value: string | null | undefined,
-  choices: Choice[],
+  choices: readonly Choice[],
   report: Report,
 ): Choice | undefined {
   const chosen = choices.find((candidate) => candidate === value);

@@ -1,4 +1,5 @@
 import type { ContainerOptions, Resources } from "@baton/core";
+import type { Report } from "../problems.ts";
 import { cut, filled, mapValues, sortedBy, sortedSet } from "../records.ts";
 import type { DeviceRequest } from "../schema/deploy.ts";
 import type { Service } from "../schema/service.ts";
@@ -46,6 +47,16 @@ function devicesOf({ service, report }: ServiceContext): ContainerOptions["devic
   return sortedBy(devices, ({ target }) => target);
 }
 
+function unshared<const Mode extends string>(
+  mode: string | null | undefined,
+  modes: Mode[],
+  report: Report,
+): Mode | undefined {
+  if (!/^(service|container):/.test(mode ?? "")) return choice(mode, modes, report);
+  report.error("not supported: a task is replaced on its own, so it cannot share another container's namespace");
+  return undefined;
+}
+
 /** A value that says what the engine does anyway is left out, so that writing it down restarts nothing. */
 export function optionsOf(context: ServiceContext): ContainerOptions {
   const { service, report } = context;
@@ -80,10 +91,10 @@ export function optionsOf(context: ServiceContext): ContainerOptions {
     dnsSearch: filled(service.dns_search?.filter(Boolean)),
     dnsOptions: filled(sortedSet(service.dns_opt)),
     extraHosts: filled(hosts.map((entry) => entry.replace("=", ":"))),
-    networkMode: choice(networkMode, ["host", "none", "bridge"], report.at("network_mode")),
+    networkMode: unshared(networkMode, ["host", "none", "bridge"], report.at("network_mode")),
     macAddress: service.mac_address || undefined,
-    pid: choice(service.pid, ["host"], report.at("pid")),
-    ipc: choice(service.ipc, ["host", "private", "shareable", "none"], report.at("ipc")),
+    pid: unshared(service.pid, ["host"], report.at("pid")),
+    ipc: unshared(service.ipc, ["host", "private", "shareable", "none"], report.at("ipc")),
     uts: choice(service.uts, ["host"], report.at("uts")),
     userns: choice(service.userns_mode, ["host"], report.at("userns_mode")),
     cgroupns: service.cgroup,

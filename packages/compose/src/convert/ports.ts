@@ -1,7 +1,7 @@
 import { digest, type HostPort, type IngressPort, isWildcardAddress, portsOverlap } from "@baton/core";
 import { limits } from "../limits.ts";
 import { sortedBy } from "../records.ts";
-import { parseRange, type Port, type PortRange } from "../schema/ports.ts";
+import { parseRange, type Port, type PortRange, protocols } from "../schema/ports.ts";
 import { choice, type ServiceContext } from "./context.ts";
 
 const automatic: PortRange = { first: 30_000, length: 2768 };
@@ -32,7 +32,12 @@ export function hostPortsOf(context: ServiceContext): HostPort[] {
       const range = publishedRange(port);
       if (range && range.length > 1)
         context.report.at("ports").warn(`of ${port.published}, only ${range.first} is published`);
-      return { hostIp: port.host_ip, published: range?.first, target: port.target, protocol: port.protocol ?? "tcp" };
+      return {
+        hostIp: port.host_ip,
+        published: range?.first,
+        target: port.target,
+        protocol: choice(port.protocol, protocols, context.report.at("ports")) ?? "tcp",
+      };
     });
   return sortedBy(ports, (port) => `${digits(port.target)} ${port.protocol} ${digits(port.published)} ${port.hostIp}`);
 }
@@ -59,7 +64,7 @@ export function ingressPortsOf(contexts: ServiceContext[]): Map<string, IngressP
       context.report.at("ports").warn("ignored: with network_mode host, the container listens on its node directly");
     if (context.service.network_mode === "none" && context.service.ports?.length)
       context.report.at("ports").error("nothing can reach a container with network_mode none");
-    for (const { mode } of portsOf(context)) choice(mode, ["ingress", "host"], context.report.at("ports", "mode"));
+    for (const { mode } of portsOf(context)) choice(mode, ["ingress", "host"], context.report.at("ports"));
     const ports = sortedBy(portsOf(context).filter(isIngress), (port) => `${digits(port.target)} ${port.host_ip}`);
     return ports.map((port) => ({ context, port, range: publishedRange(port) }));
   });

@@ -55,6 +55,7 @@ export class Assembler {
     const included: Layer[] = [];
     for (const [i, entry] of include.entries()) {
       const report = this.#reader.report.on(...layer.places).at("include", i);
+      this.#reader.budget.spendOnFile(report);
       const next = this.#include(entry, setting, report, chain);
       included.push({ ...next, file: withoutKnown(next.file, included) });
     }

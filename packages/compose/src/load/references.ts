@@ -88,15 +88,14 @@ export function checkModel(model: Model, declared: Services, report: Report): vo
   for (const [name, service] of Object.entries(model.services)) {
     checkService(service, report.at("services", name));
     for (const [other, { required }] of Object.entries(service.depends_on ?? {})) {
+      if (own(model.services, other)) continue;
+      const here = report.at("services", name, "depends_on", other);
       const profile = own(declared, other)?.profiles?.[0];
-      if (own(model.services, other) || (profile !== undefined && !required)) continue;
-      report
-        .at("services", name, "depends_on", other)
-        .error(
-          profile === undefined
-            ? `there is no service ${quote(other)}${suggestion(other, Object.keys(declared))}`
-            : `this service is off; add --profile ${profile}, or set "required: false"`,
+      if (profile === undefined)
+        here[required ? "error" : "warn"](
+          `there is no service ${quote(other)}${suggestion(other, Object.keys(declared))}`,
         );
+      else if (required) here.error(`this service is off; add --profile ${profile}, or set "required: false"`);
     }
   }
   checkCycles(model.services, report);

@@ -1,4 +1,4 @@
-import type { Budget } from "../limits.ts";
+import { type Budget, limits } from "../limits.ts";
 import { quote, type Report } from "../problems.ts";
 import { isMapping } from "../records.ts";
 import { asText } from "../schema/fields.ts";
@@ -15,11 +15,14 @@ function warnOfCutCommand(command: unknown, report: Report): void {
 
 /** What must be seen before short forms are rewritten: how far port ranges expand, and what rewriting loses. */
 export function inspectShortForms(file: unknown, budget: Budget, report: Report): void {
-  for (const [name, service] of Object.entries(isMapping(file) && isMapping(file.services) ? file.services : {})) {
+  const services = Object.entries(isMapping(file) && isMapping(file.services) ? file.services : {});
+  if (services.length > limits.services)
+    report.at("services").fail(`more than the limit of ${limits.services} services in a file`);
+  for (const [name, service] of services) {
     if (!isMapping(service)) continue;
     const here = report.at("services", name);
     for (const port of listed(service.ports))
-      budget.spend(4 * (parseShortPort(asText(port) ?? "")?.targets.length ?? 0), 0, here.at("ports"));
+      budget.spend(2 * (parseShortPort(asText(port) ?? "")?.targets.length ?? 0), 0, here.at("ports"));
     for (const [i, volume] of listed(service.volumes).entries())
       for (const option of ignoredOptions(asText(volume) ?? ""))
         here.at("volumes", i).warn(`the option ${quote(option)} is ignored`);

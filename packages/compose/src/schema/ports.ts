@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import { z } from "zod";
 import { cut, sortedBy } from "../records.ts";
-import { asText, numberWhere, oneOf, scalar, section, text, mappingOr } from "./fields.ts";
+import { asText, numberWhere, scalar, section, text, mappingOr } from "./fields.ts";
 
 export interface PortRange {
   first: number;
@@ -20,7 +20,7 @@ export const portNumber = numberWhere(
   (value) => Number.isInteger(value) && value >= 1 && value <= 65535,
 );
 
-const protocols = ["tcp", "udp", "sctp"] as const;
+export const protocols = ["tcp", "udp", "sctp"] as const;
 
 export const unbracketed = (address: string): string => address.replace(/^\[(.*)\]$/, "$1");
 
@@ -36,7 +36,7 @@ const LongPort = section(
     published: scalar("a port or a range of ports, up to 65535", (value) =>
       value === "" || parseRange(asText(value) ?? "") ? asText(value) : undefined,
     ),
-    protocol: z.preprocess((value) => asText(value)?.toLowerCase() ?? value, oneOf(...protocols)),
+    protocol: text.transform((name) => name.toLowerCase()),
     app_protocol: text,
   },
   { required: ["target"] },
@@ -47,7 +47,7 @@ interface ShortPort {
   address: string;
   published?: PortRange;
   targets: PortRange;
-  protocol: Port["protocol"];
+  protocol: string;
 }
 
 export function parseShortPort(short: string): ShortPort | undefined {
@@ -86,7 +86,7 @@ const withDefaults = ({ host_ip, published, ...port }: Port): Port => ({
   ...(host_ip && { host_ip }),
   ...port,
   ...(published && { published }),
-  protocol: port.protocol ?? "tcp",
+  protocol: port.protocol || "tcp",
 });
 
 const ShortPorts = scalar(

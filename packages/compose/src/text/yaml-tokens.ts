@@ -26,13 +26,25 @@ function* tokensOf(text: string): Generator<Token> {
   }
 }
 
-/** Finds runaway brackets or dashes before the parser, which is slow to give up on them. */
-export function lineOfExcessNesting(text: string): number | undefined {
-  let dashes = 0;
-  for (const { type, start, flowDepth } of tokensOf(text)) {
-    if (type === "seq-item-ind" || type === "explicit-key-ind") dashes++;
-    else if (type !== "space") dashes = 0;
-    if (flowDepth + dashes > limits.nesting) return text.slice(0, start).split("\n").length;
+export const tooDeep = `nested deeper than the limit of ${limits.nesting} levels`;
+
+const isLayout = ({ type }: Token): boolean =>
+  type === "space" || type === "newline" || type === "comment" || type === "scalar";
+
+/** Finds a file that is past a limit before the parser does, which takes many times longer over it. */
+export function firstExcess(text: string): { line: number; message: string } | undefined {
+  let [count, openedOnLine] = [0, 0];
+  for (const token of tokensOf(text)) {
+    const { type, start, flowDepth } = token;
+    if (type === "newline") openedOnLine = 0;
+    else if (flowDepth === 0 && (type === "seq-item-ind" || type === "explicit-key-ind" || type === "map-value-ind"))
+      openedOnLine++;
+    if (!isLayout(token)) count++;
+    const message =
+      count > limits.tokens
+        ? `more than the limit of ${limits.tokens} keys, values and punctuation marks`
+        : flowDepth + openedOnLine > limits.nesting && tooDeep;
+    if (message) return { line: text.slice(0, start).split("\n").length, message };
   }
   return undefined;
 }
@@ -56,6 +68,11 @@ function repairFirst(text: string): string | undefined {
   for (const { type, start, end, flowStart } of tokensOf(text)) {
     if (type === "flow-error-end" || (type?.endsWith("quoted-scalar") && isOpenQuote(text.slice(start, end))))
       return indented(text, flowStart ?? start);
+    if (type === "alias" && text[end - 1] === ":") return `${text.slice(0, end - 1)} ${text.slice(end - 1)}`;
+    if (type === "double-quoted-scalar") {
+      const quoted = text.slice(start, end).replace(/\\./gs, (escape) => (escape === "\\'" ? "'" : escape));
+      if (quoted.length < end - start) return text.slice(0, start) + quoted + text.slice(end);
+    }
     if (type === "comment" && /\S/.test(text.charAt(start - 1))) return `${text.slice(0, start)} ${text.slice(start)}`;
     if (flowStart !== undefined && /^-[,\]}]/.test(text.slice(start, start + 2)) && end === start + 1)
       return `${text.slice(0, start)}"-"${text.slice(end)}`;
@@ -65,7 +82,8 @@ function repairFirst(text: string): string | undefined {
 
 /**
  * Docker's YAML parser accepts what the standard forbids: lines in quotes or brackets that are indented too little,
- * a comment with no space before it, a bare `-` in brackets. This rewrites them, and keeps each line's number.
+ * a comment with no space before it, a bare `-` in brackets, `\'` in double quotes, `*alias:` as a key.
+ * This rewrites them, and keeps each line's number.
  */
 export function asStandardYaml(text: string): string {
   let repaired = text;

@@ -5,7 +5,7 @@ import { type Path, type Place, quote, type Report } from "../problems.ts";
 import { isMapping } from "../records.ts";
 import { plainScalar } from "./scalars.ts";
 import { suggestion } from "./suggest.ts";
-import { asStandardYaml, lineOfExcessNesting } from "./yaml-tokens.ts";
+import { asStandardYaml, firstExcess, tooDeep } from "./yaml-tokens.ts";
 
 export interface YamlDocument {
   value: unknown;
@@ -26,7 +26,6 @@ interface Source {
   report: Report;
 }
 
-const tooDeep = `nested deeper than the limit of ${limits.nesting} levels`;
 const standardTag = "tag:yaml.org,2002:";
 const knownTags = /^(!|!reset|!override|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge|timestamp|binary))$/;
 
@@ -118,7 +117,7 @@ class Expander {
     for (const pair of map.items) {
       const [keyNode, valueNode] = [pair.key as Node, pair.value as Node | null];
       const key = this.#key(keyNode);
-      if (key === "<<") {
+      if (key === "<<" && isScalar(keyNode) && keyNode.type === "PLAIN") {
         const value = valueNode ? this.#resolve(valueNode) : keyNode;
         for (const item of isSeq(value) ? value.items : [value]) merged.push(item as Node);
         continue;
@@ -186,19 +185,21 @@ function parse(text: string): { documents: Document.Parsed[]; lines: LineCounter
 
 /** The documents of a YAML file that are not empty. */
 export function parseYaml(text: string, file: string, budget: Budget, report: Report): YamlDocument[] {
-  const tooDeepAt = lineOfExcessNesting(text);
-  if (tooDeepAt) report.on({ file, line: tooDeepAt }).fail(tooDeep);
+  const excess = firstExcess(text);
+  if (excess) report.on({ file, line: excess.line }).fail(excess.message);
   const strict = parse(text);
-  const { documents, lines, error } = strict.error ? parse(asStandardYaml(text)) : strict;
+  const repaired = strict.error ? asStandardYaml(text) : text;
+  const { documents, lines, error } = repaired === text ? strict : parse(repaired);
   if (error && strict.error) {
     // A quote or bracket that was left open is best told of where the strict reading stopped.
     const { code, message, pos } = strict.error;
-    const here = report.on({ file, line: strict.lines.linePos(pos[0]).line });
-    here.fail(
-      code === "RESOURCE_EXHAUSTION"
-        ? tooDeep
-        : [`not valid YAML: ${message}`, advice[code]].filter(Boolean).join("; "),
-    );
+    const { line } = strict.lines.linePos(pos[0]);
+    const hint = text.split("\n")[line - 1]?.includes("\u00a0")
+      ? "replace the line's no-break space with a plain one"
+      : advice[code];
+    report
+      .on({ file, line })
+      .fail(code === "RESOURCE_EXHAUSTION" ? tooDeep : `not valid YAML: ${message}${hint ? `; ${hint}` : ""}`);
   }
   return documents
     .map((document, i) => {

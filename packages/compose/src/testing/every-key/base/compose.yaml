@@ -1,0 +1,3 @@
+services:
+  common:
+    environment: { LANG: C.UTF-8 }

@@ -1,0 +1,4 @@
+services:
+  billing:
+    image: shop/billing:${REGION:-none}
+    volumes: [./invoices:/invoices]
