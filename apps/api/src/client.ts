@@ -2,6 +2,7 @@
 import type {
   AddNodeRequest,
   DeployRequest,
+  PromoteRequest,
   RollbackRequest,
   ScaleRequest,
   SecretRequest,
@@ -125,6 +126,14 @@ export class Client {
 
   rollback(stack: string, body: RollbackRequest, options?: SubmitOptions): Promise<Change> {
     return this.#call("POST", path`/stacks/${stack}/rollback`, { body, ...options });
+  }
+
+  promote(stack: string, body: PromoteRequest, options?: SubmitOptions): Promise<Change> {
+    return this.#call("POST", path`/stacks/${stack}/promote`, { body, ...options });
+  }
+
+  abort(stack: string, options?: SubmitOptions): Promise<Change> {
+    return this.#call("POST", path`/stacks/${stack}/abort`, options);
   }
 
   removeStack(stack: string, options?: SubmitOptions): Promise<Change> {

@@ -1,6 +1,13 @@
 import { Command } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
-import { addRemoveCommand, addRollbackCommand, addScaleCommand, addUpdateCommand } from "./commands/changes.ts";
+import {
+  addAbortCommand,
+  addPromoteCommand,
+  addRemoveCommand,
+  addRollbackCommand,
+  addScaleCommand,
+  addUpdateCommand,
+} from "./commands/changes.ts";
 import { addConfigCommand } from "./commands/config.ts";
 import { addDeployCommand, addPlanCommand } from "./commands/deploy.ts";
 import { addEventsCommand } from "./commands/events.ts";
@@ -14,7 +21,15 @@ import { addServeCommand } from "./serve/command.ts";
 import { printError } from "./terminal/output.ts";
 
 const groups: Record<string, ((program: Command) => void)[]> = {
-  "Change a stack:": [addDeployCommand, addScaleCommand, addUpdateCommand, addRollbackCommand, addRemoveCommand],
+  "Change a stack:": [
+    addDeployCommand,
+    addScaleCommand,
+    addUpdateCommand,
+    addPromoteCommand,
+    addAbortCommand,
+    addRollbackCommand,
+    addRemoveCommand,
+  ],
   "Look:": [
     addListCommand,
     addTasksCommand,

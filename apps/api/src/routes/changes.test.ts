@@ -38,6 +38,8 @@ test("each route stores its own kind of request", async () => {
   await client.updateService("shop_web", { image: "app:2" }, now);
   await client.rollback("shop", { to: 3 }, now);
   await request("POST", "/v1/stacks/shop/rollback?wait=0");
+  await client.promote("shop", { service: "web", full: true }, now);
+  await client.abort("shop", now);
   await client.removeStack("shop", now);
   const requests = (await script.pending()).toSorted((a, b) => a.order - b.order).map((change) => change.request);
   expect(requests).toEqual([
@@ -46,6 +48,8 @@ test("each route stores its own kind of request", async () => {
     { kind: "update", service: "web", image: "app:2" },
     { kind: "rollback", to: 3 },
     { kind: "rollback" },
+    { kind: "promote", service: "web", full: true },
+    { kind: "abort" },
     { kind: "remove" },
   ]);
 });

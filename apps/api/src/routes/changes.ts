@@ -5,7 +5,7 @@ import type { Context } from "hono";
 import { z } from "zod";
 import { body, json, problems, type Routing, unmodified } from "../http/routing.ts";
 import { Cursor, Seconds, ServicePath, StackPath, WatchQuery } from "../schemas/parameters.ts";
-import { DeployRequest, RollbackRequest, ScaleRequest, UpdateRequest } from "../schemas/requests.ts";
+import { DeployRequest, PromoteRequest, RollbackRequest, ScaleRequest, UpdateRequest } from "../schemas/requests.ts";
 import { Change } from "../schemas/resources.ts";
 import { viewChange } from "../views/changes.ts";
 import { findService } from "../views/services.ts";
@@ -108,6 +108,37 @@ export function addChangeRoutes(routing: Routing): void {
     async (context) => {
       const request = { kind: "rollback", ...context.req.valid("json") } as const;
       const submission = { stack: context.req.valid("param").stack, request };
+      return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "post",
+      path: "/v1/stacks/{stack}/promote",
+      operationId: "promote",
+      summary: "Move a canary on to its next step",
+      request: { ...submitting, params: StackPath, body: { ...body(PromoteRequest), required: false } },
+      responses,
+    },
+    async (context) => {
+      const request = { kind: "promote", ...context.req.valid("json") } as const;
+      const submission = { stack: context.req.valid("param").stack, request };
+      return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "post",
+      path: "/v1/stacks/{stack}/abort",
+      operationId: "abort",
+      summary: "Take back the release that is under way",
+      request: { ...submitting, params: StackPath },
+      responses,
+    },
+    async (context) => {
+      const submission = { stack: context.req.valid("param").stack, request: { kind: "abort" } } as const;
       return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
     },
   );

@@ -28,6 +28,7 @@ test("a service is ready only if its status is settled, current, and of this gen
   };
   expect(await stateOf({})).toBe("ready");
   expect(await stateOf({ ready: 0, completed: 1 })).toBe("completed");
+  expect(await stateOf({ asleep: true })).toBe("asleep");
   expect(await stateOf({ settled: false })).toBe("updating");
   expect(await stateOf({ serial: 0 })).toBe("updating");
   expect(await stateOf({}, { generation: "another" })).toBe("on-hold");

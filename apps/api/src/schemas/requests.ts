@@ -48,6 +48,14 @@ export type ScaleRequest = z.input<typeof ScaleRequest>;
 export const RollbackRequest = z.strictObject({ to: z.int().positive().optional() }).meta({ id: "RollbackRequest" });
 export type RollbackRequest = z.input<typeof RollbackRequest>;
 
+export const PromoteRequest = z
+  .strictObject({
+    service: ShortName.optional().describe("Its name within the stack. Unset is every canary that is on trial."),
+    full: z.boolean().optional().describe("Skip all the remaining steps."),
+  })
+  .meta({ id: "PromoteRequest" });
+export type PromoteRequest = z.input<typeof PromoteRequest>;
+
 const LabelKey = z.string().regex(/^[^\s=\p{Cc}]{1,255}$/u, "expected up to 255 characters with no space or '='");
 const Labels = z.record(LabelKey, z.string().max(1024));
 const address = {

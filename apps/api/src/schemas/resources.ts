@@ -23,7 +23,7 @@ export const Task = z
     name: z.string().describe("The container's name."),
     stack: z.string(),
     service: z.string(),
-    slot: z.string().describe("A number, or in global mode the node's name."),
+    slot: z.string().describe("A number, `canary-1` and so on, or in global mode the node's name."),
     node: z.string(),
     release: z.int(),
     image: z.string(),
@@ -60,6 +60,7 @@ export const Service = z
     state: z.enum([
       "ready",
       "completed",
+      "asleep",
       "waiting",
       "updating",
       "scaling",
@@ -71,6 +72,11 @@ export const Service = z
       "on-hold",
     ]),
     replicas: z.object({ wanted: Count, ready: Count, upToDate: Count, completed: Count }),
+    autoscale: z.object({ min: Count, max: Count }).optional(),
+    canary: z
+      .object({ step: z.int().describe("From 1."), steps: z.int(), percent: z.number() })
+      .optional()
+      .describe("While a canary is on trial: its step, and its share of the traffic."),
     ports: z.array(
       z.object({
         hostIp: z.string().optional(),
@@ -124,7 +130,7 @@ export const Event = z
   .object({
     at: Time,
     stack: z.string(),
-    kind: z.enum(["release", "task", "output"]).describe("`output` is a line that a job printed."),
+    kind: z.enum(["release", "service", "task", "output"]).describe("`output` is a line that a job printed."),
     message: z.string(),
     service: z.string().optional(),
     slot: z.string().optional(),
@@ -152,7 +158,7 @@ export const Change = z
   .object({
     id: z.string(),
     stack: z.string(),
-    kind: z.enum(["deploy", "update", "scale", "rollback", "remove"]),
+    kind: z.enum(["deploy", "update", "scale", "rollback", "promote", "abort", "remove"]),
     state: z.enum(["pending", "refused", "running", "succeeded", "failed"]),
     message: z.string(),
     waitingFor: z.enum(["worker", "images"]).optional().describe("What keeps a pending change from being decided."),

@@ -79,7 +79,7 @@ export async function startCluster(env: NodeJS.ProcessEnv = { BATON_TOKEN: token
     startRedis: () => startRedis().then(connected),
     stopApi: () => api.stop(),
     startApi: () => listen(new URL(url).host),
-    request(method: string, path: string, body?: unknown, headers: Record<string, string> = {}) {
+    request: (method: string, path: string, body?: unknown, headers: Record<string, string> = {}) => {
       const text = typeof body === "string" ? body : JSON.stringify(body);
       const type = body === undefined ? undefined : { "content-type": "application/json" };
       const all = { authorization: `Bearer ${token}`, ...type, ...headers };

@@ -19,6 +19,7 @@ function summaryOf({ name, state, release, replicas }: Service): string {
   const predicates: Record<Service["state"], string> = {
     ready: `is ready: ${plural(replicas.ready, "task")} of release ${release}`,
     completed: `has completed, in release ${release}`,
+    asleep: "is asleep, and wakes at its next request",
     waiting: `has not begun yet: ${ready}`,
     updating: `is updating to release ${release}: ${progress}`,
     "rolling-back": `is rolling back: ${progress}`,
@@ -50,7 +51,9 @@ export async function explain(store: Store, service: Service): Promise<Explanati
   }
 
   const release = newest && setback ? newest.number : service.release;
-  const tasks = isAtRest(service) && !setback ? [] : await listTasks(store, [service], { history: true });
+  const hasFailedToWake = service.state === "asleep" && service.reasons.length > 0;
+  const tasks =
+    isAtRest(service) && !setback && !hasFailedToWake ? [] : await listTasks(store, [service], { history: true });
   const task = taskToLookAt(tasks.filter((each) => each.release === release));
   const isCovered = task && !task.failed && reasons.some((reason) => reason.includes(task.message));
   const failure = isCovered ? undefined : task;

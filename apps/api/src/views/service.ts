@@ -15,20 +15,25 @@ function stateOf(service: model.Service, generation: string): Service["state"] {
   if (target.paused) return rollout?.state === "failed" ? "failed" : "paused";
   if (status?.serial !== target.serial || rollout?.serial !== target.serial) return rolloutStates[target.kind];
   if (rollout.state === "rolling") return rolloutStates[target.kind];
+  if (status.asleep) return "asleep";
   if (status.settled) return status.completed > 0 && status.ready === 0 ? "completed" : "ready";
-  return rollout.state === "failed" ? "failed" : "degraded";
+  if (rollout.state === "failed") return "failed";
+  const isHealing = Object.values(service.slots).some(({ failures }) => failures.length > 0);
+  return target.spec.autoscale && !isHealing ? "scaling" : "degraded";
 }
 
-export const isAtRest = ({ state }: Service): boolean => state === "ready" || state === "completed";
+export const isAtRest = ({ state }: Service): boolean =>
+  state === "ready" || state === "completed" || state === "asleep";
 
 export function describeSpec(
   spec: model.ServiceSpec,
-): Pick<Service, "mode" | "image" | "pinnedImage" | "ports" | "routes"> {
-  const { template, ingress, mode, job } = spec;
+): Pick<Service, "mode" | "image" | "pinnedImage" | "autoscale" | "ports" | "routes"> {
+  const { template, ingress, mode, job, autoscale } = spec;
   return {
     mode: job ? `${mode}-job` : mode,
     image: template.image,
     pinnedImage: template.pinnedImage,
+    autoscale: autoscale && { min: autoscale.min, max: autoscale.max },
     ports: [
       ...ingress.ports.map((port) => ({ ...port, protocol: "tcp" as const, mode: "ingress" as const })),
       ...template.hostPorts.map((port) => ({ ...port, mode: "host" as const })),
@@ -37,22 +42,34 @@ export function describeSpec(
   };
 }
 
+function replicasOf({ target, status, scaling }: model.Service): Service["replicas"] {
+  const isCurrent = status?.serial === target.serial;
+  return {
+    wanted: isCurrent || target.spec.mode === "global" ? (status?.wanted ?? 0) : (scaling ?? target).replicas,
+    ready: status?.ready ?? 0,
+    upToDate: isCurrent ? status.upToDate : 0,
+    completed: status?.completed ?? 0,
+  };
+}
+
+function canaryOf({ target, rollout }: model.Service): Service["canary"] {
+  const progress = rollout?.serial === target.serial && rollout.state === "rolling" ? rollout.canary : undefined;
+  if (!progress || progress.passed || !target.spec.canary) return undefined;
+  return { step: progress.step + 1, steps: target.spec.canary.steps.length, percent: progress.percent };
+}
+
 export function viewService(store: Store, service: model.Service): Service {
   const { name, stack, target, status } = service;
   const state = stateOf(service, store.connection.generation);
-  const isCurrent = status?.serial === target.serial;
   return {
     name,
     stack,
     ...describeSpec(target.spec),
     release: target.release,
     state,
-    replicas: {
-      wanted: isCurrent || target.spec.mode === "global" ? (status?.wanted ?? 0) : target.replicas,
-      ready: status?.ready ?? 0,
-      upToDate: isCurrent ? status.upToDate : 0,
-      completed: status?.completed ?? 0,
-    },
+    // A sleeping service keeps a slot, but nothing in it runs.
+    replicas: state === "asleep" ? { wanted: 0, ready: 0, upToDate: 0, completed: 0 } : replicasOf(service),
+    canary: canaryOf(service),
     reasons: state === "on-hold" ? [ON_HOLD] : (status?.reasons ?? []),
   };
 }

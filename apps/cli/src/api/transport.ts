@@ -4,10 +4,12 @@ import type { Fetch } from "@baton/api/client";
 
 const CONNECT_TIMEOUT_MS = 10_000;
 
-/** A firewall that drops packets would otherwise hold the command for as long as a slow answer may. */
-function limitConnecting(request: ClientRequest): ClientRequest {
+function guardSocket(request: ClientRequest): ClientRequest {
   return request.on("socket", (socket) => {
     if (!socket.connecting) return;
+    // After an early answer, such as a 401, the request no longer listens, and the rest of its body may meet a closed socket.
+    socket.on("error", () => {});
+    // A firewall that drops packets would otherwise hold the command for as long as a slow answer may.
     const timer = setTimeout(() => request.destroy(new Error("it accepts no connection")), CONNECT_TIMEOUT_MS);
     socket.once("connect", () => clearTimeout(timer)).once("close", () => clearTimeout(timer));
   });
@@ -17,7 +19,7 @@ function limitConnecting(request: ClientRequest): ClientRequest {
 export const nodeFetch: Fetch = async (url, { method, headers, body, signal }) => {
   const { request } = url.startsWith("https:") ? await import("node:https") : await import("node:http");
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    limitConnecting(request(url, { method, headers, signal }, resolve))
+    guardSocket(request(url, { method, headers, signal }, resolve))
       .on("error", reject)
       .end(body);
   });

@@ -6,7 +6,7 @@ import { CliError } from "../cli-error.ts";
 import { registryCredentials } from "../credentials/index.ts";
 import { runChange, runChanges, type Submit } from "../progress/follow.ts";
 import { addWaitOptions, type WaitOptions } from "../progress/waiting.ts";
-import { shortName, unknownService } from "./names.ts";
+import { servicesNamed, shortName, unknownService } from "./names.ts";
 import { each, parseName, withExamples } from "./usage.ts";
 
 type Count = [service: string, replicas: number];
@@ -80,6 +80,34 @@ export function addRollbackCommand(program: Command): void {
     await runChange(client, options, (submitting) => client.rollback(stack, { to: options.to }, submitting));
   });
   withExamples(command, "rollback shop", "rollback shop --to 12");
+}
+
+export function addPromoteCommand(program: Command): void {
+  const command = program
+    .command("promote")
+    .description("move a canary on to its next step")
+    .argument("<stack|service>", "a service's full name, or a stack for all of its canaries", parseName)
+    .option("--full", "skip all the remaining steps");
+  addWaitOptions(command).action(async (name: string, options: WaitOptions & { full?: boolean }) => {
+    const client = connect();
+    const first = servicesNamed(name, await persistently(() => client.services()))[0]!;
+    const request = { service: first.stack === name ? undefined : shortName(first), full: options.full };
+    await runChange(client, options, (submitting) => client.promote(first.stack, request, submitting));
+  });
+  withExamples(command, "promote shop_web", "promote --full shop");
+}
+
+export function addAbortCommand(program: Command): void {
+  const command = program
+    .command("abort")
+    .description("take back the whole release that is under way")
+    .argument("<stack|service>", "the stack, or any of its services", parseName);
+  addWaitOptions(command).action(async (name: string, options: WaitOptions) => {
+    const client = connect();
+    const { stack } = servicesNamed(name, await persistently(() => client.services()))[0]!;
+    await runChange(client, options, (submitting) => client.abort(stack, submitting));
+  });
+  withExamples(command, "abort shop");
 }
 
 export function addRemoveCommand(program: Command): void {

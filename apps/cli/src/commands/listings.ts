@@ -1,7 +1,7 @@
 import type { Client, Release, Service, Task } from "@baton/api/client";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
-import { describeReplicas } from "../progress/describe.ts";
+import { describeReplicas, describeState } from "../progress/describe.ts";
 import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
 import { oneLine, shorten } from "../terminal/text.ts";
 import { ago } from "../terminal/time.ts";
@@ -50,7 +50,7 @@ export function addListCommand(program: Command): void {
         SERVICE: ({ name }) => name,
         MODE: ({ mode }) => mode,
         REPLICAS: describeReplicas,
-        STATE: ({ state }) => state,
+        STATE: describeState,
         IMAGE: ({ image }) => shortImage(image),
         PORTS: describeEntrances,
       },

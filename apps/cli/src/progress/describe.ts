@@ -1,9 +1,13 @@
 import type { Event, Service, Task } from "@baton/api/client";
 import { oneLine, prefixed } from "../terminal/text.ts";
 
-export function describeReplicas({ mode, replicas: { wanted, ready, completed }, state }: Service): string {
-  return mode.endsWith("-job") || state === "completed" ? `${completed}/${wanted} done` : `${ready}/${wanted}`;
+export function describeReplicas({ mode, replicas: { wanted, ready, completed }, state, autoscale }: Service): string {
+  if (mode.endsWith("-job") || state === "completed") return `${completed}/${wanted} done`;
+  return `${ready}/${wanted}${autoscale ? ` (auto ${autoscale.min}-${autoscale.max})` : ""}`;
 }
+
+export const describeState = ({ state, canary }: Service): string =>
+  canary ? `canary ${canary.step}/${canary.steps} at ${canary.percent}%` : state;
 
 /** A job's lines keep their spacing, and each is marked so that none can pass for Baton's own. */
 export function describeEvent({ kind, stack, service, slot, message }: Event): string[] {

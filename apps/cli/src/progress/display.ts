@@ -2,7 +2,7 @@ import type { Change, Service, Task } from "@baton/api/client";
 import { alignColumns, canShowPanel, type Line, print, showPanel, type Style } from "../terminal/output.ts";
 import { oneLine } from "../terminal/text.ts";
 import { clockTime } from "../terminal/time.ts";
-import { describeEvent, describeReplicas } from "./describe.ts";
+import { describeEvent, describeReplicas, describeState } from "./describe.ts";
 
 /** In a log, a wait is explained once it has lasted this long. */
 const STALL_MS = 5000;
@@ -35,13 +35,13 @@ function styleOfTask({ failed, desired, state }: Task): Style | undefined {
 }
 
 function serviceLines(service: Service, tasks: Task[]): Line[] {
-  const isAtRest = service.state === "ready" || service.state === "completed";
+  const isAtRest = ["ready", "completed", "asleep"].includes(service.state);
   // Tasks on the move come first, since a long panel is cut at the bottom.
   const moving = tasks.filter((task) => styleOfTask(task) !== "green");
   const shown = tasks.length > 12 ? moving : tasks;
   const rows = alignColumns(
     shown.map(({ slot, node, release, message }) => [
-      service.mode.startsWith("global") ? "global" : `slot ${slot}`,
+      service.mode.startsWith("global") ? "global" : slot.replace(/^\d/, "slot $&"),
       node,
       `release ${release}`,
       message,
@@ -50,7 +50,10 @@ function serviceLines(service: Service, tasks: Task[]): Line[] {
   // The rows already say what each slot is doing.
   const reasons = service.reasons.filter((reason) => !shown.some(({ message }) => reason.includes(message)));
   return [
-    { text: `${service.name}   ${describeReplicas(service)}   ${service.state}`, style: isAtRest ? "green" : "bold" },
+    {
+      text: `${service.name}   ${describeReplicas(service)}   ${describeState(service)}`,
+      style: isAtRest ? "green" : "bold",
+    },
     ...rows.map((row, i) => ({ text: `  ${row}`, style: styleOfTask(shown[i]!) })),
     ...reasons.map((reason): Line => ({ text: `  ${reason}`, style: "dim" })),
   ];

@@ -146,6 +146,21 @@ test("a refusal exits 2 if the input was wrong, and else 1", async () => {
   }
 });
 
+test("promote and abort take a stack or one of its services", async () => {
+  const { cli, script } = await startClusterAndCli();
+  await script.deployed();
+  await script.release({ number: 2, state: "rolled-back", reason: "it was aborted." });
+  for (const [args, request] of [
+    ["promote shop --full", { kind: "promote", full: true }],
+    ["promote shop_web", { kind: "promote", service: "web" }],
+    ["abort shop_web", { kind: "abort" }],
+  ] as const) {
+    const running = cli(...args.split(" "));
+    expect((await script.accept(2)).request).toEqual(request);
+    expect((await running).code).toBe(0);
+  }
+});
+
 test("plan prints the steps in order", async () => {
   const { cli, script } = await startClusterAndCli();
   await script.heartbeat();
