@@ -135,7 +135,8 @@ class RedisOutput {
   add(line: string): void {
     const [, mark = "#", text = line] = /^\d+:\w \d+ \w+ \d+ [\d:.]+ (\S) (.*)$/.exec(line) ?? [];
     if (mark === "#" && text) this.lastWarning = text;
-    // Redis marks its greeting as a warning too, so the mark alone does not make one.
-    this.#log[mark === "#" && /error|fail|can't|cannot|truncat/i.test(text) ? "warn" : "debug"](text);
+    // Redis marks its greeting and its advice on tuning the kernel as warnings too.
+    const isTrouble = /error|fail|can't|cannot|truncat/i.test(text) && !/overcommit|somaxconn|huge pages/i.test(text);
+    this.#log[mark !== "#" ? "debug" : isTrouble ? "warn" : "info"](text);
   }
 }
