@@ -19,7 +19,7 @@ export class Dispatcher {
     this.#troubles = troubles;
     const report = (error: unknown): void => troubles.report(error);
     this.#sweep = new Loop(SWEEP_EVERY_MS, () => this.#enqueueDue(), report);
-    this.#edgeNews = new Loop(60_000, async () => this.enqueue(await store.schedule.takeAwaitingEdges()), report);
+    this.#edgeNews = new Loop(SWEEP_EVERY_MS, () => this.#passOnEdgeNews(), report);
     store.connection.subscribe(channels.edgeReported, () => this.#edgeNews.soon());
     store.connection.onReady(() => this.#sweep.soon());
   }
@@ -46,6 +46,16 @@ export class Dispatcher {
       return this.#store.now() + RETRY_MS;
     };
     this.#sweepAt(await this.#store.schedule.attend(job, () => handler(job).catch(report)).catch(report));
+  }
+
+  /** A held request is what wakes a sleeping service. */
+  async #passOnEdgeNews(): Promise<void> {
+    const [edges, awaiting] = await Promise.all([
+      this.#store.presence.edges(),
+      this.#store.schedule.takeAwaitingEdges(),
+    ]);
+    const wanted = new Set(edges.flatMap(({ held }) => Object.keys(held).filter((service) => held[service])));
+    this.enqueue([...[...wanted].map((service): Job => ({ kind: "service", service })), ...awaiting]);
   }
 
   async #enqueueDue(): Promise<void> {

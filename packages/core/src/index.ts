@@ -20,3 +20,7 @@ export * from "./planner/plan-service.ts";
 export { imagesOf } from "./releases/images.ts";
 export * from "./releases/plan-stack.ts";
 export { differences } from "./releases/preview.ts";
+export { cpuSampleEveryMs, withCpuSample } from "./scaling/cpu.ts";
+export { sumTallies } from "./scaling/judge-canary.ts";
+export { LoadMeter, sumLoads } from "./scaling/load-meter.ts";
+export { scalingProblem } from "./scaling/rules.ts";

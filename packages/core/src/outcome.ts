@@ -88,5 +88,9 @@ export function outcomeOf(change: DecidedChange, { generation, stack, release, s
   }
   if (!release)
     return failed(`The release is no longer on record: ${change.stack} was removed, or many releases followed.`);
+  if (change.kind === "promote") return succeeded(`Release ${release.number} of ${change.stack} goes on.`);
+  if (change.kind === "abort" && release.state === "rolled-back") {
+    return succeeded(`Release ${release.number} of ${change.stack} was rolled back: ${release.reason}`);
+  }
   return outcomeOfRelease(release, services);
 }

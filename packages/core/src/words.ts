@@ -27,6 +27,6 @@ export function describeTask(task: Task): string {
       if (task.job) return "running";
       return `waiting to be healthy${task.probe?.output ? `: ${task.probe.output}` : ""}`;
     default:
-      return "ready";
+      return task.asleep ? "asleep" : "ready";
   }
 }

@@ -46,6 +46,12 @@ export interface ContainerDetails extends ContainerSummary {
   publishedPorts: Record<string, { address: string; port: number }[]>;
 }
 
+export interface ImageDetails {
+  /** The paths that it declares as volumes. */
+  volumePaths: string[];
+  checkIntervalMs?: number;
+}
+
 export interface NetworkDetails {
   name: string;
   driver: string;
@@ -94,11 +100,11 @@ export interface Engine {
 
   /** Finds what a reference stands for now, without pulling it. */
   lookUpImage(image: string, options: { localOnly: boolean; credential?: RegistryCredential }): Promise<ImageLookup>;
-  /** Pulls a pinned image unless it is there, and returns the paths that it declares as volumes. */
+  /** Pulls a pinned image unless it is there. */
   ensureImage(
     pinnedImage: string,
     options: { platform?: string; credential?: RegistryCredential },
-  ): Promise<{ volumePaths: string[] }>;
+  ): Promise<ImageDetails>;
 
   inspectNetwork(name: string): Promise<NetworkDetails | undefined>;
   /** Creates the network unless it exists. An external one must exist. Safe when several callers race. */
@@ -114,6 +120,10 @@ export interface Engine {
   startContainer(id: string): Promise<void>;
   /** Does nothing if the container has exited or is gone. A paused one is thawed to get the signal. */
   signalContainer(id: string, signal: string): Promise<void>;
+  /** Does nothing if the container is so already, or is not running. */
+  setPaused(id: string, paused: boolean): Promise<void>;
+  /** The CPU time that it has used since it started, if it is running. */
+  cpuTimeMs(id: string): Promise<number | undefined>;
   /** Keeps its volumes. Returns false, and does nothing, if it is running. */
   removeContainer(id: string): Promise<boolean>;
   /** Leaves the container on the network with exactly these aliases, reconnecting it if need be. */

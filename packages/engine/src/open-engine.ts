@@ -4,8 +4,9 @@ import { runCheck } from "./containers/check.ts";
 import { createContainer } from "./containers/create.ts";
 import { watchContainers } from "./containers/events.ts";
 import { inspectContainer, listContainers } from "./containers/inspect.ts";
-import { removeContainer, signalContainer, startContainer } from "./containers/lifecycle.ts";
+import { removeContainer, setPaused, signalContainer, startContainer } from "./containers/lifecycle.ts";
 import { readLogs } from "./containers/logs.ts";
+import { cpuTimeMs } from "./containers/stats.ts";
 import type { Engine } from "./engine.ts";
 import { facts, startedAt } from "./facts.ts";
 import { ensureImage, lookUpImage } from "./images/images.ts";
@@ -30,6 +31,8 @@ export function openEngine(endpoint: string, credentials: EngineCredentials = {}
     listContainers: (label) => listContainers(client, label),
     startContainer: (id) => startContainer(client, id),
     signalContainer: (id, signal) => signalContainer(client, id, signal),
+    setPaused: (id, paused) => setPaused(client, id, paused),
+    cpuTimeMs: (id) => cpuTimeMs(client, id),
     removeContainer: (id) => removeContainer(client, id),
     setAttachment: (id, attachment) => setAttachment(client, id, attachment),
     runCheck: (id, test, timeoutMs) => runCheck(client, id, test, timeoutMs),

@@ -15,7 +15,7 @@ export interface ContainerRecord {
 
 export function labelsOf(task: Task, position: Position): Record<string, string> {
   const { id, stack, service, slot, node, release, revision, job, wiring, ingress, monitorMs, createdAt } = task;
-  const { addresses, anonymousVolumes } = task;
+  const { addresses, anonymousVolumes, checkIntervalMs } = task;
   const template = { ...task.template, environment: {} };
   const kept = {
     id,
@@ -33,6 +33,7 @@ export function labelsOf(task: Task, position: Position): Record<string, string>
     createdAt,
     addresses,
     anonymousVolumes,
+    checkIntervalMs,
   };
   return {
     [TASK_LABEL]: id,

@@ -12,7 +12,12 @@ function declaredNetworks({ networks, networking }: Template): TaskNetwork[] {
   return networks.flatMap((network): TaskNetwork[] => {
     if (network.external || network.driver || networking === "bridge") return [{ network, kind: "bridge" }];
     if (networking === "overlay") return [{ network, kind: "overlay" }];
-    const twin: Network = { name: twinName(network.name), aliases: network.aliases, internal: network.internal };
+    const twin: Network = {
+      name: twinName(network.name),
+      aliases: network.aliases,
+      internal: network.internal,
+      driverOptions: network.driverOptions,
+    };
     return [
       { network, kind: "bridge" },
       { network: twin, kind: "overlay" },

@@ -1,13 +1,11 @@
 import { type RegistryCredential, registryOf } from "@baton/core";
-import type { Engine } from "@baton/engine";
+import type { Engine, ImageDetails } from "@baton/engine";
 import type { Store } from "@baton/store";
 
 /** How long a job waits for a pull before it makes room for others. */
 const PATIENCE_MS = 500;
 /** Long enough for every task that waits for a pull to learn how it ended. */
 const RESULT_KEPT_MS = 1000;
-
-type Image = Awaited<ReturnType<Engine["ensureImage"]>>;
 
 export function credentialFor(
   store: Store,
@@ -22,14 +20,14 @@ export function credentialFor(
 /** One pull per image and node, running in the background, so that slow ones cannot fill the node's queue. */
 export class Pulls {
   readonly #engine: Engine;
-  readonly #pulls = new Map<string, Promise<Image>>();
+  readonly #pulls = new Map<string, Promise<ImageDetails>>();
 
   constructor(engine: Engine) {
     this.#engine = engine;
   }
 
   /** Returns nothing while the pull is still going on. */
-  async ensure(image: string, options: Parameters<Engine["ensureImage"]>[1]): Promise<Image | undefined> {
+  async ensure(image: string, options: Parameters<Engine["ensureImage"]>[1]): Promise<ImageDetails | undefined> {
     const key = JSON.stringify([image, options]);
     let pull = this.#pulls.get(key);
     if (!pull) {

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { isSame, nextStep, planService, type Service, type ServicePlan, type Task } from "@baton/core";
 import {
   claims,
+  eventsOf,
   historyOf,
   type Listing,
   nodes,
@@ -56,6 +57,9 @@ async function planAndWrite(
   });
 
   writeTasks(transaction, service, taskList, plan);
+  for (const message of plan.announcements) {
+    transaction.append(eventsOf(service.stack), { at: store.now(), kind: "service", service: name, message });
+  }
   const seen = new Set([...plan.tasks, ...plan.archived].map(({ id }) => id));
   for (const node of nodeList.documents.values()) {
     const orphans = node.orphans.filter(({ id }) => !seen.has(id));
@@ -85,15 +89,24 @@ async function planAndWrite(
 const isUnchanged = (before: Task, after: Task): boolean =>
   (Object.keys(after) as (keyof Task)[]).every((key) => before[key] === after[key]);
 
-function writeTasks(transaction: Transaction, { name }: Service, before: Listing<Task>, plan: ServicePlan): void {
+function writeTasks(
+  transaction: Transaction,
+  { name, target, rollout }: Service,
+  before: Listing<Task>,
+  plan: ServicePlan,
+): void {
   const collection = tasksOf(name);
+  // Tasks that stay through a deploy may have no timer of their own.
+  const beginsSampling = rollout?.serial !== target.serial && target.spec.autoscale?.cpu !== undefined;
   for (const task of plan.tasks) {
     const old = before.documents.get(task.id);
-    if (old && isUnchanged(old, task)) continue;
-    transaction.dependOnEntry(collection, before, task.id);
-    transaction.put(collection, task.id, task);
+    const hasChanged = !old || !isUnchanged(old, task);
+    if (hasChanged) {
+      transaction.dependOnEntry(collection, before, task.id);
+      transaction.put(collection, task.id, task);
+    }
     const step = nextStep(task);
-    if (step) transaction.wake(taskJob(task), step);
+    if (step && (hasChanged || beginsSampling)) transaction.wake(taskJob(task), step);
   }
   const kept = new Set(plan.tasks.map(({ id }) => id));
   for (const id of before.documents.keys()) {

@@ -6,6 +6,7 @@ import { drain } from "../steps/drain.ts";
 import { examine } from "../steps/examine.ts";
 import { prepare } from "../steps/prepare.ts";
 import { registerInLb } from "../steps/register-in-lb.ts";
+import { sleep } from "../steps/sleep.ts";
 import { start } from "../steps/start.ts";
 import { stopAfterExit } from "../steps/stop-after-exit.ts";
 import { OvertakenError, TaskRun } from "../steps/task-run.ts";
@@ -19,6 +20,7 @@ const handlers: Record<Step, (run: TaskRun) => Promise<DueTime>> = {
   watch,
   drain,
   "stop-after-exit": stopAfterExit,
+  sleep,
   examine,
 };
 

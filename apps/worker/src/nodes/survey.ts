@@ -15,7 +15,8 @@ export interface Findings {
 
 function looksWrong(task: Task, container: ContainerSummary | undefined): boolean {
   if (!hasReached(task, "running") || hasReached(task, "removed") || task.ending) return false;
-  return container?.status !== "running" || container.health === "unhealthy";
+  if (container?.status !== (task.asleep ? "paused" : "running")) return true;
+  return container.health === "unhealthy" && !task.template.pausable;
 }
 
 /**

@@ -1,5 +1,5 @@
 import type { DueTime } from "../context.ts";
-import { endIfOver, OUTPUT_POLL_MS, passOnOutput } from "./observe.ts";
+import { declaredCheck, endIfOver, OUTPUT_POLL_MS, passOnOutput, readLastLogs } from "./observe.ts";
 import { probeReadiness } from "./readiness.ts";
 import type { TaskRun } from "./task-run.ts";
 
@@ -8,7 +8,7 @@ const SLOWEST_PROBE_MS = 1000;
 /** A failing probe is the normal thing at first, and not worth a write. */
 const REPORT_AFTER_MS = 1500;
 
-/** A failed probe of Baton's own never fails a task: only the engine's verdict on the declared check does. */
+/** A failed probe of Baton's own never fails a task: only the declared start period, interval and retries do. */
 export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
   const container = await run.inspect();
   if ((await endIfOver(run, container)) || !container) return undefined;
@@ -22,6 +22,15 @@ export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
   }
   const { startedAt = 0, probe, template } = run.task;
   const age = run.now() - startedAt;
+  const check = template.pausable ? declaredCheck(run.task, container) : undefined;
+  // The engine does not check a pausable task, so this is when it would have given up.
+  if (check && age > check.startPeriodMs + check.retries * check.intervalMs) {
+    await run.end(
+      { kind: "unhealthy", message: `failed its health check: ${output}` },
+      { lastLogs: await readLastLogs(run) },
+    );
+    return undefined;
+  }
   if (age > REPORT_AFTER_MS && probe?.output !== output) await run.record({ probe: { failures: 0, output } });
   const backOff = Math.min(SLOWEST_PROBE_MS, Math.max(QUICKEST_PROBE_MS, age / 6));
   return run.now() + (template.healthcheck?.startIntervalMs || backOff);

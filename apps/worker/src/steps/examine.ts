@@ -28,6 +28,7 @@ export async function examine(run: TaskRun): Promise<DueTime> {
 }
 
 async function catchUp(run: TaskRun, container: ContainerDetails): Promise<void> {
+  if (container.status === "paused") await run.engine.setPaused(container.id, false);
   const state = run.task.state === "healthy" ? "healthy" : "running";
   await run.record({ ...progressOfRunning(run, container), state, desired: "running" });
   if (run.task.job || !(await probeReadiness(run, container)).passed) return;

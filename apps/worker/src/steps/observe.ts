@@ -33,8 +33,20 @@ function endpointsOf({ task, node }: TaskRun, container: ContainerDetails): Reco
   return Object.fromEntries(task.template.routedPorts.map((port) => [port, endpointOf(port)]));
 }
 
+const DEFAULT_CHECK_INTERVAL_MS = 30_000;
+
+/** The health check as the file and the image declare it. A pausable container was given an interval that never ends. */
+export function declaredCheck(
+  { template, checkIntervalMs }: Task,
+  { healthcheck }: ContainerDetails,
+): ContainerDetails["healthcheck"] {
+  return healthcheck && template.pausable
+    ? { ...healthcheck, intervalMs: checkIntervalMs ?? DEFAULT_CHECK_INTERVAL_MS }
+    : healthcheck;
+}
+
 export function progressOfRunning(run: TaskRun, container: ContainerDetails): Partial<Task> {
-  const check = container.healthcheck;
+  const check = declaredCheck(run.task, container);
   return {
     state: "running",
     containerId: container.id,
@@ -45,11 +57,13 @@ export function progressOfRunning(run: TaskRun, container: ContainerDetails): Pa
 }
 
 async function endingOf(
-  { engine }: TaskRun,
+  { engine, task }: TaskRun,
   container: ContainerDetails | undefined,
 ): Promise<Omit<Ending, "at"> | undefined> {
   if (!container) return { kind: "interrupted", message: "lost its container, which something else removed" };
   const { status, health, healthOutput, exitCode, outOfMemory, startedAt = 0 } = container;
+  // The engine's verdict on a container that has been paused means nothing.
+  if (task.template.pausable && status !== "exited") return undefined;
   if (status === "paused") return { kind: "unhealthy", message: "was paused by something else" };
   if (status === "running" && health === "unhealthy") {
     return {

@@ -15,6 +15,8 @@ import type { DueTime } from "../context.ts";
 import { OvertakenError, type TaskRun } from "./task-run.ts";
 
 const OVERLAY_POLL_MS = 100;
+/** A pause during the engine's own probe blocks the thaw until that probe times out, so its check must never come due. */
+const neverDue = { intervalMs: 100 * 365 * 86_400_000, startIntervalMs: 100 * 365 * 86_400_000 };
 
 /** Guarantee 5: gets the image onto the node and creates the container, which touches nothing that runs. */
 export async function prepare(run: TaskRun): Promise<DueTime> {
@@ -50,13 +52,18 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
   // This write also puts the position in the labels after the task's creation, which tells a stray from an orphan.
   await run.record(async (transaction, task) => ({
     anonymousVolumes,
+    checkIntervalMs: template.pausable ? template.healthcheck?.intervalMs || image.checkIntervalMs : undefined,
     addresses: task.addresses ?? (await assignAddresses(store, transaction, task, ranges)),
   }));
 
   const { task } = run;
   const containerId = await engine.createContainer({
     name: containerName(task),
-    template: { ...filled, mounts },
+    template: {
+      ...filled,
+      mounts,
+      healthcheck: template.pausable ? { ...template.healthcheck, ...neverDue } : template.healthcheck,
+    },
     labels: labelsOf(task, store.connection.seen!),
     attachments: attachmentsOf(task, { named: !task.wiring.movesNames }),
     publishOn: task.wiring.publishOn,

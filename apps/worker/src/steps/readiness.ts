@@ -1,11 +1,11 @@
 import type { ContainerDetails } from "@baton/engine";
 import type { ProbeResult } from "../context.ts";
-import { oneLine } from "./observe.ts";
+import { declaredCheck, oneLine } from "./observe.ts";
 import type { TaskRun } from "./task-run.ts";
 
 const passed: ProbeResult = { passed: true, output: "" };
 
-export async function probePort(
+async function probePort(
   { context: { prober }, node, task }: TaskRun,
   port: number,
   path?: string,
@@ -23,15 +23,34 @@ export async function probePort(
   return { ...result, output: `${path === undefined ? "" : `GET ${path} on `}port ${port}: ${result.output}` };
 }
 
+async function runCheck(
+  run: TaskRun,
+  { test, timeoutMs }: { test: string[]; timeoutMs: number },
+): Promise<ProbeResult> {
+  const result = await run.engine.runCheck(run.container, test, timeoutMs);
+  return { ...result, output: oneLine(result.output) || "the health check fails and prints nothing" };
+}
+
+export interface OngoingCheck {
+  probe(): Promise<ProbeResult>;
+  everyMs: number;
+  /** This many failures in a row end the task. */
+  retries: number;
+}
+
+/** The check that Baton keeps running on a ready task. An ordinary health check is the engine's to run. */
+export function ongoingCheck(run: TaskRun, container: ContainerDetails): OngoingCheck | undefined {
+  const { ready, pausable } = run.task.template;
+  if (ready) return { probe: () => probePort(run, ready.port, ready.http), everyMs: 2000, retries: 3 };
+  const check = pausable ? declaredCheck(run.task, container) : undefined;
+  return check && { probe: () => runCheck(run, check), everyMs: check.intervalMs, retries: check.retries };
+}
+
 /** Guarantee 1's check: `x-baton.ready`, else the health check, else open ports, else nothing more than running. */
 export async function probeReadiness(run: TaskRun, container: ContainerDetails): Promise<ProbeResult> {
   const { ready, routedPorts } = run.task.template;
   if (ready) return probePort(run, ready.port, ready.http);
-  if (container.healthcheck) {
-    if (container.health === "healthy") return passed;
-    const result = await run.engine.runCheck(container.id, container.healthcheck.test, container.healthcheck.timeoutMs);
-    return { ...result, output: oneLine(result.output) || "the health check fails and prints nothing" };
-  }
+  if (container.healthcheck) return container.health === "healthy" ? passed : runCheck(run, container.healthcheck);
   const results = await Promise.all(routedPorts.map((port) => probePort(run, port)));
   return results.find((result) => !result.passed) ?? passed;
 }

@@ -56,10 +56,14 @@ export class TaskRun {
   async record(
     progress: Partial<Task> | ((transaction: Transaction, task: Task) => Promise<Partial<Task>>),
   ): Promise<void> {
-    const { id, service, state, desired, unexamined } = this.task;
+    const { id, service, state, desired, unexamined, asleep } = this.task;
     this.task = await this.store.documents.transact(async (transaction) => {
       const before = await transaction.get(tasksOf(service), id);
-      const isInPlace = before?.state === state && before.desired === desired && before.unexamined === unexamined;
+      const isInPlace =
+        before?.state === state &&
+        before.desired === desired &&
+        before.unexamined === unexamined &&
+        before.asleep === asleep;
       if (!isInPlace || this.store.connection.generation !== this.service.resumedIn) throw new OvertakenError();
       const changes = typeof progress === "function" ? await progress(transaction, before) : progress;
       const after = { ...before, ...changes };

@@ -1,42 +1,71 @@
+import { cpuSampleEveryMs, plural, withCpuSample } from "@baton/core";
+import type { ContainerDetails } from "@baton/engine";
 import type { DueTime } from "../context.ts";
 import { endIfOver, hasOutputShown, OUTPUT_POLL_MS, passOnOutput, readLastLogs } from "./observe.ts";
-import { probePort } from "./readiness.ts";
+import { type OngoingCheck, ongoingCheck } from "./readiness.ts";
 import type { TaskRun } from "./task-run.ts";
 
-const PROBE_EVERY_MS = 2000;
-const FAILURES_ALLOWED = 3;
-
-/** Looks after a ready task. Without `x-baton.ready` it needs no timer once proven: the node's watcher wakes it. */
+/** Looks after a ready task. Most need no timer once proven: the node's watcher wakes them. */
 export async function watch(run: TaskRun): Promise<DueTime> {
   const lookedAt = run.now();
-  if (await endIfOver(run, await run.inspect())) return undefined;
+  const wasFrozen = run.task.frozen;
+  const container = await thawAndInspect(run);
+  if ((await endIfOver(run, container)) || !container) return undefined;
   await passOnOutput(run);
-  const isWell = await keepProbing(run);
-  const { ending, proven, readyAt = 0, monitorMs, template } = run.task;
+  const check = ongoingCheck(run, container);
+  // Right after a wake the request that is waiting comes first.
+  const isWell = !check || (!wasFrozen && (await keepProbing(run, check)));
+  const { ending, proven, readyAt = 0, monitorMs } = run.task;
   if (ending) return undefined;
 
   // Guarantee 9: the period passing proves nothing. The task has to be seen well after it.
   const monitorEnd = readyAt + monitorMs;
   if (!proven && isWell && lookedAt >= monitorEnd) await run.record({ proven: true });
   const times = [
-    ...(template.ready ? [run.now() + PROBE_EVERY_MS] : []),
-    ...(hasOutputShown(run) ? [run.now() + OUTPUT_POLL_MS] : []),
-    ...(lookedAt < monitorEnd && !proven ? [monitorEnd] : []),
-  ];
+    check && run.now() + check.everyMs,
+    hasOutputShown(run) ? run.now() + OUTPUT_POLL_MS : undefined,
+    lookedAt < monitorEnd && !proven ? monitorEnd : undefined,
+    await sampleCpu(run),
+  ].filter((time) => time !== undefined);
   return times.length > 0 ? Math.min(...times) : undefined;
 }
 
-async function keepProbing(run: TaskRun): Promise<boolean> {
-  const { template, probe } = run.task;
-  if (!template.ready) return true;
-  const { passed, output } = await probePort(run, template.ready.port, template.ready.http);
+async function thawAndInspect(run: TaskRun): Promise<ContainerDetails | undefined> {
+  if (run.task.frozen) {
+    await run.engine.setPaused(run.container, false);
+    await run.record({ frozen: undefined, cpu: undefined });
+  }
+  const container = await run.inspect();
+  if (container?.status !== "paused" || !run.task.template.pausable) return container;
+  // A worker that was held up has paused it late.
+  await run.record({});
+  await run.engine.setPaused(run.container, false);
+  return run.inspect();
+}
+
+async function keepProbing(run: TaskRun, check: OngoingCheck): Promise<boolean> {
+  const { probe } = run.task;
+  const { passed, output } = await check.probe();
   const failed = { failures: (probe?.failures ?? 0) + 1, output };
   if (passed) {
     if (probe) await run.record({ probe: undefined });
-  } else if (failed.failures < FAILURES_ALLOWED) await run.record({ probe: failed });
+  } else if (failed.failures < check.retries) await run.record({ probe: failed });
   else {
-    const message = `failed its readiness check ${FAILURES_ALLOWED} times: ${output}`;
+    const message = `failed its check ${plural(failed.failures, "time")}: ${output}`;
     await run.end({ kind: "unhealthy", message }, { probe: failed, lastLogs: await readLastLogs(run) });
   }
   return passed;
+}
+
+async function sampleCpu(run: TaskRun): Promise<DueTime> {
+  const { autoscale } = run.service.target.spec;
+  if (!autoscale?.cpu) return undefined;
+  const everyMs = cpuSampleEveryMs(autoscale.windowMs);
+  const samples = run.task.cpu ?? [];
+  const due = (samples.at(-1)?.at ?? 0) + everyMs;
+  if (run.now() < due) return due;
+  const usedMs = await run.engine.cpuTimeMs(run.container);
+  if (usedMs !== undefined)
+    await run.record({ cpu: withCpuSample(samples, { at: run.now(), usedMs }, autoscale.windowMs) });
+  return run.now() + everyMs;
 }

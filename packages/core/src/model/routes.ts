@@ -13,6 +13,8 @@ export interface Target {
   direct?: SocketAddress & { host: string };
   /** For every other edge. An edge that can use neither skips the target. */
   published?: SocketAddress;
+  /** It is of the new version. Set only while there is a `split`. */
+  canary?: boolean;
 }
 
 /** All that an edge needs to know of one service. The service's planner is its only writer. */
@@ -26,6 +28,10 @@ export interface ServiceRoutes {
   /** Whether a ready task is on its way, so that requests are held and not refused. */
   expected: boolean;
   holdTimeoutMs: number;
+  /** Asks the edges to report its load, averaged over this long. */
+  loadWindowMs?: number;
+  /** Sends `percent` of the traffic to the canary targets, and asks for both sides' tallies under the name `trial`. */
+  split?: { trial: string; percent: number; header: string };
   ports: (IngressPort & { targets: Target[] })[];
   routes: (HttpRoute & { targets: Target[] })[];
 }
@@ -37,6 +43,26 @@ export interface InFlight {
   streams: number;
 }
 
+/** Requests, streams and connections open for a service, held ones included. Times are on the store's clock. */
+export interface Load {
+  /** Over the whole window, or as much of it as was measured. */
+  mean: number;
+  /** Over the last few seconds. */
+  burst: number;
+  /** When the measuring began. */
+  since: number;
+  /** Unset while anything is open. */
+  idleSince?: number;
+}
+
+/** Tries at one version's tasks. An error is a 5xx, or an answer that failed by the task's fault. */
+export interface Tally {
+  requests: number;
+  errors: number;
+  /** The sum of the times until an answer began. */
+  waitedMs: number;
+}
+
 /** What an edge says of itself each time it renews its lease. */
 export interface EdgeReport {
   /** By task id, for tasks with something in flight that its table no longer has. */
@@ -45,6 +71,10 @@ export interface EdgeReport {
   held: Record<string, number>;
   /** By listener key: `true` when open, else why it is not. */
   listeners: Record<string, true | string>;
+  /** By service, for those with a `loadWindowMs`. */
+  load?: Record<string, Load>;
+  /** By service, for those with a `split`: all that was counted since its `trial` began. */
+  trials?: Record<string, { trial: string; canary: Tally; stable: Tally }>;
   /** Nodes on which a task answered or accepted a connection since the last report. */
   reached: string[];
 }

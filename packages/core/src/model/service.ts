@@ -1,3 +1,5 @@
+import type { Tally } from "./routes.ts";
+import type { Version } from "./task.ts";
 import type { Constraint, ServiceSpec, UpdateConfig } from "./spec.ts";
 
 /** What a service should become. Written by the stack's planner alone. */
@@ -16,11 +18,46 @@ export interface ServiceTarget {
   hasPeers: boolean;
   /** The other services that bridge networks tie to one node with it, and what they all ask of that node. */
   group?: { services: string[]; constraints: Constraint[]; nodes?: string[] };
+  /** The version that last rolled out, if it is another. Slots added during a canary or a pause get it. */
+  stable?: Version;
+  /** The last canary step that the user has passed, from 0. One past the end skips them all. */
+  promotedThrough?: number;
   /** Replace no further task. */
   paused?: boolean;
   /** An automatic rollback reruns no one-shot. */
   skipJobs?: boolean;
   removing?: boolean;
+}
+
+export interface CanaryProgress {
+  revision: string;
+  /** From 0. */
+  step: number;
+  /** The share of traffic in force: the last step's, until this one's tasks are ready. */
+  percent: number;
+  /** When this step's share took effect. */
+  since?: number;
+  /** The old version's tally in the step before. */
+  baseline?: Tally;
+  passed?: boolean;
+}
+
+export interface ReplicaDecision {
+  /** At least 1: a sleeping service keeps its slot. */
+  replicas: number;
+  /** After a burst, nothing shrinks until then. */
+  panicUntil?: number;
+  /** Since when fewer replicas would have done, and the most that were needed in that time. */
+  surplus?: { since: number; needed: number };
+}
+
+export interface Scaling extends ReplicaDecision {
+  asleep?: boolean;
+  /** It was asleep, and no task has been ready since. */
+  waking?: boolean;
+  wakeFailure?: string;
+  /** The last revision that rolled out, which may sleep through a deploy that keeps it. */
+  proven?: string;
 }
 
 export interface Rollout {
@@ -33,6 +70,7 @@ export interface Rollout {
   failedSlots: string[];
   /** Whether any task of the target's revision has become ready. */
   becameReady: boolean;
+  canary?: CanaryProgress;
   /** Since when an edge has been unable to open one of its ports. */
   unboundSince?: number;
   /** The furthest it has got, and when: restarts in a loop are no progress. */
@@ -66,6 +104,7 @@ export interface ServiceStatus {
   upToDate: number;
   /** Every slot is up to date and nothing old is left. */
   settled: boolean;
+  asleep?: boolean;
   /** What it waits for, or what is wrong. */
   reasons: string[];
 }
@@ -82,6 +121,7 @@ export interface Service {
   /** The generation in which its tasks were last compared with what the engines have. */
   resumedIn?: string;
   slots: Record<string, Slot>;
+  scaling?: Scaling;
   status?: ServiceStatus;
 }
 

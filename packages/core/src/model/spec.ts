@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { limits, Milliseconds, ShortName, Strings } from "./basics.ts";
-import { Ingress } from "./ingress.ts";
+import { HttpToken, Ingress } from "./ingress.ts";
 import { Template } from "./template.ts";
 
 export const UpdateConfig = z.strictObject({
@@ -46,6 +46,39 @@ export const Dependency = z.enum(["started", "healthy", "completed"]);
 
 export const Replicas = z.int().min(0).max(limits.replicas);
 
+export const Autoscale = z
+  .strictObject({
+    /** With 0 the service sleeps when idle. */
+    min: Replicas.default(0),
+    max: Replicas.min(1).default(10),
+    /** Requests in flight per replica. */
+    concurrency: z.number().positive().default(50),
+    /** Cores in use per replica. */
+    cpu: z.number().positive().optional(),
+    windowMs: Milliseconds.min(1000).max(3_600_000).default(60_000),
+    idleMs: Milliseconds.default(300_000),
+    sleep: z.enum(["stop", "pause"]).default("stop"),
+  })
+  .refine(({ min, max }) => min <= max, "expected min to be at most max");
+export type Autoscale = z.infer<typeof Autoscale>;
+
+export const Canary = z.strictObject({
+  /** A manual step ends only by `promote`. */
+  steps: z
+    .array(z.strictObject({ percent: z.number().min(0).max(100), manual: z.boolean().default(false) }))
+    .min(1)
+    .max(20)
+    .prefault([{ percent: 10 }, { percent: 50 }]),
+  intervalMs: Milliseconds.default(60_000),
+  maxErrorRatio: z.number().min(0).max(1).default(0.02),
+  /** How many times the old version's mean time to an answer the canary may take. */
+  maxLatencyRatio: z.number().min(1).optional(),
+  minRequests: z.int().nonnegative().default(20),
+  /** The request header that picks a version: `always` is the canary, `never` the old one. */
+  header: HttpToken.default("Baton-Canary"),
+});
+export type Canary = z.infer<typeof Canary>;
+
 export const ServiceSpec = z.strictObject({
   template: Template,
   mode: z.enum(["replicated", "global"]).default("replicated"),
@@ -69,6 +102,8 @@ export const ServiceSpec = z.strictObject({
   holdTimeoutMs: Milliseconds.optional(),
   progressDeadlineMs: Milliseconds.default(600_000),
   onNodeLoss: z.enum(["replace", "wait"]).default("replace"),
+  autoscale: Autoscale.optional(),
+  canary: Canary.optional(),
 });
 export type ServiceSpec = z.infer<typeof ServiceSpec>;
 

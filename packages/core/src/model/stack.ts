@@ -54,6 +54,8 @@ export type ChangeRequest =
   | { kind: "update"; service: string; image?: string; force?: boolean }
   | { kind: "scale"; replicas: Record<string, number> }
   | { kind: "rollback"; to?: number }
+  | { kind: "promote"; service?: string; full?: boolean }
+  | { kind: "abort" }
   | { kind: "remove" };
 
 /** What one node said of an image. */
@@ -119,7 +121,7 @@ export interface DecidedChange {
 export interface StackEvent {
   at: number;
   /** `output` is a line that a job printed. */
-  kind: "release" | "task" | "output";
+  kind: "release" | "service" | "task" | "output";
   message: string;
   service?: string;
   slot?: string;

@@ -38,6 +38,12 @@ export interface Endpoint {
   published?: SocketAddress;
 }
 
+export interface CpuSample {
+  at: number;
+  /** CPU time since the container started. */
+  usedMs: number;
+}
+
 /** How a task is wired, decided when it is placed. */
 export interface Wiring {
   /** The node's address, on which its routed ports are published. */
@@ -52,7 +58,7 @@ export interface TaskIntent {
   stack: string;
   /** The full name: `shop_web`. */
   service: string;
-  /** A number from 1, or in global mode a node's id. */
+  /** A number from 1, `canary-1` and so on, or in global mode a node's id. */
   slot: string;
   node: string;
   release: number;
@@ -71,6 +77,8 @@ export interface TaskIntent {
   inherited?: Record<string, string>;
   /** Set with `desired: "stopped"`. */
   stop?: { reason: string; at: number; drainTimeoutMs: number };
+  /** It should be out of the table and paused. It keeps its state meanwhile. */
+  asleep?: boolean;
   /** Its node was lost and its slot has moved on. It is stopped if the node returns. */
   abandoned?: boolean;
   /** Rebuilt from a container's labels, so its template lacks the environment. */
@@ -96,6 +104,12 @@ export interface TaskProgress {
   readyAt?: number;
   /** It was seen well after its monitor period had passed. */
   proven?: boolean;
+  /** The pause was decided, so the container may be paused. */
+  frozen?: boolean;
+  /** For a pausable task, whose health check Baton runs: the interval that its file or image declares. */
+  checkIntervalMs?: number;
+  /** For a service that scales by CPU: readings over its window, oldest first. */
+  cpu?: CpuSample[];
   ending?: Ending;
   drain?: {
     since: number;
@@ -112,10 +126,24 @@ export interface TaskProgress {
   outputCursor?: string;
 }
 
+/** What a task is made from. */
+export type Version = Pick<TaskIntent, "release" | "revision" | "template" | "job" | "ingress">;
+
+export const canarySlot = (number: number): string => `canary-${number}`;
+export const isCanarySlot = (slot: string): boolean => slot.startsWith("canary-");
+
 export type Task = TaskIntent & TaskProgress;
 
 export type Step =
-  "prepare" | "start" | "await-healthy" | "register-in-lb" | "watch" | "drain" | "stop-after-exit" | "examine";
+  | "prepare"
+  | "start"
+  | "await-healthy"
+  | "register-in-lb"
+  | "watch"
+  | "drain"
+  | "stop-after-exit"
+  | "sleep"
+  | "examine";
 
 /** The step that moves or looks after a task, if it is not waiting for the planner. */
 export function nextStep(task: Task): Step | undefined {
@@ -129,7 +157,8 @@ export function nextStep(task: Task): Step | undefined {
   if (task.desired === "prepared") return undefined;
   if (!hasReached(task, "running")) return "start";
   if (task.state === "running") return "await-healthy";
-  return task.state === "healthy" ? "register-in-lb" : "watch";
+  if (task.state === "healthy") return "register-in-lb";
+  return task.asleep ? "sleep" : "watch";
 }
 
 export const containerName = (task: Pick<Task, "service" | "slot" | "id">): string =>

@@ -177,6 +177,8 @@ export const Template = z.strictObject({
   limits: Resources.default({}),
   reservations: Resources.default({}),
   options: ContainerOptions.default({}),
+  /** Set by Baton for `sleep: pause`. Baton then runs the health check, as a pause would trip up the engine's. */
+  pausable: z.boolean().optional(),
   /** Raised to replace tasks when nothing else has changed. */
   restartCount: z.int().nonnegative().optional(),
 });

@@ -1,4 +1,4 @@
-import { isReady } from "../model/task.ts";
+import { isCanarySlot, isReady } from "../model/task.ts";
 import type { Pass } from "./pass.ts";
 
 /**
@@ -21,6 +21,7 @@ export class Budget {
   constructor(pass: Pass) {
     this.size = pass.target.config.parallelism || Infinity;
     for (const name of new Set([...pass.slots.keys(), ...pass.tasksBySlot.keys()])) {
+      if (isCanarySlot(name)) continue;
       const slot = pass.slots.get(name);
       const tasks = pass.tasksIn(name);
       const running = tasks.filter((task) => pass.mayBeRunning(task));

@@ -7,8 +7,8 @@ const MAX_BACK_OFF_MS = 60_000;
 /** Failures longer ago than this no longer lengthen the back-off. */
 const BACK_OFF_MEMORY_MS = 600_000;
 const FAILURES_KEPT = 10;
-/** Lets a rollback arrive before the version that failed is started again. */
-const ROLLBACK_HEAD_START_MS = 1000;
+/** Lets a rollback arrive, or edges refuse what they hold for a failed wake, before the next try. */
+const HEAD_START_MS = 1000;
 
 /** A new deploy is a fresh try for slots that had failed or given up. */
 export function forgiveAtNewRollout(pass: Pass): void {
@@ -42,7 +42,8 @@ export function restartTime(pass: Pass, slot: Slot): number | undefined {
   if (last === undefined) return undefined;
   const recent = slot.failures.filter((at) => last - at < BACK_OFF_MEMORY_MS).length;
   const backOff = recent < 2 ? 0 : Math.min(MAX_BACK_OFF_MS, 1000 * 2 ** (recent - 2));
-  const time = last + Math.max(pass.spec.restart.delayMs ?? backOff, pass.halted ? ROLLBACK_HEAD_START_MS : 0);
+  const time =
+    last + Math.max(pass.spec.restart.delayMs ?? backOff, pass.halted || pass.scaling?.wakeFailure ? HEAD_START_MS : 0);
   return time > pass.now ? time : undefined;
 }
 
@@ -80,6 +81,7 @@ const isCompletion = ({ spec }: Pass, task: Task, ending: Ending): boolean =>
 function recordFailure(pass: Pass, task: Task, slot: Slot, ending: Ending): void {
   const { condition, maxAttempts = 0, windowMs } = pass.spec.restart;
   slot.failures = [...slot.failures, pass.now].slice(-Math.max(FAILURES_KEPT, maxAttempts + 1));
+  if (pass.scaling?.waking) pass.scaling.wakeFailure = ending.message;
   slot.failedOn = ending.kind === "failed" ? task.node : undefined;
 
   const restarts = slot.failures.filter((at) => !windowMs || pass.now - at <= windowMs).length - 1;

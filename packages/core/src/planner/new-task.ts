@@ -1,6 +1,6 @@
 import { digest } from "../digest.ts";
 import type { NodeClaim } from "../model/service.ts";
-import { hasReached, type Task } from "../model/task.ts";
+import { hasReached, isCanarySlot, type Task, type Version } from "../model/task.ts";
 import { addClaim, claimsByNode, emptyClaim, fixedHostPorts, sumClaims } from "../placement/claims.ts";
 import { localData } from "../placement/data.ts";
 import { place } from "../placement/place.ts";
@@ -13,19 +13,15 @@ import { pinToData } from "./pins.ts";
 const PLACEMENT_RETRY_MS = 2000;
 const OBSTACLES_SHOWN = 10;
 
-type Version = Pick<Task, "release" | "revision" | "template" | "job" | "ingress">;
-
-/** While a rollout is halted, each slot keeps the version that it has. */
-function versionFor(pass: Pass, predecessor: Task | undefined): Version {
-  const { release, revision, spec } = pass.target;
-  const source = pass.halted && predecessor && !predecessor.adopted ? predecessor : { release, revision, ...spec };
-  return {
-    release: source.release,
-    revision: source.revision,
-    template: source.template,
-    job: source.job,
-    ingress: source.ingress,
+/** While a rollout is halted or its canary is on trial, each slot keeps the version that it has. */
+function versionFor(pass: Pass, slot: string, predecessor: Task | undefined): Version {
+  const { target } = pass;
+  const kept = predecessor && !predecessor.adopted ? predecessor : target.stable;
+  const { release, revision, template, job, ingress } = (pass.halted && !isCanarySlot(slot) && kept) || {
+    ...target,
+    ...target.spec,
   };
+  return { release, revision, template, job, ingress };
 }
 
 /** Under start-first the slot's present tasks keep their reservations, though they count for no spreading. */
@@ -41,10 +37,10 @@ function takenByOthers(pass: Pass, slot: string): Record<string, NodeClaim> {
 /** Places the slot's next task, or explains why no node will do. */
 export function addTask(pass: Pass, slot: string): Task | undefined {
   const { service, nodes, nonce } = pass.input;
-  const state = pass.slots.get(slot)!;
+  const state = pass.slots.get(slot) ?? { failures: [] };
   const earlier = pass.tasksIn(slot).filter((task) => !task.abandoned || pass.halted);
   const predecessor = earlier.findLast((task) => hasReached(task, "starting")) ?? earlier.at(-1);
-  const version = versionFor(pass, predecessor);
+  const version = versionFor(pass, slot, predecessor);
   const { template } = version;
   const otherSlots = [...pass.tasksBySlot].filter(([name]) => name !== slot).map(([, tasks]) => tasks);
   // Its peers may still know it only through a bridge.

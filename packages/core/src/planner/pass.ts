@@ -1,6 +1,6 @@
 import type { Node } from "../model/node.ts";
 import type { LiveEdge } from "../model/routes.ts";
-import type { Claims, Pin, Rollout, Service, ServiceTarget, Slot } from "../model/service.ts";
+import type { Claims, Pin, Rollout, Scaling, Service, ServiceTarget, Slot } from "../model/service.ts";
 import type { ServiceSpec } from "../model/spec.ts";
 import { hasReached, isReady, type Task } from "../model/task.ts";
 
@@ -35,6 +35,9 @@ export class Pass {
   readonly pins: Map<string, Pin>;
   readonly archived: Task[] = [];
   readonly reasons: string[] = [];
+  readonly announcements: string[] = [];
+  /** Set for an autoscaled service. */
+  scaling: Scaling | undefined;
   wakeAt: number | undefined;
   /** Whether a placement counted on other services' claims and pins staying as they are. */
   reliesOnOthers = false;
@@ -71,9 +74,14 @@ export class Pass {
   /** No further task moves to the target's revision. */
   get halted(): boolean {
     const { paused, kind, config } = this.target;
+    if (this.rollout.canary && !this.rollout.canary.passed) return true;
     return (
       paused === true || (this.rollout.state === "failed" && kind !== "scale" && config.failureAction !== "continue")
     );
+  }
+
+  get sleepsStopped(): boolean {
+    return this.scaling?.asleep === true && this.spec.autoscale?.sleep === "stop";
   }
 
   get startsFirst(): boolean {
@@ -136,6 +144,10 @@ export class Pass {
 
   explain(slot: string, reason: string): void {
     this.reasons.push(`${this.nameOf(slot)} ${reason}`);
+  }
+
+  announce(message: string): void {
+    this.announcements.push(message);
   }
 
   wakeBy(time: number): void {

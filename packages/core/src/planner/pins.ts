@@ -1,5 +1,5 @@
 import type { Pin } from "../model/service.ts";
-import { hasReached, type Task } from "../model/task.ts";
+import { hasReached, isCanarySlot, type Task } from "../model/task.ts";
 import { anonymousVolumePrefix, localData } from "../placement/data.ts";
 import type { Pass } from "./pass.ts";
 
@@ -17,7 +17,14 @@ export function pinToData(pass: Pass, task: Task): void {
   const { service, slot, node } = task;
   const data = [...localData(task.template, service, slot), ...(task.anonymousVolumes ?? [])];
   // `node rm --force` has released this node's pins, and a global slot cannot move anyway.
-  if (data.length === 0 || pass.spec.mode === "global" || task.abandoned || pass.node(node)?.removing) return;
+  if (
+    data.length === 0 ||
+    pass.spec.mode === "global" ||
+    isCanarySlot(slot) ||
+    task.abandoned ||
+    pass.node(node)?.removing
+  )
+    return;
   const before = pass.pins.get(slot);
   if (before && before.node !== node && (pinOf(pass, slot) || task.desired === "stopped")) return;
   const kept = before?.node === node ? before : undefined;

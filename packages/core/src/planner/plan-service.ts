@@ -3,6 +3,7 @@ import type { Claims, Pin, Service, ServiceStatus } from "../model/service.ts";
 import type { Task } from "../model/task.ts";
 import { claimsByNode } from "../placement/claims.ts";
 import { learnWhatRuns, unsurveyedNodes } from "./adoption.ts";
+import { advanceCanary, beginCanary, failOnCanaryEnding } from "./canary.ts";
 import { archiveRemoved, forgiveAtNewRollout, retireEnded } from "./endings.ts";
 import { failIfUnbound, listenersOf } from "./listeners.ts";
 import { abandonUnneeded, waitsForLostNode } from "./node-loss.ts";
@@ -10,6 +11,7 @@ import { Pass, type ServiceInput } from "./pass.ts";
 import { dropUnusedPins, refreshPins } from "./pins.ts";
 import { fillAndReplace, restAfterReplacement } from "./replacement.ts";
 import { moveToNewIngress, routesOf } from "./routing.ts";
+import { followLoad, pauseSleepers, stopSleepers } from "./scaling.ts";
 import { settleSlots } from "./slots.ts";
 import { judge } from "./verdict.ts";
 
@@ -24,6 +26,8 @@ export interface ServicePlan {
   archived: Task[];
   /** Unset while the service stands still: its routes, claims and pins then stay as they are. */
   shared?: { routes?: ServiceRoutes; claims?: Claims; pins: Pin[] };
+  /** Lines for the stack's history. */
+  announcements: string[];
   reliesOnOthers: boolean;
   /** Whether an edge's next report may let it go on. */
   awaitsEdges: boolean;
@@ -44,8 +48,11 @@ export function planService(input: ServiceInput): ServicePlan {
 
   refreshPins(pass);
   archiveRemoved(pass);
+  beginCanary(pass);
+  followLoad(pass);
   settleSlots(pass);
   forgiveAtNewRollout(pass);
+  failOnCanaryEnding(pass);
   retireEnded(pass);
   abandonUnneeded(pass);
   dropUnusedPins(pass);
@@ -54,12 +61,16 @@ export function planService(input: ServiceInput): ServicePlan {
   const listeners = listenersOf(pass);
   failIfUnbound(pass, listeners);
   if (listeners.state === "open") moveToNewIngress(pass);
+  advanceCanary(pass);
+  stopSleepers(pass);
   fillAndReplace(pass, listeners);
+  pauseSleepers(pass);
   archiveRemoved(pass);
   const status = judge(pass, listeners);
 
   const plan = {
     archived: pass.archived,
+    announcements: pass.announcements,
     reliesOnOthers: pass.reliesOnOthers,
     awaitsEdges: listeners.state !== "open",
   };
@@ -72,6 +83,7 @@ export function planService(input: ServiceInput): ServicePlan {
       ...service,
       resumedIn: generation,
       rollout: pass.rollout,
+      scaling: pass.scaling,
       slots: Object.fromEntries(pass.slots),
       status,
     },
@@ -102,6 +114,7 @@ function standStill(pass: Pass, reasons: string[], changes: Partial<Service> = {
     service: { ...service, ...changes, status },
     tasks: pass.tasks,
     archived: [],
+    announcements: [],
     reliesOnOthers: false,
     awaitsEdges: false,
   };

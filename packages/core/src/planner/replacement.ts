@@ -1,4 +1,4 @@
-import { isReady, type Task, taskStates } from "../model/task.ts";
+import { isCanarySlot, isReady, type Task, taskStates } from "../model/task.ts";
 import { Budget } from "./budget.ts";
 import { causeToReplace, isOutdated, misfit } from "./eligibility.ts";
 import type { Listeners } from "./listeners.ts";
@@ -77,7 +77,7 @@ function stopSurplus(pass: Pass, { slot, keeper, old }: Lineup, budget: Budget):
 /** A global task whose node no longer fits has no replacement, but it leaves within the budget all the same. */
 function vacateUnwanted(pass: Pass, budget: Budget): void {
   for (const task of pass.tasks) {
-    if (pass.slots.has(task.slot) || task.desired === "stopped") continue;
+    if (pass.slots.has(task.slot) || isCanarySlot(task.slot) || task.desired === "stopped") continue;
     const node = pass.node(task.node)!;
     if (!isReady(task) || budget.takeDown())
       pass.stop(task, `${node.name} ${misfit(pass, task.slot, node) ?? "is not its node"}`);
@@ -129,7 +129,7 @@ function isLastOfUnprovenChange(pass: Pass, old: Task): boolean {
 /** Guarantee 3: under stop-first, a task starts only when its slot's other containers have been removed. */
 function startWhenClear(pass: Pass, lineup: Lineup, budget: Budget): void {
   const { slot, keeper } = lineup;
-  if (keeper?.desired !== "prepared") return;
+  if (keeper?.desired !== "prepared" || pass.sleepsStopped) return;
   const isClear = !pass.tasksIn(slot).some((task) => task !== keeper && pass.mayBeRunning(task));
   if (isClear) keeper.desired = "running";
   else if (pass.startsFirst && keeper.state === "prepared" && budget.startExtra()) {

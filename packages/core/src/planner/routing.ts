@@ -2,8 +2,10 @@ import { isSame } from "../digest.ts";
 import { type Ingress, portsOverlap, routeKey } from "../model/ingress.ts";
 import type { ServiceRoutes, Target } from "../model/routes.ts";
 import { isReady, type Task } from "../model/task.ts";
+import { splitOf } from "./canary.ts";
 import { isOutdated } from "./eligibility.ts";
 import type { Pass } from "./pass.ts";
+import { hasFailedToWake } from "./scaling.ts";
 
 const BASE_HOLD_MS = 60_000;
 
@@ -17,7 +19,7 @@ export function moveToNewIngress(pass: Pass): void {
 
 /** Guarantee 1: only ready tasks. Those on lost nodes are kept only for want of any other. */
 function routedTasks(pass: Pass): Task[] {
-  const ready = pass.tasks.filter(isReady);
+  const ready = pass.tasks.filter((task) => isReady(task) && !task.asleep);
   const reachable = ready.filter((task) => !pass.isOnLostNode(task));
   return reachable.length > 0 ? reachable : ready;
 }
@@ -27,7 +29,8 @@ function targetOf(pass: Pass, task: Task, port: number): Target[] {
   if (!endpoint) return [];
   const host = pass.node(task.node)?.host;
   const direct = host === undefined || !endpoint.direct ? undefined : { ...endpoint.direct, host };
-  return [{ task: task.id, node: task.node, direct, published: endpoint.published }];
+  const canary = (splitOf(pass) && !isOutdated(pass, task)) || undefined;
+  return [{ task: task.id, node: task.node, direct, published: endpoint.published, canary }];
 }
 
 /** The target's entries, then those that only older tasks have. Each task is reached at its own version's port. */
@@ -66,8 +69,10 @@ export function routesOf(pass: Pass): ServiceRoutes {
     stack: service.stack,
     generation,
     release: pass.target.release,
-    expected: [...pass.slots.values()].some(({ finished }) => !finished),
+    expected: [...pass.slots.values()].some(({ finished }) => !finished) && !hasFailedToWake(pass),
     holdTimeoutMs: holdTimeout(pass),
+    loadWindowMs: pass.spec.autoscale?.windowMs,
+    split: splitOf(pass),
     ports: withTargets(pass, ({ ports }) => ports, portsOverlap),
     routes: withTargets(
       pass,

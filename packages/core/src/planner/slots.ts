@@ -26,21 +26,22 @@ function followNodes(pass: Pass): void {
 }
 
 function followCount(pass: Pass): void {
-  const { slots, target } = pass;
+  const { slots } = pass;
+  const { replicas } = pass.scaling ?? pass.target;
   // Adopted tasks bring their slots with them.
   for (const slot of pass.tasksBySlot.keys()) {
     if (!slots.has(slot) && /^\d+$/.test(slot) && pass.wantedIn(slot).length > 0) slots.set(slot, { failures: [] });
   }
-  while (slots.size > target.replicas) {
+  while (slots.size > replicas) {
     const slot = mostDispensable(pass);
     slots.delete(slot);
     for (const task of pass.tasksIn(slot)) pass.stop(task, "scaled down");
   }
   // Slots that have data come back first.
   for (const slot of [...pass.pins.keys()].toSorted((a, b) => Number(a) - Number(b))) {
-    if (slots.size < target.replicas && !slots.has(slot)) slots.set(slot, { failures: [] });
+    if (slots.size < replicas && !slots.has(slot)) slots.set(slot, { failures: [] });
   }
-  for (let number = 1; slots.size < target.replicas; number++) {
+  for (let number = 1; slots.size < replicas; number++) {
     if (!slots.has(`${number}`)) slots.set(`${number}`, { failures: [] });
   }
 }

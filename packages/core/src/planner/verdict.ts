@@ -29,6 +29,8 @@ function stageOfTask(pass: Pass, task: Task): number {
 function standings(pass: Pass): Standing[] {
   return [...pass.slots].flatMap(([name, slot]) => {
     if (pass.node(name)?.state === "lost" && pass.input.nodes.some(({ state }) => state !== "lost")) return [];
+    if (pass.sleepsStopped && pass.scaling?.proven === pass.target.revision)
+      return { name, slot, stage: stages.proven };
     const completed = slot.finished?.outcome === "completed" && slot.finished.revision === pass.target.revision;
     const stage = completed
       ? stages.proven
@@ -59,6 +61,7 @@ function explainTasks(pass: Pass): void {
       pass.explain(task.slot, `stays on ${node.name}, which is drained but has data that it needs`);
     }
   }
+  if (pass.scaling?.wakeFailure) pass.reasons.unshift(`its last wake failed: the task ${pass.scaling.wakeFailure}`);
   for (const [name, { finished }] of pass.slots)
     if (finished?.outcome === "given-up") pass.explain(name, finished.message);
 }
@@ -72,7 +75,9 @@ function deadlineOf(pass: Pass): number {
     return task.startAllowanceMs ? task.startedAt! + task.startAllowanceMs + SLACK_MS : 0;
   });
   const rests = [...pass.slots.values()].map(({ busyUntil }) => (busyUntil ? busyUntil + SLACK_MS : 0));
-  return Math.max(pass.rollout.progress.at + pass.spec.progressDeadlineMs, ...allowances, ...rests);
+  const stepBegan = pass.rollout.canary?.since;
+  const stepEnd = stepBegan === undefined || pass.rollout.canary?.passed ? 0 : stepBegan + pass.spec.canary!.intervalMs;
+  return Math.max(Math.max(pass.rollout.progress.at, stepEnd) + pass.spec.progressDeadlineMs, ...allowances, ...rests);
 }
 
 function failIfStalled(pass: Pass, slots: Standing[], left: Task[]): void {
@@ -82,7 +87,9 @@ function failIfStalled(pass: Pass, slots: Standing[], left: Task[]): void {
 
   const mark = slots.reduce((sum, { stage }) => sum + stage, 0) - left.filter((task) => isOutdated(pass, task)).length;
   const { status } = pass.input.service;
-  const isOtherGoal = status?.serial !== rollout.serial || status.wanted !== slots.length;
+  const before = pass.input.service.rollout?.canary;
+  const isNextStep = before?.step !== rollout.canary?.step || before?.passed !== rollout.canary?.passed;
+  const isOtherGoal = status?.serial !== rollout.serial || status.wanted !== slots.length || isNextStep;
   if (mark > rollout.progress.mark || isOtherGoal) rollout.progress = { mark, at: now };
   const deadline = deadlineOf(pass);
   if (now < deadline) return pass.wakeBy(deadline);
@@ -112,6 +119,7 @@ export function judge(pass: Pass, listeners: Listeners): ServiceStatus {
       failIfStalled(pass, slots, left);
     }
   }
+  if (pass.scaling && rollout.state === "complete" && !target.paused) pass.scaling.proven = target.revision;
   return {
     serial: target.serial,
     wanted: slots.length,
@@ -120,6 +128,7 @@ export function judge(pass: Pass, listeners: Listeners): ServiceStatus {
     started: count(stages.started),
     upToDate: count(stages.ready),
     settled,
+    asleep: pass.scaling?.asleep,
     reasons: [...new Set(pass.reasons)].slice(0, REASONS_KEPT),
   };
 }

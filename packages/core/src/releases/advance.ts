@@ -1,5 +1,6 @@
 import { isSame } from "../digest.ts";
 import type { Rollout, Service } from "../model/service.ts";
+import type { UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import { writesData } from "../placement/data.ts";
 import { gatesOf, isOpen } from "./order.ts";
@@ -46,7 +47,7 @@ function advanceRolling(pass: StackPass, release: Release): void {
   const services = (): Service[] => release.members.flatMap((short) => begun(pass, release, short) ?? []);
   const failed = services().filter((service) => rolloutOf(service)?.state === "failed");
   const fatal = failed.find(({ target }) => target.config.failureAction !== "continue");
-  if (fatal) return actOnFailure(pass, release, fatal);
+  if (fatal) return giveUp(pass, release, failureOf(fatal), fatal.target.config.failureAction);
 
   handOver(pass, release);
   if (services().some((service) => (rolloutOf(service)?.state ?? "rolling") === "rolling")) return;
@@ -62,10 +63,13 @@ function advanceRolling(pass: StackPass, release: Release): void {
   for (const short of release.prune) removeService(pass, short);
 }
 
-function actOnFailure(pass: StackPass, release: Release, culprit: Service): void {
-  const reason = failureOf(culprit);
+export function giveUp(
+  pass: StackPass,
+  release: Release,
+  reason: string,
+  failureAction: UpdateConfig["failureAction"],
+): void {
   const good = pass.lastGood;
-  const { failureAction } = culprit.target.config;
   if (good && failureAction === "rollback" && release.cause !== "rollback")
     return takeBack(pass, release, good, reason);
 

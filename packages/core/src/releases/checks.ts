@@ -6,6 +6,7 @@ import { RefusedError, type Release } from "../model/stack.ts";
 import { fixedHostPorts, hostPortsClash } from "../placement/claims.ts";
 import { describeConstraint, unmetConstraint } from "../placement/constraints.ts";
 import { writesData } from "../placement/data.ts";
+import { mentionsHost, scalingProblem } from "../scaling/rules.ts";
 import { gatesOf, stagesOf } from "./order.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { bridgedWith, groupOf, obstacleToStartFirst } from "./targets.ts";
@@ -27,11 +28,17 @@ export function checkRelease(pass: StackPass, release: Release): string[] {
     for (const other of others) refuseClash(service, other, "conflict");
     for (const other of own.slice(0, i)) refuseClash(service, other, "invalid");
   }
-  for (const short of release.members) refuseChangeOfMode(pass, release, short);
+  for (const short of release.members) {
+    refuseChangeOfMode(pass, release, short);
+    const problem = scalingProblem(release.services[short]!);
+    if (problem)
+      throw new RefusedError("invalid", `${pass.fullName(short)}: x-baton.${problem.key} ${problem.message}.`);
+  }
   refuseCircles(pass, release);
   return release.members.flatMap((short) => [
     ...orderWarnings(pass, release, short),
     ...placementWarnings(pass, release, short),
+    ...sleepWarnings(pass, release, short),
   ]);
 }
 
@@ -87,6 +94,26 @@ function orderWarnings(pass: StackPass, release: Release, short: string): string
   if (!writesData(spec.template)) return [];
   return [
     `${name} is start-first and writes to a volume, so two of its tasks will use the same data at once. If it cannot do that, use stop-first.`,
+  ];
+}
+
+function sleepWarnings(pass: StackPass, release: Release, short: string): string[] {
+  const { autoscale, template } = release.services[short]!;
+  if (autoscale?.min !== 0) return [];
+  const names = [short, pass.fullName(short), ...template.networks.flatMap(({ aliases }) => aliases)];
+  const neighbours = Object.entries(release.services).filter(
+    ([name, other]) =>
+      name !== short &&
+      other.template.networks.some((network) => template.networks.some((own) => own.name === network.name)),
+  );
+  const callers = neighbours.filter(
+    ([, other]) => Object.hasOwn(other.dependsOn, short) || mentionsHost(other.template, names),
+  );
+  // Baton cannot see into an image or a config, so any neighbour might call it.
+  const [who, verb] = callers.length > 0 ? [callers, "seems to be"] : [neighbours, "can be"];
+  if (who.length === 0) return [];
+  return [
+    `${pass.fullName(short)} may sleep, and ${verb} called by name from ${who.map(([name]) => name).join(", ")}. Such calls wake nothing: send them through its port or route, or set autoscale.min to 1.`,
   ];
 }
 

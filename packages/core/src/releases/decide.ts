@@ -3,6 +3,7 @@ import { type Change, type Decision, RefusedError, type Release } from "../model
 import { rolloutOf } from "./advance.ts";
 import { checkRelease } from "./checks.ts";
 import { currentVersion, draftDeploy, draftRollback, draftUpdate } from "./draft.ts";
+import { abort, promote } from "./override.ts";
 import { previewOf } from "./preview.ts";
 import { presentServices } from "./removal.ts";
 import type { StackPass } from "./stack-pass.ts";
@@ -17,6 +18,8 @@ export function decide(pass: StackPass, change: Change): Decision {
   if (request.kind === "deploy") return accept(pass, change, draftDeploy(pass, change, request, warnings), warnings);
   requireStack(pass);
   if (request.kind === "scale") return scale(pass, request.replicas);
+  if (request.kind === "promote") return promote(pass, request);
+  if (request.kind === "abort") return abort(pass);
   const draft = request.kind === "update" ? draftUpdate(pass, change, request, warnings) : draftRollback(pass, request);
   return accept(pass, change, draft, warnings);
 }
@@ -94,7 +97,14 @@ function forgetOldReleases({ releases }: StackPass): void {
 
 function scale(pass: StackPass, counts: Record<string, number>): Decision {
   for (const short of Object.keys(counts)) {
-    if (currentVersion(pass, short).spec.mode === "global") {
+    const { mode, autoscale } = currentVersion(pass, short).spec;
+    if (autoscale) {
+      throw new RefusedError(
+        "conflict",
+        `${pass.fullName(short)} is governed by x-baton.autoscale, between ${autoscale.min} and ${autoscale.max} replicas. Change min or max in its file and deploy.`,
+      );
+    }
+    if (mode === "global") {
       throw new RefusedError(
         "invalid",
         `${pass.fullName(short)} is global: it has one task on each node and cannot be scaled.`,

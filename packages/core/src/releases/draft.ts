@@ -59,6 +59,7 @@ function completed(pass: StackPass, short: string, spec: ServiceSpec): ServiceSp
       ...template,
       routedPorts,
       networking: hasOwnNetworks ? networkingFor(pass) : undefined,
+      pausable: (spec.autoscale?.min === 0 && spec.autoscale.sleep === "pause") || undefined,
       restartCount: before?.template.restartCount,
     },
   };
@@ -115,7 +116,9 @@ export function draftDeploy(
 ): Release {
   const named = Object.entries(request.spec.services).map(([short, given]) => {
     const spec = completed(pass, short, pinImage(given, change, pass.input.nodes, warnings));
-    return [short, { spec, replicas: spec.replicas }] as const;
+    // A service that stops autoscaling keeps the count that it has reached.
+    const reached = spec.autoscale ? undefined : pass.living(short)?.scaling?.replicas;
+    return [short, { spec, replicas: spec.replicas ?? reached }] as const;
   });
   return draftOf(pass, { cause: "deploy", named: new Map(named), prunes: request.prune });
 }

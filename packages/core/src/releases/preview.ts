@@ -22,6 +22,7 @@ const templateParts: Partial<Record<keyof Template, string>> = {
   networking: "kind of network",
   limits: "resource limits",
   reservations: "resource reservations",
+  pausable: "way of sleeping",
   restartCount: "forced restart",
 };
 
@@ -38,6 +39,8 @@ const specParts: Partial<Record<keyof ServiceSpec, string>> = {
   holdTimeoutMs: "hold_timeout",
   progressDeadlineMs: "progress_deadline",
   onNodeLoss: "on_node_loss",
+  autoscale: "autoscale",
+  canary: "canary",
 };
 
 function changedKeys(before: object, after: object): string[] {
@@ -70,7 +73,10 @@ export function differences(before: ServiceSpec, after: ServiceSpec): string[] {
 
 function describeRollout(spec: ServiceSpec): string {
   const { order, parallelism, failureAction } = possibleConfig(spec, spec.update);
-  return `${order}, ${parallelism === 0 ? "all at once" : `${parallelism} at a time`}; on failure: ${failureAction}`;
+  const canary = spec.canary
+    ? `a canary at ${spec.canary.steps.map(({ percent }) => `${percent}%`).join(", ")}, then `
+    : "";
+  return `${canary}${order}, ${parallelism === 0 ? "all at once" : `${parallelism} at a time`}; on failure: ${failureAction}`;
 }
 
 const describeGate = ({ service, condition }: Gate): string =>

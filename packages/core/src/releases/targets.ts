@@ -1,7 +1,8 @@
 import { digest } from "../digest.ts";
-import type { ServiceTarget } from "../model/service.ts";
+import type { Service, ServiceTarget } from "../model/service.ts";
 import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
+import type { Version } from "../model/task.ts";
 import { fixedHostPorts } from "../placement/claims.ts";
 import type { StackPass } from "./stack-pass.ts";
 
@@ -65,6 +66,16 @@ export function groupOf(pass: StackPass, services: Record<string, ServiceSpec>, 
   };
 }
 
+function stableVersion(service: Service | undefined, nextRevision: string): Version | undefined {
+  if (!service) return undefined;
+  const { serial, release, revision, spec, stable, paused } = service.target;
+  const hasRolledOut = service.rollout?.serial === serial && service.rollout.state === "complete" && !paused;
+  const version = hasRolledOut
+    ? { release, revision, template: spec.template, job: spec.job, ingress: spec.ingress }
+    : stable;
+  return version?.revision === nextRevision ? undefined : version;
+}
+
 export function targetOf(
   pass: StackPass,
   release: Release,
@@ -82,6 +93,7 @@ export function targetOf(
     revision: revisionOf(spec),
     replicas: release.replicas[short] ?? 1,
     config: possibleConfig(spec, config),
+    stable: stableVersion(pass.living(short), revisionOf(spec)),
     hasPeers: hasPeers(pass, release.services, short),
     group: groupOf(pass, release.services, short),
   };

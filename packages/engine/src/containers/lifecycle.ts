@@ -21,12 +21,20 @@ export async function signalContainer(client: Client, id: string, signal: string
   const container = await inspectRaw(client, id);
   if (!container?.State.Running) return;
   const unlessSettled = (error: unknown): void => {
-    if (!hasStatus(error, 404) && !saysThat(error, /is not (running|paused)/)) throw error;
+    if (!hasStatus(error, 404) && !saysThat(error, /is not running/)) throw error;
   };
-  if (container.State.Paused) {
-    await client.call("thaw the container", (docker) => containerOf(docker, id).unpause()).catch(unlessSettled);
-  }
+  if (container.State.Paused) await setPaused(client, id, false);
   await client.call(`send ${signal}`, (docker) => containerOf(docker, id).kill({ signal })).catch(unlessSettled);
+}
+
+export async function setPaused(client: Client, id: string, paused: boolean): Promise<void> {
+  await client
+    .call(paused ? "pause the container" : "thaw the container", (docker) =>
+      paused ? containerOf(docker, id).pause() : containerOf(docker, id).unpause(),
+    )
+    .catch((error: unknown) => {
+      if (!hasStatus(error, 404) && !saysThat(error, /is (not running|not paused|already paused)/)) throw error;
+    });
 }
 
 export async function removeContainer(client: Client, idOrName: string): Promise<boolean> {

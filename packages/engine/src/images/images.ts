@@ -1,3 +1,4 @@
+import type { ImageDetails } from "../engine.ts";
 import { duration, type ImageLookup, type RegistryCredential, registryOf } from "@baton/core";
 import type Docker from "dockerode";
 import { ignoring, oneLine, refused, StatusError } from "../errors.ts";
@@ -97,7 +98,7 @@ export async function ensureImage(
   client: Client,
   image: string,
   options: { platform?: string; credential?: RegistryCredential },
-): Promise<{ volumePaths: string[] }> {
+): Promise<ImageDetails> {
   if (!parseReference(image)) throw refused(notAReference(image));
   let found = await inspectImage(client, image);
   if (!isImageId(image) && !(found && isFor(found, options.platform))) {
@@ -105,7 +106,9 @@ export async function ensureImage(
     found = await inspectImage(client, image);
   }
   if (!found) throw refused(`The image ${image} is not on this engine. Build or load it there, and deploy again.`);
-  return { volumePaths: Object.keys(found.Config?.Volumes ?? {}).toSorted() };
+  const { Volumes, Healthcheck } = (found.Config ?? {}) as { Volumes?: object; Healthcheck?: { Interval?: number } };
+  const checkIntervalMs = Healthcheck?.Interval ? Healthcheck.Interval / 1e6 : undefined;
+  return { volumePaths: Object.keys(Volumes ?? {}).toSorted(), checkIntervalMs };
 }
 
 const archAliases: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };

@@ -1,0 +1,133 @@
+import type { ServiceRoutes, Tally } from "../model/routes.ts";
+import type { CanaryProgress } from "../model/service.ts";
+import type { Canary } from "../model/spec.ts";
+import { canarySlot, isCanarySlot, isReady, type Task } from "../model/task.ts";
+import { errorVerdict, latencyVerdict, sumTallies } from "../scaling/judge-canary.ts";
+import { duration } from "../words.ts";
+import { causeToReplace, isOutdated } from "./eligibility.ts";
+import { addTask } from "./new-task.ts";
+import type { Pass } from "./pass.ts";
+
+const JUDGE_EVERY_MS = 500;
+
+const canaryTasks = (pass: Pass): Task[] =>
+  pass.tasks.filter(({ slot, desired }) => isCanarySlot(slot) && desired !== "stopped");
+
+/** A canary needs an old version that serves, to be compared with. One that is under way outlasts a deploy that keeps it. */
+export function beginCanary(pass: Pass): void {
+  const { rollout, target, spec } = pass;
+  const earlier = pass.input.service.rollout;
+  if (earlier?.serial === target.serial || !spec.canary || target.kind !== "update" || target.removing) return;
+  if (earlier?.state === "rolling" && earlier.canary?.revision === target.revision) {
+    rollout.canary = { ...earlier.canary, step: Math.min(earlier.canary.step, spec.canary.steps.length - 1) };
+  } else if (
+    pass.tasks.some((task) => isOutdated(pass, task) && isReady(task) && !task.asleep && !isCanarySlot(task.slot))
+  ) {
+    rollout.canary = { revision: target.revision, step: 0, percent: 0 };
+  }
+}
+
+/** Runs before endings are handled: a canary task that ends by itself fails the release. */
+export function failOnCanaryEnding(pass: Pass): void {
+  for (const task of canaryTasks(pass)) {
+    if (task.ending && task.ending.kind !== "interrupted" && !isOutdated(pass, task))
+      pass.fail(`the canary ${task.ending.message}`);
+  }
+}
+
+export function advanceCanary(pass: Pass): void {
+  const { rollout, spec, target } = pass;
+  if (rollout.canary && spec.canary && rollout.state === "rolling" && !target.paused && !rollout.canary.passed) {
+    rollout.canary = judgeStep(pass, spec.canary, rollout.canary);
+  }
+  keepCanaryTasks(pass, canaryCount(pass));
+}
+
+/** Enough for their share of the traffic. After the last step they stay until every slot has the new version. */
+function canaryCount(pass: Pass): number {
+  const { rollout, spec, target, slots } = pass;
+  if (!rollout.canary || !spec.canary || rollout.state !== "rolling" || target.paused) return 0;
+  const isUpToDate = (slot: string): boolean =>
+    pass.tasksIn(slot).some((task) => pass.isServing(task) && !isOutdated(pass, task));
+  if (rollout.canary.passed) return [...slots.keys()].every(isUpToDate) ? 0 : Infinity;
+  return Math.max(1, Math.ceil((slots.size * spec.canary.steps[rollout.canary.step]!.percent) / 100));
+}
+
+function keepCanaryTasks(pass: Pass, count: number): void {
+  const wanted = new Set(Array.from({ length: count === Infinity ? 0 : count }, (_, i) => canarySlot(i + 1)));
+  for (const task of canaryTasks(pass)) {
+    const isNeeded = !isOutdated(pass, task) && (count === Infinity || wanted.has(task.slot));
+    const cause = isNeeded ? causeToReplace(pass, task) : "the canary is over";
+    if (cause) pass.stop(task, cause);
+  }
+  for (const slot of wanted) {
+    const task = pass.wantedIn(slot)[0] ?? addTask(pass, slot);
+    if (task) task.desired = "running";
+  }
+}
+
+const trialOf = ({ revision, step, since }: CanaryProgress): string => `${revision}.${step}.${since}`;
+
+function talliesOf({ input: { edges, service } }: Pass, progress: CanaryProgress): { canary: Tally; stable: Tally } {
+  const reports = edges
+    .flatMap(({ trials }) => trials?.[service.name] ?? [])
+    .filter(({ trial }) => trial === trialOf(progress));
+  return {
+    canary: sumTallies(reports.map(({ canary }) => canary)),
+    stable: sumTallies(reports.map(({ stable }) => stable)),
+  };
+}
+
+function judgeStep(pass: Pass, settings: Canary, progress: CanaryProgress): CanaryProgress {
+  const { now, target } = pass;
+  const { percent, manual } = settings.steps[progress.step]!;
+  const name = `canary step ${progress.step + 1} of ${settings.steps.length} (${percent}%)`;
+  const promotedThrough = target.promotedThrough ?? -1;
+  if (promotedThrough >= settings.steps.length) return passed(pass, progress);
+  pass.wakeBy(now + JUDGE_EVERY_MS);
+
+  const tallies = talliesOf(pass, progress);
+  // At 100% the old version gets no requests, so the step before speaks for it.
+  const stable =
+    tallies.stable.requests >= settings.minRequests
+      ? tallies.stable
+      : sumTallies([tallies.stable, ...(progress.baseline ? [progress.baseline] : [])]);
+  if (progress.since === undefined) {
+    const serving = canaryTasks(pass).filter((task) => pass.isServing(task) && !isOutdated(pass, task));
+    if (serving.length < canaryCount(pass)) return progress;
+    pass.announce(`begins ${name}`);
+    return { ...progress, percent, since: now };
+  }
+
+  const isPromoted = promotedThrough >= progress.step;
+  const isOver = now >= progress.since + settings.intervalMs;
+  const verdict =
+    errorVerdict(settings, tallies.canary, stable) ??
+    (isOver ? latencyVerdict(settings, tallies.canary, stable) : undefined);
+  if (verdict && !isPromoted) {
+    pass.fail(verdict);
+    return progress;
+  }
+  if (isPromoted || (isOver && !manual && tallies.canary.requests >= settings.minRequests)) {
+    if (progress.step + 1 === settings.steps.length) return passed(pass, progress);
+    pass.wakeBy(now);
+    return { ...progress, step: progress.step + 1, since: undefined, baseline: stable };
+  }
+  const promote = `baton promote ${pass.input.service.name}`;
+  const wait = manual ? `waits for: ${promote}` : `waits for ${settings.minRequests} requests, or for: ${promote}`;
+  pass.reasons.push(`${name} ${isOver || manual ? wait : `is watched for ${duration(settings.intervalMs)}`}`);
+  return progress;
+}
+
+function passed(pass: Pass, progress: CanaryProgress): CanaryProgress {
+  pass.announce("has passed its canary, and is rolled out");
+  return { ...progress, passed: true };
+}
+
+/** How edges share traffic between the versions. Traffic that has all moved, as in blue-green, does not move back. */
+export function splitOf({ rollout, spec, target }: Pass): ServiceRoutes["split"] {
+  const { canary } = rollout;
+  if (!canary || !spec.canary || rollout.state !== "rolling" || target.paused) return undefined;
+  if (canary.passed && canary.percent < 100) return undefined;
+  return { trial: trialOf(canary), percent: canary.percent, header: spec.canary.header };
+}
