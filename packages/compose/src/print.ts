@@ -22,7 +22,7 @@ const withOctalMode = ({ mode, ...use }: FileUse): Mapping => ({
 });
 
 /** Keys for which false, 0 or an empty list is not the same as unset. */
-const toldApart = new Set(["attach", "command", "entrypoint", "init", "scale", "stop_grace_period"]);
+const toldApart = new Set(["attach", "command", "entrypoint", "init", "mem_swappiness", "scale", "stop_grace_period"]);
 
 const isZero = (value: unknown): boolean => !value || (typeof value === "object" && !filled(value));
 

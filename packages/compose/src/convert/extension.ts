@@ -5,8 +5,7 @@ import { milliseconds, oneOf, orEmpty, readAs, section, text } from "../schema/f
 import { portNumber } from "../schema/ports.ts";
 import { suggestion } from "../text/suggest.ts";
 import type { ServiceContext } from "./context.ts";
-
-const notSupported = z.custom(() => false, "this version of Baton does not support it");
+import { AutoscaleKeys, CanaryKeys } from "./scaling.ts";
 
 /** A service's `x-baton`. */
 export const Extension = orEmpty(
@@ -20,8 +19,8 @@ export const Extension = orEmpty(
       port: portNumber,
     }),
     routes: z.unknown(),
-    autoscale: notSupported,
-    canary: notSupported,
+    autoscale: AutoscaleKeys,
+    canary: CanaryKeys,
   }),
 );
 export type Extension = z.output<typeof Extension>;

@@ -38,7 +38,9 @@ function bindMount({ source = "", target, read_only, bind }: ServiceVolume, repo
   };
 }
 
-function tmpfsMount({ target, read_only, tmpfs }: ServiceVolume): Mount {
+function tmpfsMount({ target, read_only, tmpfs }: ServiceVolume, report: Report): Mount {
+  if (/^1?7[057][057]$/.test(String(tmpfs?.mode)))
+    report.at("tmpfs", "mode").error(`a mode is octal; write 0${tmpfs?.mode}`);
   const options = [
     read_only && "ro",
     tmpfs?.size && `size=${tmpfs.size}`,
@@ -61,7 +63,7 @@ export function mountsOf(context: ServiceContext): Mount[] {
     const type = choice(volume.type, ["volume", "bind", "tmpfs"], here.at("type"));
     if (type === "volume") add(volumeMount(volume, context), here);
     if (type === "bind") add(bindMount(volume, here), here);
-    if (type === "tmpfs") add(tmpfsMount(volume), here);
+    if (type === "tmpfs") add(tmpfsMount(volume, here), here);
     for (const other of (["volume", "bind", "tmpfs"] as const).filter((key) => key !== type && filled(volume[key])))
       here.at(other).warn(`ignored: this mount's type is ${volume.type}`);
   }

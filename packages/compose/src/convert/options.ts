@@ -81,7 +81,7 @@ export function optionsOf(context: ServiceContext): ContainerOptions {
     deviceRequests: filled(deviceRequestsOf(service)),
     ulimits: filled(
       mapValues(service.ulimits, (limit) =>
-        typeof limit === "number" ? { soft: limit, hard: limit } : { soft: limit.soft, hard: limit.hard },
+        typeof limit === "number" ? { soft: limit, hard: limit } : { soft: limit.soft!, hard: limit.hard! },
       ),
     ),
     sysctls: filled(service.sysctls),

@@ -50,6 +50,10 @@ export function withPreStart(
     if (!step.command?.length && !step.image) here.error('expected a "command" or an "image"');
     if (owner.template.mounts?.some((mount) => mount.type === "volume" && !mount.source))
       here.warn("a step does not share the service's anonymous volumes; give them names");
+    if (
+      owner.template.mounts?.some((mount) => "source" in mount && /\{\{.*\.(Service|Task)\./.test(mount.source ?? ""))
+    )
+      here.warn("a step fills in a volume's {{...}} for itself, so it does not share that volume with the service");
     const job = jobOf(step, owner, { ...owner.dependsOn, ...previous });
     project.budget.spendOnCopy(job, here);
     previous = { [jobName]: "completed" };

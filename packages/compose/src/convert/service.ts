@@ -13,6 +13,7 @@ import { mountsOf } from "./mounts.ts";
 import { networksOf } from "./networks.ts";
 import { optionsOf, resourcesOf } from "./options.ts";
 import { hostPortsOf } from "./ports.ts";
+import { autoscaleOf, canaryOf } from "./scaling.ts";
 
 export type ServiceInput = z.input<typeof ServiceSpec>;
 
@@ -27,6 +28,15 @@ export const setVariables = (variables: Service["environment"]): Record<string, 
   Object.fromEntries(
     Object.entries(variables ?? {}).flatMap(([name, value]) => (value === null ? [] : [[name, value]])),
   );
+
+function environmentOf({ service, report }: ServiceContext): Record<string, string> {
+  for (const name of Object.keys(service.environment ?? {}).filter((key) => /\s/.test(key)))
+    // Only its first word is shown: the rest may be the value.
+    report
+      .at("environment")
+      .warn(`the name that starts with ${quote(/\w*/.exec(name.trim())?.[0] ?? "")} has a space; write NAME=VALUE`);
+  return setVariables(service.environment);
+}
 
 function healthcheckOf({ service: { healthcheck: check = {} }, report }: ServiceContext): Healthcheck | undefined {
   if (check.disable || check.test?.[0] === "NONE") return { test: ["NONE"] };
@@ -84,7 +94,7 @@ export function serviceOf(context: ServiceContext, ports: IngressPort[]): Servic
       image: imageOf(context),
       command: service.command ?? undefined,
       entrypoint: service.entrypoint ?? undefined,
-      environment: setVariables(service.environment),
+      environment: environmentOf(context),
       labels: withoutPasswords(context, service.labels),
       healthcheck: healthcheckOf(context),
       ready: readyOf(extension, routedPorts, context),
@@ -107,5 +117,9 @@ export function serviceOf(context: ServiceContext, ports: IngressPort[]): Servic
     restart: restartOf(context),
     dependsOn: dependenciesOf(context),
     ...timingOf(extension),
+    autoscale:
+      extension.autoscale &&
+      autoscaleOf(extension.autoscale, routedPorts.length > 0, context.report.at("x-baton", "autoscale")),
+    canary: extension.canary && canaryOf(extension.canary),
   };
 }

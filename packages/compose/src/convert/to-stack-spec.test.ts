@@ -158,6 +158,23 @@ describe("deploy", () => {
   });
 });
 
+describe("scaling", () => {
+  test("a service may sleep only if a request can wake it", () => {
+    expect(specOf("ports: [80], x-baton: { autoscale: {} }").autoscale).toMatchObject({ min: 0, max: 10 });
+    expect(specOf("x-baton: { autoscale: { cpu: 70% } }").autoscale).toMatchObject({ min: 1, cpu: 0.7 });
+  });
+
+  test("a canary's step is a number, a percentage or a mapping", () => {
+    expect(
+      specOf("ports: [80], x-baton: { canary: { steps: [1, 10%, { percent: 50, manual: true }] } }").canary.steps,
+    ).toEqual([
+      { percent: 1, manual: false },
+      { percent: 10, manual: false },
+      { percent: 50, manual: true },
+    ]);
+  });
+});
+
 test.each([
   ["environment: [B=2, A=1], labels: [a=b]", "environment: { A: 1, B: '2' }, labels: { a: b }"],
   [
@@ -193,6 +210,7 @@ describe("what Baton cannot run is refused", () => {
     [web("network_mode: 'service:db'", "  db: { image: db }"), "web.network_mode: not supported"],
     [web("volumes: ['./a:relative']"), "web.volumes[0]: expected an absolute path"],
     [web("volumes: [/a], tmpfs: /a"), 'web.tmpfs[0]: "/a" is mounted twice'],
+    [web("volumes: [{ type: tmpfs, target: /a, tmpfs: { mode: 1777 } }]"), "tmpfs.mode: a mode is octal; write 01777"],
     [web("restart: sometimes"), "web.restart: expected no, always"],
     [web("deploy: { mode: globl }"), "web.deploy.mode: expected replicated, global, replicated-job or global-job"],
     [web("deploy: { replicas: 1001 }"), "web.deploy.replicas: expected at most 1000"],
@@ -213,6 +231,9 @@ describe("what Baton cannot run is refused", () => {
     ],
     [web("x-baton: { drain_timout: 1s }"), 'x-baton.drain_timout: unknown key; did you mean "drain_timeout"?'],
     [web("x-baton: { ready: { http: /up } }"), 'x-baton.ready: expected a "port"'],
+    [web("ports: [80], x-baton: { autoscale: { min: 11 } }"), 'autoscale.min: expected at most "max", which is 10'],
+    [web("ports: [80], x-baton: { canary: { steps: [150] } }"), "canary.steps[0]: expected a percentage from 0 to 100"],
+    [web("ports: [80], volumes: [./a:/a], x-baton: { canary: {} }"), "compose.yaml:2: services.web.x-baton.canary: "],
     [web("deploy: { x-baton: {} }"), 'it belongs beside "deploy"'],
     [web("pre_start: [{ command: a }]", "  web.pre-start-1: { image: a }"), "pre_start[0]: this step needs the name"],
   ])("%j", (text, message) => {
@@ -225,6 +246,9 @@ test.each([
   ["network_mode: host, ports: ['80:80']", "ports: ignored"],
   ["deploy: { mode: global, replicas: 2 }", "deploy.replicas: ignored"],
   ["restart: always, deploy: { restart_policy: { condition: none } }", "restart: ignored"],
+  ["volumes: ['/d/{{.Task.Slot}}:/d'], pre_start: [{ command: a }]", "pre_start[0]: a step fills in"],
+  ["depends_on: { db: { required: false } }", 'depends_on.db: there is no service "db"'],
+  ["environment: ['KEY: hunter2']", 'environment: the name that starts with "KEY" has a space; write NAME=VALUE'],
   ["pull_policy: missing", "pull_policy: ignored"],
   ["x-batton: {}", 'x-batton: ignored; did you mean "x-baton"?'],
 ])("{ %s } is not dropped in silence", (keys, message) => {

@@ -1,4 +1,4 @@
-import { canonical, limits, ServiceSpec, ShortName, type StackSpec } from "@baton/core";
+import { canonical, limits, scalingProblem, ServiceSpec, ShortName, type StackSpec } from "@baton/core";
 import type { Project } from "../load/load-project.ts";
 import { sortedEntries } from "../records.ts";
 import type { Service } from "../schema/service.ts";
@@ -15,11 +15,13 @@ function contextOf(project: Project, name: string, service: Service): ServiceCon
   return mode ? { ...context, service: { ...service, networks: undefined, network_mode: mode } } : context;
 }
 
-/** The last check, for the bounds that only the model knows. */
+/** The last check, for the bounds and rules that only the model knows. */
 function checked(name: string, input: ServiceInput, { report }: ServiceContext): [string, ServiceSpec][] {
   for (const { message } of ShortName.safeParse(name).error?.issues ?? []) report.error(`as a name, ${message}`);
   const { data, error } = ServiceSpec.safeParse(input);
   for (const { path, message } of error?.issues ?? []) report.error(`${path.join(".")}: ${message}`);
+  const problem = data && scalingProblem(data);
+  if (problem) report.at("x-baton", problem.key).error(problem.message);
   return data ? [[name, data]] : [];
 }
 

@@ -74,6 +74,7 @@ export function applyExtends(origin: Origin, reader: Reader): Layer {
     const source = isSibling ? from : readAlone(parent.service, path, { folder: dirname(path), lookup }, reader);
     const base = extend(parent.service, source, [...chain, link]);
     reader.budget.spendOnCopy(base.service, report);
+    // Looking through the tags is work too, though far less than a copy.
     reader.budget.spend(from.layer.cleared.length / 100, 0, report);
     const cleared: Path[] = from.layer.cleared.filter((path) => path.length > 2 && path[1] === name);
     const merged = merge({ services: { [name]: base.service } }, { services: { [name]: service } }, cleared);

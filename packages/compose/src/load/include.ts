@@ -33,7 +33,7 @@ export class Assembler {
   }
 
   assemble(paths: string[], setting: Setting, asker: Report, chain: string[] = []): Layer {
-    const layers = paths.flatMap((path) => {
+    const layers = paths.flatMap((path, fileIndex) => {
       const trail = [...chain, path];
       if (chain.includes(path))
         asker.fail(
@@ -42,7 +42,7 @@ export class Assembler {
       if (chain.length > limits.nesting) asker.fail(`include goes deeper than the limit of ${limits.nesting} levels`);
       return this.#reader
         .documents(path, asker)
-        .map((document) => this.#reader.layer(document, setting))
+        .map((document, i) => this.#reader.layer(document, setting, fileIndex + i > 0))
         .map((layer) =>
           applyExtends({ path, setting, layer: this.#withIncludes(layer, setting, trail) }, this.#reader),
         );

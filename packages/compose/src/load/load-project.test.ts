@@ -73,6 +73,13 @@ describe("merging", () => {
       "healthcheck",
       { test: ["CMD-SHELL", "b"], retries: 2 },
     ],
+    ["dns: a", "dns: , deploy: { replicas: }", "dns", ["a"]],
+    [
+      "ulimits: { nofile: { soft: 1, hard: 3 } }",
+      "ulimits: { nofile: { soft: 2 } }",
+      "ulimits",
+      { nofile: { soft: 2, hard: 3 } },
+    ],
     ["dns: a", "dns: [b, a]", "dns", ["a", "b"]],
     ["tmpfs: ['/a:size=1', /b]", "tmpfs: '/a:size=2'", "tmpfs", ["/a:size=2", "/b"]],
     ["logging: { driver: a, options: { a: 1 } }", "logging: { driver: b }", "logging", { driver: "b" }],

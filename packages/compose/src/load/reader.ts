@@ -7,6 +7,7 @@ import { parseEnvFile, parseRawEnvFile } from "../text/env-file.ts";
 import { interpolateAll, type Lookup } from "../text/interpolate.ts";
 import { decodeText, readBytes, shownPath } from "../text/read-file.ts";
 import { parseYaml, type YamlDocument } from "../text/yaml.ts";
+import { withoutEmptyKeys } from "./empty-keys.ts";
 import { absolutePath, resolvePaths } from "./paths.ts";
 import { inspectShortForms } from "./short-forms.ts";
 
@@ -83,11 +84,11 @@ export class Reader {
     return documents;
   }
 
-  layer({ value, place, cleared }: YamlDocument, { folder, lookup }: Setting): Layer {
+  layer({ value, place, cleared }: YamlDocument, { folder, lookup }: Setting, isOverride = false): Layer {
     const report = this.report.on(place);
     if (this.#used.has(place)) this.budget.spendOnCopy(value, report);
     this.#used.add(place);
-    const interpolated = interpolateAll(value, { lookup, budget: this.budget }, report);
+    const interpolated = interpolateAll(withoutEmptyKeys(value, isOverride), { lookup, budget: this.budget }, report);
     report.stopOnErrors();
     inspectShortForms(interpolated, this.budget, report);
     const file: ComposeFile = readAs(ComposeFile, interpolated, report) ?? {};

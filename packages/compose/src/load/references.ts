@@ -70,6 +70,9 @@ function checkCycles(services: Services, report: Report): void {
 function checkService(service: Service, report: Report): void {
   if (!service.image && !service.build && !service.provider) report.error('expected an "image"');
   if (service.network_mode && service.networks) report.at("network_mode").error('cannot be combined with "networks"');
+  for (const [name, limit] of Object.entries(service.ulimits ?? {}))
+    if (typeof limit === "object" && (limit.soft === undefined || limit.hard === undefined))
+      report.at("ulimits", name).error('expected a number, or both "soft" and "hard"');
   const { replicas, resources: { limits, reservations } = {} } = service.deploy ?? {};
   const twins = [
     ["scale", "replicas", replicas],

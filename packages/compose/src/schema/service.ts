@@ -30,10 +30,7 @@ const extraHosts = mappingOr(
   }),
 );
 
-const ulimits = z.record(
-  z.string(),
-  mappingOr(section({ soft: integer, hard: integer }, { required: ["soft", "hard"] }), integer),
-);
+const ulimits = z.record(z.string(), mappingOr(section({ soft: integer, hard: integer }), integer));
 
 const Build = section({
   context: text,

@@ -112,7 +112,7 @@ services:
     networks:
       back: { ipv4_address: 10.5.0.9 }
     volumes:
-      - { type: volume, source: data, target: /data, volume: { nocopy: true, subpath: pg, labels: [a=b] } }
+      - { type: volume, source: data, target: /data, volume: { nocopy: true, subpath: pg, labels: [c=d] } }
       - archive:/archive
       - type: bind
         source: ./base
@@ -142,6 +142,19 @@ services:
     gpus:
       - { capabilities: [compute], count: 2, driver: nvidia, options: { a: b } }
       - { device_ids: ["1"] }
+
+  api:
+    image: shop/api:1
+    ports: ["8081:80"]
+    x-baton:
+      autoscale: { min: 2, max: 5, concurrency: 20, cpu: 70%, window: 30s, idle: 1m, sleep: pause }
+      canary:
+        steps: [5, { percent: 25%, manual: true }]
+        interval: 2m
+        max_error_ratio: 0.05
+        max_latency_ratio: 1.5
+        min_requests: 100
+        header: X-Preview
 
   debug:
     image: shop/debug:1

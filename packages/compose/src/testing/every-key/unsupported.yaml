@@ -49,7 +49,6 @@ services:
     volumes_from: [db]
     secrets: [key]
     configs: [settings]
-    x-baton: { autoscale: { max: 3 }, canary: { steps: [10] } }
 networks:
   default:
     enable_ipv4: false
