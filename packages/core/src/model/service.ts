@@ -125,6 +125,10 @@ export interface Service {
   status?: ServiceStatus;
 }
 
+/** The rollout of the service's present target, once its planner has begun it. */
+export const rolloutOf = ({ target, rollout }: Service): Rollout | undefined =>
+  rollout?.serial === target.serial ? rollout : undefined;
+
 /** What a service's tasks take up on one node. */
 export interface NodeClaim {
   tasks: number;

@@ -43,7 +43,11 @@ export function restartTime(pass: Pass, slot: Slot): number | undefined {
   const recent = slot.failures.filter((at) => last - at < BACK_OFF_MEMORY_MS).length;
   const backOff = recent < 2 ? 0 : Math.min(MAX_BACK_OFF_MS, 1000 * 2 ** (recent - 2));
   const time =
-    last + Math.max(pass.spec.restart.delayMs ?? backOff, pass.halted || pass.scaling?.wakeFailure ? HEAD_START_MS : 0);
+    last +
+    Math.max(
+      pass.spec.restart.delayMs ?? backOff,
+      pass.rollout.state === "failed" || pass.scaling?.wakeFailure ? HEAD_START_MS : 0,
+    );
   return time > pass.now ? time : undefined;
 }
 

@@ -6,7 +6,7 @@ import type { Pass } from "./pass.ts";
 /** A pin binds while the slot would mount any of its data. Only a node can tell which volumes an image declares. */
 export function pinOf(pass: Pass, slot: string): Pin | undefined {
   const pin = pass.pins.get(slot);
-  if (!pin) return undefined;
+  if (!pin || !pass.node(pin.node)) return undefined;
   const mounted = localData(pass.spec.template, pin.service, slot);
   const prefix = anonymousVolumePrefix(pin.service, slot);
   return pin.data.some((data) => mounted.includes(data) || data.startsWith(prefix)) ? pin : undefined;
@@ -16,15 +16,10 @@ export function pinOf(pass: Pass, slot: string): Pin | undefined {
 export function pinToData(pass: Pass, task: Task): void {
   const { service, slot, node } = task;
   const data = [...localData(task.template, service, slot), ...(task.anonymousVolumes ?? [])];
-  // `node rm --force` has released this node's pins, and a global slot cannot move anyway.
-  if (
-    data.length === 0 ||
-    pass.spec.mode === "global" ||
-    isCanarySlot(slot) ||
-    task.abandoned ||
-    pass.node(node)?.removing
-  )
-    return;
+  // `node rm --force` releases a node's pins.
+  const isReleased = task.abandoned || !pass.node(node) || pass.node(node)!.removing;
+  const canMove = pass.spec.mode === "replicated" && !isCanarySlot(slot);
+  if (data.length === 0 || isReleased || !canMove) return;
   const before = pass.pins.get(slot);
   if (before && before.node !== node && (pinOf(pass, slot) || task.desired === "stopped")) return;
   const kept = before?.node === node ? before : undefined;

@@ -1,5 +1,5 @@
 import { isSame } from "../digest.ts";
-import type { Rollout, Service } from "../model/service.ts";
+import { rolloutOf, type Service } from "../model/service.ts";
 import type { UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import { writesData } from "../placement/data.ts";
@@ -7,10 +7,6 @@ import { gatesOf, isOpen } from "./order.ts";
 import { removeService } from "./removal.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { revisionOf, targetOf } from "./targets.ts";
-
-/** The rollout of the service's present target, once its planner has begun it. */
-export const rolloutOf = ({ target, rollout }: Service): Rollout | undefined =>
-  rollout?.serial === target.serial ? rollout : undefined;
 
 const sentence = (text: string): string => (/[.!?]$/.test(text) ? text : `${text}.`);
 const failureOf = (service: Service): string => sentence(`${service.name}: ${service.rollout?.failure}`);

@@ -1,6 +1,6 @@
 import { isSame } from "../digest.ts";
 import { type Change, type Decision, RefusedError, type Release } from "../model/stack.ts";
-import { rolloutOf } from "./advance.ts";
+import { rolloutOf } from "../model/service.ts";
 import { checkRelease } from "./checks.ts";
 import { currentVersion, draftDeploy, draftRollback, draftUpdate } from "./draft.ts";
 import { abort, promote } from "./override.ts";

@@ -1,7 +1,7 @@
 import type { ServiceSpec } from "../model/spec.ts";
 import { type Change, type ChangeRequest, RefusedError, type Release } from "../model/stack.ts";
 import type { Template } from "../model/template.ts";
-import { rolloutOf } from "./advance.ts";
+import { rolloutOf } from "../model/service.ts";
 import { pinImage } from "./images.ts";
 import { presentServices } from "./removal.ts";
 import type { StackPass } from "./stack-pass.ts";

@@ -1,4 +1,4 @@
-import type { Service } from "../model/service.ts";
+import { rolloutOf, type Service } from "../model/service.ts";
 import type { ServiceSpec } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import type { StackPass } from "./stack-pass.ts";
@@ -25,7 +25,9 @@ export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> 
   const oneShots = release.members.filter((short) => {
     const spec = release.services[short]!;
     const service = pass.living(short);
-    return isOneShot(spec) && (service?.target.revision !== revisionOf(spec) || service.rollout?.state !== "complete");
+    return (
+      isOneShot(spec) && (service?.target.revision !== revisionOf(spec) || rolloutOf(service)?.state !== "complete")
+    );
   });
   const goFirst = withDependencies(release, oneShots);
   return new Map(

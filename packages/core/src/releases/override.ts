@@ -1,5 +1,6 @@
 import { type ChangeRequest, type Decision, RefusedError } from "../model/stack.ts";
-import { giveUp, rolloutOf } from "./advance.ts";
+import { rolloutOf } from "../model/service.ts";
+import { giveUp } from "./advance.ts";
 import type { StackPass } from "./stack-pass.ts";
 
 /** Passes the present step of each canary under way, or with `full` all its steps. */

@@ -14,7 +14,7 @@ const replicasFor = (demand: number): number => Math.ceil(demand - TOLERANCE);
 
 /**
  * How many replicas a service should have while it is awake. It grows at once and shrinks with care: never within
- * a window of a burst, never without a whole window of data, and only to the most that half a window has needed.
+ * a window of a burst, never without a whole window of data, and only to what the window's busiest moment needed.
  */
 export function autoscale(
   { min, max, windowMs }: Autoscale,
@@ -30,10 +30,11 @@ export function autoscale(
   const lastPanic = (before.panicUntil ?? 0) > now ? before.panicUntil : undefined;
   const panicUntil = isBurst ? now + windowMs : lastPanic;
   const steady = clamp(replicasFor(demand.mean));
-  const needed = Math.max(steady, clamp(replicasFor(demand.burst)));
-  if (panicUntil !== undefined) return { replicas: Math.max(current, needed), panicUntil };
-  if (needed >= current || now - demand.since < windowMs) return { replicas: Math.max(current, steady) };
+  const peak = clamp(replicasFor(demand.burst));
+  const grown = Math.max(current, steady, panicUntil === undefined ? 0 : peak);
+  if (peak >= current || grown > current) return { replicas: grown, panicUntil };
 
-  const surplus = { since: before.surplus?.since ?? now, needed: Math.max(needed, before.surplus?.needed ?? 0) };
-  return now - surplus.since >= windowMs / 2 ? { replicas: clamp(surplus.needed) } : { replicas: current, surplus };
+  const surplus = { since: before.surplus?.since ?? now, needed: Math.max(peak, before.surplus?.needed ?? 0) };
+  const mayShrink = panicUntil === undefined && now - Math.max(surplus.since, demand.since) >= windowMs;
+  return mayShrink ? { replicas: clamp(Math.max(steady, surplus.needed)) } : { replicas: current, panicUntil, surplus };
 }
