@@ -40,7 +40,7 @@ await build({
   bundle: true,
   format: "esm",
   platform: "node",
-  external: Object.keys(readJson("package.json").dependencies),
+  external: [...Object.keys(readJson("package.json").dependencies), "esbuild"],
   logLevel: "warning",
 });
 

@@ -1,0 +1,176 @@
+import type { Change, ChangeRequest, Node, ServiceRoutes, Task } from "@baton/core";
+import type { RouteTable } from "@baton/store/edge";
+import { type Edge, targetsOf, taskOf } from "../history/edge.ts";
+import type { Container } from "../machine/container.ts";
+import type { ContainerAction, DocumentWrite, Observer, World } from "../world.ts";
+import { exitedBeforeReplaced, oneBudget, preparedBeforeStopped, signalledInOrder, takedowns } from "./replacing.ts";
+import { Life } from "./life.ts";
+import { Loss } from "./loss.ts";
+import { Records } from "./records.ts";
+import { Results } from "./results.ts";
+import { Terms } from "./terms.ts";
+import { drainedBeforeSignalled, heldNotRefused, readyBeforeNamed, readyBeforeRouted } from "./traffic.ts";
+import { Volumes } from "./volumes.ts";
+
+const LOST_AFTER_MS = 15_000;
+
+/** Tests the guarantees at each thing that an engine, an edge or Redis does. Of the planner it imports nothing. */
+export class Checker implements Observer {
+  readonly world: World;
+  readonly records: Records;
+  readonly results = new Results(this);
+  /** All that ever ran. */
+  readonly edges: Edge[] = [];
+  readonly lives: Life[] = [];
+  /** By full name. */
+  readonly terms = new Map<string, Terms>();
+  /** How often the store has lost writes. */
+  losses = 0;
+  readonly #volumes = new Volumes(this);
+  #loss: Loss | undefined;
+  #disturbedAt = -Infinity;
+
+  constructor(world: World) {
+    this.world = world;
+    this.records = new Records(world);
+    world.observer = this;
+  }
+
+  get now(): number {
+    return this.world.clock.now;
+  }
+
+  isBatons(container: Container): boolean {
+    return this.lives.some((life) => life.container === container);
+  }
+
+  /** The containers that an engine has for a service. */
+  present(service: string): Life[] {
+    return this.lives.filter((life) => life.service === service && life.container.removedAt === undefined);
+  }
+
+  asked(stack: string, request: ChangeRequest): void {
+    if (request.kind !== "deploy") return;
+    for (const [short, spec] of Object.entries(request.spec.services)) {
+      const name = `${stack}_${short}`;
+      if (!this.terms.has(name)) this.terms.set(name, new Terms());
+      this.terms.get(name)!.add(spec);
+    }
+  }
+
+  created(container: Container): void {
+    const life = new Life(container, this.terms.get(container.labels["baton.service"]!)!);
+    const task = this.records.tasks.get(life.task);
+    if (!task || task.desired === "stopped") life.dismissedAt = this.now;
+    life.outlivedLoss = this.#loss?.interrupts(this.world.actor!) ?? false;
+    life.wasNodeRemoved = !this.records.nodeOf(container.machine) && !life.outlivedLoss;
+    this.lives.push(life);
+    this.world.note(`${this.world.actor!.name} creates ${container.title}`);
+  }
+
+  acting(action: ContainerAction, container: Container): void {
+    const life = this.lives.find((each) => each.container === container);
+    this.world.note(`${this.world.actor!.name} ${action}s ${container.title}`);
+    if (!life) return this.world.fail("8", `${container.title} is not Baton's`);
+    if (action === "name") return readyBeforeNamed(this, life);
+    this.#loss?.leavesAlone(life, action);
+    if (action === "start") {
+      exitedBeforeReplaced(this, life);
+      this.#volumes.staysWithItsData(life);
+    } else if (action !== "pause") signalledInOrder(this, life, action);
+    if (action === "signal" || action === "kill") drainedBeforeSignalled(this, life);
+  }
+
+  applied(edge: Edge, before: RouteTable): void {
+    for (const [service, entry] of edge.table) {
+      if (entry === before.get(service)) continue;
+      const tasks = (routes: ServiceRoutes | undefined): string =>
+        targetsOf(routes)
+          .map(({ task }) => task.slice(0, 4))
+          .join(" ");
+      if (tasks(entry) !== tasks(before.get(service)))
+        this.world.note(`${edge.process.name} routes ${service} to [${tasks(entry)}]`);
+      readyBeforeRouted(this, edge, entry);
+    }
+    this.#loss?.keepsTable(edge, before);
+  }
+
+  committed(writes: DocumentWrite[]): void {
+    const changes = writes.map((write) => ({ id: write.id, ...this.records.apply(write) }));
+    const stopped: Task[] = [];
+    for (const { kind, id, before } of changes) {
+      if (kind === "tasks") this.#taskChanged(id, before as Task | undefined, stopped);
+      if (kind === "nodes") this.#nodeChanged(this.records.nodes.get(id), before as Node | undefined);
+      if (kind === "routes") this.#routesChanged(id, before as ServiceRoutes | undefined);
+      if (kind === "changes" && before && !this.records.changes.has(id)) {
+        this.results.decided(before as Change);
+        this.#loss?.decided(before as Change);
+      }
+    }
+    const taken = takedowns(this, stopped);
+    for (const life of taken) preparedBeforeStopped(this, life);
+    oneBudget(this, taken);
+    for (const { id } of stopped) for (const life of this.#livesOf(id)) life.dismissedAt ??= this.now;
+    if (changes.some(({ kind }) => kind === "stacks" || kind === "services" || kind === "changes"))
+      this.results.follow();
+  }
+
+  storeLostWrites(): void {
+    this.losses++;
+    this.#loss = new Loss(this);
+    this.records.reload();
+    this.results.storeLostWrites();
+    this.#volumes.storeLostWrites();
+    for (const life of this.lives) life.outlivedLoss = true;
+  }
+
+  /** A worker or Redis was out of action, so silence from a node may have had another cause. */
+  disturb(until: number): void {
+    this.#disturbedAt = Math.max(this.#disturbedAt, until);
+  }
+
+  #livesOf(task: string): Life[] {
+    return this.lives.filter(({ container }) => taskOf(container) === task);
+  }
+
+  #taskChanged(id: string, before: Task | undefined, stopped: Task[]): void {
+    const task = this.records.tasks.get(id);
+    if (task?.ending) for (const life of this.#livesOf(id)) life.endingKnownAt ??= this.now;
+    // An adopted task has a new life, unless it was on its way out.
+    if (task && task.desired !== "stopped" && (!before || before.unexamined)) {
+      for (const life of this.#livesOf(id)) life.dismissedAt = undefined;
+    }
+    if (before?.desired === "stopped" || (task && task.desired !== "stopped")) return;
+    const { service, slot } = (before ?? task)!;
+    this.world.note(
+      `${this.world.actor!.name} dismisses ${service}.${slot}.${id.slice(0, 4)}: ${task?.stop?.reason ?? "dropped"}`,
+    );
+    stopped.push((before ?? task)!);
+  }
+
+  #nodeChanged(node: Node | undefined, before: Node | undefined): void {
+    const machine = this.world.machines.find(({ name }) => name === (node ?? before)!.name)!;
+    const here = this.lives.filter(({ container }) => container.machine === machine);
+    if (!node || node.removing) {
+      for (const life of here) life.wasNodeRemoved = true;
+      this.#volumes.release(machine);
+    }
+    if (node?.state === before?.state) return;
+    this.world.note(`${machine.name} is ${node?.state ?? "removed"}`);
+    if (node?.state !== "lost") return;
+    for (const life of here) life.wasNodeLost = true;
+    const wasWell =
+      machine.isEngineUp &&
+      !machine.isCutOff &&
+      this.now - Math.max(machine.troubledAt, this.#disturbedAt) > LOST_AFTER_MS;
+    if (wasWell) this.world.fail("3", `${machine.name} is called lost, though it could be reached all along`);
+  }
+
+  #routesChanged(service: string, before: ServiceRoutes | undefined): void {
+    const routed = targetsOf(this.records.routes.get(service)).map(({ task }) => task);
+    for (const { task } of targetsOf(before)) {
+      if (!routed.includes(task)) for (const life of this.#livesOf(task)) life.unroutedAt = this.now;
+    }
+    heldNotRefused(this, service);
+  }
+}

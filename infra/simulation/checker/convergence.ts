@@ -1,0 +1,100 @@
+import type { Service } from "@baton/core";
+import { targetsOf } from "../history/edge.ts";
+import type { Checker } from "./checker.ts";
+import type { Life } from "./life.ts";
+
+/** What Redis keeps for a cluster with no stack. Pins outlive `rm`. */
+const LASTING_KEYS =
+  /^baton:(meta|epochs|versions|workers|edge-(leases|reports)|reached-by-\w+|(documents|index):(nodes|cluster|pins))$/;
+
+const isSound = (image: string): boolean => /^(good|errors):/.test(image);
+
+/** Containers on a machine that is no longer a node are out of Baton's reach. */
+const withinReach = ({ lives, records }: Checker): Life[] =>
+  lives.filter(({ container }) => container.removedAt === undefined && records.nodeOf(container.machine));
+
+/** What is not yet as it should be in a cluster that has no fault. */
+export function discrepancy(checker: Checker): string | undefined {
+  const { records, edges } = checker;
+  for (const { name, state, removing } of records.nodes.values()) {
+    if (state !== "ready" || removing) return `${name} stays ${removing ? "half removed" : state}`;
+  }
+  if (!records.nodeOf({ name: "n1" })) return "n1 is not a node";
+  const isOnHold = (name: string): boolean =>
+    checker.losses > 0 && records.services.get(name)?.generation !== records.generation;
+  const lives = withinReach(checker).filter(({ service }) => !isOnHold(service));
+  const stray = lives.find((life) => life.dismissedAt !== undefined && isSound(life.container.request.template.image));
+  if (stray) return `${stray.container.title} is left behind`;
+  for (const service of records.services.values()) {
+    if (isOnHold(service.name)) continue;
+    if (service.target.removing) return `${service.name} is never removed`;
+    const problem = serviceDiscrepancy(
+      checker,
+      service,
+      lives.filter((life) => life.service === service.name),
+    );
+    if (problem) return `${service.name} ${problem} (${service.status?.reasons.join("; ")})`;
+  }
+  const silent = edges.find(({ process }) => process.isAlive && process.heardByRedisAt < checker.now - 1500);
+  return silent && `${silent.process.name} does not come back to Redis`;
+}
+
+function serviceDiscrepancy({ terms, edges, records }: Checker, service: Service, lives: Life[]): string | undefined {
+  const { spec, mayFinish } = terms.get(service.name)!;
+  const { target, rollout, status } = service;
+  if (rollout?.serial !== target.serial) return "never begins its rollout";
+  const tasks = [...records.tasks.values()].filter((task) => task.service === service.name);
+  if (mayFinish || ![target.spec, ...tasks].every(({ template }) => isSound(template.image))) return undefined;
+  const mayLackRoom =
+    spec.template.hostPorts.length > 0 || target.spec.imageNodes !== undefined || target.group?.nodes !== undefined;
+  if (mayLackRoom && status?.reasons.some((reason) => reason.includes("has no node"))) return undefined;
+
+  const live = edges.filter(({ process }) => process.isAlive);
+  const isHolding = live.some(({ requests }) =>
+    requests.some((request) => request.service === service.name && !request.container),
+  );
+  if (isHolding) return "never answers a request that is held";
+  const running = lives.filter(({ container }) => container.isRunning);
+  if (service.scaling?.asleep) {
+    const statuses = lives.map(({ container }) => container.status).join();
+    return statuses === (spec.autoscale!.sleep === "pause" ? "paused" : "created")
+      ? undefined
+      : `sleeps with [${statuses}]`;
+  }
+  const eligible = [...records.nodes.keys()].filter((node) => target.spec.imageNodes?.includes(node) ?? true);
+  const wanted = spec.mode === "global" ? eligible.length : (service.scaling?.replicas ?? target.replicas);
+  if (running.length !== wanted || lives.length !== wanted)
+    return `has ${running.length} of ${lives.length} containers running, not ${wanted}`;
+  const isHalted = target.paused || rollout.state === "failed";
+  for (const { container, readyAt } of running) {
+    const canTellHang = container.check !== undefined || spec.template.ready !== undefined;
+    if (readyAt === undefined || container.status === "paused" || (container.phase !== "well" && canTellHang))
+      return `keeps ${container.title}, which is not well`;
+    if (!isHalted && container.request.template.image !== target.spec.template.image) return `keeps ${container.title}`;
+    const isNamed = container.attachments.some(({ aliases }) => aliases.includes(service.name));
+    if (!isNamed) return `leaves ${container.title} without its name`;
+  }
+  const routed = spec.ingress.ports.length > 0 ? running : [];
+  const wrong = live.find(
+    (edge) =>
+      targetsOf(edge.table.get(service.name)).length !== routed.length ||
+      !routed.every(({ container }) => edge.routesTo(container)),
+  );
+  return wrong && `is not routed as it runs by ${wrong.process.name}`;
+}
+
+/** What is still there once every stack has been removed. */
+export function leftovers(checker: Checker): string | undefined {
+  const { world, edges, records } = checker;
+  const [life] = withinReach(checker);
+  if (life) return `${life.container.title} is left behind`;
+  const { values, expiring } = world.redis.keyspace.contents;
+  const key = [...values.keys()].find((name) => !expiring.has(name) && !LASTING_KEYS.test(name));
+  if (key) return `${key} is left in Redis`;
+  const edge = edges.find(({ process, table }) => process.isAlive && table.size > 0);
+  if (edge) return `${edge.process.name} keeps the routes of ${[...edge.table.keys()].join(", ")}`;
+  const machine = world.machines.find(
+    (each) => records.nodeOf(each) && each.networks.size > 0 && each.troubledAt === -Infinity,
+  );
+  return machine && `the network ${[...machine.networks.keys()].join(", ")} is left on ${machine.name}`;
+}

@@ -1,0 +1,109 @@
+import { type Change, type DecidedChange, type Outcome, outcomeOf, type Release } from "@baton/core";
+import type { Checker } from "./checker.ts";
+import type { Life } from "./life.ts";
+import { CLOCK_ERROR_MS } from "./traffic.ts";
+
+/** Follows each change as the CLI does, and tests guarantee 9 when one is said to have succeeded. */
+export class Results {
+  /** By change. */
+  readonly outcomes = new Map<string, Outcome>();
+  readonly #checker: Checker;
+  readonly #following = new Map<Change, DecidedChange>();
+  /** Releases that were tested when they succeeded. */
+  readonly #tested = new Set<string>();
+
+  constructor(checker: Checker) {
+    this.#checker = checker;
+  }
+
+  decided(change: Change): void {
+    const text = this.#checker.world.redis.keyspace.GET(`baton:note:decision:${change.stack}:${change.id}`);
+    this.#following.set(change, JSON.parse(text as string) as DecidedChange);
+  }
+
+  storeLostWrites(): void {
+    this.#following.clear();
+  }
+
+  unfinished(): string | undefined {
+    const { changes, services } = this.#checker.records;
+    const [undecided] = changes.keys();
+    if (undecided) return `${undecided} is never decided`;
+    this.follow();
+    const [running] = this.#following.keys();
+    if (!running) return undefined;
+    const reasons = [...services.values()].flatMap(
+      ({ name, status }) => status?.reasons.map((reason) => `${name}: ${reason}`) ?? [],
+    );
+    return `${running.id} never ends: ${this.outcomes.get(running.id)!.message} ${reasons.join("; ")}`;
+  }
+
+  follow(): void {
+    const { records, world } = this.#checker;
+    for (const [change, decided] of this.#following) {
+      const { decision, stack } = decided;
+      const release = "release" in decision ? records.releases.get(`${stack}/${decision.release}`) : undefined;
+      const services = [...records.services.values()].filter((service) => service.stack === stack);
+      const outcome = outcomeOf(decided, {
+        generation: records.generation,
+        stack: records.stacks.get(stack),
+        release,
+        services,
+      });
+      this.outcomes.set(change.id, outcome);
+      if (release?.state === "succeeded") this.#testRelease(change, release);
+      if (outcome.state === "running") continue;
+      world.note(`${change.id} ${outcome.state}: ${outcome.message}`);
+      this.#following.delete(change);
+      if (
+        outcome.state === "succeeded" &&
+        release &&
+        release.state !== "succeeded" &&
+        !["promote", "abort"].includes(decided.kind)
+      ) {
+        world.fail("9", `${change.id} succeeds, though its release is ${release.state}`);
+      }
+    }
+  }
+
+  #testRelease({ id, request }: Change, release: Release): void {
+    const { world } = this.#checker;
+    const { stack, number, createdAt, members, services } = release;
+    for (const [short, { template }] of Object.entries(request.kind === "deploy" ? request.spec.services : {})) {
+      if (services[short]?.template.image !== template.image)
+        world.fail("9", `${id} succeeds without ${template.image}`);
+    }
+    const key = `${stack}/${number}/${createdAt}`;
+    if (this.#tested.has(key)) return;
+    this.#tested.add(key);
+    for (const short of members) {
+      const problem = this.#problemOf(`${stack}_${short}`, services[short]!.template.image, release.replicas[short]!);
+      if (problem) world.fail("9", `release ${number} of ${stack} succeeds, though ${problem}`);
+    }
+  }
+
+  #problemOf(name: string, image: string, replicas: number): string | undefined {
+    const { records, lives, terms, now } = this.#checker;
+    const { spec, runsOnce, monitorMs } = terms.get(name)!;
+    const isOfImage = ({ container }: Life): boolean => container.request.template.image === image;
+    const old = this.#checker
+      .present(name)
+      .find((life) => life.container.isRunning && !isOfImage(life) && !life.wasNodeLost && !life.wasNodeRemoved);
+    if (old) return `${old.container.title} still runs`;
+
+    // A hang shows only after some failed checks, so only an exit counts.
+    const hasPassed = ({ readyAt = Infinity, container: { finishedAt = now, exitCode, signalledAt } }: Life): boolean =>
+      (runsOnce && exitCode === 0 && signalledAt === undefined) ||
+      (!spec.job && finishedAt - readyAt >= monitorMs - CLOCK_ERROR_MS);
+    const passed = new Set(
+      lives.filter((life) => life.service === name && isOfImage(life) && hasPassed(life)).map(({ slot }) => slot),
+    );
+    const slots = Object.keys(records.services.get(name)!.slots);
+    const wanted = spec.autoscale
+      ? 1
+      : spec.mode === "global"
+        ? slots.filter((slot) => records.nodes.get(slot)?.state === "ready").length
+        : replicas;
+    return passed.size < wanted ? `only ${passed.size} of ${wanted} slots of ${name} have passed monitor` : undefined;
+  }
+}

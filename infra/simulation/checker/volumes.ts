@@ -1,0 +1,38 @@
+import type { Machine } from "../machine/machine.ts";
+import type { Checker } from "./checker.ts";
+import type { Life } from "./life.ts";
+
+/** Guarantee 8: each slot's data is where its first task wrote it. */
+export class Volumes {
+  readonly #checker: Checker;
+  /** By service and slot: the last container to have used its data. */
+  readonly #writers = new Map<string, Life>();
+
+  constructor(checker: Checker) {
+    this.#checker = checker;
+  }
+
+  staysWithItsData(life: Life): void {
+    const place = ({ container: { machine, request } }: Life): string =>
+      `${request.template.mounts.map((mount) => "source" in mount && mount.source).join()} on ${machine.name}`;
+    if (life.container.request.template.mounts.length === 0 || life.wasNodeRemoved) return;
+    const key = `${life.service}.${life.slot}`;
+    const writer = this.#writers.get(key);
+    if (writer && place(writer) !== place(life)) {
+      this.#checker.world.fail(
+        "8",
+        `${life.container.title} starts with ${place(life)}, and its data is in ${place(writer)}`,
+      );
+    }
+    this.#writers.set(key, life);
+  }
+
+  release(machine: Machine): void {
+    for (const [key, { container }] of this.#writers) if (container.machine === machine) this.#writers.delete(key);
+  }
+
+  /** Only a container can then show where a slot's data is. */
+  storeLostWrites(): void {
+    for (const [key, { container }] of this.#writers) if (container.removedAt !== undefined) this.#writers.delete(key);
+  }
+}

@@ -1,0 +1,188 @@
+import {
+  type EdgeReport,
+  type InFlight,
+  listenersNeeded,
+  LoadMeter,
+  type ServiceRoutes,
+  type Target,
+} from "@baton/core";
+import { EdgeStore, type RouteFeed, type RouteTable } from "@baton/store/edge";
+import { ORIGIN } from "../clock.ts";
+import type { Container } from "../machine/container.ts";
+import type { Process } from "../process.ts";
+import { logOf, storeSettings } from "./settings.ts";
+
+export interface Request {
+  service: string;
+  /** `Infinity` is a stream that only its task ends. */
+  lastsMs: number;
+  arrivedAt: number;
+  /** Unset while it is held. */
+  container?: Container;
+}
+
+export const targetsOf = (entry: ServiceRoutes | undefined): Target[] =>
+  entry ? [...entry.ports, ...entry.routes].flatMap(({ targets }) => targets) : [];
+
+export const taskOf = ({ labels }: Container): string => labels["baton.task"]!;
+
+/** The real route feed, and a model of the proxy behind it. */
+export class Edge {
+  readonly process: Process;
+  table: RouteTable = new Map();
+  requests: Request[] = [];
+  /** By service: the last moment at which a request was being held. */
+  readonly heldAt = new Map<string, number>();
+  /** The longest that it takes to apply a table. */
+  lagMs = 0;
+  readonly #onTable: (edge: Edge, before: RouteTable) => void;
+  readonly #meters = new Map<string, LoadMeter>();
+  readonly #trials: NonNullable<EdgeReport["trials"]> = {};
+  #feed: RouteFeed | undefined;
+  #reached: string[] = [];
+  #talliedAt = 0;
+
+  constructor(process: Process, onTable: (edge: Edge, before: RouteTable) => void) {
+    this.process = process;
+    this.#onTable = onTable;
+    process.after(0, () => {
+      this.#feed = new EdgeStore(storeSettings(process), logOf(process)).followRoutes({
+        apply: (table) => this.#apply(table),
+        report: () => this.#report(),
+        probe: (nodes) => this.#probe(nodes),
+      });
+    });
+  }
+
+  routesTo(container: Container): boolean {
+    return targetsOf(this.table.get(container.labels["baton.service"]!)).some(({ task }) => task === taskOf(container));
+  }
+
+  receive(service: string, lastsMs: number, count: number): void {
+    this.process.after(0, () => {
+      for (let i = 0; i < count; i++) this.#dispatch(this.#open(service, lastsMs));
+      if (this.requests.some(({ container }) => !container)) this.#feed?.nudge();
+    });
+  }
+
+  async #apply(table: RouteTable): Promise<void> {
+    const { world } = this.process;
+    if (this.lagMs > 0) await this.process.call(world.random.span(1, this.lagMs), () => {});
+    const before = this.table;
+    this.table = table;
+    this.#onTable(this, before);
+    for (const [service, entry] of before) if (entry !== table.get(service)) this.#sendLastRequests(entry);
+    for (const request of this.requests) if (!request.container) this.#dispatch(request);
+  }
+
+  /** The worst case: a request went to a task just before the task left the table, and another comes just after. */
+  #sendLastRequests(before: ServiceRoutes): void {
+    const { random } = this.process.world;
+    for (const container of this.#containersOf(targetsOf(before))) {
+      if (this.routesTo(container) || !random.chance(before.loadWindowMs ? 0.2 : 0.5)) continue;
+      this.#send(this.#open(before.service, random.chance(0.15) ? Infinity : random.span(5, 3000)), container);
+      if (random.chance(0.5)) this.#open(before.service, 10);
+    }
+  }
+
+  #containersOf(targets: Target[]): Container[] {
+    const all = this.process.world.containers();
+    return all.filter((container) => container.isRunning && targets.some(({ task }) => task === taskOf(container)));
+  }
+
+  #open(service: string, lastsMs: number): Request {
+    const request = { service, lastsMs, arrivedAt: this.process.world.clock.now };
+    this.requests = [...this.requests, request];
+    this.#meters.get(service)?.add(1, this.#now());
+    return request;
+  }
+
+  #dispatch(request: Request): void {
+    const { clock, random } = this.process.world;
+    const entry = this.table.get(request.service);
+    const containers = this.#containersOf(targetsOf(entry));
+    if (containers.length > 0) this.#send(request, random.pick(containers));
+    else if (entry?.expected && clock.now < request.arrivedAt + entry.holdTimeoutMs)
+      this.heldAt.set(request.service, clock.now);
+    else this.#close(request);
+  }
+
+  #send(request: Request, container: Container): void {
+    request.container = container;
+    if (request.lastsMs === Infinity) return;
+    this.process.after(request.lastsMs, () => {
+      this.#close(request);
+      if (!this.routesTo(container)) this.#feed?.nudge();
+    });
+  }
+
+  #close(request: Request): void {
+    if (!this.requests.includes(request)) return;
+    this.requests = this.requests.filter((other) => other !== request);
+    this.#meters.get(request.service)?.add(-1, this.#now());
+  }
+
+  #report(): EdgeReport {
+    for (const request of this.requests) {
+      if (!request.container) this.#dispatch(request);
+      else if (!request.container.isRunning) this.#close(request);
+    }
+    const report = { inFlight: {}, held: {}, listeners: {}, reached: this.#reached.splice(0) } as EdgeReport;
+    for (const { service, container, lastsMs } of this.requests) {
+      if (!container) report.held[service] = (report.held[service] ?? 0) + 1;
+      else if (!this.routesTo(container)) {
+        const count: InFlight = (report.inFlight[taskOf(container)] ??= { total: 0, streams: 0 });
+        count.total++;
+        if (lastsMs === Infinity) count.streams++;
+      }
+    }
+    const isTallyDue = this.#now() - this.#talliedAt >= 900;
+    if (isTallyDue) this.#talliedAt = this.#now();
+    for (const [service, entry] of this.table) {
+      for (const key of listenersNeeded(entry)) report.listeners[key] = true;
+      if (entry.loadWindowMs)
+        (report.load ??= {})[service] = this.#meter(service, entry.loadWindowMs).read(this.#now());
+      if (entry.split && isTallyDue) this.#tally(entry, entry.split);
+      if (entry.split && this.#trials[service]) (report.trials ??= {})[service] = this.#trials[service];
+    }
+    return report;
+  }
+
+  #meter(service: string, windowMs: number): LoadMeter {
+    if (this.#meters.get(service)?.windowMs !== windowMs) {
+      this.#meters.set(service, new LoadMeter(windowMs, this.#now()));
+      this.#meters
+        .get(service)!
+        .add(this.requests.filter((request) => request.service === service).length, this.#now());
+    }
+    return this.#meters.get(service)!;
+  }
+
+  /** A service on trial gets a hundred quick requests a second. */
+  #tally(entry: ServiceRoutes, { trial, percent }: NonNullable<ServiceRoutes["split"]>): void {
+    if (this.#trials[entry.service]?.trial !== trial) {
+      const none = { requests: 0, errors: 0, waitedMs: 0 };
+      this.#trials[entry.service] = { trial, canary: { ...none }, stable: { ...none } };
+    }
+    for (const [side, requests] of [
+      ["canary", percent],
+      ["stable", 100 - percent],
+    ] as const) {
+      const [container] = this.#containersOf(targetsOf(entry).filter(({ canary }) => !canary === (side === "stable")));
+      const tally = this.#trials[entry.service]![side];
+      if (container) tally.requests += requests;
+      if (container?.app.answersBadly) tally.errors += requests;
+    }
+  }
+
+  #probe(nodes: string[]): void {
+    const doubted = [...this.table.values()].flatMap(targetsOf).filter(({ node }) => nodes.includes(node));
+    for (const target of doubted) {
+      if (this.#containersOf([target])[0]?.machine.isReachedBy(this.process)) this.#reached.push(target.node);
+    }
+  }
+
+  #now(): number {
+    return Math.floor(ORIGIN + this.process.world.clock.now);
+  }
+}

@@ -1,0 +1,214 @@
+import type { Checker } from "../checker/checker.ts";
+import type { Process } from "../process.ts";
+import { silence, type World } from "../world.ts";
+import type { Cluster } from "./cluster.ts";
+
+const weights = {
+  killWorker: 6,
+  freezeWorker: 8,
+  cutWorker: 1,
+  killEdge: 1,
+  freezeEdge: 2,
+  cutEdge: 1,
+  slowEdge: 2,
+  restartRedis: 3,
+  flushRedis: 1,
+  rewindRedis: 1,
+  cutNode: 4,
+  restartEngine: 2,
+  crashApp: 4,
+  hangApp: 1,
+  removeContainer: 1,
+};
+
+/** Each fault mends itself after a while. */
+export class Faults {
+  /** Those that have not mended yet. */
+  open = 0;
+  readonly #world: World;
+  readonly #cluster: Cluster;
+  readonly #checker: Checker;
+
+  constructor(world: World, cluster: Cluster, checker: Checker) {
+    this.#world = world;
+    this.#cluster = cluster;
+    this.#checker = checker;
+  }
+
+  beginNoise(): void {
+    const { random } = this.#world;
+    const rate = (high: number): number => (random.chance(0.3) ? high * random.fraction() : 0);
+    const noise = {
+      lostJob: rate(0.2),
+      doubledJob: rate(0.2),
+      lostMessage: rate(1),
+      failedCall: rate(0.05),
+      slowCall: rate(0.02),
+    };
+    this.#world.noise = noise;
+    this.#world.note(
+      `NOISE ${
+        Object.entries(noise)
+          .flatMap(([name, value]) => (value > 0 ? name : []))
+          .join(", ") || "none"
+      }`,
+    );
+  }
+
+  endNoise(): void {
+    this.#world.noise = silence;
+    this.#world.beforeAnswer = undefined;
+  }
+
+  strike(): void {
+    this[this.#world.random.weighted(weights)]();
+  }
+
+  killWorker(): void {
+    this.#atSomeAwait((worker) => {
+      worker.kill();
+      const index = this.#cluster.workers.indexOf(worker);
+      this.#lasting(`${worker.name} is killed`, 100, 8000, () => this.#cluster.startWorker(index, worker.host));
+    });
+  }
+
+  freezeWorker(): void {
+    this.#atSomeAwait((worker) => worker.freeze(this.#lasting(`${worker.name} is frozen`, 500, 25_000)));
+  }
+
+  cutWorker(): void {
+    this.#cutFromRedis(this.#world.random.pick(this.#cluster.workers));
+  }
+
+  killEdge(): void {
+    const index = this.#world.random.between(0, this.#cluster.edges.length - 1);
+    const { process } = this.#cluster.edges[index]!;
+    if (!process.isAlive) return;
+    process.kill();
+    this.#lasting(`${process.name} is killed`, 100, 12_000, () => this.#cluster.startEdge(index));
+  }
+
+  freezeEdge(): void {
+    const { process } = this.#world.random.pick(this.#cluster.edges);
+    process.freeze(this.#lasting(`${process.name} is frozen`, 500, 15_000));
+  }
+
+  cutEdge(): void {
+    this.#cutFromRedis(this.#world.random.pick(this.#cluster.edges).process);
+  }
+
+  slowEdge(): void {
+    const edge = this.#world.random.pick(this.#cluster.edges);
+    edge.lagMs = 4000;
+    this.#lasting(`${edge.process.name} lags`, 2000, 10_000, () => (edge.lagMs = 0));
+  }
+
+  restartRedis(whileDown?: () => void): void {
+    const { redis, random } = this.#world;
+    if (redis.upSince === undefined) return;
+    redis.stop();
+    whileDown?.();
+    this.#lasting("Redis is down", 100, 20_000, () => {
+      redis.start();
+      // Not everyone finds it again at once.
+      if (random.chance(0.3)) this.cutEdge();
+    });
+  }
+
+  flushRedis(): void {
+    const flush = (): void => {
+      this.#world.note("FAULT Redis is emptied");
+      this.#world.redis.restore();
+      this.#checker.storeLostWrites();
+    };
+    if (this.#world.random.chance(0.5)) this.restartRedis(flush);
+    else flush();
+  }
+
+  rewindRedis(): void {
+    const { redis } = this.#world;
+    const [snapshot, sequence, losses] = [redis.snapshot(), redis.sequence, this.#checker.losses];
+    this.#lasting("Redis stops saving", 50, 4000, () =>
+      this.restartRedis(() => {
+        if (redis.sequence === sequence || this.#checker.losses !== losses) return;
+        this.#world.note(`FAULT Redis is rewound by ${redis.sequence - sequence} writes`);
+        redis.restore(snapshot);
+        this.#checker.storeLostWrites();
+      }),
+    );
+  }
+
+  cutNode(): void {
+    const { machines, random, clock } = this.#world;
+    const machine = random.pick(machines);
+    if (machine.name === "n1" || machine.isCutOff) return this.restartEngine();
+    machine.isCutOff = true;
+    this.#lasting(`${machine.name} is cut off`, random.pick([500, 15_000]), 28_000, () => {
+      machine.isCutOff = false;
+      machine.troubledAt = clock.now;
+    });
+  }
+
+  restartEngine(): void {
+    const machine = this.#world.random.pick(this.#world.machines);
+    if (!machine.isEngineUp) return;
+    this.#lasting(`Docker on ${machine.name} is down`, 500, 25_000, () => machine.startEngine());
+    machine.stopEngine();
+  }
+
+  crashApp(): void {
+    this.#world.random.pick(this.#ownContainers())?.exit(1);
+  }
+
+  hangApp(): void {
+    this.#world.random.pick(this.#ownContainers())?.hang();
+  }
+
+  removeContainer(): void {
+    const container = this.#world.random.pick(this.#ownContainers());
+    if (!container) return;
+    this.#world.note(`FAULT docker rm --force ${container.title}`);
+    container.exit(137);
+    container.machine.remove(container);
+  }
+
+  #ownContainers(): ReturnType<World["containers"]> {
+    return this.#world.containers().filter((container) => this.#checker.isBatons(container));
+  }
+
+  #cutFromRedis(process: Process): void {
+    const { redis, clock } = this.#world;
+    if (process.isCutFromRedis) return;
+    process.isCutFromRedis = true;
+    redis.reconsider();
+    this.#lasting(`${process.name} is cut from Redis`, 500, 15_000, () => {
+      process.isCutFromRedis = false;
+      process.disturbedAt = Math.max(process.disturbedAt, clock.now);
+      redis.reconsider();
+    });
+  }
+
+  /** Strikes a worker that is in a job, when one of its calls has taken effect and it has yet to hear so. */
+  #atSomeAwait(strike: (worker: Process) => void): void {
+    const world = this.#world;
+    let countdown = world.random.between(1, 150);
+    world.beforeAnswer = (caller) => {
+      if (caller.jobs.size === 0 || !caller.isAlive || caller.isFrozen || --countdown > 0) return;
+      world.beforeAnswer = undefined;
+      strike(caller);
+    };
+  }
+
+  #lasting(title: string, shortestMs: number, longestMs: number, mend?: () => unknown): number {
+    const world = this.#world;
+    const ms = world.random.span(shortestMs, longestMs);
+    world.note(`FAULT ${title} for ${ms} ms`);
+    this.open++;
+    if (/worker|Redis/.test(title)) this.#checker.disturb(world.clock.now + ms);
+    world.clock.after(ms, () => {
+      this.open--;
+      mend?.();
+    });
+    return ms;
+  }
+}

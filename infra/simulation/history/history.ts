@@ -1,0 +1,142 @@
+import { Checker } from "../checker/checker.ts";
+import { discrepancy, leftovers } from "../checker/convergence.ts";
+import { Container } from "../machine/container.ts";
+import { World } from "../world.ts";
+import { Cluster } from "./cluster.ts";
+import { Faults } from "./faults.ts";
+import { User } from "./user.ts";
+
+/** Far longer than anything that a history's files allow. */
+const PATIENCE_MS = 240_000;
+const LOOK_EVERY_MS = 100;
+const MAX_STEPS = 400_000;
+
+export interface Result {
+  seed: number;
+  steps: number;
+  virtualMs: number;
+  trace: World["trace"];
+  violation: World["violation"];
+}
+
+/** One cluster's life: a first deploy, a storm of commands and faults, and the calm after it. */
+class History {
+  readonly world: World;
+  readonly #checker: Checker;
+  readonly #cluster: Cluster;
+  readonly #user: User;
+  readonly #faults: Faults;
+
+  constructor(seed: number) {
+    this.world = new World(seed);
+    this.#checker = new Checker(this.world);
+    this.#cluster = new Cluster(this.world, this.#checker);
+    this.#user = new User(this.world, this.#cluster, this.#checker);
+    this.#faults = new Faults(this.world, this.#cluster, this.#checker);
+  }
+
+  async run(): Promise<void> {
+    await this.#begin();
+    await this.#storm();
+    await this.#calm();
+  }
+
+  async #begin(): Promise<void> {
+    const { random, machines } = this.world;
+    await this.#until(() => (this.#checker.records.nodes.size > 0 ? undefined : "no node was registered"));
+    for (const machine of machines.slice(1)) if (random.chance(0.9)) this.#user.addNode(machine);
+    if (random.chance(0.15)) this.#user.enableNetwork();
+    await this.#pass(300);
+    for (const files of this.#user.stacks)
+      this.#user.deploy(files.stack, files.next({ sound: random.chance(0.9) }), false);
+    if (random.chance(0.85)) await this.#until(() => this.#unfinished());
+    if (random.chance(0.2)) this.#addForeignContainer();
+  }
+
+  async #storm(): Promise<void> {
+    const { random, clock } = this.world;
+    this.#faults.beginNoise();
+    let at = 0;
+    let end = 0;
+    for (let actions = random.pick([1, 1, 2, 2, 3, 4, 6]); actions > 0; actions--, at += random.span(5, 5000)) {
+      clock.after(at, () => this.#user.act());
+      end = Math.max(end, at);
+      for (let faults = random.pick([0, 0, 1, 1, 1, 2]); faults > 0; faults--) {
+        const strikeAt = at + random.span(5, 3000);
+        clock.after(strikeAt, () => this.#faults.strike());
+        end = Math.max(end, strikeAt);
+      }
+    }
+    await this.#pass(end + random.span(100, 3000));
+    await this.#until(() => (this.#faults.open > 0 ? "a fault never mended" : undefined));
+    this.#faults.endNoise();
+  }
+
+  async #calm(): Promise<void> {
+    const [checker, user] = [this.#checker, this.#user];
+    await this.#until(() => (user.unsent > 0 ? "a command never reached the store" : undefined));
+    for (const { name, availability, labels, removing } of checker.records.nodes.values()) {
+      if (removing || (availability === "active" && labels.away !== "yes")) continue;
+      user.updateNode(name, { availability: "active", removeLabels: ["away"] });
+    }
+    await this.#until(() => this.#unfinished() ?? discrepancy(checker));
+
+    const ending = this.world.random.weighted({ rest: checker.losses > 0 ? 0 : 6, deploy: 2, remove: 2 });
+    if (ending === "rest") return;
+    const ids = user.stacks.map((files) =>
+      ending === "deploy"
+        ? user.deploy(files.stack, files.next({ sound: true }), true)
+        : user.submit(files.stack, { kind: "remove" }),
+    );
+    await this.#until(() => this.#unfinished());
+    const failure = ids.map((id) => checker.results.outcomes.get(id)).find((outcome) => outcome?.state === "failed");
+    if (failure && ending === "deploy") this.world.fail("convergence", `a sound deploy failed: ${failure.message}`);
+    await this.#until(() => (ending === "deploy" ? discrepancy(checker) : leftovers(checker)));
+  }
+
+  /** As if made from an image of one of Baton's with `docker commit`, which keeps the labels. */
+  #addForeignContainer(): void {
+    const original = this.world.containers()[0];
+    if (!original) return;
+    const { machine, request } = original;
+    const template = { ...request.template, hostPorts: [], healthcheck: undefined };
+    const copy = new Container(
+      machine,
+      { ...request, name: "the-user's-own-copy", template, attachments: [] },
+      { bootMs: 1, shutdownMs: 1 },
+    );
+    machine.containers.push(copy);
+  }
+
+  #unfinished(): string | undefined {
+    return this.#user.unsent > 0 ? "a command never reached the store" : this.#checker.results.unfinished();
+  }
+
+  #pass(ms: number): Promise<void> {
+    const { world } = this;
+    return world.clock.run(ms, () => {
+      if (world.clock.steps > MAX_STEPS) world.fail("convergence", `it is still busy after ${MAX_STEPS} steps`);
+      return world.violation !== undefined;
+    });
+  }
+
+  async #until(problem: () => string | undefined): Promise<void> {
+    const { world } = this;
+    for (const deadline = world.clock.now + PATIENCE_MS; !world.violation; await this.#pass(LOOK_EVERY_MS)) {
+      const found = problem();
+      if (found === undefined) return;
+      if (world.clock.now > deadline) world.fail("convergence", found);
+    }
+  }
+}
+
+export async function runHistory(seed: number): Promise<Result> {
+  const history = new History(seed);
+  const { world } = history;
+  const crash = (error: unknown): void =>
+    world.fail("error", error instanceof Error ? `${error.stack}` : String(error));
+  process.on("unhandledRejection", crash);
+  await history.run().catch(crash);
+  process.off("unhandledRejection", crash);
+  return { seed, steps: world.clock.steps, virtualMs: world.clock.now, trace: world.trace, violation: world.violation };
+}

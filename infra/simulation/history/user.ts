@@ -1,0 +1,140 @@
+import { type ChangeRequest, RefusedError, type StackSpec } from "@baton/core";
+import {
+  addNode,
+  enableNetwork,
+  removeNode,
+  Store,
+  StoreUnavailableError,
+  submitChange,
+  updateNode,
+} from "@baton/store";
+import type { Checker } from "../checker/checker.ts";
+import type { Machine } from "../machine/machine.ts";
+import { Process } from "../process.ts";
+import type { World } from "../world.ts";
+import type { Cluster } from "./cluster.ts";
+import { Files } from "./files.ts";
+import { logOf, storeSettings } from "./settings.ts";
+
+const RETRY_MS = 500;
+
+function describe(request: ChangeRequest): string {
+  if (request.kind !== "deploy") return JSON.stringify(request).replaceAll('"', "");
+  const services = Object.entries(request.spec.services).map(([short, spec]) => {
+    const { template, update, replicas, job, autoscale, canary, onNodeLoss, restart } = spec;
+    const traits = Object.entries({ job, canary, volume: template.mounts[0], "host-port": template.hostPorts[0] });
+    return [
+      `${short}=${template.image}`,
+      replicas === undefined ? "global" : `x${replicas}`,
+      `${update.order}/${update.parallelism}/${update.failureAction}`,
+      ...traits.flatMap(([name, value]) => (value ? name : [])),
+      ...(autoscale ? [`autoscale(${autoscale.min},${autoscale.sleep})`] : []),
+      ...(onNodeLoss === "wait" ? ["wait"] : []),
+      ...(restart.condition === "none" ? ["once"] : []),
+    ].join(" ");
+  });
+  return `deploy${request.prune ? " --prune" : ""} ${services.join(", ")}`;
+}
+
+/** Someone at the CLI, and the API that they talk to. */
+export class User {
+  readonly api: Process;
+  readonly stacks: Files[];
+  /** Commands that have not reached the store yet. */
+  unsent = 0;
+  readonly #world: World;
+  readonly #cluster: Cluster;
+  readonly #checker: Checker;
+  #store: Store | undefined;
+  #changes = 0;
+
+  constructor(world: World, cluster: Cluster, checker: Checker) {
+    this.#world = world;
+    this.#cluster = cluster;
+    this.#checker = checker;
+    this.api = new Process(world, "api", "n1");
+    this.api.after(0, () => (this.#store = new Store(storeSettings(this.api), logOf(this.api))));
+    this.stacks = [
+      new Files(world, "shop", 8000),
+      ...(world.random.chance(0.07) ? [new Files(world, "blog", 8100)] : []),
+    ];
+  }
+
+  /** Returns the change's id. */
+  submit(stack: string, request: ChangeRequest): string {
+    const id = `change-${++this.#changes}`;
+    this.#checker.asked(stack, request);
+    this.#command(`${id} of ${stack}: ${describe(request)}`, (store) => submitChange(store, { stack, id, request }));
+    return id;
+  }
+
+  deploy(stack: string, spec: StackSpec, prune: boolean): string {
+    return this.submit(stack, { kind: "deploy", spec, prune });
+  }
+
+  addNode(machine: Machine): void {
+    const { name, address } = machine;
+    const node = { name, address, endpoint: `tcp://${address}:2376`, engine: machine.facts() };
+    this.#command(`node add ${name}`, (store) => addNode(store, node));
+  }
+
+  updateNode(name: string, update: Parameters<typeof updateNode>[2]): void {
+    this.#command(`node update ${name} ${JSON.stringify(update).replaceAll('"', "")}`, (store) =>
+      updateNode(store, name, update),
+    );
+  }
+
+  enableNetwork(): void {
+    this.#command("network enable", enableNetwork);
+  }
+
+  /** Does one thing, whatever is going on. */
+  act(): void {
+    const { random, machines } = this.#world;
+    const files = random.pick(this.stacks);
+    const { stack } = files;
+    const service = random.pick(files.services);
+    const [machine, remote] = [random.pick(machines), machines.length > 1 ? random.pick(machines.slice(1)) : undefined];
+    const actions = {
+      deploy: () => this.deploy(stack, files.next({ sound: false }), random.chance(0.5)),
+      update: () => this.submit(stack, { kind: "update", service, image: files.image(service, false) }),
+      restart: () => this.submit(stack, { kind: "update", service, force: true }),
+      scale: () => this.submit(stack, { kind: "scale", replicas: { [service]: random.between(0, 4) } }),
+      rollback: () => this.submit(stack, { kind: "rollback" }),
+      promote: () => this.submit(stack, { kind: "promote", full: random.chance(0.5) }),
+      abort: () => this.submit(stack, { kind: "abort" }),
+      remove: () => this.submit(stack, { kind: "remove" }),
+      drain: () => this.updateNode(machine.name, { availability: random.pick(["drain", "drain", "active"]) }),
+      label: () => this.updateNode(machine.name, { addLabels: { away: random.pick(["yes", "no"]) } }),
+      addNode: () => remote && this.addNode(remote),
+      removeNode: () => remote && this.#removeNode(remote.name, random.chance(0.7)),
+      network: () => this.enableNetwork(),
+      traffic: () => this.#cluster.sendTraffic(`${stack}_${service}`, random.span(10, 4000), random.pick([1, 1, 6])),
+    };
+    const changes = { deploy: 12, update: 2, restart: 1, scale: 4, rollback: 2, promote: 1, abort: 1, remove: 1 };
+    actions[random.weighted({ ...changes, drain: 2, label: 1, addNode: 1, removeNode: 1, network: 0.3, traffic: 3 })]();
+  }
+
+  #removeNode(name: string, force: boolean): void {
+    this.#command(`node rm ${force ? "--force " : ""}${name}`, (store) => removeNode(store, name, { force }));
+  }
+
+  /** As the CLI does, it tries again while Redis is away. */
+  #command(title: string, send: (store: Store) => Promise<unknown>): void {
+    const world = this.#world;
+    const attempt = (): void => {
+      send(this.#store!).then(
+        () => this.unsent--,
+        (error: Error) => {
+          if (error instanceof StoreUnavailableError) return void this.api.after(RETRY_MS, attempt);
+          if (!(error instanceof RefusedError)) world.fail("error", `${title}: ${error.stack}`);
+          world.note(`refused: ${error.message}`);
+          this.unsent--;
+        },
+      );
+    };
+    world.note(`USER ${title}`);
+    this.unsent++;
+    this.api.after(10, attempt);
+  }
+}

@@ -1,0 +1,282 @@
+import type { EngineFacts, ImageLookup } from "@baton/core";
+import {
+  type Attachment,
+  type ContainerDetails,
+  type ContainerEvent,
+  type ContainerRequest,
+  type ContainerSummary,
+  type Engine,
+  EngineError,
+  type NetworkDetails,
+  type NetworkRequest,
+  type SwarmInvitation,
+} from "@baton/engine";
+import { ORIGIN } from "../clock.ts";
+import type { Process } from "../process.ts";
+import type { App, Image } from "../world.ts";
+import { Container } from "./container.ts";
+import { type Machine, type Network, refused, type Watcher } from "./machine.ts";
+
+const DEADLINE_MS = 3000;
+
+const unreachable = (): EngineError => new EngineError("unreachable", "Docker does not answer.");
+
+/** One process's client for one machine. A command, if there is one, is an `App` as JSON and overrides the image's. */
+export class SimulatedEngine implements Engine {
+  readonly #caller: Process;
+  readonly #machine: Machine | undefined;
+  #isClosed = false;
+
+  constructor(caller: Process, machine: Machine | undefined) {
+    this.#caller = caller;
+    this.#machine = machine;
+  }
+
+  ping(): Promise<void> {
+    return this.#call(2, () => {});
+  }
+
+  facts(): Promise<EngineFacts> {
+    return this.#call(5, (machine) => machine.facts());
+  }
+
+  startedAt(): Promise<number> {
+    return this.#call(5, (machine) => ORIGIN + machine.engineStartedAt);
+  }
+
+  lookUpImage(image: string, { localOnly }: { localOnly: boolean }): Promise<ImageLookup> {
+    return this.#call(50, ({ world, images }): ImageLookup => {
+      const pinned = world.registry.get(image)?.pinned;
+      if (pinned?.includes("@") && !localOnly) return { found: "registry", pinned };
+      if (pinned && images.has(pinned)) return { found: "local", pinned };
+      return { found: "nowhere", message: `The image ${image} was not found.` };
+    });
+  }
+
+  async ensureImage(pinned: string): Promise<{ volumePaths: string[] }> {
+    if (await this.#call(5, ({ images }) => images.has(pinned))) return { volumePaths: [] };
+    const image = this.#image(pinned);
+    if (!image || !pinned.includes("@")) throw refused(`The image ${pinned} is not on this engine.`);
+    await this.#call(image.pullMs, ({ images }) => {
+      if (image.isTorn) throw refused("unexpected EOF");
+      images.add(pinned);
+    });
+    return { volumePaths: [] };
+  }
+
+  inspectNetwork(name: string): Promise<NetworkDetails | undefined> {
+    return this.#call(5, (machine) => {
+      const network = machine.network(name);
+      return network && describe(machine, network);
+    });
+  }
+
+  ensureNetwork({ network: { name, external }, stack, kind }: NetworkRequest): Promise<NetworkDetails> {
+    return this.#call(20, (machine) => {
+      const { world } = machine;
+      if (!machine.network(name)) {
+        if (external) throw refused(`The network ${name} does not exist. Make it with: docker network create ${name}`);
+        if (kind === "overlay" && machine.swarm !== "manager") throw refused("This node is not a swarm manager.");
+        const networks = kind === "overlay" ? world.overlays : machine.networks;
+        const taken = [...networks.values()].map(({ prefix }) => prefix);
+        let number = kind === "overlay" ? 200 : 100;
+        while (taken.includes(`10.${number}.`)) number++;
+        networks.set(name, { name, stack, kind, prefix: `10.${number}.` });
+      }
+      return describe(machine, machine.network(name)!);
+    });
+  }
+
+  removeNetworks(stack: string): Promise<void> {
+    return this.#call(20, (machine) => {
+      for (const networks of [machine.networks, ...(machine.swarm === "manager" ? [machine.world.overlays] : [])]) {
+        for (const network of networks.values()) {
+          if (network.stack === stack && machine.members(network).length === 0) networks.delete(network.name);
+        }
+      }
+    });
+  }
+
+  createContainer(request: ContainerRequest): Promise<string> {
+    return this.#call(30, (machine) => {
+      const { name, labels, template } = request;
+      const existing = machine.find(name);
+      if (existing && Object.keys(labels).some((key) => !(key in existing.labels))) {
+        throw refused(`There is a container ${name} that Baton did not make.`);
+      }
+      if (existing) return existing.id;
+      const pinned = template.pinnedImage ?? machine.world.registry.get(template.image)?.pinned ?? "";
+      if (!machine.images.has(pinned)) throw refused(`The image ${pinned} is not on this engine.`);
+      if (template.mounts.some((mount) => mount.type === "volume" && mount.external)) {
+        throw refused("The volume does not exist. Make it with: docker volume create");
+      }
+      const app = template.command ? (JSON.parse(template.command[0]!) as App) : this.#image(pinned)!.app;
+      const container = new Container(machine, request, app);
+      machine.containers.push(container);
+      machine.world.observer?.created(container);
+      return container.id;
+    });
+  }
+
+  inspectContainer(idOrName: string): Promise<ContainerDetails | undefined> {
+    return this.#call(5, (machine) => machine.find(idOrName)?.details());
+  }
+
+  listContainers(label: string): Promise<ContainerSummary[]> {
+    return this.#call(10, ({ containers }) =>
+      containers
+        .filter(({ labels }) => label in labels)
+        .map(({ id, labels, status, health }) => ({
+          id,
+          labels,
+          status,
+          health: status === "running" ? health : undefined,
+        })),
+    );
+  }
+
+  /** Two calls, as with Docker, whose own start would run an exited container again. */
+  async startContainer(id: string): Promise<void> {
+    const existing = (machine: Machine): Container => {
+      const container = machine.find(id);
+      if (!container) throw refused("The container was removed before it started.");
+      return container;
+    };
+    if ((await this.#call(5, (machine) => existing(machine).status)) !== "created") return;
+    await this.#call(300, (machine) => {
+      if (!existing(machine).isRunning) machine.start(existing(machine));
+    });
+  }
+
+  signalContainer(id: string, signal: string): Promise<void> {
+    return this.#call(10, (machine) => {
+      const container = machine.find(id);
+      if (!container?.isRunning) return;
+      machine.world.observer?.acting(signal === "SIGKILL" ? "kill" : "signal", container);
+      container.signal(signal);
+    });
+  }
+
+  setPaused(id: string, paused: boolean): Promise<void> {
+    return this.#call(17, (machine) => {
+      const container = machine.find(id);
+      if (container?.status !== (paused ? "running" : "paused")) return;
+      if (paused) machine.world.observer?.acting("pause", container);
+      container.status = paused ? "paused" : "running";
+      if (paused) machine.announce("pause", container);
+    });
+  }
+
+  cpuTimeMs(id: string): Promise<number | undefined> {
+    return this.#call(10, (machine) => {
+      const container = machine.find(id);
+      return container?.isRunning ? Math.ceil((machine.world.clock.now - container.startedAt!) / 4) : undefined;
+    });
+  }
+
+  removeContainer(id: string): Promise<boolean> {
+    return this.#call(40, (machine) => {
+      const container = machine.find(id);
+      if (!container || container.isRunning) return !container;
+      machine.world.observer?.acting("remove", container);
+      machine.remove(container);
+      return true;
+    });
+  }
+
+  setAttachment(id: string, wanted: Attachment): Promise<void> {
+    return this.#call(130, (machine) => {
+      const container = machine.find(id);
+      if (!container || container.status === "exited") return;
+      const attachment = { ...wanted };
+      machine.connect(container, attachment);
+      if (wanted.aliases.length > 0) machine.world.observer?.acting("name", container);
+      container.attachments = [
+        ...container.attachments.filter(({ network }) => network !== wanted.network),
+        attachment,
+      ];
+    });
+  }
+
+  async runCheck(id: string, test: string[], timeoutMs: number): Promise<{ passed: boolean; output: string }> {
+    const gone = { passed: false, output: "the container is gone" };
+    const result = await this.#call(70, (machine) => (machine.find(id) ? machine.find(id)!.runCheck(test) : gone));
+    const output = `the health check took longer than ${timeoutMs / 1000} s`;
+    return result ?? this.#caller.call(timeoutMs, () => ({ passed: false, output }));
+  }
+
+  readLogs(id: string, { tail, cursor }: { tail: number; cursor?: string }): ReturnType<Engine["readLogs"]> {
+    return this.#call(10, (machine) => {
+      const container = machine.find(id);
+      if (container?.status === "exited") container.wereLastLogsRead = true;
+      const all = container?.startedAt === undefined ? [] : (container.app.prints ?? []);
+      return { lines: all.slice(Number(cursor ?? 0)).slice(-tail), cursor: `${all.length}` };
+    });
+  }
+
+  async watchContainers(
+    label: string,
+    onEvent: (event: ContainerEvent) => void,
+    signal: AbortSignal,
+  ): Promise<{ ended: Promise<void> }> {
+    const owner = this.#caller;
+    const watchers = await this.#call(5, (machine) => machine.watchers);
+    const ended = new Promise<void>((resolve) => {
+      const watcher: Watcher = {
+        owner,
+        hear: (event) => label in event.labels && !signal.aborted && onEvent(event),
+        end: () => watchers.delete(watcher) && owner.after(1, resolve),
+      };
+      watchers.add(watcher);
+      signal.addEventListener("abort", () => watcher.end());
+    });
+    return { ended };
+  }
+
+  leadSwarm(managerAddress: string): Promise<SwarmInvitation> {
+    return this.#call(200, (machine) => {
+      machine.swarm = "manager";
+      return { managerAddress, workerToken: "worker", managerToken: "manager" };
+    });
+  }
+
+  joinSwarm(_invitation: SwarmInvitation, { manager }: { manager: boolean }): Promise<void> {
+    return this.#call(200, (machine) => {
+      if (machine.swarm === "none") machine.swarm = manager ? "manager" : "worker";
+    });
+  }
+
+  close(): void {
+    this.#isClosed = true;
+  }
+
+  #image(pinned: string): Image | undefined {
+    return [...this.#caller.world.registry.values()].find((image) => image.pinned === pinned);
+  }
+
+  /** A call may fail before or after it takes effect. To a host that is cut off, it fails at its deadline. */
+  #call<Result>(ms: number, effect: (machine: Machine) => Result): Promise<Result> {
+    const [caller, machine] = [this.#caller, this.#machine];
+    const { world } = caller;
+    const isSilent = machine !== undefined && !machine.isReachedBy(caller);
+    const isRefused = this.#isClosed || isSilent;
+    return caller.call(isSilent ? DEADLINE_MS : world.latency(ms), () => {
+      if (isRefused || !machine?.isEngineUp || !machine.isReachedBy(caller)) throw unreachable();
+      if (!world.random.chance(world.noise.failedCall)) return effect(machine);
+      if (world.random.chance(0.7)) effect(machine);
+      caller.disturbedAt = Math.max(caller.disturbedAt, world.clock.now);
+      throw unreachable();
+    });
+  }
+}
+
+function describe(machine: Machine, network: Network): NetworkDetails {
+  return {
+    name: network.name,
+    driver: network.kind === "overlay" ? "overlay" : "bridge",
+    internal: false,
+    assignable: { first: `${network.prefix}0.2`, count: 766 },
+    allowsFixedAddresses: true,
+    inUse: machine.addressesInUse({ ...network, kind: "bridge" }),
+  };
+}

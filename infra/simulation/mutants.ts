@@ -1,0 +1,2 @@
+import type { Edit } from "./bundle.ts";
+export const mutants: { name: string; breaks: string; edits: Edit[] }[] = [];

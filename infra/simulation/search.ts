@@ -1,0 +1,30 @@
+import type { Result } from "./history/history.ts";
+
+const TRACE_LINES = 40;
+
+/** The commands and faults, and the last of what happened. */
+export function describeResult({ seed, trace, violation, steps }: Result, { whole } = { whole: false }): string {
+  const lines = trace
+    .filter(({ text }, i) => whole || i >= trace.length - TRACE_LINES || /^(USER|FAULT|NOISE)/.test(text))
+    .map(({ at, text }) => `${(at / 1000).toFixed(3).padStart(9)}  ${text}`);
+  return [...lines, violation ? headline({ seed, violation }) : `Seed ${seed} passes in ${steps} steps.`].join("\n");
+}
+
+export function headline({ seed, violation }: Pick<Result, "seed" | "violation">): string {
+  const { rule, message } = violation!;
+  return `Seed ${seed} breaks ${/^\d/.test(rule) ? `guarantee ${rule}` : rule}: ${message}`;
+}
+
+/** Runs histories one after another. Stack traces cost much of the time, so a replay alone has them. */
+export async function* histories(
+  run: (seed: number) => Promise<Result>,
+  from: number,
+  count: number,
+): AsyncGenerator<Result> {
+  for (let seed = from; seed < from + count; seed++) {
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
+    const result = await run(seed).finally(() => (Error.stackTraceLimit = stackTraceLimit));
+    yield result;
+  }
+}

@@ -1,0 +1,11 @@
+import type { Engine } from "@baton/engine";
+import { SimulatedEngine } from "../machine/engine.ts";
+import { currentProcess } from "../process.ts";
+
+export function openEngine(endpoint: string): Engine {
+  const caller = currentProcess();
+  const machine = caller.world.machines.find(({ name, address }) =>
+    endpoint.startsWith("unix://") ? name === caller.host : endpoint.includes(`/${address}:`),
+  );
+  return new SimulatedEngine(caller, machine);
+}

@@ -1,0 +1,99 @@
+import { Clock } from "./clock.ts";
+import type { Container } from "./machine/container.ts";
+import type { Machine, Network } from "./machine/machine.ts";
+import type { Process } from "./process.ts";
+import { Random } from "./random.ts";
+import { RedisServer } from "./redis/server.ts";
+
+/** What the program in an image does. Times are from its start, but for `shutdownMs`. */
+export interface App {
+  /** `Infinity` never gets ready. */
+  bootMs: number;
+  /** From a stop signal to its exit. `Infinity` ignores the signal. */
+  shutdownMs: number;
+  exit?: { afterMs: number; code: number };
+  hangsAfterMs?: number;
+  /** It passes its checks, and answers requests with 500. */
+  answersBadly?: boolean;
+  prints?: string[];
+}
+
+export interface Image {
+  pinned: string;
+  app: App;
+  pullMs: number;
+  /** The registry knows it, and cannot deliver it. */
+  isTorn?: boolean;
+}
+
+/** How likely each small mishap is, per call or message. */
+export interface Noise {
+  lostJob: number;
+  doubledJob: number;
+  lostMessage: number;
+  failedCall: number;
+  slowCall: number;
+}
+
+export const silence: Noise = { lostJob: 0, doubledJob: 0, lostMessage: 0, failedCall: 0, slowCall: 0 };
+
+export type ContainerAction = "start" | "signal" | "kill" | "remove" | "name" | "pause";
+
+export interface DocumentWrite {
+  collection: string;
+  id: string;
+  text: string | undefined;
+}
+
+/** Told of all that happens, as it happens. */
+export interface Observer {
+  created(container: Container): void;
+  /** Just before an engine does it. */
+  acting(action: ContainerAction, container: Container): void;
+  committed(writes: DocumentWrite[]): void;
+}
+
+/** Everything outside Baton's own code. */
+export class World {
+  readonly clock = new Clock();
+  readonly random: Random;
+  readonly redis: RedisServer;
+  readonly machines: Machine[] = [];
+  /** By reference. */
+  readonly registry = new Map<string, Image>();
+  readonly overlays = new Map<string, Network>();
+  /** By path, for all hosts. */
+  readonly files = new Map<string, string>();
+  readonly trace: { at: number; text: string }[] = [];
+  noise = silence;
+  observer: Observer | undefined;
+  /** The process whose request is taking effect. */
+  actor: Process | undefined;
+  /** Lets a fault strike between a request's effect and its answer. */
+  beforeAnswer: ((caller: Process) => void) | undefined;
+  /** The first broken rule ends the history. */
+  violation: { rule: string; message: string } | undefined;
+
+  constructor(seed: number) {
+    this.random = new Random(seed);
+    this.redis = new RedisServer(this);
+  }
+
+  note(text: string): void {
+    if (!this.violation) this.trace.push({ at: this.clock.now, text });
+  }
+
+  fail(rule: string, message: string): void {
+    this.violation ??= { rule, message };
+  }
+
+  /** Usually up to `ms`. */
+  latency(ms: number): number {
+    const { random, noise } = this;
+    return random.chance(noise.slowCall) ? random.span(20, 2000) : (0.2 + 0.8 * random.fraction()) * ms;
+  }
+
+  containers(): Container[] {
+    return this.machines.flatMap(({ containers }) => containers);
+  }
+}
