@@ -1,8 +1,16 @@
 import type { Socket } from "node:net";
-import { type EdgeReport, listenerKey, routeKey, type ServiceRoutes, type Target as TargetEntry } from "@baton/core";
+import {
+  type EdgeReport,
+  listenerKey,
+  routeKey,
+  type ServiceRoutes,
+  type Target as TargetEntry,
+  type TrafficCounts,
+} from "@baton/core";
 import type { RouteFollower, RouteTable } from "@baton/store/edge";
 import { Pool } from "./balancing/pool.ts";
 import { Targets } from "./balancing/targets.ts";
+import { Traffic } from "./balancing/traffic.ts";
 import { WaitingRoom } from "./balancing/waiting-room.ts";
 import { Clock } from "./clock.ts";
 import type { Context } from "./context.ts";
@@ -52,8 +60,10 @@ export class Proxy implements RouteFollower, Site {
   readonly #entrance: Entrance;
   readonly #listeners: Listeners;
   readonly #siteHandler: Handler;
+  readonly #storeTime: () => number;
   #pools = new Map<string, Pool>();
   #doors = new Map<string, Door>();
+  #traffic = new Map<string, Traffic>();
   /** Kept connections go on using the one of their port, so it is changed in place. */
   readonly #destinations = new WeakMap<Pool, Destination>();
   #isAccepting = true;
@@ -65,6 +75,7 @@ export class Proxy implements RouteFollower, Site {
     const accessLog = settings.accessLog === undefined ? undefined : new AccessLog(settings.accessLog, log);
     const transports = { http: useLlhttp ? http1Transport : nodeTransport, h2c: h2cTransport };
     this.#context = { settings, clock, log, waitingRoom, accessLog, transports };
+    this.#storeTime = () => store.now();
     clock.watch(waitingRoom);
     this.#targets = new Targets(hostId, clock, { onRecovered: () => waitingRoom.tick(), onDrained: nudge });
     this.#secrets = new Secrets((stack, content) => store.vault.read(stack, content), log);
@@ -89,12 +100,25 @@ export class Proxy implements RouteFollower, Site {
   }
 
   report(): EdgeReport {
+    const measured = { load: {}, trials: {} };
+    for (const [service, traffic] of this.#traffic) traffic.addTo(measured, service);
     return {
+      ...measured,
       inFlight: this.#targets.inFlightToRetired(),
       held: this.#context.waitingRoom.counts(),
       listeners: this.#listeners.states(),
       reached: this.#targets.takeReachedNodes(),
     };
+  }
+
+  /** What was counted since the last call, for the services that had any request. */
+  takeCounts(): Map<string, TrafficCounts> {
+    const taken = new Map<string, TrafficCounts>();
+    for (const [service, traffic] of this.#traffic) {
+      const counts = traffic.takeCounts();
+      if (counts) taken.set(service, counts);
+    }
+    return taken;
   }
 
   probe(nodeIds: string[]): void {
@@ -141,11 +165,17 @@ export class Proxy implements RouteFollower, Site {
     const [oldPools, oldDoors] = [this.#pools, this.#doors];
     this.#pools = new Map();
     this.#doors = new Map();
+    this.#traffic = new Map(
+      services.map(({ service }) => [service, this.#traffic.get(service) ?? new Traffic(this.#storeTime)]),
+    );
+    for (const entry of services) this.#traffic.get(entry.service)!.follow(entry);
     for (const pool of oldPools.values()) pool.state = { ...pool.state, expected: false, targets: [] };
     const poolFor = (key: string, { owner, entry }: Claim<{ targets: TargetEntry[] }>): Pool => {
-      const pool = oldPools.get(key) ?? new Pool();
+      const { service, expected, holdTimeoutMs } = owner;
       const targets = entry.targets.flatMap((target) => this.#targets.resolve(target) ?? []);
-      pool.state = { service: owner.service, expected: owner.expected, holdTimeoutMs: owner.holdTimeoutMs, targets };
+      const state = { service, traffic: this.#traffic.get(service)!, expected, holdTimeoutMs, targets };
+      const pool = oldPools.get(key) ?? new Pool(state);
+      pool.state = state;
       this.#pools.set(key, pool);
       return pool;
     };

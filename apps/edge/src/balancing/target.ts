@@ -38,6 +38,7 @@ export class Target {
   /** Called when it is retired, by whatever is open to it without being in flight. */
   readonly onRetire = new Set<() => void>();
   retired = false;
+  isCanary = false;
   trouble: "refusing" | "silent" | undefined;
   /** What its first words showed it to be. */
   manner: "http" | "speaks-first" | undefined;

@@ -17,13 +17,14 @@ export class Targets {
   }
 
   /** Nothing, if this host has no way to it. */
-  resolve({ task, node, direct, published }: TargetEntry): Target | undefined {
+  resolve({ task, node, direct, published, canary = false }: TargetEntry): Target | undefined {
     const address = direct?.host === this.#hostId ? direct : published;
     if (!address) return undefined;
     const key = `${task} ${address.address} ${address.port}`;
     const target = this.#byKey.get(key) ?? new Target(task, node, address, this.#clock, this.#events);
     this.#byKey.set(key, target);
     target.retired = false;
+    target.isCanary = canary;
     return target;
   }
 

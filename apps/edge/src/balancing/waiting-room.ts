@@ -1,11 +1,12 @@
 import type { Limits } from "../limits.ts";
-import type { Pool } from "./pool.ts";
+import type { Pool, Wish } from "./pool.ts";
 import type { Target } from "./target.ts";
 
 export type Refusal = "no-task" | "unreachable" | "held-too-long" | "too-many-held";
 
 export interface Waiter {
   readonly pool: Pool;
+  readonly wish?: Wish;
   onTarget(target: Target): void;
   onRefused(refusal: Refusal): void;
 }
@@ -59,7 +60,7 @@ export class WaitingRoom {
     // A copy, since a waiter that is let go may be held again.
     for (const [waiter, wait] of Array.from(this.#waits)) {
       if (!this.#waits.has(waiter)) continue;
-      const outcome = waiter.pool.pick() ?? this.#judge(waiter.pool, wait);
+      const outcome = waiter.pool.pick(waiter.wish) ?? this.#judge(waiter.pool, wait);
       if (!outcome) continue;
       this.leave(waiter);
       if (typeof outcome === "string") waiter.onRefused(outcome);

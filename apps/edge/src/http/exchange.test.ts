@@ -1,7 +1,7 @@
 import { Agent, createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { connect, eventually, get, head, post, request } from "../testing/clients.ts";
+import { connect, expectSoon, get, head, post, request } from "../testing/clients.ts";
 import { edgeFor, startProxy } from "../testing/edge.ts";
 import { httpTask, scriptedTask, slowTask, stoppedTask, streamingTask, tcpTask } from "../testing/tasks.ts";
 
@@ -18,7 +18,7 @@ describe("balancing", () => {
     const [slow, quick] = [await slowTask(), await httpTask()];
     const edge = await edgeFor([slow, quick]);
     const first = get(edge.port);
-    await eventually(() => slow.waiting).toHaveLength(1);
+    await expectSoon(() => slow.waiting).toHaveLength(1);
     for (let i = 0; i < 5; i++) expect((await get(edge.port)).text).toBe(quick.name);
     slow.finish();
     await first;
@@ -28,7 +28,7 @@ describe("balancing", () => {
     const [slow, other] = [await slowTask(), await httpTask()];
     const edge = await edgeFor([slow, other]);
     const answer = get(edge.port);
-    await eventually(() => slow.connections).toBe(2);
+    await expectSoon(() => slow.connections).toBe(2);
     await sleep(2200);
     slow.finish();
     expect((await answer).text).toBe(slow.name);
@@ -41,7 +41,7 @@ describe("draining", () => {
     const [old, next] = [await slowTask(), await httpTask()];
     const edge = await edgeFor([old]);
     const answers = [get(edge.port), post(edge.port)];
-    await eventually(() => old.waiting).toHaveLength(2);
+    await expectSoon(() => old.waiting).toHaveLength(2);
     expect(edge.proxy.report().inFlight).toEqual({});
 
     await edge.publish([next]);
@@ -53,7 +53,7 @@ describe("draining", () => {
     old.finish();
     expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([200, 200]);
     expect(edge.nudges.map(({ inFlight }) => inFlight)).toEqual([{}]);
-    await eventually(() => old.sockets.size).toBe(0);
+    await expectSoon(() => old.sockets.size).toBe(0);
   });
 
   test("kept connections on both sides follow the new table", async () => {
@@ -69,7 +69,7 @@ describe("draining", () => {
     const [old, alsoOld, next] = [await slowTask(), await httpTask(), await httpTask()];
     const edge = await edgeFor([old, alsoOld]);
     const answer = get(edge.port);
-    await eventually(() => old.waiting).toHaveLength(1);
+    await expectSoon(() => old.waiting).toHaveLength(1);
     await edge.publish([next]);
     old.waiting[0].destroy();
     expect((await answer).text).toBe(next.name);
@@ -85,17 +85,17 @@ describe("draining", () => {
     await edge.publish([]);
     expect(edge.proxy.report().inFlight).toEqual({ [task.name]: { total: 1, streams: 1 } });
     client.socket.destroy();
-    await eventually(() => [edge.nudges.at(-1).inFlight, task.sockets.size]).toEqual([{}, 0]);
+    await expectSoon(() => [edge.nudges.at(-1).inFlight, task.sockets.size]).toEqual([{}, 0]);
   });
 
   test("a client that leaves before its answer frees the task", async () => {
     const task = await slowTask();
     const edge = await edgeFor([task]);
     const client = await connect(edge.port, head("GET /"));
-    await eventually(() => task.waiting).toHaveLength(1);
+    await expectSoon(() => task.waiting).toHaveLength(1);
     await edge.publish([]);
     client.socket.destroy();
-    await eventually(() => [edge.proxy.report().inFlight, task.sockets.size]).toEqual([{}, 0]);
+    await expectSoon(() => [edge.proxy.report().inFlight, task.sockets.size]).toEqual([{}, 0]);
   });
 });
 
@@ -105,7 +105,7 @@ describe("holding", () => {
     await edge.publish([], { expected: true });
     const body = "b".repeat(500_000);
     const answers = [get(edge.port), post(edge.port, body)];
-    await eventually(() => edge.proxy.report().held).toEqual({ shop_web: 2 });
+    await expectSoon(() => edge.proxy.report().held).toEqual({ shop_web: 2 });
     expect(edge.nudges.at(-1).held.shop_web).toBeGreaterThan(0);
 
     const task = await httpTask();
@@ -132,7 +132,7 @@ describe("holding", () => {
     const edge = startProxy({ limits: { heldPerService: 1 } });
     await edge.publish([], { expected: true });
     const held = get(edge.port);
-    await eventually(() => edge.proxy.report().held).toEqual({ shop_web: 1 });
+    await expectSoon(() => edge.proxy.report().held).toEqual({ shop_web: 1 });
     expect((await get(edge.port)).text).toContain("Too many requests are waiting");
     await edge.apply();
     expect((await held).status).toBe(503);
@@ -142,9 +142,9 @@ describe("holding", () => {
     const edge = startProxy();
     await edge.publish([], { expected: true });
     const client = await connect(edge.port, head("POST /", "Content-Length: 0"));
-    await eventually(() => edge.proxy.report().held).toEqual({ shop_web: 1 });
+    await expectSoon(() => edge.proxy.report().held).toEqual({ shop_web: 1 });
     client.socket.destroy();
-    await eventually(() => edge.proxy.report().held).toEqual({});
+    await expectSoon(() => edge.proxy.report().held).toEqual({});
     const task = await httpTask();
     await edge.publish([task]);
     await get(edge.port);
@@ -154,7 +154,7 @@ describe("holding", () => {
   test("requests outlast a crash that has not reached the table yet", async () => {
     const edge = await edgeFor([await stoppedTask()]);
     const answer = post(edge.port);
-    await eventually(() => edge.proxy.report().held).toEqual({ shop_web: 1 });
+    await expectSoon(() => edge.proxy.report().held).toEqual({ shop_web: 1 });
     await edge.publish([await httpTask()]);
     expect((await answer).status).toBe(200);
   });

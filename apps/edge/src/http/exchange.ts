@@ -1,6 +1,8 @@
 import type { Socket } from "node:net";
-import type { Pool } from "../balancing/pool.ts";
+import { countRequest } from "@baton/core";
+import type { Pool, Wish } from "../balancing/pool.ts";
 import type { Target, Visitor } from "../balancing/target.ts";
+import type { Traffic, Try } from "../balancing/traffic.ts";
 import type { Refusal, Waiter } from "../balancing/waiting-room.ts";
 import type { Context } from "../context.ts";
 import { Tunnel } from "../tcp/tunnel.ts";
@@ -10,6 +12,7 @@ import {
   type Client,
   type ClientListener,
   type Failure,
+  fieldValue,
   type Fields,
   NO_CHUNKS,
   type Request,
@@ -34,12 +37,15 @@ export interface Destination {
 
 /** One request, from its head to the end of its answer, through however many tasks it takes. */
 export class Exchange implements ClientListener, UpstreamListener, Visitor, Waiter {
+  wish: Wish;
   readonly #context: Context;
   readonly #client: Client;
   readonly #request: Request;
   readonly #url: string;
-  readonly #startedAt: number;
+  readonly #startedAt = performance.now();
   #destination: Destination | undefined;
+  #traffic: Traffic | undefined;
+  #try: Try | undefined;
   #target: Target | undefined;
   #upstream: Upstream | undefined;
   /** The whole body so far, while it may still have to be sent. */
@@ -58,7 +64,6 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
     this.#client = client;
     this.#request = request;
     this.#url = request.url;
-    this.#startedAt = context.accessLog ? performance.now() : 0;
   }
 
   get pool(): Pool {
@@ -69,14 +74,18 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
     if (this.#ended) return;
     this.#destination = destination;
     const { pool, stickyCookie } = destination;
-    const pinned = stickyCookie === undefined ? undefined : pinnedTarget(pool, this.#request, stickyCookie);
+    const { split } = (this.#traffic = pool.state.traffic);
+    this.#traffic.add(1);
+    const wish = split && fieldValue(this.#request.fields, split.header.toLowerCase())?.toLowerCase();
+    this.wish = wish === "always" || wish === "never" ? wish : undefined;
+    const pinned = stickyCookie === undefined ? undefined : pinnedTarget(pool, this.#request, stickyCookie, this.wish);
     if (pinned) this.onTarget(pinned);
     else this.#seekTarget(undefined);
   }
 
   answer(answer: Answer, problem?: Problem): void {
     if (this.#ended) return;
-    this.#status = answer.status;
+    this.#settleOn(answer.status);
     this.#bytes = answer.text.length;
     this.#end(problem);
     sendAnswer(this.#client, this.#request, answer);
@@ -106,13 +115,15 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
     if (this.#ended) return;
     this.#context.waitingRoom.leave(this);
     this.#upstream?.abort();
-    this.#status ||= 499;
+    if (this.#trailers) this.#try?.abandoned();
+    if (this.#status === 0) this.#settleOn(499);
     this.#end("client-left");
   }
 
   onTarget(target: Target): void {
     const reuse = this.#sends > 0 ? "none" : this.#canBeSentAgain() ? "any" : "fresh";
     this.#target = target;
+    this.#try = this.pool.state.traffic.beginTry(target);
     target.enter(this);
     this.#upstream = this.#context.transports[this.#destination!.protocol](target, this.#request, this, reuse);
     if (this.#upstream.connected) this.onConnected();
@@ -136,7 +147,9 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
   onResponse(response: Response): void {
     const { stickyCookie } = this.#destination!;
     this.#kept = undefined;
-    this.#status = response.status;
+    this.#settleOn(response.status);
+    if (response.status >= 500) this.#try?.failed();
+    else this.#try?.answered();
     if (stickyCookie !== undefined) pinTo(this.#target!, this.#request, response, stickyCookie, this.#client.peer);
     if (response.isStream) this.#target!.markStream(this);
     this.#client.respond(response);
@@ -149,12 +162,14 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
   }
 
   onSwitch(response: Response, socket: Socket): void {
-    this.#status = response.status;
-    new Tunnel(this.#client.switchProtocols(response), socket, this.#target!).open();
+    this.#settleOn(response.status);
+    this.#try?.answered();
+    new Tunnel(this.#client.switchProtocols(response), socket, this.#target!, this.#traffic!).open();
     this.#end(undefined);
   }
 
   onFailure(failure: Failure): void {
+    this.#try?.failed();
     const canRetry =
       failure === "unsent" ? this.#kept && this.#sends < MAX_SENDS : failure === "broken" && this.#canBeSentAgain();
     if (canRetry) this.#seekTarget(this.#leaveTarget());
@@ -165,6 +180,7 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
     const canMove = !this.#isSending || this.#canBeSentAgain();
     if (!final && !(canMove && this.pool.hasReachable)) return;
     this.#upstream?.abort();
+    this.#try?.failed();
     if (canMove) this.#seekTarget(this.#leaveTarget());
     else this.#fail("silent");
   }
@@ -182,7 +198,7 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
   }
 
   #seekTarget(failed: Target | undefined): void {
-    const target = this.pool.pick(failed);
+    const target = this.pool.pick(this.wish, failed);
     if (target) this.onTarget(target);
     else this.#context.waitingRoom.hold(this, (this.#heldSince ??= performance.now()));
   }
@@ -190,19 +206,26 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
   #leaveTarget(): Target | undefined {
     const target = this.#target;
     target?.leave(this);
-    this.#target = this.#upstream = undefined;
+    this.#target = this.#upstream = this.#try = undefined;
     this.#isSending = false;
     return target;
   }
 
+  #settleOn(status: number): void {
+    this.#status = status;
+    if (this.#traffic) countRequest(this.#traffic.counts, status, performance.now() - this.#startedAt);
+  }
+
   #fail(problem: Problem): void {
     if (this.#status === 0) return this.onRefused(problem);
+    if (this.#status < 500) this.#traffic!.counts.errors++;
     this.#end(problem);
     this.#client.abort();
   }
 
   #end(error: string | undefined): void {
     this.#ended = true;
+    this.#traffic?.add(-1);
     const target = this.#leaveTarget();
     this.#context.accessLog?.write(this.#request, this.#url, this.#client.peer, {
       status: this.#status,

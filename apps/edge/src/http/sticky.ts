@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { Pool } from "../balancing/pool.ts";
+import type { Pool, Wish } from "../balancing/pool.ts";
 import type { Target } from "../balancing/target.ts";
 import { cameSecurely, type Peer } from "./forwarding.ts";
 import type { Request, Response } from "./message.ts";
@@ -26,9 +26,9 @@ function cookieValues({ fields }: Request, cookie: string): string[] {
   return values;
 }
 
-export function pinnedTarget(pool: Pool, request: Request, cookie: string): Target | undefined {
+export function pinnedTarget(pool: Pool, request: Request, cookie: string, wish: Wish): Target | undefined {
   const values = cookieValues(request, cookie);
-  return pool.state.targets.find((target) => !target.trouble && values.includes(tagOf(target)));
+  return pool.state.targets.find((target) => values.includes(tagOf(target)) && pool.allows(target, wish));
 }
 
 export function pinTo(target: Target, request: Request, response: Response, cookie: string, peer: Peer): void {

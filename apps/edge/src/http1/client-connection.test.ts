@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer, request as httpRequest } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { connect, eventually, get, head, request, statuses, talk } from "../testing/clients.ts";
+import { connect, expectSoon, get, head, request, statuses, talk } from "../testing/clients.ts";
 import { edgeFor } from "../testing/edge.ts";
 import { httpTask, scriptedTask, slowTask, startTask, streamingTask, tcpTask } from "../testing/tasks.ts";
 import { llhttpWorks } from "./llhttp.ts";
@@ -99,7 +99,7 @@ describe.each([
     const client = await connect(await portFor(task), "GET / HTTP/1.0\r\n\r\n");
     await client.received("half");
     task.stop();
-    await eventually(() => client.error).toBe("ECONNRESET");
+    await expectSoon(() => client.error).toBe("ECONNRESET");
   });
 
   test("pipelined requests are answered in order", async () => {
@@ -200,7 +200,7 @@ describe.each([
     expect(edge.proxy.report().inFlight).toEqual({ [task.name]: { total: 1, streams: 1 } });
     client.socket.end(" late");
     expect(await client.ended).toMatch(/Upgrade: echo[^]*hello early late bye$/);
-    await eventually(() => edge.nudges.at(-1).inFlight).toEqual({});
+    await expectSoon(() => edge.nudges.at(-1).inFlight).toEqual({});
   });
 
   test("a switch to h2c is not offered to the task", async () => {
@@ -218,7 +218,7 @@ describe.each([
       (_request, response) => void writeUntilBlocked(response, 1 << 30).then((sent) => written.push(sent)),
     );
     (await connect(await portFor(task), head("GET /"))).socket.pause();
-    await eventually(() => written).toHaveLength(1);
+    await expectSoon(() => written).toHaveLength(1);
     expect(written[0]).toBeLessThan(100 << 20);
   });
 
@@ -250,9 +250,9 @@ describe("on the raw path", () => {
   test("a body that the client cuts never reaches the task as complete", async () => {
     const task = await httpTask();
     const client = await connect((await edgeFor([task])).port, `${head("POST /", CHUNKED)}4\r\nhalf\r\n`);
-    await eventually(() => task.sockets.size).toBe(1);
+    await expectSoon(() => task.sockets.size).toBe(1);
     client.socket.end();
-    await eventually(() => task.sockets.size).toBe(0);
+    await expectSoon(() => task.sockets.size).toBe(0);
     expect(task.requests).toEqual([]);
   });
 

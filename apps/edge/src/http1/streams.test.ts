@@ -2,7 +2,7 @@
 import { setImmediate as turn } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { connect, eventually, get, head, statuses } from "../testing/clients.ts";
+import { connect, expectSoon, get, head, statuses } from "../testing/clients.ts";
 import { edgeFor } from "../testing/edge.ts";
 import { httpTask, tcpTask } from "../testing/tasks.ts";
 
@@ -114,7 +114,7 @@ test("a mutated stream reaches the task only as whole, checked requests, and no 
   });
   await fc.assert(property, { seed, numRuns: 250 });
   await edge.publish([]);
-  await eventually(() => edge.proxy.report().inFlight).toEqual({});
+  await expectSoon(() => edge.proxy.report().inFlight).toEqual({});
 });
 
 test("a mutated answer goes to its own client or to none, and leaves nothing in flight", async () => {

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as grpc from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { makeCertificate } from "../testing/certificates.ts";
-import { connectHttp2, eventually, get, post, request } from "../testing/clients.ts";
+import { connectHttp2, expectSoon, get, post, request } from "../testing/clients.ts";
 import { content, edgeFor, routed, startProxy } from "../testing/edge.ts";
 import { h2cTask, httpTask, slowTask, startTask, stoppedTask, streamingTask } from "../testing/tasks.ts";
 
@@ -56,15 +56,15 @@ describe.each([
     await edge.publish([], { protocol, expected: true });
     const { ask } = clientOf(edge);
     const answers = [ask(), ask()];
-    await eventually(() => edge.proxy.report().held).toEqual({ shop_web: 2 });
+    await expectSoon(() => edge.proxy.report().held).toEqual({ shop_web: 2 });
     await edge.publish([old], { protocol });
-    await eventually(() => old.waiting).toHaveLength(2);
+    await expectSoon(() => old.waiting).toHaveLength(2);
     await edge.publish([await stoppedTask(), next], { protocol });
     expect(edge.proxy.report().inFlight).toEqual({ [old.name]: { total: 2, streams: 0 } });
     expect((await ask({ ":method": "POST" }, "x")).text).toBe(next.name);
     old.finish();
     expect((await Promise.all(answers)).map(({ text }) => text)).toEqual([old.name, old.name]);
-    await eventually(() => [edge.proxy.report().inFlight, old.sockets.size]).toEqual([{}, 0]);
+    await expectSoon(() => [edge.proxy.report().inFlight, old.sockets.size]).toEqual([{}, 0]);
   });
 
   test("an answer that is cut is a reset stream", async () => {
@@ -74,7 +74,7 @@ describe.each([
       .on("error", () => {});
     await once(stream, "data");
     task.stop();
-    await eventually(() => stream.rstCode).toBeGreaterThan(0);
+    await expectSoon(() => stream.rstCode).toBeGreaterThan(0);
   });
 
   test("an upload that is cut never reaches the task as complete", async () => {
@@ -85,10 +85,10 @@ describe.each([
       .request({ ":method": "POST" })
       .on("error", () => {})
       .write("half");
-    await eventually(() => task.connections).toBe(1);
+    await expectSoon(() => task.connections).toBe(1);
     await edge.publish([], { protocol });
     session.destroy();
-    await eventually(() => [edge.proxy.report().inFlight, task.sockets.size]).toEqual([{}, 0]);
+    await expectSoon(() => [edge.proxy.report().inFlight, task.sockets.size]).toEqual([{}, 0]);
     expect(task.requests).toEqual([]);
   });
 
@@ -97,7 +97,7 @@ describe.each([
     const edge = await edgeFor([task], { protocol });
     const { ask, session } = clientOf(edge);
     const answer = ask();
-    await eventually(() => task.waiting).toHaveLength(1);
+    await expectSoon(() => task.waiting).toHaveLength(1);
     const drained = edge.proxy.drain(0);
     await once(session, "goaway");
     task.finish();
@@ -151,7 +151,10 @@ describe("an h2c task", () => {
       post(port, "ab"),
       request(port, { method: "DELETE", body: "cd", headers: { "Transfer-Encoding": "chunked" } }),
     ]);
-    expect([task.connections, task.requests.map(({ body }) => body).toSorted()]).toEqual([1, ["", "ab", "cd"]]);
+    expect([task.connections, task.requests.map(({ body }) => body).toSorted((a, b) => a.localeCompare(b))]).toEqual([
+      1,
+      ["", "ab", "cd"],
+    ]);
   });
 
   test("may refuse a stream, and then even a POST goes elsewhere", async () => {
@@ -168,7 +171,7 @@ describe("an h2c task", () => {
     const task = await streamTask((stream) => streams.push(stream), { settings: { maxConcurrentStreams: 2 } });
     const { port } = await edgeFor([task], { protocol });
     const answers = [1, 2, 3, 4, 5].map(() => post(port));
-    await eventually(() => streams).toHaveLength(5);
+    await expectSoon(() => streams).toHaveLength(5);
     for (const stream of streams) stream.respond({}, { endStream: true });
     expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([200, 200, 200, 200, 200]);
   });

@@ -27,6 +27,7 @@ export function startChild(storeSettings: StoreSettings, settings: EdgeSettings,
   let last: RouteTable | undefined;
   let closed: Promise<void> | undefined;
   const proxy = new Proxy({ settings, store, sockets, hostId: hostId(), log, useLlhttp, nudge: () => feed?.nudge() });
+  const figures = store.feedTraffic(() => proxy.takeCounts());
 
   const apply = async (table: RouteTable): Promise<void> => {
     await proxy.apply(table);
@@ -38,6 +39,7 @@ export function startChild(storeSettings: StoreSettings, settings: EdgeSettings,
   const close = async (): Promise<void> => {
     await proxy.close();
     await feed?.close();
+    await figures.close();
     store.close();
   };
   const stop = async ({ idleMs, totalMs }: Patience): Promise<void> => {

@@ -10,7 +10,7 @@ import { httpTask, slowTask } from "../testing/tasks.ts";
 const appTask = () =>
   httpTask(({ headers }, response) => response.end(JSON.stringify({ bytes: Number(headers["content-length"] ?? 0) })));
 
-async function serving(task, { env = {}, processes = 1, hostIp = undefined } = {}) {
+async function serving(task, { env = {}, processes = 1, hostIp } = {}) {
   const [cluster, port] = [await startCluster(), await freePort()];
   const route = (tasks) => cluster.write({ ports: [published(tasks, { published: port, hostIp })] });
   await route([task]);

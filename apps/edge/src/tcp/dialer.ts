@@ -1,6 +1,7 @@
 import { connect, type Socket } from "node:net";
 import type { Pool } from "../balancing/pool.ts";
 import { KEEP_ALIVE, type Target, type Visitor } from "../balancing/target.ts";
+import type { Traffic } from "../balancing/traffic.ts";
 import type { Waiter, WaitingRoom } from "../balancing/waiting-room.ts";
 
 export interface Line {
@@ -14,6 +15,8 @@ export class Dialer implements Waiter, Visitor {
   readonly #waitingRoom: WaitingRoom;
   readonly #done: (line: Line | undefined) => void;
   readonly #since = performance.now();
+  /** Set while this counts as load. */
+  #traffic: Traffic | undefined;
   #attempt: Line | undefined;
 
   constructor(pool: Pool, waitingRoom: WaitingRoom, done: (line: Line | undefined) => void) {
@@ -23,38 +26,43 @@ export class Dialer implements Waiter, Visitor {
   }
 
   dial(): void {
-    const target = this.pool.pick();
-    if (target) this.onTarget(target);
-    else this.#waitingRoom.hold(this, this.#since);
+    this.#traffic = this.pool.state.traffic;
+    this.#traffic.add(1);
+    this.#redial();
   }
 
   cancel(): void {
     this.#waitingRoom.leave(this);
-    this.#attempt?.socket.destroy();
-    this.#attempt?.target.leave(this);
-    this.#attempt = undefined;
+    this.#hangUp();
+    this.#traffic?.add(-1);
+    this.#traffic = undefined;
   }
 
   onTarget(target: Target): void {
     const { address: host, port } = target.address;
     const socket = connect({ host, port, allowHalfOpen: true, ...KEEP_ALIVE });
     this.#attempt = { socket, target };
+    const tried = this.pool.state.traffic.beginTry(target);
     target.enter(this);
     socket.on("error", (error) => {
       if (this.#attempt?.socket !== socket) return;
+      tried?.failed();
       target.connectFailed(error);
       this.#redial();
     });
     socket.on("connect", () => {
       target.heard();
       if (target.retired) return this.#redial();
+      tried?.answered();
       this.#attempt = undefined;
       target.leave(this);
+      this.cancel();
       this.#done({ socket, target });
     });
   }
 
   onRefused(): void {
+    this.cancel();
     this.#done(undefined);
   }
 
@@ -63,7 +71,15 @@ export class Dialer implements Waiter, Visitor {
   }
 
   #redial(): void {
-    this.cancel();
-    this.dial();
+    this.#hangUp();
+    const target = this.pool.pick();
+    if (target) this.onTarget(target);
+    else this.#waitingRoom.hold(this, this.#since);
+  }
+
+  #hangUp(): void {
+    this.#attempt?.socket.destroy();
+    this.#attempt?.target.leave(this);
+    this.#attempt = undefined;
   }
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { connect, eventually, get, head } from "../testing/clients.ts";
+import { connect, expectSoon, get, head } from "../testing/clients.ts";
 import { edgeFor, startProxy } from "../testing/edge.ts";
 import { httpTask, stoppedTask, tcpTask } from "../testing/tasks.ts";
 import { sniff } from "./sniff.ts";
@@ -25,12 +25,12 @@ test.each([
 
 test.each(["PING\r\n", "GET key\r\n", "PO"])("a client that begins with %j gets plain TCP", async (text) => {
   const client = await connect((await edgeFor([await echoTask()])).port, text);
-  await eventually(() => client.text).toBe(text);
+  await expectSoon(() => client.text).toBe(text);
 });
 
 test("a port declared as tcp passes HTTP untouched", async () => {
   const client = await connect((await edgeFor([await echoTask()], { protocol: "tcp" })).port, head("GET /"));
-  await eventually(() => client.text).toBe(head("GET /"));
+  await expectSoon(() => client.text).toBe(head("GET /"));
 });
 
 test("a task that speaks first is heard, and its connection counts as a stream until it closes", async () => {
@@ -42,16 +42,16 @@ test("a task that speaks first is heard, and its connection counts as a stream u
   expect(edge.proxy.report().inFlight).toEqual({ [task.name]: { total: 1, streams: 1 } });
   client.socket.end(head("GET /"));
   expect(await client.ended).toBe(`220 ready\r\n${head("GET /")}`);
-  await eventually(() => edge.nudges.at(-1).inFlight).toEqual({});
+  await expectSoon(() => edge.nudges.at(-1).inFlight).toEqual({});
 });
 
 test("a connection that is silent at first delays no drain, and can still turn out to be HTTP", async () => {
   const [old, next] = [await httpTask(), await httpTask()];
   const edge = await edgeFor([old]);
   const client = await connect(edge.port);
-  await eventually(() => old.sockets.size).toBe(1);
+  await expectSoon(() => old.sockets.size).toBe(1);
   await edge.publish([next]);
-  await eventually(() => [edge.proxy.report().inFlight, old.sockets.size]).toEqual([{}, 0]);
+  await expectSoon(() => [edge.proxy.report().inFlight, old.sockets.size]).toEqual([{}, 0]);
   client.write(head("GET /"));
   await client.received(next.name);
   expect(next.requests[0].headers["x-forwarded-for"]).toBe("127.0.0.1");
@@ -82,7 +82,7 @@ test.each([undefined, "tcp"])(
     await edge.publish([], { protocol, expected: true });
     const [quiet, eager] = [await connect(edge.port), await connect(edge.port)];
     eager.socket.end("EHLO\r\n");
-    await eventually(() => edge.proxy.report().held).toEqual({ shop_web: 2 });
+    await expectSoon(() => edge.proxy.report().held).toEqual({ shop_web: 2 });
     await edge.publish([await stoppedTask(), await greetingTask()], { protocol });
     await quiet.received("220 ready");
     expect(await eager.ended).toBe("220 ready\r\nEHLO\r\n");
@@ -94,7 +94,7 @@ test("a reset on one side is a reset on the other", async () => {
   const client = await connect((await edgeFor([task])).port, "PING\r\n");
   await client.received("PING");
   for (const socket of task.sockets) socket.resetAndDestroy();
-  await eventually(() => client.error).toBe("ECONNRESET");
+  await expectSoon(() => client.error).toBe("ECONNRESET");
 });
 
 test("with no task and none expected, the connection is closed", async () => {

@@ -9,6 +9,8 @@ import { cut, Tunnel } from "./tunnel.ts";
 const CLIENT_FIRST_MS = 50;
 /** How long bytes that could begin a request line wait for the rest of it. */
 const MAYBE_MS = 750;
+/** A task that has said nothing for this long is not one that speaks first. */
+const GREETING_MS = 1000;
 const MAX_EARLY_BYTES = 64 * 1024;
 const NOTHING = Buffer.alloc(0);
 
@@ -36,6 +38,7 @@ export class Newcomer implements Session {
   #timer: NodeJS.Timeout | undefined;
   #dialer: Dialer | undefined;
   #line: Line | undefined;
+  #lineSince = 0;
   #isSettled = false;
 
   constructor(context: Context, socket: Socket, { pool, onHttp }: Options) {
@@ -119,6 +122,7 @@ export class Newcomer implements Session {
     if (!this.#onHttp) return line ? this.#join(line) : cut(this.#socket);
     if (!line) return this.windDown(this.#context.settings.limits.refusedMs);
     this.#line = line;
+    this.#lineSince = this.#context.clock.now;
     line.socket.on("data", this.#onGreeting).on("end", this.#dropLine).on("close", this.#dropLine);
     line.target.onRetire.add(this.#moveLine);
   }
@@ -138,7 +142,10 @@ export class Newcomer implements Session {
 
   readonly #moveLine = (): void => {
     this.#dropLine();
-    this.#dial();
+    const { now } = this.#context.clock;
+    if (!this.#isWindingDown) this.#deadline = now + this.#context.settings.limits.idleMs;
+    // A client that says nothing must not wake a service each time it goes to sleep.
+    if (this.#pool!.hasReachable || now - this.#lineSince < GREETING_MS) this.#dial();
   };
 
   #takeLine(): Line | undefined {
@@ -153,7 +160,7 @@ export class Newcomer implements Session {
     this.#settle();
     if (this.#data.length > 0) socket.write(this.#data);
     this.#data = NOTHING;
-    new Tunnel(this.#socket, socket, target).open();
+    new Tunnel(this.#socket, socket, target, this.#pool!.state.traffic).open();
   }
 
   readonly #settle = (): void => {

@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import { TLSSocket } from "node:tls";
 import type { Target, Visitor } from "../balancing/target.ts";
+import type { Traffic } from "../balancing/traffic.ts";
 
 /** How long a client may keep its side open, unused, after the task has closed its own. */
 const HALF_OPEN_MS = 60_000;
@@ -16,19 +17,24 @@ export class Tunnel implements Visitor {
   readonly #client: Socket;
   readonly #task: Socket;
   readonly #target: Target;
+  readonly #traffic: Traffic;
 
-  constructor(client: Socket, task: Socket, target: Target) {
+  constructor(client: Socket, task: Socket, target: Target, traffic: Traffic) {
+    this.#traffic = traffic;
     this.#client = client;
     this.#task = task;
     this.#target = target;
   }
 
   open(): void {
-    const leave = (): void => this.#target.leave(this);
+    this.#traffic.add(1);
     this.#target.enter(this);
     this.#target.markStream(this);
     this.#target.heard();
-    this.#task.once("close", leave);
+    this.#task.once("close", () => {
+      this.#traffic.add(-1);
+      this.#target.leave(this);
+    });
     this.#task.once("end", () => this.#client.setTimeout(HALF_OPEN_MS, () => this.#client.destroy()));
     for (const [from, to] of [
       [this.#client, this.#task],

@@ -5,10 +5,10 @@ import https from "node:https";
 import net from "node:net";
 import { expect, onTestFinished } from "vitest";
 
-export const eventually = (read, timeout = 10_000) => expect.poll(read, { timeout, interval: 10 });
+export const expectSoon = (read, timeout = 10_000) => expect.poll(read, { timeout, interval: 10 });
 
 /** Rejects if the answer is cut. */
-export function request(port, { body = undefined, secure = false, ...options } = {}) {
+export function request(port, { body, secure = false, ...options } = {}) {
   return new Promise((resolve, reject) => {
     const outgoing = (secure ? https : http).request(
       { host: "127.0.0.1", port, agent: false, ...options },
@@ -33,7 +33,7 @@ export function request(port, { body = undefined, secure = false, ...options } =
 export const get = (port, path = "/", headers = {}) => request(port, { path, headers });
 export const post = (port, body = "x") => request(port, { method: "POST", body });
 
-export async function connect(port, first = undefined) {
+export async function connect(port, first) {
   const socket = net.connect({ host: "127.0.0.1", port, allowHalfOpen: true, noDelay: true });
   const client = {
     socket,
@@ -44,7 +44,7 @@ export async function connect(port, first = undefined) {
     ended: new Promise((resolve) => {
       socket.on("end", () => resolve(client.text)).on("close", () => resolve(client.text));
     }),
-    received: (text) => eventually(() => client.text).toContain(text),
+    received: (text) => expectSoon(() => client.text).toContain(text),
   };
   socket
     .on("data", (data) => (client.text += data.toString("latin1")))
@@ -62,7 +62,7 @@ export const statuses = (text) => [...text.matchAll(/HTTP\/1\.1 (\d{3}) /g)].map
 export function connectHttp2(url, options = {}) {
   const session = http2.connect(url, options).on("error", () => {});
   onTestFinished(() => session.destroy());
-  const ask = (headers = {}, body = undefined) =>
+  const ask = (headers = {}, body) =>
     new Promise((resolve, reject) => {
       const answer = { text: "" };
       const stream = session.request(headers, { endStream: body === undefined }).on("error", reject);

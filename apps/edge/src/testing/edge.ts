@@ -11,6 +11,7 @@ export const HOST_ID = "this-host";
 export const targetOf = (task) => ({
   task: task.name,
   node: task.node ?? "node",
+  canary: task.canary,
   direct: { host: HOST_ID, address: task.address ?? "127.0.0.1", port: task.port },
 });
 
@@ -39,6 +40,7 @@ export const routed = (tasks, fields = {}) => ({
 export const content = (text) => ({ data: Buffer.from(text).toString("base64") });
 
 const noStore = {
+  now: () => Date.now(),
   vault: {
     async read(_stack, { data }) {
       if (data === undefined) throw new VaultError("It is not in Redis.");
@@ -47,7 +49,7 @@ const noStore = {
   },
 };
 
-export function startProxy({ env = {}, limits = {}, useLlhttp = true, store = noStore, sockets = undefined } = {}) {
+export function startProxy({ env = {}, limits = {}, useLlhttp = true, store = noStore, sockets } = {}) {
   const ports = {};
   const logged = [];
   const record = (message) => logged.push(message);
@@ -85,13 +87,13 @@ export function startProxy({ env = {}, limits = {}, useLlhttp = true, store = no
     get port() {
       return ports[8080];
     },
-    publish: (tasks, { protocol = undefined, ...fields } = {}) =>
+    publish: (tasks, { protocol, ...fields } = {}) =>
       apply(service({ ports: [published(tasks, { protocol })], ...fields })),
     route: (...routes) => apply(service({ routes })),
   };
 }
 
-export async function edgeFor(tasks, { protocol = undefined, ...options } = {}) {
+export async function edgeFor(tasks, { protocol, ...options } = {}) {
   const edge = startProxy(options);
   await edge.publish(tasks, { protocol });
   return edge;

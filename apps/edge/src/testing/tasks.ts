@@ -47,9 +47,9 @@ async function recordingTask(createServer, answer) {
 }
 
 /** Records each whole request, then answers with its own name unless told how. */
-export const httpTask = (answer = undefined) =>
+export const httpTask = (answer) =>
   recordingTask((handler) => http.createServer({ maxHeaderSize: 100_000 }, handler), answer);
-export const h2cTask = (answer = undefined) => recordingTask(http2.createServer, answer);
+export const h2cTask = (answer) => recordingTask(http2.createServer, answer);
 export const streamingTask = (handler) => startTask(http.createServer(handler));
 export const tcpTask = (onConnection) => startTask(net.createServer({ allowHalfOpen: true }, onConnection));
 
