@@ -1,4 +1,5 @@
 // Only types are imported, so this brings no server code into the CLI or a browser.
+import type { Differences, Traffic } from "./schemas/insights.ts";
 import type {
   AddNodeRequest,
   DeployRequest,
@@ -24,6 +25,7 @@ import type {
   Task,
 } from "./schemas/resources.ts";
 
+export type * from "./schemas/insights.ts";
 export type * from "./schemas/requests.ts";
 export type * from "./schemas/resources.ts";
 
@@ -112,6 +114,10 @@ export class Client {
     return this.#call("GET", path`/stacks/${stack}/releases`);
   }
 
+  differences(stack: string, release: number, query: { from?: number } = {}): Promise<Differences> {
+    return this.#call("GET", path`/stacks/${stack}/releases/${release}/differences`, { query });
+  }
+
   deploy(stack: string, body: DeployRequest, options?: SubmitOptions): Promise<Change> {
     return this.#call("PUT", path`/stacks/${stack}`, { body, ...options });
   }
@@ -161,6 +167,10 @@ export class Client {
 
   why(service: string): Promise<Explanation> {
     return this.#call("GET", path`/services/${service}/why`);
+  }
+
+  traffic(service: string, query: { minutes?: number } = {}): Promise<Traffic> {
+    return this.#call("GET", path`/services/${service}/traffic`, { query });
   }
 
   tasks(query: { stack?: string; history?: boolean } = {}, watch?: Watch<Task[]>): Promise<Task[]> {

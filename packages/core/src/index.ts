@@ -10,6 +10,7 @@ export * from "./model/template.ts";
 export * from "./contents.ts";
 export * from "./digest.ts";
 export * from "./outcome.ts";
+export * from "./traffic.ts";
 export * from "./words.ts";
 export * from "./placeholders.ts";
 export { ipv4ToNumber, numberToIpv4 } from "./placement/constraints.ts";

@@ -7,6 +7,7 @@ import type {
   OverlayOrder,
   Pin,
   Release,
+  ReplicaCount,
   Service,
   ServiceRoutes,
   Stack,
@@ -50,6 +51,11 @@ export const overlaysOf = (stack: string): Collection<OverlayOrder> => ({ name: 
 export const eventsOf = (stack: string): Journal<StackEvent> => ({ name: `events:${stack}`, limit: 2000 });
 /** Tasks that were removed. */
 export const historyOf = (service: string): Journal<Task> => ({ name: `history:${service}`, limit: 20 });
+/** An entry for each change. */
+export const replicaCountsOf = (service: string): Journal<ReplicaCount> => ({
+  name: `replicas:${service}`,
+  limit: 1000,
+});
 
 export const decisionOf = (stack: string, change: string): Note<DecidedChange> => ({
   name: `decision:${stack}:${change}`,

@@ -1,9 +1,11 @@
 // The edge's way into the store. It leaves out BullMQ, which an edge has no use for.
+import type { TrafficCounts } from "@baton/core";
 import { Certificates } from "./certificates.ts";
 import { Connection } from "./connection.ts";
 import { Documents } from "./documents.ts";
 import { RouteFeed, type RouteFollower } from "./route-feed.ts";
 import type { Log, StoreSettings } from "./settings.ts";
+import { TrafficFeed } from "./traffic.ts";
 import { Vault } from "./vault.ts";
 
 export { type Certificates, type HostCertificate, needsOrder, ORDER_LEASE_MS } from "./certificates.ts";
@@ -35,6 +37,10 @@ export class EdgeStore {
 
   followRoutes(follower: RouteFollower): RouteFeed {
     return new RouteFeed(this.#connection, follower, this.#log);
+  }
+
+  feedTraffic(take: () => Map<string, TrafficCounts>): TrafficFeed {
+    return new TrafficFeed(this.#connection, take);
   }
 
   close(): void {

@@ -8,6 +8,7 @@ export { EDGE_LEASE_MS, HEARTBEAT_MS, type Sightings } from "./presence.ts";
 export type { Consumer } from "./queues.ts";
 export { parseRedisUrl, type StoreSettings } from "./settings.ts";
 export { Store } from "./store.ts";
+export { TRAFFIC_SPAN_MS, TRAFFIC_STEP_MS } from "./traffic.ts";
 export type { Transaction } from "./transaction.ts";
 export { VaultError } from "./vault.ts";
 export * from "./changes.ts";

@@ -18,6 +18,8 @@ export const keys = {
   documents: (collection: string): string => `baton:documents:${collection}`,
   index: (collection: string): string => `baton:index:${collection}`,
   journal: (name: string): string => `baton:journal:${name}`,
+  trafficTotals: (service: string): string => `baton:traffic-totals:${service}`,
+  trafficSeries: (service: string): string => `baton:traffic-series:${service}`,
   note: (name: string): string => `baton:note:${name}`,
 } as const;
 

@@ -5,6 +5,7 @@ import { Presence } from "./presence.ts";
 import { Queues } from "./queues.ts";
 import { Schedule } from "./schedule.ts";
 import type { Log, StoreSettings } from "./settings.ts";
+import { TrafficFigures } from "./traffic.ts";
 import { Vault } from "./vault.ts";
 
 /** Everything in Redis. It connects in the background; until then calls throw `StoreUnavailableError`. */
@@ -15,6 +16,7 @@ export class Store {
   readonly presence: Presence;
   readonly queues: Queues;
   readonly schedule: Schedule;
+  readonly traffic: TrafficFigures;
   readonly vault: Vault;
 
   constructor(settings: StoreSettings, log: Log) {
@@ -24,6 +26,7 @@ export class Store {
     this.journals = new Journals(this.connection);
     this.presence = new Presence(this.connection);
     this.schedule = new Schedule(this.connection);
+    this.traffic = new TrafficFigures(this.connection);
     this.vault = new Vault(settings, this.documents);
   }
 

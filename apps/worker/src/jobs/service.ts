@@ -7,6 +7,7 @@ import {
   type Listing,
   nodes,
   pins,
+  replicaCountsOf,
   routes,
   services,
   type Store,
@@ -82,6 +83,7 @@ async function planAndWrite(
     transaction.dependOn(claims, claimList);
     transaction.dependOn(pins, pinList);
   }
+  noteReplicas(transaction, service, plan.service, store.now());
   writeService(transaction, service, plan.service);
   return { plan, edges };
 }
@@ -117,6 +119,14 @@ function writeTasks(
   for (const task of plan.archived) {
     transaction.append(historyOf(name), { ...task, template: { ...task.template, environment: {} } });
   }
+}
+
+function noteReplicas(transaction: Transaction, before: Service, after: Service | undefined, at: number): void {
+  const countsOf = ({ status }: Service): { ready: number; wanted: number } =>
+    status && !status.asleep ? { ready: status.ready, wanted: status.wanted } : { ready: 0, wanted: 0 };
+  const journal = replicaCountsOf(before.name);
+  if (!after) transaction.retire(journal);
+  else if (!isSame(countsOf(before), countsOf(after))) transaction.append(journal, { at, ...countsOf(after) });
 }
 
 const whatTheStackReads = ({ rollout, status }: Service): unknown => [

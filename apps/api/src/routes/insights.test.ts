@@ -1,0 +1,89 @@
+import { countRequest, noTraffic, ServiceSpec } from "@baton/core";
+import { replicaCountsOf } from "@baton/store";
+import { EdgeStore } from "@baton/store/edge";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { type Cluster, eventually, expectProblem, startCluster } from "../testing/cluster.ts";
+import { hidden, webSpec } from "../testing/script.ts";
+
+const quiet = { info() {}, warn() {}, error() {} };
+
+describe("traffic", () => {
+  /** An edge whose clock is `agoMs` behind, and that counts these requests and stops. */
+  async function edgeCounts({ dataDir }: Cluster, agoMs: number, requests: [status: number, waitedMs: number][]) {
+    const edge = new EdgeStore({ redisUrl: `unix://${dataDir}/redis.sock`, dataDir }, quiet);
+    onTestFinished(() => edge.close());
+    await eventually(() => edge.documents.get({ name: "any" }, "thing"));
+    const counts = noTraffic();
+    for (const [status, waitedMs] of requests) countRequest(counts, status, waitedMs);
+    const feed = edge.feedTraffic(() => new Map([["shop_web", counts]]));
+    const clock = vi.spyOn(performance, "now").mockReturnValue(performance.now() - agoMs);
+    const closed = feed.close();
+    clock.mockRestore();
+    await closed;
+  }
+
+  test("the edges' counts are summed, in steps for an hour and in totals beyond it", async () => {
+    const cluster = await startCluster();
+    await cluster.script.service();
+    await edgeCounts(cluster, 3_630_000, [[404, 1]]);
+    await edgeCounts(cluster, 600_000, [[302, 1]]);
+    await edgeCounts(cluster, 30_000, Array(9).fill([200, 4]));
+    await edgeCounts(cluster, 30_000, [[503, 700]]);
+
+    const recent = await cluster.client.traffic("shop_web", { minutes: 1 });
+    expect(recent).toMatchObject({ stepSeconds: 5, steps: { length: 12 } });
+    expect(recent.total).toEqual({
+      requests: 10,
+      statuses: { "1xx": 0, "2xx": 9, "3xx": 0, "4xx": 0, "5xx": 1 },
+      errors: 1,
+      latencyMs: { p50: 3.89, p95: 750, p99: 950 },
+    });
+    expect(recent.steps.reduce((sum, { requests }) => sum + requests, 0)).toBe(10);
+    expect(recent.steps[0]).not.toHaveProperty("latencyMs");
+
+    const hour = await cluster.client.traffic("shop_web", { minutes: 60 });
+    expect(hour).toMatchObject({ stepSeconds: 20, steps: { length: 180 }, total: { requests: 11 } });
+    const totals = await cluster.store.traffic.totals(["shop_web", "shop_db"]);
+    expect([...totals]).toMatchObject([["shop_web", { statuses: [0, 9, 1, 1, 1], errors: 1, latencySumMs: 738 }]]);
+    const lifeMs = await cluster.store.connection.call((redis) => redis.pttl("baton:traffic-series:shop_web"));
+    expect(lifeMs).toBeGreaterThan(0);
+  });
+
+  test("replica counts begin with the one in force", async () => {
+    const { script, store, client } = await startCluster();
+    await script.service();
+    await store.documents.transact((transaction) => {
+      for (const [ready, agoMs] of [900_000, 600_000, 1000].entries())
+        transaction.append(replicaCountsOf("shop_web"), { at: store.now() - agoMs, ready, wanted: 2 });
+    });
+    expect((await client.traffic("shop_web", { minutes: 5 })).replicas).toMatchObject([{ ready: 1 }, { ready: 2 }]);
+  });
+
+  test("an unknown service and too long a span are refused", async () => {
+    const { request } = await startCluster();
+    await expectProblem(request("GET", "/v1/services/shop_web/traffic"), 404, "not-found");
+    expect((await request("GET", "/v1/services/shop_web/traffic?minutes=61")).status).toBe(422);
+  });
+});
+
+test("a release is compared with the one that it replaced, and no value shows", async () => {
+  const { script, client, request } = await startCluster();
+  const web = ServiceSpec.parse(webSpec);
+  const changed = { ...web, template: { ...web.template, environment: { PASSWORD: `${hidden}-2` } } };
+  await script.release({ services: { web, old: web }, replicas: { web: 1, old: 1 } });
+  await script.release({ number: 2, state: "rolled-back", services: { web: changed } });
+  await script.release({ number: 3, services: { web: changed, db: web }, replicas: { web: 2, db: 1 } });
+
+  expect(await client.differences("shop", 3)).toEqual({
+    release: 3,
+    from: 1,
+    services: [
+      { name: "shop_db", change: "added", details: ["image: app:1"] },
+      { name: "shop_old", change: "removed", details: [] },
+      { name: "shop_web", change: "changed", details: ["environment: PASSWORD", "replicas: 1 -> 2"] },
+    ],
+  });
+  expect((await client.differences("shop", 3, { from: 3 })).services).toEqual([]);
+  expect(await client.differences("shop", 1)).not.toHaveProperty("from");
+  await expectProblem(request("GET", "/v1/stacks/shop/releases/3/differences?from=9"), 404, "not-found");
+});

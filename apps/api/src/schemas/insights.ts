@@ -1,0 +1,43 @@
+import { z } from "zod";
+
+const Time = z.iso.datetime();
+const Count = z.int().nonnegative();
+
+const Figures = z.object({
+  requests: Count,
+  statuses: z.object({ "1xx": Count, "2xx": Count, "3xx": Count, "4xx": Count, "5xx": Count }),
+  errors: Count.describe("Each 5xx, and each other answer that the task broke off."),
+  latencyMs: z
+    .object({ p50: z.number(), p95: z.number(), p99: z.number() })
+    .optional()
+    .describe("Until the answer began, time held included. Estimated from a histogram."),
+});
+
+export const Traffic = z
+  .object({
+    service: z.string(),
+    now: Time.describe("On the clock that all of Baton's times go by."),
+    stepSeconds: z.number(),
+    steps: z.array(Figures.extend({ at: Time.describe("When the step began.") })).describe("The oldest first."),
+    total: Figures.describe("Over all the steps."),
+    replicas: z
+      .array(z.object({ at: Time, ready: Count, wanted: Count }))
+      .describe("Each change, beginning with the last one before the first step."),
+  })
+  .meta({ id: "Traffic" });
+export type Traffic = z.infer<typeof Traffic>;
+
+export const Differences = z
+  .object({
+    release: z.int(),
+    from: z.int().optional().describe("The release that it was compared with. Unset if no earlier one is kept."),
+    services: z.array(
+      z.object({
+        name: z.string(),
+        change: z.enum(["added", "changed", "removed"]),
+        details: z.array(z.string()).describe("They name variables and files, and never show what those hold."),
+      }),
+    ),
+  })
+  .meta({ id: "Differences" });
+export type Differences = z.infer<typeof Differences>;

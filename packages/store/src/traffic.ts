@@ -1,0 +1,131 @@
+import { noTraffic, type TrafficCounts } from "@baton/core";
+import type { Connection } from "./connection.ts";
+import { keys } from "./keys.ts";
+import { script } from "./script.ts";
+
+export const TRAFFIC_STEP_MS = 5000;
+export const TRAFFIC_SPAN_MS = 3_600_000;
+const STEPS = TRAFFIC_SPAN_MS / TRAFFIC_STEP_MS;
+/** After this long with no request a service's totals start over, so those of a removed one do not stay. */
+const TOTALS_LIFE_MS = 30 * 24 * 3_600_000;
+
+/** One edge's counts, by service, for the step that began at `step * TRAFFIC_STEP_MS`. */
+interface Batch {
+  step: number;
+  rows: [service: string, numbers: number[]][];
+}
+
+const { statuses: classes } = noTraffic();
+
+/** Whole numbers only, so that sums stay exact. */
+const toNumbers = ({ errors, latencySumMs, statuses, latency }: TrafficCounts): number[] => [
+  errors,
+  Math.round(latencySumMs * 1000),
+  ...statuses,
+  ...latency,
+];
+
+function fromRow(row: string): { step: number; counts: TrafficCounts } {
+  const [step = 0, errors = 0, latencySumUs = 0, ...rest] = row.split(" ").map(Number);
+  const [statuses, latency] = [rest.slice(0, classes.length), rest.slice(classes.length)];
+  return { step, counts: { statuses, errors, latency, latencySumMs: latencySumUs / 1000 } };
+}
+
+/** A row is a step's number and its counts. A series is a ring of rows, in which a step replaces that of an hour before. */
+const addScript = script<Batch, 0>(`
+  local function sum(row, step, numbers)
+    local old, new = {}, { whole(step) }
+    for word in string.gmatch(row or '', '%d+') do old[#old + 1] = tonumber(word) end
+    if old[1] and old[1] > step then return row end
+    if old[1] ~= step then old = {} end
+    for i, number in ipairs(numbers) do new[i + 1] = whole(number + (old[i + 1] or 0)) end
+    return table.concat(new, ' ')
+  end
+  for _, row in ipairs(input.rows) do
+    local totals, series = '${keys.trafficTotals("")}' .. row[1], '${keys.trafficSeries("")}' .. row[1]
+    local place = whole(input.step % ${STEPS})
+    redis.call('SET', totals, sum(redis.call('GET', totals), 0, row[2]), 'PX', '${TOTALS_LIFE_MS}')
+    redis.call('HSET', series, place, sum(redis.call('HGET', series, place), input.step, row[2]))
+    redis.call('PEXPIRE', series, ${TRAFFIC_SPAN_MS})
+  end`);
+
+/** What the edges counted. It is not versioned state, and losing it harms nothing. */
+export class TrafficFigures {
+  readonly #connection: Connection;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  /** Running totals over all edges. A service that has had no request is left out. */
+  async totals(services: string[]): Promise<Map<string, TrafficCounts>> {
+    if (services.length === 0) return new Map();
+    const rows = await this.#connection.call((redis) => redis.mget(services.map(keys.trafficTotals)));
+    return new Map(rows.flatMap((row, index) => (row ? [[services[index]!, fromRow(row).counts]] : [])));
+  }
+
+  /** The steps that had traffic, of those that began from `from` and ended by `to`, by when they began. */
+  async series(service: string, from: number, to: number): Promise<Map<number, TrafficCounts>> {
+    const end = Math.floor(to / TRAFFIC_STEP_MS);
+    const first = Math.max(Math.ceil(from / TRAFFIC_STEP_MS), end - STEPS);
+    if (first >= end) return new Map();
+    const places = Array.from({ length: end - first }, (_, index) => `${(first + index) % STEPS}`);
+    const rows = await this.#connection.call((redis) => redis.hmget(keys.trafficSeries(service), ...places));
+    return new Map(
+      rows.flatMap((row, index) => {
+        const { step, counts } = fromRow(row ?? "");
+        return step === first + index ? [[step * TRAFFIC_STEP_MS, counts]] : [];
+      }),
+    );
+  }
+}
+
+/** Adds an edge's counts at the end of each step on the store's clock, so that all edges' steps line up. */
+export class TrafficFeed {
+  readonly #connection: Connection;
+  readonly #take: () => Map<string, TrafficCounts>;
+  /** Those that wait for Redis to come back. */
+  readonly #backlog: Batch[] = [];
+  #timer: NodeJS.Timeout | undefined;
+
+  /** `take` gives what was counted since it was last called. */
+  constructor(connection: Connection, take: () => Map<string, TrafficCounts>) {
+    this.#connection = connection;
+    this.#take = take;
+    this.#awaitEndOf(this.#currentStep());
+  }
+
+  async close(): Promise<void> {
+    clearTimeout(this.#timer);
+    await this.#flush(this.#currentStep());
+  }
+
+  #currentStep(): number {
+    return Math.floor(this.#connection.now() / TRAFFIC_STEP_MS);
+  }
+
+  #awaitEndOf(step: number): void {
+    const leftMs = (step + 1) * TRAFFIC_STEP_MS - this.#connection.now();
+    this.#timer = setTimeout(
+      () => {
+        // The nearest end, since a timer may be a little early and the clock may have been set meanwhile.
+        const next = Math.round(this.#connection.now() / TRAFFIC_STEP_MS);
+        this.#awaitEndOf(next);
+        void this.#flush(next - 1);
+      },
+      Math.max(0, leftMs),
+    ).unref();
+  }
+
+  async #flush(step: number): Promise<void> {
+    const rows = [...this.#take()].map(([service, counts]): [string, number[]] => [service, toNumbers(counts)]);
+    if (rows.length > 0 && this.#backlog.push({ step, rows }) > STEPS) this.#backlog.shift();
+    try {
+      // One that gets no answer may have been added, so it is not sent again.
+      while (this.#connection.ready && this.#backlog.length > 0)
+        await this.#connection.run(addScript, this.#backlog.shift()!);
+    } catch {
+      // The connection reports its own trouble.
+    }
+  }
+}
