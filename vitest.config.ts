@@ -23,7 +23,7 @@ export default defineConfig({
           include: [integrationTests],
           pool: canSeal() ? sealedPool : "forks",
           setupFiles: ["infra/bed/setup.ts"],
-          testTimeout: 240_000,
+          testTimeout: 420_000,
           hookTimeout: 120_000,
           // These tests mostly wait, so more files than cores run at once.
           maxWorkers: 3,

@@ -15,6 +15,8 @@ export interface AppSettings {
   WARM_MS?: number;
   /** "false" fails /health for ever. */
   HEALTHY?: "false";
+  /** The status of every answer but /health's. */
+  STATUS?: number;
   /** How long it stays after SIGTERM. By default it exits at once and cuts every request. */
   SHUTDOWN_MS?: number;
   /** It exits this long after it began to listen, with EXIT_CODE or else 1. */

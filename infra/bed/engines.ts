@@ -117,6 +117,16 @@ async function removeOwnObjects(docker: Docker): Promise<void> {
   }
   for (const { Id } of await docker.listNetworks({ filters })) await docker.getNetwork(Id).remove();
   for (const { Name } of (await docker.listVolumes({ filters })).Volumes ?? []) await docker.getVolume(Name).remove();
-  const tags = (await docker.listImages()).flatMap((image) => image.RepoTags ?? []);
-  for (const tag of tags.filter((each) => each.includes(runId))) await docker.getImage(tag).remove({ force: true });
+  const names = (await docker.listImages()).flatMap(({ RepoTags, RepoDigests }) =>
+    [RepoTags ?? [], RepoDigests ?? []].flat(),
+  );
+  for (const name of names.filter((each) => each.includes(runId))) {
+    // Removing a tag can take its digest with it.
+    await docker
+      .getImage(name)
+      .remove({ force: true })
+      .catch((error: { statusCode?: number }) => {
+        if (error.statusCode !== 404) throw error;
+      });
+  }
 }

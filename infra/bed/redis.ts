@@ -4,20 +4,23 @@ import { importImage } from "../images/local-image.ts";
 import { localEngine } from "./engines.ts";
 import { lanAddress, startLan } from "./network.ts";
 import { Daemon, programPath, run } from "./processes.ts";
-import { atEnd, runId, scratchFolder, sealed } from "./scope.ts";
+import { atEnd, memoize, runId, scratchFolder, sealed } from "./scope.ts";
 import { freePort, until } from "./wait.ts";
 
 const persistent = ["--appendonly", "yes", "--appendfsync", "always", "--save", "", "--protected-mode", "no"];
 
+const redisImage = memoize(async (): Promise<string> => {
+  const { docker } = await localEngine();
+  if (process.platform !== "linux") return "redis:7-alpine";
+  const image = `${runId}-redis:1`;
+  const programs = { "/bin/redis-server": programPath("redis-server") };
+  await importImage(docker, image, { programs, instructions: ["WORKDIR /tmp"] });
+  return image;
+});
+
 /** Redis in a container on the local engine. Returns its URL. */
 export async function startRedis(): Promise<string> {
-  const { docker } = await localEngine();
-  let image = "redis:7-alpine";
-  if (process.platform === "linux") {
-    image = `${runId}-redis:1`;
-    const programs = { "/bin/redis-server": programPath("redis-server") };
-    await importImage(docker, image, { programs, instructions: ["WORKDIR /tmp"] });
-  }
+  const image = await redisImage();
   // The reaper's own image would have to be pulled.
   process.env.TESTCONTAINERS_RYUK_DISABLED = "true";
   const { GenericContainer, Wait } = await import("testcontainers");

@@ -26,6 +26,7 @@ async function answer(request, response) {
   if (pathname === "/slow") await sleep(Number(searchParams.get("ms")));
   if (pathname in faults) response.on("finish", () => setTimeout(() => faults[pathname](), 50));
   response.statusCode = !warm || (pathname === "/health" && !healthy) ? 503 : 200;
+  if (env.STATUS && pathname !== "/health") response.statusCode = Number(env.STATUS);
   response.end(JSON.stringify({ ...identity, bytes, ...(pathname === "/headers" && { headers: request.headers }) }));
 }
 
