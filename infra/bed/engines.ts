@@ -22,6 +22,8 @@ export interface TestEngine {
   crash(): Promise<void>;
   start(): Promise<void>;
   restart(): Promise<void>;
+  /** SIGSTOP freezes the engine and SIGCONT thaws it. Its containers run on. */
+  signal(signal: NodeJS.Signals): void;
 }
 
 export type Host = TestEngine & Link;
@@ -73,7 +75,8 @@ async function startEngine(name: string, address: string, flags: string[], link?
   };
   await start();
   const restart = (): Promise<void> => stop().then(start);
-  return { name, endpoint: `unix://${socketPath}`, address, docker, socketPath, start, stop, crash, restart };
+  const signal = (which: NodeJS.Signals): void => daemon.signal(which);
+  return { name, endpoint: `unix://${socketPath}`, address, docker, socketPath, start, stop, crash, restart, signal };
 }
 
 /** `host` must be named, or dockerode takes it from DOCKER_HOST. */
@@ -107,7 +110,8 @@ async function usersEngine(): Promise<TestEngine> {
   atEnd(() => removeOwnObjects(docker));
   const refuse = async (): Promise<void> => needSealed("Stopping an engine");
   const controls = { start: refuse, stop: refuse, crash: refuse, restart: refuse };
-  return { name, endpoint, address: "127.0.0.1", docker, socketPath, ...controls };
+  const signal = (): void => needSealed("Freezing an engine");
+  return { name, endpoint, address: "127.0.0.1", docker, socketPath, ...controls, signal };
 }
 
 async function removeOwnObjects(docker: Docker): Promise<void> {
