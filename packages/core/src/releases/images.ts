@@ -40,10 +40,10 @@ export function nodesToHearFrom(change: Change, images: ImageQuestion[], nodes: 
   return ready.some(hasAnswered) ? ready.filter((node) => !hasAnswered(node)) : ready.slice(0, 1);
 }
 
-/** Returns until when it is worth waiting for a node, if none is ready. */
-export function awaitAnyNode(change: Change, nodes: Node[], now: number): number | undefined {
-  if (nodes.some(({ state }) => state === "ready")) return undefined;
-  if (now < change.createdAt + NODE_PATIENCE_MS) return change.createdAt + NODE_PATIENCE_MS;
+/** Whether no node is ready, and one is still worth waiting for. */
+export function awaitsAnyNode(change: Change, nodes: Node[], now: number): boolean {
+  if (nodes.some(({ state }) => state === "ready")) return false;
+  if (now < change.createdAt + NODE_PATIENCE_MS) return true;
   const message =
     nodes.length === 0
       ? "There is no node to run on. Start Docker where the worker runs, or add one: baton node add NAME ENDPOINT"

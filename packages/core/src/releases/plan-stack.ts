@@ -11,7 +11,7 @@ import {
 import { advanceRelease } from "./advance.ts";
 import { decide, requireStack } from "./decide.ts";
 import { currentVersion } from "./draft.ts";
-import { awaitAnyNode, imagesOf, nodesToHearFrom } from "./images.ts";
+import { awaitsAnyNode, imagesOf, nodesToHearFrom } from "./images.ts";
 import { advanceRemoval } from "./removal.ts";
 import { type StackInput, StackPass } from "./stack-pass.ts";
 
@@ -31,7 +31,10 @@ export interface StackPlan {
   wakeAt?: number;
 }
 
-type Turn = { decision: Decision } | Pick<StackPlan, "question" | "wakeAt">;
+type Turn = { decision: Decision } | Pick<StackPlan, "question">;
+
+/** News of nodes wakes only the stacks that exist, and a change may be the first of its stack. */
+const LOOK_AGAIN_MS = 250;
 
 /** One pass over one stack: decides its oldest change if it can, then moves its release on. */
 export function planStack(input: StackInput): StackPlan {
@@ -44,7 +47,8 @@ export function planStack(input: StackInput): StackPlan {
 
   const { stack, releases, services, events } = pass;
   const plan = { stack, releases: [...releases.values()], services: [...services.values()], events };
-  if (!change || !("decision" in turn)) return { ...plan, ...turn };
+  if (!change) return plan;
+  if (!("decision" in turn)) return { ...plan, wakeAt: pass.now + LOOK_AGAIN_MS, ...turn };
   const { id, createdAt, request } = change;
   const replicas = request.kind === "scale" ? request.replicas : undefined;
   return {
@@ -68,7 +72,7 @@ function takeTurn(pass: StackPass, change: Change): Turn {
   }
 }
 
-/** What must happen before the change can be decided. Whatever it waits for wakes the stack again. */
+/** What must happen before the change can be decided. */
 function prerequisiteOf(pass: StackPass, change: Change): Turn | undefined {
   const { request } = change;
   const { nodes, generation } = pass.input;
@@ -79,8 +83,7 @@ function prerequisiteOf(pass: StackPass, change: Change): Turn | undefined {
   if (request.kind === "update") requireStack(pass);
   const images = imagesOf(change, request.kind === "update" ? currentVersion(pass, request.service).spec : undefined);
   if (images.length === 0) return undefined;
-  const wakeAt = awaitAnyNode(change, nodes, pass.now);
-  if (wakeAt !== undefined) return { wakeAt };
+  if (awaitsAnyNode(change, nodes, pass.now)) return {};
   const unheard = nodesToHearFrom(change, images, nodes);
   return unheard.length > 0 ? { question: { change, nodes: unheard.map(({ id }) => id) } } : undefined;
 }
