@@ -1,4 +1,4 @@
-import { type Node, nodeState } from "@baton/core";
+import { type Node, nodeState, RefusedError } from "@baton/core";
 import { claims, removeNode, type Sightings, type Store } from "@baton/store";
 import type { Logger } from "pino";
 import { amendNode } from "./amend.ts";
@@ -39,6 +39,10 @@ export class NodeStates {
 
   async #finishRemoval(node: Node): Promise<void> {
     const hasTasks = (await this.#store.documents.list(claims)).some((claim) => claim.nodes[node.id]);
-    if (!hasTasks || node.state !== "ready") await removeNode(this.#store, node.id, { force: true });
+    if (hasTasks && node.state === "ready") return;
+    await removeNode(this.#store, node.id, { force: true }).catch((error: unknown) => {
+      // Another worker was first.
+      if (!(error instanceof RefusedError)) throw error;
+    });
   }
 }
