@@ -1,6 +1,6 @@
 import { ipv4ToNumber, numberToIpv4, type Task } from "@baton/core";
 import { EngineError, type NetworkDetails } from "@baton/engine";
-import { addressCounters, claims, nodes, overlaysOf, type Store, type Transaction } from "@baton/store";
+import { addressCounters, claims, nodes, overlaysOf, stacks, type Store, type Transaction } from "@baton/store";
 import type { NodeContext } from "../context.ts";
 import type { TaskRun } from "../steps/task-run.ts";
 import { networksOf, type TaskNetwork } from "./networks.ts";
@@ -14,6 +14,12 @@ export async function ensureNetwork(
 ): Promise<NetworkDetails> {
   const avoid = (await store.documents.list(nodes)).flatMap(({ address }) => address ?? []);
   return engine.ensureNetwork({ ...network, stack, pool: addressPool, avoid });
+}
+
+/** For networks that were made, or still in use, when the removal of their stack came by this node. */
+export async function removeLateNetworks({ store, engine }: NodeContext, stack: string): Promise<void> {
+  const record = await store.documents.get(stacks, stack);
+  if (!record || record.clearing) await engine.removeNetworks(stack);
 }
 
 /** Makes the task's networks. Returns nothing while a swarm manager has yet to make one of them. */

@@ -1,6 +1,7 @@
 import { containerName, hasReached, isSame, type Task } from "@baton/core";
 import type { ContainerDetails, ContainerSummary } from "@baton/engine";
 import { claims, type Job, nodes, services, taskJob, tasksOf, wakeEverything } from "@baton/store";
+import { removeLateNetworks } from "../containers/addresses.ts";
 import { type ContainerRecord, recordOf, SERVICE_LABEL, TASK_LABEL } from "../containers/labels.ts";
 import type { NodeContext } from "../context.ts";
 
@@ -97,8 +98,8 @@ export class StrayRemover {
     this.#signalledAt = new Map([...before].filter(([id]) => strays.some(({ container }) => container.id === id)));
     for (const { container, task } of strays) {
       const signalledAt = before.get(container.id);
-      if (await engine.removeContainer(container.id)) continue;
-      if (signalledAt === undefined) {
+      if (await engine.removeContainer(container.id)) await removeLateNetworks(this.#context, task.stack);
+      else if (signalledAt === undefined) {
         await engine.signalContainer(container.id, container.stopSignal);
         this.#signalledAt.set(container.id, store.now());
       } else if (store.now() >= signalledAt + task.template.stopGraceMs)

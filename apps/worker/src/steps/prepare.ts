@@ -7,7 +7,7 @@ import {
   type Template,
 } from "@baton/core";
 import { stacks, tasksOf } from "@baton/store";
-import { assignAddresses, ensureNetworks } from "../containers/addresses.ts";
+import { assignAddresses, ensureNetworks, removeLateNetworks } from "../containers/addresses.ts";
 import { labelsOf } from "../containers/labels.ts";
 import { attachmentsOf } from "../containers/networks.ts";
 import { credentialFor } from "../containers/pulls.ts";
@@ -95,9 +95,11 @@ function withNamedVolumes(
 }
 
 /** The task may have failed or been dropped while its container was being made. */
-async function removeIfUnwanted({ store, engine, task, service }: TaskRun): Promise<void> {
+async function removeIfUnwanted({ context, store, engine, task, service }: TaskRun): Promise<void> {
   const current = await store.documents.get(tasksOf(task.service), task.id);
   if (store.connection.generation !== service.resumedIn) throw new OvertakenError();
   const isUnwanted = !current || current.state === "removed" || (current.state === "pending" && current.ending);
-  if (isUnwanted) await engine.removeContainer(containerName(task));
+  if (!isUnwanted) return;
+  await engine.removeContainer(containerName(task));
+  await removeLateNetworks(context, task.stack);
 }
