@@ -1,6 +1,7 @@
 import type { DueTime } from "../context.ts";
 import { declaredCheck, endIfOver, OUTPUT_POLL_MS, passOnOutput, readLastLogs } from "./observe.ts";
 import { probeReadiness } from "./readiness.ts";
+import { registerInLb } from "./register-in-lb.ts";
 import type { TaskRun } from "./task-run.ts";
 
 const QUICKEST_PROBE_MS = 100;
@@ -17,7 +18,9 @@ export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
 
   const { passed, output } = await probeReadiness(run, container);
   if (passed) {
-    await run.record({ state: "healthy", ...(run.task.probe && { probe: undefined }) });
+    // With no names to give, registering is one write, and not worth a job of its own.
+    if (!run.task.wiring.movesNames) return registerInLb(run);
+    await run.record({ state: "healthy" });
     return undefined;
   }
   const { startedAt = 0, probe, template } = run.task;

@@ -11,6 +11,6 @@ export async function registerInLb(run: TaskRun): Promise<DueTime> {
     if (await endIfOver(run, await run.inspect())) return undefined;
     return run.endIfRefused(error, "could not be given its names");
   }
-  await run.record({ state: "ready", readyAt: run.now() });
+  await run.record({ state: "ready", readyAt: run.now(), probe: undefined });
   return undefined;
 }

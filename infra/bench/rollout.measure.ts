@@ -1,0 +1,161 @@
+// `npm run bench:rollout`: one update by Baton, by Swarm and by bare engine calls. docs/performance.md has the method.
+import type Docker from "dockerode";
+import { expect, test } from "vitest";
+import {
+  appImage,
+  appImageName,
+  appService,
+  type AppSettings,
+  freePort,
+  healthcheck,
+  healthTest,
+  History,
+  localEngine,
+  sleep,
+  startHost,
+  succeeds,
+  Traffic,
+  until,
+  versionLabel,
+} from "../bed/index.ts";
+import { createBare, removeBare, startBare } from "./bare.ts";
+import { Delays } from "./delays.ts";
+import { startBatonOnDisk } from "./on-disk.ts";
+import { median, printTable, quantile, timed } from "./table.ts";
+
+const REPLICAS = 20;
+const PARALLELISM = 5;
+const ROUNDS = Number(process.env.ROUNDS ?? 3);
+const app = (VERSION: string): AppSettings => ({ VERSION, BOOT_MS: 500 });
+const engineCheck = (seconds: number): Docker.HealthConfig => ({
+  Test: healthTest,
+  Interval: seconds * 1e9,
+  Timeout: 20e9,
+  Retries: 3,
+  StartPeriod: 60e9,
+});
+
+/** The update is over when the new containers alone run. */
+const untilOnly = (history: History, owner: string, version: string): Promise<unknown> =>
+  until(
+    `${version} alone`,
+    () =>
+      history
+        .running(owner)
+        .map((life) => life.version)
+        .join() === Array(REPLICAS).fill(version).join(),
+    300_000,
+  );
+
+async function bareUpdate(docker: Docker, seconds: number): Promise<number> {
+  const slots: Docker.Container[] = [];
+  const replaceAll = (version: string): Promise<unknown> => {
+    const turns = Array(REPLICAS).keys();
+    return Promise.all(
+      Array.from({ length: PARALLELISM }, async () => {
+        for (const slot of turns) {
+          const old = slots[slot];
+          await startBare((slots[slot] = await createBare(docker, app(version), engineCheck(seconds))), 25);
+          if (old) await removeBare(old);
+        }
+      }),
+    );
+  };
+  await replaceAll("v1");
+  return timed(() => replaceAll("v2")).finally(() => Promise.all(slots.map(removeBare)));
+}
+
+async function swarmUpdate(docker: Docker, history: History, Name: string, seconds: number): Promise<number> {
+  const spec = (version: string): object => ({
+    Name,
+    Mode: { Replicated: { Replicas: REPLICAS } },
+    UpdateConfig: { Parallelism: PARALLELISM, Order: "start-first" },
+    TaskTemplate: {
+      Networks: [{ Target: "bench" }],
+      ContainerSpec: {
+        Image: appImageName,
+        Env: [`VERSION=${version}`, "BOOT_MS=500"],
+        Labels: { [versionLabel]: version },
+        Healthcheck: engineCheck(seconds),
+      },
+    },
+  });
+  await docker.createService(spec("v1"));
+  const service = docker.getService(Name);
+  const healthy = async (): Promise<number> =>
+    (await docker.listContainers({ filters: { health: ["healthy"] } })).length;
+  await until("Swarm's tasks", async () => (await sleep(500), (await healthy()) === REPLICAS), 300_000);
+  const { Version } = (await service.inspect()) as { Version: { Index: number } };
+  const time = await timed(() =>
+    service.update({ ...spec("v2"), version: Version.Index }).then(() => untilOnly(history, Name, "v2")),
+  );
+  await service.remove();
+  await until("Swarm's tasks to go", () => history.running(Name).length === 0);
+  return time;
+}
+
+test("rollout", async () => {
+  const [baton, local, host] = await Promise.all([startBatonOnDisk(), localEngine(), startHost()]);
+  await Promise.all([
+    appImage(),
+    appImage(host),
+    host.docker.swarmInit({ ListenAddr: "0.0.0.0:2377", AdvertiseAddr: host.address }),
+  ]);
+  await host.docker.createNetwork({ Name: "bench", Driver: "overlay" });
+  const history = await History.record(local, host);
+  const delays = new Delays(`${baton.env.BATON_DATA_DIR}/run/redis.sock`);
+
+  async function batonUpdate(stack: string, seconds: number): Promise<number> {
+    const port = await freePort();
+    const keys = {
+      port,
+      healthcheck: healthcheck({ interval: `${seconds}s` }),
+      deploy: { replicas: REPLICAS, update_config: { parallelism: PARALLELISM, order: "start-first" } },
+    };
+    const deploy = (version: string, ...flags: string[]): Promise<string> =>
+      succeeds(baton.deploy(stack, { web: appService(app(version), keys) }, ...flags));
+    await deploy("v1");
+    const traffic = new Traffic(port, { clients: 2 });
+    const time = await timed(() => deploy("v2", "--detach").then(() => untilOnly(history, stack, "v2")));
+    expect(await traffic.stop()).toEqual([]);
+    await deploy("v2");
+    if (seconds === 10) await delays.collect(`${stack}_web`, history);
+    await succeeds(baton.cli("rm", stack));
+    return time;
+  }
+
+  const rows: (string | number)[][] = [
+    ["Check interval", "Baton s", "Swarm s", "Times as fast as Swarm", "Bare engine s", "Times the bare engine's"],
+  ];
+  for (const seconds of [10, 1]) {
+    const times: [number, number, number][] = [];
+    for (let round = 0; round < ROUNDS; round++) {
+      const name = `${seconds}-${round}`;
+      times.push([
+        await batonUpdate(`baton${name}`, seconds),
+        await swarmUpdate(host.docker, history, `swarm${name}`, seconds),
+        await bareUpdate(local.docker, seconds),
+      ]);
+    }
+    const [own = 0, swarm = 0, bare = 0] = [0, 1, 2].map((column) => median(times.map((row) => row[column]!)) / 1000);
+    rows.push([
+      `${seconds} s`,
+      own.toFixed(1),
+      swarm.toFixed(1),
+      (swarm / own).toFixed(2),
+      bare.toFixed(1),
+      (own / bare).toFixed(2),
+    ]);
+  }
+  printTable(`Updating ${REPLICAS} replicas, ${PARALLELISM} at a time, medians of ${ROUNDS}`, rows);
+  const spread = (values: number[]): (string | number)[] => [
+    values.length,
+    median(values).toFixed(0),
+    quantile(values, 0.99).toFixed(0),
+  ];
+  printTable("Delays within the updates with a 10 s interval", [
+    ["Delay", "Samples", "Median ms", "p99 ms"],
+    ["Seen ready to routed", ...spread(delays.routed)],
+    ["Drained to signalled", ...spread(delays.signalled)],
+  ]);
+});
