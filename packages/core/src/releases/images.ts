@@ -70,7 +70,12 @@ export function pinImage(spec: ServiceSpec, change: Change, nodes: Node[], warni
   if (best.note) warnings.add(best.note);
   if (holders.length < nodes.length) {
     const names = holders.map(({ node }) => node.name).join(", ");
-    warnings.add(`${image} is in no registry, so it runs only on ${names}. Push it to a registry to use every node.`);
+    const others = answers.filter((answer) => answer.found === "local" && answer.pinned !== best.pinned);
+    const aside =
+      others.length > 0 ? ` (another build of it is on ${others.map(({ node }) => node.name).join(", ")})` : "";
+    warnings.add(
+      `${image} is in no registry, so it runs only on ${names}${aside}. Push it to a registry to use every node.`,
+    );
   }
   return { ...pinned, imageNodes: holders.map(({ node }) => node.id).toSorted() };
 }
