@@ -91,7 +91,10 @@ export function leftovers(checker: Checker): string | undefined {
   const { values, expiring } = world.redis.keyspace.contents;
   const key = [...values.keys()].find((name) => !expiring.has(name) && !LASTING_KEYS.test(name));
   if (key) return `${key} is left in Redis`;
-  const edge = edges.find(({ process, table }) => process.isAlive && table.size > 0);
+  const edge = edges.find(
+    ({ process, table }) =>
+      process.isAlive && [...table.values()].some(({ generation }) => generation === records.generation),
+  );
   if (edge) return `${edge.process.name} keeps the routes of ${[...edge.table.keys()].join(", ")}`;
   const machine = world.machines.find(
     (each) => records.nodeOf(each) && each.networks.size > 0 && each.troubledAt === -Infinity,

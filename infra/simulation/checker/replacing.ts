@@ -9,13 +9,13 @@ const hasRun = ({ container }: Life): boolean => container.startedAt !== undefin
 export function exitedBeforeReplaced(checker: Checker, life: Life): void {
   const { world } = checker;
   const { container, terms, slot } = life;
-  if (checker.lives.some((other) => other.task === life.task && hasRun(other))) {
+  if (checker.lives.some((other) => other !== life && other.task === life.task && hasRun(other))) {
     return world.fail("7", `${container.title} runs a second time`);
   }
   if (life.isCanary || life.isWrittenOff) return;
   const others = checker
     .present(life.service)
-    .filter((other) => hasRun(other) && !other.isWrittenOff && !other.isCanary);
+    .filter((other) => other !== life && hasRun(other) && !other.isWrittenOff && !other.isCanary);
   const previous = others.find((other) => other.slot === slot);
   if (!previous) return;
   if (!terms.mayOverlap) {

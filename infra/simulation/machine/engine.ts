@@ -143,8 +143,9 @@ export class SimulatedEngine implements Engine {
       return container;
     };
     if ((await this.#call(5, (machine) => existing(machine).status)) !== "created") return;
+    const status = await this.#call(2, (machine) => existing(machine).status);
     await this.#call(300, (machine) => {
-      if (!existing(machine).isRunning) machine.start(existing(machine));
+      if (existing(machine).status === status && !existing(machine).isRunning) machine.start(existing(machine));
     });
   }
 
