@@ -9,18 +9,30 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 const { dependencies } = JSON.parse(readFileSync(`${root}package.json`, "utf8"));
 
 const outdir = resolve(root, process.argv[2] ?? "dist");
+const shared = { absWorkingDir: root, bundle: true, format: "esm", logLevel: "warning" };
+
+/** Preact is bundled, so its licence must travel with it. */
+const preactLicence = `/*! Preact\n\n${readFileSync(`${root}node_modules/preact/LICENSE`, "utf8")}*/`;
 
 rmSync(outdir, { recursive: true, force: true });
-await build({
-  absWorkingDir: root,
-  entryPoints: { baton: "apps/cli/src/main.ts" },
-  outdir,
-  bundle: true,
-  splitting: true,
-  format: "esm",
-  platform: "node",
-  target: "node20.19",
-  external: Object.keys(dependencies),
-  logLevel: "warning",
-});
+await Promise.all([
+  build({
+    ...shared,
+    entryPoints: { baton: "apps/cli/src/main.ts" },
+    outdir,
+    splitting: true,
+    platform: "node",
+    target: "node20.19",
+    external: Object.keys(dependencies),
+  }),
+  build({
+    ...shared,
+    entryPoints: ["index.html", "icon.svg", "main.tsx", "main.css"].map((name) => `apps/dashboard/src/${name}`),
+    outdir: `${outdir}/dashboard`,
+    loader: { ".html": "copy", ".svg": "copy" },
+    target: ["chrome123", "firefox128", "safari17.5"],
+    minify: true,
+    footer: { js: preactLicence },
+  }),
+]);
 chmodSync(`${outdir}/baton.js`, 0o755);

@@ -1,0 +1,18 @@
+import { ApiError, NoAnswerError } from "@baton/api/client";
+
+export interface Trouble {
+  /** `outage` hits every request alike, so it is shown once, at the top of the page. */
+  kind: "outage" | "unauthorized" | "other";
+  title: string;
+  detail: string;
+}
+
+export function troubleOf(error: unknown): Trouble {
+  if (error instanceof NoAnswerError || (error instanceof ApiError && error.problem.code === "not-baton")) {
+    return { kind: "outage", title: "Baton's API does not answer.", detail: "Check that baton serve is running." };
+  }
+  if (!(error instanceof ApiError)) return { kind: "other", title: "Something went wrong.", detail: String(error) };
+  const { code, title, detail } = error.problem;
+  if (code === "not-ready") return { kind: "outage", title: "Redis is away.", detail };
+  return { kind: code === "unauthorized" ? code : "other", title: `${title}.`, detail };
+}

@@ -1,0 +1,34 @@
+import type { ComponentChildren, JSX } from "preact";
+
+interface PanelProps {
+  title: string;
+  tools?: ComponentChildren;
+  children: ComponentChildren;
+}
+
+export const Panel = ({ title, tools, children }: PanelProps): JSX.Element => (
+  <section class="panel" aria-label={title}>
+    <header class="row">
+      <h2 class="grow">{title}</h2>
+      {tools}
+    </header>
+    {children}
+  </section>
+);
+
+interface ChoiceProps<Value> {
+  label: string;
+  options: [Value, string][];
+  value: Value;
+  onChoose: (value: Value) => void;
+}
+
+export const Choice = <Value,>({ label, options, value, onChoose }: ChoiceProps<Value>): JSX.Element => (
+  <div class="choice" role="group" aria-label={label}>
+    {options.map(([option, text]) => (
+      <button key={text} aria-pressed={option === value} onClick={() => onChoose(option)}>
+        {text}
+      </button>
+    ))}
+  </div>
+);

@@ -1,0 +1,43 @@
+import type { Task } from "@baton/api/client";
+import type { JSX } from "preact";
+import { duration, plainText, timeOfDay } from "../format.ts";
+import type { Life } from "./lanes.ts";
+
+/** What a task that is gone, or that will not get ready, has to say. */
+export function LastWords({ task: { name, message, probeOutput, lastLogs } }: { task: Task }): JSX.Element {
+  return (
+    <div class="column">
+      <p>
+        <code>{name}</code> {message}
+      </p>
+      {probeOutput && <pre>Its probe said: {plainText(probeOutput)}</pre>}
+      {lastLogs && lastLogs.length > 0 && <pre tabIndex={0}>{plainText(lastLogs.join("\n"))}</pre>}
+    </div>
+  );
+}
+
+export function TaskDetails({ life: { task, phases }, now }: { life: Life; now: number }): JSX.Element {
+  const facts = [
+    ["node", task.node],
+    ["release", `${task.release}`],
+    ...phases.map(({ phase, from, to }) => [
+      phase,
+      `${timeOfDay(from)}, ${duration(Math.max(0, Math.round(Math.min(to, now) - from)))}`,
+    ]),
+    ...(task.endedAt ? [["ended", timeOfDay(task.endedAt)]] : []),
+    ...(task.exitCode === undefined ? [] : [["exit code", `${task.exitCode}`]]),
+  ];
+  return (
+    <div class="task column" role="region" aria-label="Task">
+      <LastWords task={task} />
+      <dl>
+        {facts.map(([term, text]) => (
+          <div key={term}>
+            <dt>{term}</dt>
+            <dd>{text}</dd>
+          </div>
+        ))}
+      </dl>
+    </div>
+  );
+}
