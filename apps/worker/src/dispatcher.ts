@@ -4,6 +4,8 @@ import { Loop } from "./loop.ts";
 import type { Troubles } from "./troubles.ts";
 
 const SWEEP_EVERY_MS = 1000;
+/** Edges announce their reports. This is for an announcement that was missed. */
+const MISSED_NEWS_MS = 4000;
 const RETRY_MS = 1000;
 
 /** Gets jobs run when they are due: by the sweep, or at once when an edge has news. */
@@ -19,7 +21,7 @@ export class Dispatcher {
     this.#troubles = troubles;
     const report = (error: unknown): void => troubles.report(error);
     this.#sweep = new Loop(SWEEP_EVERY_MS, () => this.#enqueueDue(), report);
-    this.#edgeNews = new Loop(SWEEP_EVERY_MS, () => this.#passOnEdgeNews(), report);
+    this.#edgeNews = new Loop(MISSED_NEWS_MS, () => this.#passOnEdgeNews(), report);
     store.connection.subscribe(channels.edgeReported, () => this.#edgeNews.soon());
     store.connection.onReady(() => this.#sweep.soon());
   }

@@ -13,8 +13,10 @@ const OUTAGE_MS = 2500;
 export const pulseFunction = `
   local function pulse(name)
     local last, since = unpack(redis.call('HMGET', '${keys.meta}', name, name .. 'Since'))
-    if now - (tonumber(last) or 0) > ${OUTAGE_MS} then since = now end
-    redis.call('HSET', '${keys.meta}', name, whole(now), name .. 'Since', whole(since))
+    local gap = now - (tonumber(last) or 0)
+    if gap > ${OUTAGE_MS} then since = now end
+    -- Each write makes Redis sync its file, which a mere read should seldom pay for.
+    if gap > ${HEARTBEAT_MS / 2} then redis.call('HSET', '${keys.meta}', name, whole(now), name .. 'Since', whole(since)) end
     return tonumber(since)
   end`;
 

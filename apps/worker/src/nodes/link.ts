@@ -13,8 +13,8 @@ import { amendNode } from "./amend.ts";
 import { joinOverlay } from "./overlay.ts";
 import { StrayRemover, survey } from "./survey.ts";
 
-const PING_EVERY_MS = 1500;
-const SURVEY_EVERY_MS = 10_000;
+const PING_EVERY_MS = 2000;
+const SURVEY_EVERY_MS = 15_000;
 const FACTS_EVERY_MS = 60_000;
 const STEPS_AT_ONCE = 32;
 
