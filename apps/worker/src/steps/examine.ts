@@ -6,17 +6,17 @@ import { endIfOver, progressOfRunning } from "./observe.ts";
 import { probeReadiness } from "./readiness.ts";
 import type { TaskRun } from "./task-run.ts";
 
-const examined = { unexamined: undefined };
+const examined = { unexamined: undefined, outlivedLoss: true };
 
 /** Guarantee 7: brings the record of an adopted or rewound task up to what its container is doing. It restarts nothing. */
 export async function examine(run: TaskRun): Promise<DueTime> {
   const container = await run.inspect();
   const { task } = run;
   const isUnstarted = container ? container.status === "created" : task.state === "pending";
-  if (task.desired === "stopped" || task.ending || (isUnstarted && !task.adopted)) {
+  if (task.desired === "stopped" || task.ending) {
     await run.record(examined);
   } else if (isUnstarted) {
-    // Whether its files were all written is unknown, and a new one costs little.
+    // Its files may be half written, or its slot may have moved on since. A new one costs little.
     await run.end({ kind: "interrupted", message: "was found without having been started" }, examined);
   } else if (
     !(await endIfOver(run, container, { ...examined, ...(!hasReached(task, "starting") && { state: "starting" }) }))

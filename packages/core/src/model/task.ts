@@ -104,6 +104,8 @@ export interface TaskProgress {
   readyAt?: number;
   /** It was seen well after its monitor period had passed. */
   proven?: boolean;
+  /** The store lost writes during its life, so an edge may route to it whatever its state. */
+  outlivedLoss?: boolean;
   /** The pause was decided, so the container may be paused. */
   frozen?: boolean;
   /** For a pausable task, whose health check Baton runs: the interval that its file or image declares. */
@@ -150,7 +152,8 @@ export function nextStep(task: Task): Step | undefined {
   if (task.state === "removed") return undefined;
   if (task.unexamined) return "examine";
   if (task.desired === "stopped") {
-    return hasReached(task, "healthy") && !hasReached(task, "drained") ? "drain" : "stop-after-exit";
+    const mayBeRouted = hasReached(task, task.outlivedLoss ? "starting" : "healthy");
+    return mayBeRouted && !hasReached(task, "drained") ? "drain" : "stop-after-exit";
   }
   if (task.ending) return undefined;
   if (task.state === "pending") return "prepare";
