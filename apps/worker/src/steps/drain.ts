@@ -47,7 +47,7 @@ async function awaitEdges(run: TaskRun): Promise<DueTime> {
   const drain = task.drain!;
   await store.schedule.awaitEdges(taskJob(task));
   const { waitingFor, streamsOnly, isHolding } = drainState(task, drain.tableVersion, await store.presence.edges());
-  if (!waitingFor) return undefined;
+  if (!waitingFor) return awaitForgottenEdges(run);
 
   const now = run.now();
   const streamsOnlySince = streamsOnly ? (drain.streamsOnlySince ?? now) : undefined;
@@ -58,6 +58,13 @@ async function awaitEdges(run: TaskRun): Promise<DueTime> {
   const isNews = waitingFor !== drain.waitingFor && now - drain.since >= RECHECK_MS;
   if (isNews || streamsOnlySince !== drain.streamsOnlySince) await note(run, { waitingFor, streamsOnlySince });
   return Math.min(deadline, now + RECHECK_MS);
+}
+
+/** Leases are lost with the rest of the store, so every edge gets a lease period in which to take a new one. */
+async function awaitForgottenEdges(run: TaskRun): Promise<DueTime> {
+  if (!run.task.outlivedLoss) return undefined;
+  const end = Math.min((await run.store.presence.steadySince()) + EDGE_LEASE_MS, await timeoutOf(run));
+  return end > run.now() ? end : undefined;
 }
 
 /** While Redis was away no edge could learn of the drain, so they get a lease period after its return. */
