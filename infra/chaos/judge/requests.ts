@@ -14,7 +14,7 @@ const diedUnasked = ({ endedAt, signalledAt = Infinity, warmAt }: Container): bo
 
 /** Why a failed request breaks no guarantee, if it does not. No fault of a worker, the API or Redis is a reason. */
 export function excuseFor(request: Request, { containers, faults }: Case): string | undefined {
-  if (request.failure !== "502") return undefined;
+  if (request.failure !== "502" && request.failure !== "504") return undefined;
   const span = spanOf(request);
   if (request.method === "POST") {
     const fault = faults.find(
