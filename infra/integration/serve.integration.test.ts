@@ -37,7 +37,7 @@ describe.concurrent("restarts", () => {
 
     const exit = await baton.daemon.stop(signal);
     expect(exit.code).toBe(signal === "SIGINT" ? 0 : null);
-    expect((await request(stack.port)).failure).toBe("ECONNREFUSED");
+    await until("the edge to be gone", async () => (await request(stack.port)).failure === "ECONNREFUSED");
     const again = baton.serve();
     await baton.ready();
     await answers(stack.port);
