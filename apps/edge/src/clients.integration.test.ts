@@ -78,7 +78,7 @@ test.each([
 
 test("redis-cli works on a port with no declared protocol", async () => {
   const { host, port } = await startRedisProcess();
-  const edge = await edgeFor([{ name: "redis", address: host, port }]);
+  const edge = await edgeFor([{ name: "redis", address: host, port }], { protocol: "any" });
   const cli = (...words) => run("redis-cli", "-p", `${edge.port}`, ...words);
   expect([await cli("SET", "a", "1"), await cli("GET", "a")]).toEqual(["OK\n", "1\n"]);
 });
@@ -106,7 +106,7 @@ test("psql works on a port with no declared protocol", async () => {
   onTestFinished(() => daemon.stop("SIGINT"));
   await daemon.unlessEnded(until("PostgreSQL", () => daemon.output().includes("ready to accept connections")));
 
-  const edge = await edgeFor([{ name: "postgres", port }]);
+  const edge = await edgeFor([{ name: "postgres", port }], { protocol: "any" });
   const output = await run(
     program("psql"),
     `postgresql://shop@127.0.0.1:${edge.port}/postgres`,

@@ -10,6 +10,7 @@ import { type Keyring, type KeyPair, TLS_OPTIONS } from "./tls/keyring.ts";
 
 const FULL = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 const FULL_LINGER_MS = 1000;
+const KEEP_ALIVE_MS = 60_000;
 const ignore = (): void => {};
 
 export type Http1Connection = new (
@@ -42,12 +43,14 @@ export class Entrance {
   readonly #guests = new Set<Guest>();
   /** By the client's address and port, the one thing that a TLS socket shows of the socket under it. */
   readonly #handshakes = new Map<string, (socket: TLSSocket) => void>();
+  readonly #recent = new Set<Socket>();
   #unnamed: KeyPair | undefined;
   #onEmpty: (() => void) | undefined;
 
   constructor(context: Context, Http1: Http1Connection, keyring: Keyring) {
     this.#context = context;
     this.#Http1 = Http1;
+    context.clock.watch(this);
     const SNICallback = (name: string, done: (error: Error | null, context?: SecureContext) => void): void =>
       void keyring.choose(name).then((chosen) => done(null, chosen), done);
     const handshakeTimeout = context.settings.limits.headMs;
@@ -67,12 +70,20 @@ export class Entrance {
     if (this.#guests.size >= this.#context.settings.limits.connections) return turnAway(socket, door);
     const guest: Guest = { key, port, socket, session: undefined, idleMs: undefined };
     this.#guests.add(guest);
+    this.#recent.add(socket);
     socket.on("close", () => {
       this.#guests.delete(guest);
+      this.#recent.delete(socket);
       if (this.#guests.size === 0) this.#onEmpty?.();
     });
     if (door.secure) this.#shakeHands(guest, door);
     else this.#listenTo(guest, socket, door);
+  }
+
+  /** Keep-alive probes find clients that have vanished. Setting them up is wasted on the many that stay a moment. */
+  tick(): void {
+    for (const socket of this.#recent) if (!socket.destroyed) socket.setKeepAlive(true, KEEP_ALIVE_MS);
+    this.#recent.clear();
   }
 
   windDown(idleMs: number, isAffected: (key: string) => boolean = () => true): void {

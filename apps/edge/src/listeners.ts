@@ -102,7 +102,7 @@ export class Listeners {
       tried();
     };
     for (let attempt = 1; isWanted(); attempt++) {
-      const options = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 };
+      const options = { allowHalfOpen: true, noDelay: true };
       const server = createServer(options, (socket) => this.#events.onConnection(binding.key, binding.port, socket));
       try {
         await this.#source.listen(server, binding);

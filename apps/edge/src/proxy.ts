@@ -6,7 +6,7 @@ import {
   type ServiceRoutes,
   type Target as TargetEntry,
   type TrafficCounts,
-} from "@baton/core";
+} from "@baton/core/edge";
 import type { RouteFollower, RouteTable } from "@baton/store/edge";
 import { Pool } from "./balancing/pool.ts";
 import { Targets } from "./balancing/targets.ts";

@@ -85,11 +85,6 @@ export class Certificates {
     return this.#whileOwner(host, owner, (record) => ({ ...record, order: { ...record.order!, challenge } }));
   }
 
-  async challengeAnswer(host: string, token: string): Promise<string | undefined> {
-    const challenge = (await this.#documents.get(certificates, host))?.order?.challenge;
-    return challenge?.token === token ? challenge.answer : undefined;
-  }
-
   /** Stored whoever holds the order by now, since a certificate is too dear to throw away. */
   complete(host: string, issued: Omit<IssuedCertificate, "sealedKey">, key: Buffer): Promise<void> {
     const record = { host, issued: { ...issued, sealedKey: this.#vault.seal(key) } };

@@ -1,4 +1,4 @@
-import { noTraffic, type TrafficCounts } from "@baton/core";
+import { noTraffic, type TrafficCounts } from "@baton/core/edge";
 import type { Connection } from "./connection.ts";
 import { keys } from "./keys.ts";
 import { script } from "./script.ts";

@@ -1,6 +1,6 @@
 const MAX_IDLE_MS = 4000;
-/** No server closes a kept connection sooner than this. */
-const ALWAYS_FRESH_MS = 5;
+/** What a task is taken to allow until it has shown more, or less. */
+const ASSUMED_MS = 10;
 
 export interface IdleConnection {
   idleSince: number;
@@ -15,7 +15,7 @@ export interface IdleConnection {
  */
 export class IdleConnections {
   readonly #connections: IdleConnection[] = [];
-  #allowedMs = 0;
+  #allowedMs = ASSUMED_MS;
 
   put(connection: IdleConnection): void {
     connection.idleSince = performance.now();
@@ -26,7 +26,7 @@ export class IdleConnections {
     const newest = this.#connections.at(-1);
     if (!newest || canResend) return this.#connections.pop();
     const now = performance.now();
-    const isFresh = now - newest.idleSince < Math.max(ALWAYS_FRESH_MS, this.#allowedMs / 2);
+    const isFresh = now - newest.idleSince < this.#allowedMs / 2;
     this.#learn(now);
     return isFresh ? this.#connections.pop() : undefined;
   }

@@ -31,11 +31,11 @@ describe("load", () => {
 
   test("a connection counts once, while it is held and while it is open", async () => {
     const { edge, measure } = edgeWithClock();
-    await edge.publish([], { expected: true, loadWindowMs: 1000 });
+    await edge.publish([], { protocol: "any", expected: true, loadWindowMs: 1000 });
     const client = await connect(edge.port, "PING\r\n");
     await expectSoon(() => edge.proxy.report().held).toEqual({ shop_web: 1 });
     expect(measure().mean).toBe(1);
-    await edge.publish([await tcpTask((socket) => socket.pipe(socket))], { loadWindowMs: 1000 });
+    await edge.publish([await tcpTask((socket) => socket.pipe(socket))], { protocol: "any", loadWindowMs: 1000 });
     await client.received("PING");
     expect(measure().mean).toBe(1);
     client.socket.end();

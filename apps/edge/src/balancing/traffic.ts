@@ -6,7 +6,7 @@ import {
   type ServiceRoutes,
   type Tally,
   type TrafficCounts,
-} from "@baton/core";
+} from "@baton/core/edge";
 import type { Target } from "./target.ts";
 
 const emptyTally = (): Tally => ({ requests: 0, errors: 0, waitedMs: 0 });

@@ -17,7 +17,7 @@ import {
 } from "../http/message.ts";
 import { responseHead } from "../http1/wire.ts";
 import { cut } from "../tcp/tunnel.ts";
-import { writeOutgoing } from "./outgoing.ts";
+import { withoutTrailerField, writeOutgoing } from "./outgoing.ts";
 
 const connections = new WeakMap<object, NodeConnection>();
 const servers = new WeakMap<Context, Server>();
@@ -114,7 +114,7 @@ export class NodeConnection implements Session {
       inform: (response: Response) => void (version === 11 && socket.write(responseHead(response, ""), "latin1")),
       respond: ({ status, reason, fields }: Response) => {
         if (this.#isWindingDown) outgoing.shouldKeepAlive = false;
-        outgoing.writeHead(status, reason.replace(/[^ -~]/g, ""), fields);
+        outgoing.writeHead(status, reason.replace(/[^ -~]/g, ""), withoutTrailerField(fields));
       },
       send: (chunks: Buffer[], trailers: Fields | undefined) => {
         if (trailers) incoming.resume();

@@ -1,5 +1,8 @@
 import type { OutgoingMessage } from "node:http";
-import type { Fields } from "../http/message.ts";
+import { type Fields, withoutFields } from "../http/message.ts";
+
+/** node:http throws on a Trailer field in a message that it does not chunk. */
+export const withoutTrailerField = (fields: Fields): Fields => withoutFields(fields, (name) => name === "trailer");
 
 export function writeOutgoing(outgoing: OutgoingMessage, chunks: Buffer[], trailers: Fields | undefined): boolean {
   let hasRoom = true;

@@ -12,16 +12,18 @@ import {
   STREAMED,
   type Transport,
   type UpstreamListener,
-  withoutFields,
 } from "../http/message.ts";
 import { defaultLimits } from "../limits.ts";
-import { writeOutgoing } from "./outgoing.ts";
-
-/** node:http throws on a Trailer field in a message that it does not chunk. */
-const withoutTrailerField = (fields: Fields): Fields => withoutFields(fields, (name) => name === "trailer");
+import { withoutTrailerField, writeOutgoing } from "./outgoing.ts";
 
 function headersOf({ method, host, fields, length, upgrade }: Request): Fields {
-  const headers = ["Host", host, ...withoutTrailerField(fields), "Connection", upgrade ? "Upgrade" : "close"];
+  const headers = [
+    "Host",
+    host || "localhost",
+    ...withoutTrailerField(fields),
+    "Connection",
+    upgrade ? "Upgrade" : "close",
+  ];
   if (upgrade) headers.push("Upgrade", upgrade);
   if (length === STREAMED) headers.push("Transfer-Encoding", "chunked");
   else if (length !== NO_BODY || (method !== "GET" && method !== "HEAD"))
@@ -53,12 +55,7 @@ export const nodeTransport: Transport = (target, request, firstListener) => {
   }): Response | undefined => {
     target.heard();
     target.manner = "http";
-    const response = readResponse(
-      method,
-      head.statusCode ?? 0,
-      head.statusMessage ?? "",
-      withoutTrailerField(head.rawHeaders),
-    );
+    const response = readResponse(method, head.statusCode ?? 0, head.statusMessage ?? "", head.rawHeaders);
     if (!response) fail("invalid");
     return response;
   };

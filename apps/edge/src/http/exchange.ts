@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { countRequest } from "@baton/core";
+import { countRequest } from "@baton/core/edge";
 import type { Pool, Wish } from "../balancing/pool.ts";
 import type { Target, Visitor } from "../balancing/target.ts";
 import type { Traffic, Try } from "../balancing/traffic.ts";
@@ -53,6 +53,7 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
   #keptBytes = 0;
   #trailers: Fields | undefined;
   #isSending = false;
+  #isBlocked = false;
   #sends = 0;
   #heldSince: number | undefined;
   #status = 0;
@@ -137,6 +138,8 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
   }
 
   onUpstreamDrain(): void {
+    if (this.#isBlocked) this.#target?.heard();
+    this.#isBlocked = false;
     this.#client.resume();
   }
 
@@ -193,8 +196,11 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
   #send(chunks: Buffer[]): boolean {
     if (this.#keptBytes > KEPT_BYTES) this.#kept = undefined;
     const hasRoom = this.#upstream!.send(chunks, this.#trailers);
-    if (!hasRoom) this.#client.pause();
-    return hasRoom;
+    if (hasRoom) return true;
+    this.#isBlocked = true;
+    this.#target!.expectAnswer();
+    this.#client.pause();
+    return false;
   }
 
   #seekTarget(failed: Target | undefined): void {

@@ -30,8 +30,7 @@ describe.each([
   ["llhttp", true],
   ["node:http", false],
 ])("HTTP/1 with %s", (_name, useLlhttp) => {
-  const portFor = async (task, options = {}) =>
-    (await edgeFor([task], { useLlhttp, protocol: "http", ...options })).port;
+  const portFor = async (task, options = {}) => (await edgeFor([task], { useLlhttp, ...options })).port;
 
   test("chunked bodies and trailers pass both ways", async () => {
     const task = await httpTask((_request, response) => {

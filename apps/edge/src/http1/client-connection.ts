@@ -27,7 +27,8 @@ export class ClientConnection implements Client, Session {
   readonly #context: Context;
   readonly #socket: Socket;
   readonly #handler: Handler;
-  readonly #parser: Parser;
+  /** An idle connection has none. */
+  #parser: Parser | undefined;
   #state: "idle" | "awaiting" | "responding" | "closing" | "closed" = "idle";
   /** When the state, or a head, began; in a request, when it last made progress. */
   #since: number;
@@ -55,7 +56,6 @@ export class ClientConnection implements Client, Session {
     this.#context = context;
     this.#socket = socket;
     this.#handler = handler;
-    this.#parser = new Parser("request", context.settings.limits.headBytes);
     this.#since = context.clock.now;
     this.#idleMs = context.settings.limits.idleMs;
     context.clock.watch(this);
@@ -114,7 +114,7 @@ export class ClientConnection implements Client, Session {
 
   switchProtocols(response: Response): Socket {
     const socket = this.#socket;
-    const { rest } = this.#parser;
+    const rest = this.#parser?.rest;
     socket.write(this.#unsent(responseHead(response, "Connection: Upgrade\r\n")), "latin1");
     socket.off("data", this.#onData).off("drain", this.#onDrain).off("end", this.#onEnd).off("close", this.#onClose);
     socket.pause();
@@ -125,6 +125,7 @@ export class ClientConnection implements Client, Session {
   }
 
   abort(): void {
+    if (this.#state === "closed") return;
     this.#state = "closing";
     this.#abandonRequest();
     // Only a reset tells an HTTP/1.0 client that a body with no length is incomplete.
@@ -146,18 +147,19 @@ export class ClientConnection implements Client, Session {
       if (elapsed >= Math.min(LINGER_MS, this.#idleMs)) this.destroy();
     } else if (this.#state !== "idle") {
       if (!this.#isBodyDelivered && !this.#isBodyPaused && elapsed >= stallMs) this.#reject("too-slow");
-    } else if (this.#parser.inHead) {
+    } else if (this.#parser?.inHead) {
       if (elapsed >= headMs) this.#reject("too-slow");
     } else if (elapsed >= this.#idleMs) this.destroy();
+    else if (!this.#parser?.rest && this.#parser?.messages.length === 0) this.#dropParser();
   }
 
   readonly #onData = (data: Buffer): void => {
-    if (this.#state === "closing" || this.#problem) return;
-    const parser = this.#parser;
+    if (this.#state === "closing" || this.#state === "closed" || this.#problem) return;
+    const parser = (this.#parser ??= Parser.forRequests(this.#context.settings.limits.headBytes));
     if (parser.rest) parser.rest = Buffer.concat([parser.rest, data]);
     else {
       const wasInHead = parser.inHead;
-      this.#parse(data);
+      this.#parse(parser, data);
       // Neither a head that trickles nor blank lines between requests count as progress.
       if (this.#state !== "idle" || (parser.inHead && !wasInHead)) this.#since = this.#context.clock.now;
     }
@@ -178,12 +180,17 @@ export class ClientConnection implements Client, Session {
   readonly #onClose = (): void => {
     this.#state = "closed";
     this.#context.clock.forget(this);
-    this.#parser.close();
+    this.#dropParser();
     this.#abandonRequest();
   };
 
-  #parse(data: Buffer): void {
-    const error = this.#parser.feed(data);
+  #dropParser(): void {
+    this.#parser?.giveBack();
+    this.#parser = undefined;
+  }
+
+  #parse(parser: Parser, data: Buffer): void {
+    const error = parser.feed(data);
     if (error === undefined) return;
     this.#problem = error === "HPE_HEADER_OVERFLOW" ? "head-too-large" : "malformed";
   }
@@ -201,15 +208,15 @@ export class ClientConnection implements Client, Session {
   #beginRequest(): boolean {
     const parser = this.#parser;
     if (this.#socket.writableLength >= this.#socket.writableHighWaterMark) return false;
-    if (parser.rest && parser.messages.length === 0) {
+    if (parser?.rest && parser.messages.length === 0) {
       const { rest } = parser;
       parser.reset();
-      if (rest.length > 0) this.#parse(rest);
+      if (rest.length > 0) this.#parse(parser, rest);
     }
-    const message = (this.#message = parser.messages.shift());
+    const message = (this.#message = parser?.messages.shift());
     if (!message) {
       if (this.#problem) this.#reject(this.#problem);
-      else if (this.#fin !== "none") this.#close();
+      else if (this.#fin !== "none") this.#close(true);
       return false;
     }
     const request = message.version === 11 || message.version === 10 ? readRequest(message) : "bad-version";
@@ -234,10 +241,12 @@ export class ClientConnection implements Client, Session {
   }
 
   #finishRequest(): void {
+    const hasSaidAll =
+      this.#isLast && this.#message?.keepAlive === false && this.#message.trailers !== undefined && !this.#problem;
     this.#listener = this.#message = undefined;
     this.#isBodyPaused = false;
     if (this.#state !== "responding") return;
-    if (this.#isLast) return this.#close();
+    if (this.#isLast) return this.#close(hasSaidAll);
     this.#state = "idle";
     this.#advance();
   }
@@ -255,9 +264,10 @@ export class ClientConnection implements Client, Session {
     sendAnswer(this, undefined, answerTo(problem));
   }
 
-  #close(): void {
+  #close(hasSaidAll: boolean): void {
     this.#state = "closing";
     this.#since = this.#context.clock.now;
+    if (hasSaidAll && !this.peer.secure && this.#socket.writableLength === 0) return this.destroy();
     this.#socket.end();
     this.#regulate();
   }
@@ -265,8 +275,9 @@ export class ClientConnection implements Client, Session {
   /** Reads on while a request is served, to notice the client leaving, but not once more requests are queued. */
   #regulate(): void {
     if (this.#state === "closed") return;
-    const { messages, rest } = this.#parser;
-    const isFull = this.#isBodyPaused || messages.length > 0 || (rest !== undefined && rest.length > 0);
+    const parser = this.#parser;
+    const isFull =
+      this.#isBodyPaused || (parser !== undefined && (parser.messages.length > 0 || Boolean(parser.rest?.length)));
     const shouldPause = isFull && this.#state !== "closing";
     if (shouldPause === this.#isSocketPaused) return;
     this.#isSocketPaused = shouldPause;

@@ -31,6 +31,7 @@ function loadBinding(): Binding | undefined {
 const binding = loadBinding();
 const STRICT = 0;
 const SKIP_BODY = 1;
+const MAX_SPARE = 256;
 
 /** A request or a response, as far as it has come. */
 export interface Message {
@@ -57,6 +58,7 @@ export function takeChunks(message: Message): Buffer[] {
 
 /** Collects messages for its owner to take after each `feed`, so that none of the owner's code runs inside llhttp. */
 export class Parser {
+  static readonly #spare: Parser[] = [];
   readonly messages: Message[] = [];
   /** For responses: the method that is being answered. */
   method = "";
@@ -66,7 +68,7 @@ export class Parser {
   rest: Buffer | undefined;
   readonly #native: NativeParser;
   readonly #type: number;
-  readonly #maxHeadBytes: number;
+  #maxHeadBytes: number;
   #current: Message | undefined;
   #earlyFields = NO_FIELDS;
   #earlyUrl = "";
@@ -85,8 +87,26 @@ export class Parser {
     this.reset();
   }
 
+  /** Making one costs more than parsing a request, so connections share them. */
+  static forRequests(maxHeadBytes: number): Parser {
+    const spare = Parser.#spare.pop();
+    if (!spare) return new Parser("request", maxHeadBytes);
+    spare.#maxHeadBytes = maxHeadBytes;
+    spare.reset();
+    return spare;
+  }
+
+  /** For one from `forRequests`, which must not be used again. */
+  giveBack(): void {
+    this.messages.length = 0;
+    this.rest = this.#current = undefined;
+    if (Parser.#spare.length < MAX_SPARE) Parser.#spare.push(this);
+    else this.close();
+  }
+
   reset(): void {
     this.#native.initialize(this.#type, {}, this.#maxHeadBytes, STRICT);
+    this.#takeEarlyFields();
     this.#switched = this.inHead = false;
     this.rest = this.#current = undefined;
   }

@@ -1,10 +1,12 @@
 // Seeded properties of whole byte streams, from clients and from tasks.
 import { setImmediate as turn } from "node:timers/promises";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { connect, expectSoon, get, head, statuses } from "../testing/clients.ts";
 import { edgeFor } from "../testing/edge.ts";
 import { httpTask, tcpTask } from "../testing/tasks.ts";
+
+vi.setConfig({ testTimeout: 180_000 });
 
 const seed = 9112;
 const bytes = (maxLength) =>

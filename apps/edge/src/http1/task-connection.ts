@@ -128,7 +128,9 @@ class TaskConnection implements Upstream, IdleConnection {
     const parser = this.#parser;
     parser.messages.shift();
     this.#listener = this.#request = undefined;
-    const isClean = isSound && this.#requestSent && parser.messages.length === 0 && !parser.inHead;
+    // Some servers send a body after all in answer to HEAD.
+    const isClean =
+      isSound && message.method !== "HEAD" && this.#requestSent && parser.messages.length === 0 && !parser.inHead;
     if (!isClean || !message.keepAlive || this.#target.retired || this.#socket.writableLength > 0) return this.close();
     this.resume();
     this.#target.idle.put(this);

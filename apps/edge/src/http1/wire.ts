@@ -15,7 +15,7 @@ function lines(fields: Fields): string {
 }
 
 export function requestHead({ method, url, host, fields, length, upgrade, acceptsTrailers }: Request): string {
-  let head = `${method} ${url} HTTP/1.1\r\nHost: ${host}\r\n${lines(fields)}`;
+  let head = `${method} ${url} HTTP/1.1\r\nHost: ${host || "localhost"}\r\n${lines(fields)}`;
   if (length >= 0) head += `Content-Length: ${length}\r\n`;
   else if (length === STREAMED) head += CHUNKED;
   if (upgrade !== undefined) head += `Connection: Upgrade\r\nUpgrade: ${upgrade}\r\n`;

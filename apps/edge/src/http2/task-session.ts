@@ -129,7 +129,11 @@ class TaskStream implements Upstream {
 
   #open(chunks: Buffer[], trailers: Fields | undefined): ClientHttp2Stream {
     const { method, url, host, fields, length, acceptsTrailers } = this.#request;
-    const headers = Object.assign(toHeaders(fields), { ":method": method, ":path": url, ":authority": host || "task" });
+    const headers = Object.assign(toHeaders(fields), {
+      ":method": method,
+      ":path": url,
+      ":authority": host || "localhost",
+    });
     Object.assign(headers, length >= 0 && { "content-length": length }, acceptsTrailers && { te: "trailers" });
     this.#waitsForTrailers = trailers === undefined || trailers.length > 0;
     const endStream = !this.#waitsForTrailers && chunks.length === 0;

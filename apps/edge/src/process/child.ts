@@ -48,6 +48,10 @@ export function startChild(storeSettings: StoreSettings, settings: EdgeSettings,
   };
   const exitAfter = (patience: Patience): void => void stop(patience).finally(() => process.exit(0));
 
+  // A fault on one connection is no reason to cut all the others.
+  process.on("uncaughtException", (error) =>
+    log.error(`The edge met a fault and serves on. Please report it: ${error.stack}`),
+  );
   process.on("disconnect", () => exitAfter(WHEN_STOPPED));
   process.on("message", (message: ToChild, handle) => {
     if (message.kind === "lend") sockets.onLent(message.id, handle as SocketHandle | undefined);

@@ -3,7 +3,10 @@ import type { ServiceRoutes } from "@baton/core";
 /** Tells a process that it is one of the edge's children. Not a setting. */
 export const childFlag = "BATON_INTERNAL_EDGE_CHILD";
 
-/** `id` names a listening socket. Where one is passed, it travels with the message. */
+/**
+ * `id` names a listening socket. Where one is passed, it travels with the message.
+ * After an upgrade newer children talk to an older parent, so they must go on working with these messages.
+ */
 export type ToParent =
   | { kind: "hello" }
   | { kind: "borrow"; id: string }

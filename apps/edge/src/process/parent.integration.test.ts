@@ -12,7 +12,7 @@ const appTask = () =>
 
 async function serving(task, { env = {}, processes = 1, hostIp } = {}) {
   const [cluster, port] = [await startCluster(), await freePort()];
-  const route = (tasks) => cluster.write({ ports: [published(tasks, { published: port, hostIp })] });
+  const route = (tasks) => cluster.write({ ports: [published(tasks, { published: port, hostIp, protocol: "http" })] });
   await route([task]);
   const edge = cluster.serve({ BATON_EDGE_PROCESSES: `${processes}`, ...env });
   await edge.unlessEnded(

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { connect, expectSoon, get, head } from "../testing/clients.ts";
-import { edgeFor, startProxy } from "../testing/edge.ts";
+import { edgeFor as declaredEdgeFor, startProxy } from "../testing/edge.ts";
 import { httpTask, stoppedTask, tcpTask } from "../testing/tasks.ts";
 import { sniff } from "./sniff.ts";
 
+const edgeFor = (tasks, options = {}) => declaredEdgeFor(tasks, { protocol: "any", ...options });
 const echoTask = () => tcpTask((socket) => socket.pipe(socket));
 const greetingTask = () => tcpTask((socket) => (socket.write("220 ready\r\n"), socket.pipe(socket)));
 
@@ -38,7 +39,7 @@ test("a task that speaks first is heard, and its connection counts as a stream u
   const edge = await edgeFor([task]);
   const client = await connect(edge.port);
   await client.received("220 ready");
-  await edge.publish([]);
+  await edge.publish([], { protocol: "any" });
   expect(edge.proxy.report().inFlight).toEqual({ [task.name]: { total: 1, streams: 1 } });
   client.socket.end(head("GET /"));
   expect(await client.ended).toBe(`220 ready\r\n${head("GET /")}`);
@@ -50,7 +51,7 @@ test("a connection that is silent at first delays no drain, and can still turn o
   const edge = await edgeFor([old]);
   const client = await connect(edge.port);
   await expectSoon(() => old.sockets.size).toBe(1);
-  await edge.publish([next]);
+  await edge.publish([next], { protocol: "any" });
   await expectSoon(() => [edge.proxy.report().inFlight, old.sockets.size]).toEqual([{}, 0]);
   client.write(head("GET /"));
   await client.received(next.name);
@@ -61,9 +62,10 @@ test("silent clients cost a task that has answered HTTP no connection", async ()
   const task = await httpTask();
   const edge = await edgeFor([task]);
   await get(edge.port);
+  const before = task.connections;
   await connect(edge.port);
   await sleep(200);
-  expect(task.connections).toBe(1);
+  expect(task.connections).toBe(before);
 });
 
 test("a client that speaks late keeps its connection past the idle limit", async () => {
@@ -75,7 +77,7 @@ test("a client that speaks late keeps its connection past the idle limit", async
   expect(task.connections).toBe(1);
 });
 
-test.each([undefined, "tcp"])(
+test.each(["any", "tcp"])(
   "with the protocol %s, connections are held, and pass over a task that refuses",
   async (protocol) => {
     const edge = startProxy();

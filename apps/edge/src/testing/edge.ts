@@ -87,8 +87,9 @@ export function startProxy({ env = {}, limits = {}, useLlhttp = true, store = no
     get port() {
       return ports[8080];
     },
-    publish: (tasks, { protocol, ...fields } = {}) =>
-      apply(service({ ports: [published(tasks, { protocol })], ...fields })),
+    /** With the protocol `any`, whoever speaks first decides. */
+    publish: (tasks, { protocol = "http", ...fields } = {}) =>
+      apply(service({ ports: [published(tasks, { protocol: protocol === "any" ? undefined : protocol })], ...fields })),
     route: (...routes) => apply(service({ routes })),
   };
 }

@@ -70,8 +70,12 @@ export async function slowTask(start = httpTask) {
   });
 }
 
+/** It refuses connections. One that stays open keeps its port from being given to another test. */
 export async function stoppedTask() {
-  const task = await httpTask();
-  task.stop();
+  const server = net.createServer();
+  const task = await startTask(server);
+  net.connect(task.port, task.address).on("error", () => {});
+  await once(server, "connection");
+  server.close();
   return task;
 }

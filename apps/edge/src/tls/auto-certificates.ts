@@ -17,6 +17,8 @@ const MAX_ORDERS = 4;
 const ORDER_MS = ORDER_LEASE_MS - 10_000;
 const SAVE_ATTEMPTS = 60;
 
+type Records = ReadonlyMap<string, HostCertificate> | undefined;
+
 export type CertificateStore = Pick<EdgeStore, "certificates" | "vault" | "now">;
 
 /** Keeps the keyring supplied for the hosts with `tls: auto`, and orders what no edge has or is ordering. */
@@ -32,6 +34,8 @@ export class AutoCertificates {
   readonly #ordering = new Set<string>();
   /** Each with when it was first seen. */
   #hosts = new Map<string, number>();
+  #lastRead: Promise<Records> = Promise.resolve(undefined);
+  #nextRead: Promise<Records> | undefined;
 
   constructor(
     store: CertificateStore,
@@ -60,14 +64,16 @@ export class AutoCertificates {
   }
 
   challengeAnswer(host: string, token: string): Promise<string | undefined> | undefined {
-    return this.#hosts.has(host)
-      ? this.#store.certificates.challengeAnswer(host, token).catch(() => undefined)
-      : undefined;
+    if (!this.#hosts.has(host)) return undefined;
+    return this.#read().then((records) => {
+      const challenge = records?.get(host)?.order?.challenge;
+      return challenge?.token === token ? challenge.answer : undefined;
+    });
   }
 
   async refresh(): Promise<void> {
     if (this.#hosts.size === 0) return;
-    const records = await this.#store.certificates.list().catch(() => undefined);
+    const records = await this.#read();
     if (!records) return;
     for (const [host, since] of this.#hosts) {
       const record = records.get(host);
@@ -83,6 +89,14 @@ export class AutoCertificates {
     clearInterval(this.#timer);
     this.#hosts.clear();
     await Promise.allSettled([...this.#ordering].map((host) => this.#store.certificates.release(host, this.#owner)));
+  }
+
+  /** Anyone can ask for a challenge, so those who ask during one read of the store share the next. */
+  #read(): Promise<Records> {
+    return (this.#nextRead ??= this.#lastRead.then(() => {
+      this.#nextRead = undefined;
+      return (this.#lastRead = this.#store.certificates.list().catch(() => undefined));
+    }));
   }
 
   #load({ host, issued }: HostCertificate): void {

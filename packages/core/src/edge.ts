@@ -1,0 +1,5 @@
+// The part of the core that an edge runs. It leaves out the schemas, since zod would cost each process 12 MB.
+export type * from "./index.ts";
+export { listenerKey, routeKey } from "./model/ingress-keys.ts";
+export { LoadMeter } from "./scaling/load-meter.ts";
+export { countRequest, noTraffic, requestsIn } from "./traffic.ts";
