@@ -4,7 +4,8 @@ import type { Context } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { etag } from "hono/etag";
 import type { Logger } from "pino";
-import { requireToken } from "./http/auth.ts";
+import { requireAccess } from "./http/access.ts";
+import { type Caller, requireToken } from "./http/auth.ts";
 import { expectedProblem, invalidRequest, ProblemError, problemResponse } from "./http/problem.ts";
 import type { Watcher } from "./http/watcher.ts";
 import { addChangeRoutes } from "./routes/changes.ts";
@@ -17,6 +18,7 @@ import { addNodeRoutes } from "./routes/nodes.ts";
 import { addSecretRoutes } from "./routes/secrets.ts";
 import { addServiceRoutes } from "./routes/services.ts";
 import { addStackRoutes } from "./routes/stacks.ts";
+import { addTokenRoutes } from "./routes/tokens.ts";
 
 const MAX_BODY_MIB = 32;
 
@@ -24,6 +26,7 @@ export interface AppOptions {
   store: Store;
   watcher: Watcher;
   token: string;
+  reservedPorts: number[];
   log: Logger;
 }
 
@@ -42,7 +45,8 @@ function noSuchRoute(app: OpenAPIHono, { req }: Context): Response {
   return problemResponse(new ProblemError("method-not-allowed", `This route takes ${allow}.`), { allow });
 }
 
-export function createApp({ store, watcher, token, log }: AppOptions): OpenAPIHono {
+export function createApp({ token, log, ...shared }: AppOptions): OpenAPIHono {
+  const { store } = shared;
   const app = new OpenAPIHono({
     defaultHook: (result): void => {
       if (!result.success) throw invalidRequest(result.error);
@@ -54,12 +58,14 @@ export function createApp({ store, watcher, token, log }: AppOptions): OpenAPIHo
     context.header("cache-control", "no-store");
     context.header("x-content-type-options", "nosniff");
     const { method, path } = context.req;
-    log[method === "GET" ? "debug" : "info"]({ method, path, status: context.res.status }, "request");
+    const token = (context.get("caller") as Caller | undefined)?.name;
+    log[method === "GET" ? "debug" : "info"]({ method, path, status: context.res.status, token }, "request");
   });
-  app.use("/v1/*", requireToken(token), bodyLimit({ maxSize: MAX_BODY_MIB * 2 ** 20, onError: refuseLargeBody }));
+  const guards = [requireToken(store, token, log), requireAccess(store)] as const;
+  app.use("/v1/*", ...guards, bodyLimit({ maxSize: MAX_BODY_MIB * 2 ** 20, onError: refuseLargeBody }));
   app.get("/v1/*", etag());
 
-  const routing = { app, store, watcher };
+  const routing = { app, ...shared };
   addHealthRoutes(routing);
   addStackRoutes(routing);
   addChangeRoutes(routing);
@@ -70,6 +76,7 @@ export function createApp({ store, watcher, token, log }: AppOptions): OpenAPIHo
   addNodeRoutes(routing);
   addNetworkRoutes(routing);
   addSecretRoutes(routing);
+  addTokenRoutes(routing);
 
   app.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
   app.get("/v1/openapi.json", (context) =>

@@ -24,10 +24,12 @@ import type {
   Stack,
   Task,
 } from "./schemas/resources.ts";
+import type { Identity, NewToken, Token, TokenRequest } from "./schemas/tokens.ts";
 
 export type * from "./schemas/insights.ts";
 export type * from "./schemas/requests.ts";
 export type * from "./schemas/resources.ts";
+export type * from "./schemas/tokens.ts";
 
 /** How long an answer may take, beyond the time for which the server was asked to wait. */
 const ANSWER_TIMEOUT_MS = 15_000;
@@ -177,8 +179,8 @@ export class Client {
     return this.#call("GET", "/tasks", { query, watch });
   }
 
-  serviceTasks(service: string, query: { history?: boolean } = {}): Promise<Task[]> {
-    return this.#call("GET", path`/services/${service}/tasks`, { query });
+  serviceTasks(service: string, query: { history?: boolean } = {}, watch?: Watch<Task[]>): Promise<Task[]> {
+    return this.#call("GET", path`/services/${service}/tasks`, { query, watch });
   }
 
   events({ wait, ...query }: { stack?: string; after?: string; wait?: number } = {}): Promise<EventPage> {
@@ -223,6 +225,22 @@ export class Client {
 
   removeSecret(secret: string): Promise<void> {
     return this.#call("DELETE", path`/secrets/${secret}`);
+  }
+
+  whoami(): Promise<Identity> {
+    return this.#call("GET", "/whoami");
+  }
+
+  tokens(): Promise<Token[]> {
+    return this.#call("GET", "/tokens");
+  }
+
+  createToken(body: TokenRequest): Promise<NewToken> {
+    return this.#call("POST", "/tokens", { body });
+  }
+
+  revokeToken(token: string): Promise<void> {
+    return this.#call("DELETE", path`/tokens/${token}`);
   }
 
   async #call<Value>(method: string, route: string, call: Call<Value> = {}): Promise<Value> {

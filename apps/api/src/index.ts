@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import { type AddressInfo, isIPv6 } from "node:net";
 import { Store, type StoreSettings } from "@baton/store";
 import { getRequestListener } from "@hono/node-server";
@@ -8,6 +9,7 @@ import { createApp } from "./app.ts";
 import { ProblemError, problemResponse } from "./http/problem.ts";
 import { Watcher } from "./http/watcher.ts";
 import { readSettings, type Settings } from "./settings.ts";
+import { followRenewals, readKeyPair } from "./tls.ts";
 
 const STOP_GRACE_MS = 2000;
 
@@ -22,7 +24,14 @@ export interface RunningApi {
   stop(): Promise<void>;
 }
 
-async function listen(server: Server, { host, port }: Settings): Promise<string> {
+function serverFor({ tls }: Settings, log: Logger): Server {
+  if (!tls) return createServer();
+  const server = createTlsServer(readKeyPair(tls));
+  followRenewals(server, tls, log);
+  return server;
+}
+
+async function listen(server: Server, { host, port, tls }: Settings): Promise<string> {
   const shown = isIPv6(host) ? `[${host}]` : host;
   try {
     await once(server.listen(port, host), "listening");
@@ -33,7 +42,7 @@ async function listen(server: Server, { host, port }: Settings): Promise<string>
       cause: error,
     });
   }
-  return `http://${shown}:${(server.address() as AddressInfo).port}`;
+  return `${tls ? "https" : "http"}://${shown}:${(server.address() as AddressInfo).port}`;
 }
 
 async function close(server: Server): Promise<void> {
@@ -48,13 +57,14 @@ async function close(server: Server): Promise<void> {
 /** Listens at once. Until Redis answers, requests that need it get a 503. */
 export async function startApi({ store: storeSettings, env, log }: ApiOptions): Promise<RunningApi> {
   const settings = readSettings(env, storeSettings.dataDir);
+  const server = serverFor(settings, log);
   const store = new Store(storeSettings, log);
   const watcher = new Watcher(store);
-  const app = createApp({ store, watcher, token: settings.token, log });
+  const app = createApp({ store, watcher, token: settings.token, reservedPorts: settings.reservedPorts, log });
   const handle = getRequestListener(app.fetch, {
     errorHandler: () => problemResponse(new ProblemError("malformed", "The request's URL or Host is not valid.")),
   });
-  const server = createServer((request, response) => void handle(request, response));
+  server.on("request", (request, response) => void handle(request, response));
 
   const url = await listen(server, settings).catch((error: unknown) => {
     store.close();

@@ -1,4 +1,5 @@
 import { isLoopback } from "./addresses.ts";
+import type { TlsFiles } from "./tls.ts";
 import { ensureTokenFile, isWellFormedToken, tokenPath } from "./token-file.ts";
 
 const DEFAULT_LISTEN = "127.0.0.1:7700";
@@ -8,6 +9,9 @@ export interface Settings {
   host: string;
   port: number;
   token: string;
+  tls?: TlsFiles;
+  /** The ports on which Baton itself listens. */
+  reservedPorts: number[];
   warnings: string[];
 }
 
@@ -17,6 +21,12 @@ function parseListen(text: string): { host: string; port: number } {
     throw new Error(`BATON_LISTEN is ${JSON.stringify(text)}. Set it to HOST:PORT, such as ${DEFAULT_LISTEN}.`);
   }
   return { host: bracketed ?? (plain || "0.0.0.0"), port: Number(port) };
+}
+
+function tlsFiles({ BATON_API_TLS_CERT: cert, BATON_API_TLS_KEY: key }: NodeJS.ProcessEnv): TlsFiles | undefined {
+  if (cert && key) return { cert, key };
+  if (cert || key) throw new Error("BATON_API_TLS_CERT and BATON_API_TLS_KEY go together. Set both, or neither.");
+  return undefined;
 }
 
 export function readSettings(env: NodeJS.ProcessEnv, dataDir: string): Settings {
@@ -32,10 +42,12 @@ export function readSettings(env: NodeJS.ProcessEnv, dataDir: string): Settings 
   if (token.length < LEAST_SAFE_TOKEN_LENGTH) {
     warnings.push(`${source} is short enough to guess. Make one with: openssl rand -hex 32`);
   }
-  if (!isLoopback(host)) {
+  const tls = tlsFiles(env);
+  if (!isLoopback(host) && !tls) {
     warnings.push(
-      `The API is on plain HTTP at ${host}, so its token and your secrets cross the network unencrypted. Keep it on a private network, or behind a TLS proxy or an SSH tunnel.`,
+      `The API is on plain HTTP at ${host}, so its token and your secrets cross the network unencrypted. Set BATON_API_TLS_CERT and BATON_API_TLS_KEY, or keep it behind a TLS proxy or an SSH tunnel.`,
     );
   }
-  return { host, port, token, warnings };
+  const reservedPorts = [port, Number(env.BATON_HTTP_PORT), Number(env.BATON_HTTPS_PORT)].filter(Boolean);
+  return { host, port, token, tls, reservedPorts, warnings };
 }

@@ -15,6 +15,7 @@ import { addListCommand, addReleasesCommand, addTasksCommand } from "./commands/
 import { addNetworkCommand } from "./commands/network.ts";
 import { addNodeCommand } from "./commands/node.ts";
 import { addSecretCommand } from "./commands/secret.ts";
+import { addTokenCommand } from "./commands/token.ts";
 import { withExamples } from "./commands/usage.ts";
 import { addWhyCommand } from "./commands/why.ts";
 import { addServeCommand } from "./serve/command.ts";
@@ -39,7 +40,7 @@ const groups: Record<string, ((program: Command) => void)[]> = {
     addPlanCommand,
     addConfigCommand,
   ],
-  "Run the cluster:": [addServeCommand, addNodeCommand, addNetworkCommand, addSecretCommand],
+  "Run the cluster:": [addServeCommand, addNodeCommand, addNetworkCommand, addSecretCommand, addTokenCommand],
 };
 
 const pathOf = (command: Command): string =>

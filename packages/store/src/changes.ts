@@ -1,4 +1,5 @@
 import {
+  type Author,
   type Change,
   type ChangeRequest,
   type Content,
@@ -19,6 +20,7 @@ export interface Submission {
   /** A second submission with the same id does nothing. */
   id: string;
   request: ChangeRequest;
+  author?: Author;
   /** By registry. */
   credentials?: Record<string, RegistryCredential>;
 }
@@ -51,9 +53,13 @@ async function sealContents(
     written.add(blob);
     return { blob };
   };
-  const services = Object.entries(request.spec.services).map(
-    ([name, spec]) => [name, mapContents(spec, seal)] as const,
-  );
+  const services = Object.entries(request.spec.services).map(([name, spec]) => {
+    const used = new Set(contentsOf(spec).flatMap((content) => ("secret" in content ? content.secret : [])));
+    return [
+      name,
+      { ...mapContents(spec, seal), externalSecrets: used.size > 0 ? [...used].toSorted() : undefined },
+    ] as const;
+  });
   return { ...request, spec: { services: Object.fromEntries(services) } };
 }
 
@@ -78,6 +84,7 @@ export async function submitChange(store: Store, submission: Submission): Promis
       order: Math.max(0, ...pending.map(({ order }) => order)) + 1,
       createdAt: store.now(),
       request: await sealContents(store, transaction, submission),
+      author: submission.author,
       lookups: {},
       credentials: Object.fromEntries(
         logins.map(([registry, login]) => [registry, store.vault.seal(JSON.stringify(login))]),

@@ -3,6 +3,7 @@ import type {
   Claims,
   ClusterNetwork,
   DecidedChange,
+  Holdings,
   Node,
   OverlayOrder,
   Pin,
@@ -13,6 +14,7 @@ import type {
   Stack,
   StackEvent,
   Task,
+  Token,
 } from "@baton/core";
 import type { Collection } from "./documents.ts";
 import type { Journal, Note } from "./journal.ts";
@@ -35,6 +37,10 @@ export const addressCounters: Collection<number> = { name: "address-counters" };
 export const cluster: Collection<ClusterNetwork> = { name: "cluster", cached: true };
 /** By name: those made with `baton secret`. */
 export const secrets: Collection<{ name: string; sealed: string; createdAt: number }> = { name: "secrets" };
+/** By name. */
+export const tokens: Collection<Token> = { name: "tokens", cached: true };
+/** By stack. */
+export const holdings: Collection<Holdings> = { name: "holdings", cached: true };
 
 /** By id. */
 export const tasksOf = (service: string): Collection<Task> => ({ name: `tasks:${service}`, cached: true });

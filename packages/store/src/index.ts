@@ -14,3 +14,4 @@ export { VaultError } from "./vault.ts";
 export * from "./changes.ts";
 export * from "./nodes.ts";
 export * from "./secrets.ts";
+export * from "./tokens.ts";

@@ -11,6 +11,7 @@ const MAX_TEXT_LENGTH = 300;
 const statuses = {
   malformed: 400,
   unauthorized: 401,
+  forbidden: 403,
   "not-found": 404,
   "method-not-allowed": 405,
   conflict: 409,
@@ -18,6 +19,7 @@ const statuses = {
   "unsupported-media-type": 415,
   invalid: 422,
   unavailable: 422,
+  "too-many-attempts": 429,
   internal: 500,
   "not-ready": 503,
 } as const;

@@ -1,7 +1,9 @@
+import type { Author } from "@baton/core";
 import type { Store } from "@baton/store";
 import type { OpenAPIHono } from "@hono/zod-openapi";
 import type { z } from "zod";
 import { Problem } from "../schemas/resources.ts";
+import type { Caller } from "./auth.ts";
 import type { Watcher } from "./watcher.ts";
 
 /** What each file of routes is given. */
@@ -9,7 +11,14 @@ export interface Routing {
   app: OpenAPIHono;
   store: Store;
   watcher: Watcher;
+  /** The ports on which Baton itself listens. */
+  reservedPorts: number[];
 }
+
+export const authorOf = ({ reservedPorts }: Routing, { name, role, grants }: Caller): Author => ({
+  token: name,
+  confinement: role === "admin" ? undefined : { grants, reservedPorts },
+});
 
 interface Json<Schema> {
   content: { "application/json": { schema: Schema } };

@@ -3,7 +3,7 @@ import { canonical, RefusedError, shortNameOf, type StackSpec } from "@baton/cor
 import { type Submission, submitChange } from "@baton/store";
 import type { Context } from "hono";
 import { z } from "zod";
-import { body, json, problems, type Routing, unmodified } from "../http/routing.ts";
+import { authorOf, body, json, problems, type Routing, unmodified } from "../http/routing.ts";
 import { Cursor, Seconds, ServicePath, StackPath, WatchQuery } from "../schemas/parameters.ts";
 import { DeployRequest, PromoteRequest, RollbackRequest, ScaleRequest, UpdateRequest } from "../schemas/requests.ts";
 import { Change } from "../schemas/resources.ts";
@@ -40,18 +40,20 @@ function withDefaultNetwork(stack: string, { services }: StackSpec): StackSpec {
 }
 
 async function submit(
-  { store, watcher }: Routing,
+  routing: Routing,
   context: Context,
   wait: number,
   submission: Omit<Submission, "id">,
 ): Promise<Change> {
+  const { store, watcher } = routing;
   const { stack, request } = submission;
+  const author = authorOf(routing, context.get("caller"));
   const key = context.req.header("idempotency-key");
   // The request is part of the id, so a key that is used again by mistake cannot swallow a different change.
   const id = key
-    ? store.vault.digest(canonical([key, stack, request])).slice(0, ID_BYTES * 2)
+    ? store.vault.digest(canonical([key, stack, request, author])).slice(0, ID_BYTES * 2)
     : randomBytes(ID_BYTES).toString("hex");
-  await submitChange(store, { ...submission, id });
+  await submitChange(store, { ...submission, id, author });
   const read = (): Promise<Change> => viewChange(store, stack, id);
   const change = await watcher.until(context, wait, read, ({ state }) => state !== "pending");
   if (change.refusal) throw new RefusedError(change.refusal, change.message);

@@ -1,5 +1,6 @@
 import { StackName } from "@baton/core";
 import { z } from "zod";
+import { visible } from "../http/access.ts";
 import { json, problems, type Routing } from "../http/routing.ts";
 import { Cursor, Seconds } from "../schemas/parameters.ts";
 import { EventPage } from "../schemas/resources.ts";
@@ -25,7 +26,10 @@ export function addEventRoutes({ app, store, watcher }: Routing): void {
     },
     async (context) => {
       const { stack, after, wait } = context.req.valid("query");
-      const read = (): Promise<EventPage> => (stack ? stackEvents(store, stack, after) : allEvents.read(after));
+      const read = async (): Promise<EventPage> => {
+        const { events, cursor } = await (stack ? stackEvents(store, stack, after) : allEvents.read(after));
+        return { events: visible(context, events), cursor };
+      };
       return context.json(await watcher.until(context, wait, read, ({ events }) => events.length > 0), 200);
     },
   );

@@ -1,5 +1,7 @@
 import { StackName } from "@baton/core";
+import type { Context } from "hono";
 import { z } from "zod";
+import { visible } from "../http/access.ts";
 import { json, problems, type Routing, unmodified } from "../http/routing.ts";
 import { Flag, ServicePath, WatchQuery } from "../schemas/parameters.ts";
 import { Explanation, Service, Task } from "../schemas/resources.ts";
@@ -13,9 +15,9 @@ const TaskQuery = WatchQuery.extend({ history: Flag.optional().describe("Add eac
 const taskList = { 200: json(z.array(Task), "By service, slot and age."), ...unmodified, ...problems };
 
 export function addServiceRoutes({ app, store, watcher }: Routing): void {
-  const servicesOf = async (stack: string | undefined): Promise<Service[]> => {
+  const servicesOf = async (context: Context, stack: string | undefined): Promise<Service[]> => {
     if (stack !== undefined) await storedStack(store, stack);
-    return listServices(store, stack);
+    return visible(context, await listServices(store, stack));
   };
 
   app.openapi(
@@ -30,7 +32,7 @@ export function addServiceRoutes({ app, store, watcher }: Routing): void {
     async (context) => {
       const { stack, wait } = context.req.valid("query");
 
-      return context.json(await watcher.fresh(context, wait, () => servicesOf(stack)), 200);
+      return context.json(await watcher.fresh(context, wait, () => servicesOf(context, stack)), 200);
     },
   );
 
@@ -87,7 +89,7 @@ export function addServiceRoutes({ app, store, watcher }: Routing): void {
     },
     async (context) => {
       const { stack, history, wait } = context.req.valid("query");
-      const read = async (): Promise<Task[]> => listTasks(store, await servicesOf(stack), { history });
+      const read = async (): Promise<Task[]> => listTasks(store, await servicesOf(context, stack), { history });
       return context.json(await watcher.fresh(context, wait, read), 200);
     },
   );

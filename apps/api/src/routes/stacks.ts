@@ -1,6 +1,7 @@
 import { RefusedError } from "@baton/core";
 import { releasesOf, stacks } from "@baton/store";
 import { z } from "zod";
+import { maySee } from "../http/access.ts";
 import { json, problems, type Routing, unmodified } from "../http/routing.ts";
 import { StackPath, WatchQuery } from "../schemas/parameters.ts";
 import { Release, Stack } from "../schemas/resources.ts";
@@ -19,7 +20,7 @@ export function addStackRoutes({ app, store, watcher }: Routing): void {
     },
     async (context) => {
       const read = async (): Promise<Stack[]> => {
-        const all = await store.documents.list(stacks);
+        const all = (await store.documents.list(stacks)).filter(({ name }) => maySee(context.get("caller"), name));
         return Promise.all(all.toSorted(byName).map((stack) => viewStack(store, stack)));
       };
       return context.json(await watcher.fresh(context, context.req.valid("query").wait, read), 200);

@@ -41,6 +41,7 @@ export function viewRelease(release: model.Release): Release {
     number: release.number,
     cause: release.cause,
     restores: release.restores,
+    token: release.token,
     state: release.state,
     reason: release.reason,
     notes: release.notes,

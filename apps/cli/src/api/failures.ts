@@ -17,7 +17,8 @@ export const systemCodeOf = (error: unknown): string | undefined =>
   error instanceof NoAnswerError ? (error.cause as NodeJS.ErrnoException).code : undefined;
 
 function tokenAdvice(env: NodeJS.ProcessEnv): string {
-  if (env.BATON_TOKEN) return "Baton refused BATON_TOKEN. Set it to the server's token.";
+  if (env.BATON_TOKEN)
+    return "Baton refused BATON_TOKEN: it is wrong, revoked or expired. Set it to a token of this server's.";
   const path = tokenPath(dataDir(env));
   const what = existsSync(path) ? `Baton refused the token in ${path}` : `There is no token in ${path}`;
   return `${what}. Set BATON_TOKEN to the server's token, or BATON_DATA_DIR to its data folder.`;
@@ -28,6 +29,10 @@ export function asCliError(error: unknown, env: NodeJS.ProcessEnv = process.env)
   if (error instanceof CliError) return error;
   if (error instanceof NoAnswerError) {
     const isRefused = systemCodeOf(error) === "ECONNREFUSED";
+    if (/CERT|SIGNATURE/.test(systemCodeOf(error) ?? "")) {
+      const next = "If an authority of your own signed it, set NODE_EXTRA_CA_CERTS to that authority's PEM file.";
+      return new CliError(`The certificate of ${apiUrl(env)} is not trusted: ${error.message}. ${next}`, 1);
+    }
     const cause = isRefused ? "nothing listens there" : error.message.split("\n")[0];
     const next = isRefused ? 'Start it with "baton serve", or set' : "Check that it runs, and check";
     return new CliError(`Cannot reach Baton at ${apiUrl(env)}: ${cause}. ${next} BATON_URL.`, 1);

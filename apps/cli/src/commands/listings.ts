@@ -99,6 +99,7 @@ export function addReleasesCommand(program: Command): void {
         STATE: ({ state }) => state,
         CAUSE: ({ cause, restores }) => (restores === undefined ? cause : `${cause} to ${restores}`),
         CREATED: ({ createdAt }) => ago(createdAt),
+        BY: ({ token = "" }) => token,
         "NEW IMAGES": (release) => shorten(newImages(release, releases[releases.indexOf(release) + 1]), 60),
         REASON: ({ reason = "" }) => shorten(oneLine(reason), MAX_MESSAGE_LENGTH),
       },

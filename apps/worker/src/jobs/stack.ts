@@ -1,6 +1,7 @@
 import {
   type Change,
   contentsOf,
+  holdingsAfter,
   planStack,
   type Release,
   type Service,
@@ -14,6 +15,7 @@ import {
   cluster,
   decisionOf,
   eventsOf,
+  holdings,
   type Listing,
   nodes,
   overlaysOf,
@@ -38,7 +40,9 @@ export function attendStack(store: Store, name: string): Promise<DueTime> {
       documents.list(nodes),
       documents.list(cluster),
     ]);
+    const held = changes.length > 0 ? await transaction.list(holdings) : [];
     const plan = planStack({
+      holdings: held,
       otherReleases: changes.length > 0 ? await releasesUnderWay(store, transaction, name) : [],
       now: store.now(),
       generation: store.connection.generation,
@@ -53,6 +57,14 @@ export function attendStack(store: Store, name: string): Promise<DueTime> {
 
     writeServices(transaction, serviceList, plan.services);
     writeReleases(transaction, name, releaseList, plan.releases);
+    const begun = plan.releases.find(({ number }) => !releaseList.documents.has(`${number}`));
+    if (begun)
+      transaction.replace(
+        holdings,
+        name,
+        held.find((one) => one.stack === name),
+        holdingsAfter(held, begun),
+      );
     for (const event of plan.events) transaction.append(eventsOf(name), event);
     askAboutImages(transaction, plan);
     const waiting = changes.filter(({ id }) => id !== plan.decided?.id);

@@ -90,6 +90,8 @@ export const ServiceSpec = z.strictObject({
   imageSource: z.enum(["any", "local"]).default("any"),
   /** The nodes that have the image, set by Baton when no registry has it. */
   imageNodes: z.array(z.string()).optional(),
+  /** The names of the `baton secret`s that its contents came from, set by Baton. */
+  externalSecrets: z.array(z.string()).optional(),
   labels: Strings.default({}),
   ingress: Ingress.prefault({}),
   placement: Placement.prefault({}),

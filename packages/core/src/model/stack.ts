@@ -1,4 +1,5 @@
 import type { ServiceSpec, StackSpec } from "./spec.ts";
+import type { Author } from "./token.ts";
 
 export interface Stack {
   name: string;
@@ -32,6 +33,8 @@ export interface Release {
   cause: "deploy" | "update" | "rollback";
   /** The release that a rollback brings back. */
   restores?: number;
+  /** The name of the token that made it. */
+  token?: string;
   /** The whole stack by short name, images pinned. */
   services: Record<string, ServiceSpec>;
   /** The counts in force while it was the newest, scaling included. */
@@ -66,7 +69,7 @@ export type ImageLookup =
 
 /** Why a change was turned down. Nothing was changed. */
 export interface Refusal {
-  kind: "invalid" | "not-found" | "conflict" | "unavailable";
+  kind: "invalid" | "not-found" | "conflict" | "unavailable" | "forbidden";
   message: string;
 }
 
@@ -101,6 +104,7 @@ export interface Change {
   order: number;
   createdAt: number;
   request: ChangeRequest;
+  author?: Author;
   /** By node id, then by image. A node with an empty entry has been asked and has not answered yet. */
   lookups: Record<string, Record<string, ImageLookup>>;
   /** Encrypted logins, by registry. The stack keeps them if the change is accepted. */

@@ -1,3 +1,5 @@
+import { confineRelease } from "../access/confine.ts";
+import { refuseTakenNames } from "../access/holdings.ts";
 import { isSame } from "../digest.ts";
 import { type Change, type Decision, RefusedError, type Release } from "../model/stack.ts";
 import { rolloutOf } from "../model/service.ts";
@@ -61,6 +63,8 @@ function twinOf(pass: StackPass, draft: Release): Release | undefined {
 }
 
 function accept(pass: StackPass, change: Change, draft: Release, warnings: Set<string>): Decision {
+  confineRelease(change, draft, pass.input);
+  refuseTakenNames(pass.input.holdings ?? [], draft);
   for (const warning of checkRelease(pass, draft)) warnings.add(warning);
   const twin = twinOf(pass, draft);
   const decision = { outcome: twin ? ("unchanged" as const) : ("accepted" as const), warnings: [...warnings] };
@@ -75,7 +79,7 @@ function accept(pass: StackPass, change: Change, draft: Release, warnings: Set<s
   // What a rewound store holds may be older than what runs, so nothing goes back to it unasked.
   const lastGood = pass.isHeld || pass.stack?.removing ? undefined : pass.stack?.lastGood;
   pass.stack = { name: pass.name, generation: pass.input.generation, release: draft.number, lastGood, credentials };
-  pass.releases.set(draft.number, { ...draft, notes: decision.warnings });
+  pass.releases.set(draft.number, { ...draft, notes: decision.warnings, token: change.author?.token });
   pass.announce(`Release ${draft.number} began${draft.restores ? `, restoring release ${draft.restores}` : ""}.`);
   forgetOldReleases(pass);
   return { ...decision, release: draft.number };

@@ -3,6 +3,7 @@ import type { Node } from "../model/node.ts";
 import type { Service, ServiceTarget } from "../model/service.ts";
 import type { Change, Release, ReleaseState, Stack, StackEvent } from "../model/stack.ts";
 import { shortNameOf, type Task } from "../model/task.ts";
+import type { Holdings } from "../model/token.ts";
 
 export interface StackInput {
   now: number;
@@ -17,6 +18,8 @@ export interface StackInput {
   services: Service[];
   /** Other stacks' releases that are rolling out: they claim ports before their services exist. */
   otherReleases: Release[];
+  /** Those of all stacks. Needed only to decide a change. */
+  holdings?: Holdings[];
   nodes: Node[];
   /** Whether `baton network enable` has taken effect. */
   hasOverlays: boolean;

@@ -1,4 +1,5 @@
 import {
+  type Author,
   type Change,
   type ChangeRequest,
   type Claims,
@@ -43,8 +44,17 @@ export class World {
     this.nodes = nodes.length > 0 ? nodes : [node("n1")];
   }
 
-  ask(request: ChangeRequest): Decision {
-    const change: Change = { id: "c", stack: "shop", order: 1, createdAt: 0, request, lookups: {}, credentials: {} };
+  ask(request: ChangeRequest, author?: Author): Decision {
+    const change: Change = {
+      id: "c",
+      stack: "shop",
+      order: 1,
+      createdAt: 0,
+      request,
+      author,
+      lookups: {},
+      credentials: {},
+    };
     const current = request.kind === "update" ? this.service(request.service)?.target.spec : undefined;
     for (let round = 0; round < 3; round++) {
       const { decided, question } = this.#planStack([change]);

@@ -1,0 +1,44 @@
+// Which routes a token may use. What a deploy token may put in a spec is judged by the stack's planner.
+import type { Store } from "@baton/store";
+import type { Context, MiddlewareHandler } from "hono";
+import { listServices, noSuchService } from "../views/services.ts";
+import type { Caller } from "./auth.ts";
+import { ProblemError } from "./problem.ts";
+
+const notForReaders = /^\/v1\/(tokens|backup|services\/[^/]+\/exec)(\/|$)/;
+/** Each of these keeps to the stacks that `maySee` allows. */
+const forEveryToken = /^\/v1\/(stacks|services|tasks|events|logs|whoami|openapi\.json)$/;
+
+export const maySee = ({ role, stacks }: Caller, stack: string): boolean => role !== "deploy" || stacks.includes(stack);
+
+export const visible = <Item extends { stack: string }>(context: Context, items: Item[]): Item[] =>
+  items.filter(({ stack }) => maySee(context.get("caller"), stack));
+
+function forbidden({ name, role, stacks }: Caller): ProblemError {
+  const limit = role === "read" ? "is read-only" : `is only for deploying ${stacks.join(", ")}`;
+  return new ProblemError("forbidden", `The token ${name} ${limit}. Use another, or ask an admin for one.`);
+}
+
+export async function requireOwnService(store: Store, caller: Caller, name: string): Promise<void> {
+  const service = (await listServices(store)).find((candidate) => candidate.name === name);
+  if (!service || !maySee(caller, service.stack)) throw noSuchService(name);
+}
+
+async function isAllowed(store: Store, caller: Caller, { req }: Context): Promise<boolean> {
+  if (caller.role === "admin") return true;
+  const isReading = req.method === "GET" || req.method === "HEAD";
+  if (caller.role === "read") return isReading && !notForReaders.test(req.path);
+  if (isReading && forEveryToken.test(req.path))
+    return (req.queries("stack") ?? []).every((one) => maySee(caller, one));
+  const [, kind, name = ""] = /^\/v1\/(stacks|services)\/([^/]+)/.exec(req.path) ?? [];
+  if (kind === "services") await requireOwnService(store, caller, name);
+  return kind === "services" || (kind === "stacks" && maySee(caller, name));
+}
+
+export function requireAccess(store: Store): MiddlewareHandler {
+  return async (context, next) => {
+    const caller = context.get("caller");
+    if (!(await isAllowed(store, caller, context))) throw forbidden(caller);
+    await next();
+  };
+}

@@ -1,0 +1,79 @@
+import type * as model from "@baton/core";
+import { RefusedError, TokenName } from "@baton/core";
+import { createToken, revokeToken, tokens } from "@baton/store";
+import { z } from "zod";
+import { BUILT_IN_NAME } from "../http/auth.ts";
+import { body, json, problems, type Routing } from "../http/routing.ts";
+import { Identity, NewToken, Token, TokenRequest } from "../schemas/tokens.ts";
+import { byName, timeOf } from "../views/basics.ts";
+
+/** Parsing drops the hash. */
+const viewToken = (token: model.Token): Token => ({
+  ...Identity.parse(token),
+  createdAt: timeOf(token.createdAt),
+  expiresAt: timeOf(token.expiresAt),
+});
+
+function refuseBuiltIn(name: string, next: string): void {
+  if (name === BUILT_IN_NAME)
+    throw new RefusedError("invalid", `${name} is the name of the server's own token. ${next}`);
+}
+
+export function addTokenRoutes({ app, store }: Routing): void {
+  app.openapi(
+    {
+      method: "get",
+      path: "/v1/whoami",
+      operationId: "getIdentity",
+      summary: "Say what the request's token may do",
+      responses: { 200: json(Identity, "The token's name and role."), ...problems },
+    },
+    (context) => context.json(Identity.parse(context.get("caller")), 200),
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/v1/tokens",
+      operationId: "listTokens",
+      summary: "List the tokens, without their text",
+      responses: { 200: json(z.array(Token), "By name."), ...problems },
+    },
+    async (context) => context.json((await store.documents.list(tokens)).toSorted(byName).map(viewToken), 200),
+  );
+
+  app.openapi(
+    {
+      method: "post",
+      path: "/v1/tokens",
+      operationId: "createToken",
+      summary: "Make a token",
+      request: { body: body(TokenRequest) },
+      responses: { 201: json(NewToken, "Only its hash is stored."), ...problems },
+    },
+    async (context) => {
+      const { expiresInSeconds, ...request } = context.req.valid("json");
+      refuseBuiltIn(request.name, "Choose another.");
+      const expiresAt = expiresInSeconds && store.now() + expiresInSeconds * 1000;
+      const { token, secret } = await createToken(store, { ...request, expiresAt });
+      return context.json({ ...viewToken(token), token: secret }, 201);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "delete",
+      path: "/v1/tokens/{token}",
+      operationId: "revokeToken",
+      summary: "Revoke a token",
+      request: { params: z.object({ token: TokenName }) },
+      responses: { 204: { description: "It no longer works." }, ...problems },
+    },
+    async (context) => {
+      const { token } = context.req.valid("param");
+      refuseBuiltIn(token, "To replace that, set a new BATON_TOKEN and restart the API.");
+      await revokeToken(store, token);
+      return context.body(null, 204);
+    },
+  );
+}

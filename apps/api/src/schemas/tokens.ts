@@ -1,0 +1,39 @@
+import { Grant, StackName, TokenName, tokenRoles } from "@baton/core";
+import { z } from "zod";
+
+const MAX_LIFE_SECONDS = 10 * 365 * 86_400;
+
+export const Identity = z
+  .object({
+    name: z.string(),
+    role: z.enum(tokenRoles),
+    stacks: z.array(z.string()).describe("For the role `deploy`, as are `grants`."),
+    grants: z.array(z.string()),
+  })
+  .meta({ id: "Identity" });
+export type Identity = z.infer<typeof Identity>;
+
+export const Token = Identity.extend({ createdAt: z.iso.datetime(), expiresAt: z.iso.datetime().optional() }).meta({
+  id: "Token",
+});
+export type Token = z.infer<typeof Token>;
+
+export const NewToken = Token.extend({ token: z.string().describe("It is never shown again.") }).meta({
+  id: "NewToken",
+});
+export type NewToken = z.infer<typeof NewToken>;
+
+export const TokenRequest = z
+  .strictObject({
+    name: TokenName,
+    role: z.enum(tokenRoles),
+    stacks: z.array(StackName).max(100).default([]),
+    grants: z.array(Grant).max(100).default([]),
+    expiresInSeconds: z.int().positive().max(MAX_LIFE_SECONDS).optional(),
+  })
+  .refine(
+    ({ role, stacks, grants }) => (role === "deploy" ? stacks.length > 0 : stacks.length + grants.length === 0),
+    "expected stacks for the role deploy, and neither stacks nor grants for another",
+  )
+  .meta({ id: "TokenRequest" });
+export type TokenRequest = z.input<typeof TokenRequest>;

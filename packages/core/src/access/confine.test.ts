@@ -1,0 +1,115 @@
+import { describe, expect, test } from "vitest";
+import { confineExec, type Holdings } from "../index.ts";
+import { spec } from "../testing/fixtures.ts";
+import { World } from "../testing/world.ts";
+import { holdingsAfter, isOwnName, refuseTakenNames } from "./holdings.ts";
+
+const ci = (...grants: string[]) => ({ token: "ci", confinement: { grants, reservedPorts: [7700] } });
+const deploy = (world, web, author = ci()) =>
+  world.ask({ kind: "deploy", spec: { services: { web } }, prune: false }, author);
+const forbidden = (text) => ({ refusal: { kind: "forbidden", message: expect.stringContaining(text) } });
+const accepted = { outcome: "accepted" };
+const privileged = spec("v1", { template: { options: { privileged: true } } });
+const bind = (source) => spec("v1", { template: { mounts: [{ type: "bind", source, target: "/x" }] } });
+const routed = (host?: string, path = "/") => spec("v1", { ingress: { routes: [{ host, path, target: 80 }] } });
+
+test("a refusal names the grant and changes nothing, and a release names its token", () => {
+  const world = new World();
+  expect(deploy(world, privileged)).toMatchObject(forbidden("--allow privileged"));
+  expect(world.stack).toBeUndefined();
+  expect(deploy(world, privileged, ci("privileged"))).toMatchObject(accepted);
+  expect(world.release.token).toBe("ci");
+});
+
+test.each([
+  ["a privileged service", privileged],
+  ["a service with an external secret", spec("v1", { externalSecrets: ["bank_key"] })],
+])("update and rollback do not give it %s", (_name, web) => {
+  const world = new World().run({ web });
+  expect(world.ask({ kind: "update", service: "web", image: "mine:1" }, ci())).toMatchObject(forbidden("--allow"));
+  expect(deploy(world, spec("v2"))).toMatchObject(accepted);
+  expect(world.settle().ask({ kind: "rollback" }, ci())).toMatchObject(forbidden("--allow"));
+  expect(world.ask({ kind: "rollback" }, { token: "admin" })).toMatchObject(accepted);
+});
+
+test("an admin's other service in the stack does not stop it from deploying its own", () => {
+  expect(deploy(new World().run({ agent: privileged }), spec("v1"))).toMatchObject(accepted);
+});
+
+test.each([
+  ["bind:/srv/shop", "/srv/shop", true],
+  ["bind:/srv/shop", "/srv/shop/link", false],
+  ["bind:/srv/shop/*", "/srv/shop/media", true],
+  ["bind:/srv/shop/*", "/srv/shop/../bank", false],
+  ["bind:/srv/shop/*", "/srv/shop/{{.Service.Labels.up}}", false],
+  ["volume:*", "/srv/shop", false],
+])("%s and a bind of %s", (grant, source, isAllowed) => {
+  expect(deploy(new World(), bind(source), ci(grant))).toMatchObject(isAllowed ? accepted : forbidden("bind:"));
+});
+
+test.each([22, 443, 6379, 7700])("port %i takes a grant", (published) => {
+  const web = spec("v1", { ingress: { ports: [{ published, target: 80 }] } });
+  expect(deploy(new World(), web)).toMatchObject(forbidden(`--allow port:${published}`));
+  expect(deploy(new World(), web, ci(`port:${published}`))).toMatchObject(accepted);
+});
+
+describe("routes", () => {
+  function besideBank(host: string | undefined, world = new World()) {
+    const other = new World().run({ web: routed(host) }).service();
+    world.services.set("bank_web", { ...other, name: "bank_web", stack: "bank" });
+    return world;
+  }
+
+  test.each([
+    ["bank.test", "bank.test"],
+    ["*.bank.test", "pay.bank.test"],
+    [undefined, "shop.test"],
+    ["bank.test", "*.test"],
+    ["bank.test", undefined],
+  ])("beside another stack's %s, %s takes a grant", (theirs, ours) => {
+    expect(deploy(besideBank(theirs), routed(ours, "/login"))).toMatchObject(forbidden(`route:${ours ?? "*"}`));
+    expect(deploy(besideBank(theirs), routed(ours, "/login"), ci(`route:${ours ?? "*"}`))).toMatchObject(accepted);
+  });
+
+  test("a free host takes none, nor does one that the stack had before another's catch-all came", () => {
+    expect(deploy(besideBank("bank.test"), routed("shop.test"))).toMatchObject(accepted);
+    const world = besideBank(undefined, new World().run({ web: routed("shop.test") }));
+    expect(deploy(world, routed("shop.test", "/new"))).toMatchObject(accepted);
+  });
+});
+
+describe("names", () => {
+  const using = (stack, source, external?: boolean): any => ({
+    stack,
+    services: { web: spec("v1", { template: { mounts: [{ type: "volume", source, target: "/d", external }] } }) },
+  });
+  const longer: Holdings[] = [holdingsAfter([], using("a_b", "a_b_data"))];
+  const shorter: Holdings[] = [holdingsAfter([], using("a", "a_b_data"))];
+
+  test("a does not reach the things of a_b, used yet or not", () => {
+    expect(isOwnName(longer, "a", "volume", "a_db_data")).toBe(true);
+    expect(isOwnName(longer, "a", "volume", "a_b_data")).toBe(false);
+    expect(isOwnName(longer, "a", "network", "a_b_later")).toBe(false);
+    expect(isOwnName(longer, "a", "service", "a_b_web")).toBe(false);
+  });
+
+  test("a_b does not reach what a had first, even when an admin deploys it", () => {
+    expect(isOwnName(shorter, "a_b", "volume", "a_b_data")).toBe(false);
+    expect(() => refuseTakenNames(shorter, using("a_b", "a_b_data"))).toThrow("belongs to the stack a.");
+    expect(() => refuseTakenNames(shorter, using("a_b", "a_b_data", true))).not.toThrow();
+  });
+
+  test.each([
+    ["a", "volume", "a_{{.Service.Labels.rest}}"],
+    ["a", "volume", "a_b_db.1.0123456789"],
+    ["0", "network", "0_shop"],
+  ] as const)("%s does not own the %s %s", (stack, kind, name) => {
+    expect(isOwnName([], stack, kind, name)).toBe(false);
+  });
+});
+
+test("exec is judged by the container that it would run in", () => {
+  const [task] = new World().run({ web: privileged }).tasks;
+  expect(() => confineExec(ci(), task!, spec("v2"), [])).toThrow("--allow privileged");
+  expect(() => confineExec(ci("privileged"), task!, spec("v2"), [])).not.toThrow();
+});

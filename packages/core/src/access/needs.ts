@@ -1,0 +1,205 @@
+// What each field of a spec lets a container reach. A field that is not listed here needs `privileged`.
+import type { Content } from "../model/basics.ts";
+import type { BasicAuth, HttpRoute, Ingress, IngressPort, Redirect } from "../model/ingress.ts";
+import type { ServiceSpec } from "../model/spec.ts";
+import type { ContainerOptions, File, HostPort, Mount, Network, Template } from "../model/template.ts";
+import type { Need } from "../model/token.ts";
+import type { HeldKind } from "./holdings.ts";
+
+/** What the rules need to know of the stack and its neighbours. */
+export interface Surroundings {
+  isOwn(kind: HeldKind, name: string): boolean;
+  isFreeHost(host: string): boolean;
+  isReservedPort(port: number): boolean;
+}
+
+export interface Rule<Value = never> {
+  (value: Value, around: Surroundings): Need[];
+  /** For an object: the rule of each field. */
+  fields?: Record<string, Rule>;
+}
+
+type KeyOf<Value> = Value extends unknown ? keyof Value : never;
+type FieldOf<Value, Key> = Value extends unknown ? (Key extends keyof Value ? NonNullable<Value[Key]> : never) : never;
+type Rules<Value> = { [Key in KeyOf<Value>]: Rule<FieldOf<Value, Key>> };
+
+/** For an object or a list of them. `whole` judges what no single field shows. */
+function fields<Value extends object>(rules: Rules<Value>, whole?: Rule<Value>): Rule<Value | Value[]> {
+  const table = rules as Record<string, Rule>;
+  const judge = (item: Value, around: Surroundings): Need[] => [
+    ...(whole?.(item, around) ?? []),
+    ...Object.entries(item).flatMap(([key, value]): Need[] => {
+      if (value === undefined) return [];
+      return Object.hasOwn(table, key) ? table[key]!(value as never, around) : ["privileged"];
+    }),
+  ];
+  const rule: Rule<Value | Value[]> = (value, around) =>
+    (Array.isArray(value) ? value : [value]).flatMap((item) => judge(item, around));
+  return Object.assign(rule, { fields: table });
+}
+
+/** It acts only inside the container, or on the service's own tasks. */
+const harmless: Rule<unknown> = () => [];
+/** Baton overwrites what a client sends. */
+const setByBaton = harmless;
+/** The rule for the whole object judges it. */
+const seeWhole = harmless;
+
+const each = <Key extends string>(...keys: Key[]): Record<Key, Rule<unknown>> =>
+  Object.fromEntries(keys.map((key) => [key, harmless])) as Record<Key, Rule<unknown>>;
+const plain = (...keys: string[]): Rule<object> => fields<Record<string, unknown>>(each(...keys)) as Rule<object>;
+
+const when = (condition: boolean | undefined, need: Need): Need[] => (condition ? [need] : []);
+const isSet = (value: unknown): boolean =>
+  typeof value === "object" ? Object.keys(value!).length > 0 : value !== false;
+const needs =
+  (need: Need): Rule<unknown> =>
+  (value) =>
+    when(isSet(value), need);
+const unless = (pattern: RegExp, texts: string[], need: Need): Need[] =>
+  when(!texts.every((text) => pattern.test(text)), need);
+const hostNamespace: Rule<string> = (mode) => when(mode === "host", "host-namespaces");
+
+/** Baton's own labels decide what it adopts and clears away. */
+const labels: Rule<Record<string, string>> = (map) => unless(/^(?!baton\.)/, Object.keys(map), "privileged");
+
+/** A stored spec has only blobs. `externalSecrets` says which came from `baton secret`. */
+const content = fields<Content>({ ...each("data", "blob"), secret: (name) => [`secret:${name}`] });
+
+const tmpfsOption = /^((size|mode|uid|gid|nr_inodes)=\w+%?|r[ow]|(no)?exec|no(suid|dev|atime)|)$/;
+const logOption = /^(max-size|max-file|compress|mode|max-buffer-size|tag|labels|env)$/;
+
+const mount = fields<Mount>(
+  {
+    ...each("target", "readOnly", "noCopy", "subpath", "external", "createHostPath", "selinux"),
+    type: seeWhole,
+    source: seeWhole,
+    driver: (driver) => when(driver !== "local", "drivers"),
+    // The local driver mounts any device or path of the host that its options name.
+    driverOptions: needs("drivers"),
+    labels,
+    propagation: (mode) => unless(/^r?(private|slave)$/, [mode], "privileged"),
+    options: (text) => unless(tmpfsOption, text.split(","), "privileged"),
+  },
+  (one, around) => {
+    switch (one.type) {
+      case "bind":
+        return [`bind:${one.source}`];
+      case "volume":
+        return when(one.source !== undefined && !around.isOwn("volume", one.source), `volume:${one.source}`);
+      case "tmpfs":
+        return [];
+    }
+  },
+);
+
+const network = fields<Network>({
+  ...each("aliases", "external", "internal"),
+  name: (name, around) => when(!around.isOwn("network", name), `network:${name}`),
+  driver: needs("drivers"),
+  driverOptions: (map) => unless(/^(encrypted|com\.docker\.network\.driver\.mtu)$/, Object.keys(map), "drivers"),
+  labels,
+  // A subnet becomes a route of the host's, and so draws in the traffic for those addresses.
+  subnet: needs("addresses"),
+  gateway: needs("addresses"),
+  address: needs("addresses"),
+});
+
+const options = fields<ContainerOptions>({
+  ...each("user", "workingDir", "hostname", "domainname", "init", "tty", "stdinOpen", "readOnly", "capDrop"),
+  ...each("groupAdd", "shmSizeBytes", "dns", "dnsSearch", "dnsOptions", "extraHosts", "platform", "pidsLimit"),
+  ...each("cpuShares", "cpuPeriod", "cpuQuota", "cpuset", "memorySwapBytes", "memorySwappiness"),
+  ulimits: (map) => unless(/^(nofile|nproc|memlock|stack|core)$/, Object.keys(map), "privileged"),
+  privileged: needs("privileged"),
+  capAdd: (names) => names.map((name): Need => `capability:${name.toUpperCase().replace(/^CAP_/, "")}`),
+  securityOpt: (list) => unless(/^no-new-privileges([=:]true)?$/, list, "privileged"),
+  sysctls: (map) => unless(/^net\.[\w.]+$/, Object.keys(map), "privileged"),
+  cgroupParent: needs("privileged"),
+  runtime: needs("privileged"),
+  oomScoreAdj: (score) => when(score < 0, "privileged"),
+  oomKillDisable: needs("privileged"),
+  devices: fields(each("source", "target", "permissions"), needs("devices")),
+  deviceCgroupRules: needs("devices"),
+  deviceRequests: fields(each("driver", "count", "deviceIds", "capabilities", "options"), needs("devices")),
+  // Other log drivers make the engine itself connect to an address or a socket.
+  logging: fields<NonNullable<ContainerOptions["logging"]>>({
+    driver: (driver) => unless(/^(json-file|local|none)$/, [driver], "drivers"),
+    options: (map) => unless(logOption, Object.keys(map), "drivers"),
+  }),
+  storageOptions: needs("drivers"),
+  macAddress: needs("addresses"),
+  networkMode: (mode, around) => (mode === "bridge" ? ["network:bridge"] : hostNamespace(mode, around)),
+  pid: hostNamespace,
+  ipc: hostNamespace,
+  uts: hostNamespace,
+  userns: hostNamespace,
+  cgroupns: hostNamespace,
+});
+
+const template = fields<Template>({
+  ...each("image", "command", "entrypoint", "environment", "stopSignal", "stopGraceMs"),
+  pinnedImage: setByBaton,
+  routedPorts: setByBaton,
+  networking: setByBaton,
+  pausable: setByBaton,
+  restartCount: setByBaton,
+  labels,
+  healthcheck: plain("test", "intervalMs", "timeoutMs", "startPeriodMs", "startIntervalMs", "retries"),
+  ready: plain("http", "port"),
+  limits: plain("nanoCpus", "memoryBytes"),
+  reservations: plain("nanoCpus", "memoryBytes"),
+  // The engine can take such a port's traffic from whatever listens on it.
+  hostPorts: fields<HostPort>({ ...each("hostIp", "target", "protocol"), published: seeWhole }, ({ published }) => [
+    `port:${published ?? "any"}`,
+  ]),
+  mounts: mount,
+  files: fields<File>({ ...each("target", "uid", "gid", "mode"), content }),
+  networks: network,
+  options,
+});
+
+const certificate = fields<{ certificate: Content; key: Content }>({ certificate: content, key: content });
+const tls: Rule<NonNullable<HttpRoute["tls"]>> = (value, around) =>
+  typeof value === "string" ? [] : certificate(value, around);
+
+const route = fields<HttpRoute>(
+  {
+    ...each("path", "match", "target", "protocol", "plainHttp", "closed", "stripPrefixes", "stickyCookie"),
+    host: seeWhole,
+    tls: Object.assign(tls, { fields: certificate.fields }),
+    redirects: fields<Redirect>(each("pattern", "replacement", "permanent")),
+    basicAuth: fields<BasicAuth>({ ...each("realm", "removeHeader", "userHeader"), users: content }),
+  },
+  ({ host = "*" }, around) => when(host.startsWith("*") || !around.isFreeHost(host), `route:${host}`),
+);
+
+const ingress = fields<Ingress>({
+  ports: fields<IngressPort>({
+    ...each("hostIp", "target", "protocol"),
+    published: (port, around) => when(around.isReservedPort(port), `port:${port}`),
+  }),
+  routes: route,
+});
+
+const updateConfig = plain("parallelism", "order", "delayMs", "monitorMs", "maxFailureRatio", "failureAction");
+
+export const needsOf = fields<ServiceSpec>({
+  ...each("mode", "job", "replicas", "imageSource", "labels", "dependsOn", "onNodeLoss"),
+  ...each("drainTimeoutMs", "holdTimeoutMs", "progressDeadlineMs"),
+  imageNodes: setByBaton,
+  externalSecrets: (names) => names.map((name): Need => `secret:${name}`),
+  template,
+  ingress,
+  placement: fields<ServiceSpec["placement"]>({
+    ...each("spread", "maxPerNode"),
+    constraints: plain("attribute", "equals", "value"),
+  }),
+  update: updateConfig,
+  rollback: updateConfig,
+  restart: plain("condition", "delayMs", "maxAttempts", "windowMs"),
+  autoscale: plain("min", "max", "concurrency", "cpu", "windowMs", "idleMs", "sleep"),
+  canary: fields<NonNullable<ServiceSpec["canary"]>>({
+    ...each("intervalMs", "maxErrorRatio", "maxLatencyRatio", "minRequests", "header"),
+    steps: plain("percent", "manual"),
+  }),
+});

@@ -1,0 +1,54 @@
+import { z } from "zod";
+import { ShortName } from "./basics.ts";
+
+export const TokenName = ShortName;
+export const tokenRoles = ["admin", "read", "deploy"] as const;
+export type TokenRole = (typeof tokenRoles)[number];
+
+const plainGrants = ["privileged", "host-namespaces", "devices", "drivers", "addresses"] as const;
+const namedGrants = ["bind", "capability", "volume", "network", "secret", "route", "port"] as const;
+
+/** Something that a deploy token may do only if it was given it. */
+export type Need = (typeof plainGrants)[number] | `${(typeof namedGrants)[number]}:${string}`;
+
+/** A need, whose value may begin or end with `*`. */
+export const Grant = z
+  .string()
+  .max(300)
+  .regex(
+    new RegExp(`^(${plainGrants.join("|")}|(${namedGrants.join("|")}):(\\*|\\*[^*\\p{Cc}]+|[^*\\p{Cc}]+\\*?))$`, "u"),
+    `expected ${plainGrants.join(", ")}, or KIND:VALUE with one of the kinds ${namedGrants.join(", ")}`,
+  );
+
+export interface Token {
+  name: string;
+  role: TokenRole;
+  /** For the role `deploy`, as are `grants`. */
+  stacks: string[];
+  grants: string[];
+  /** SHA-256 of the token itself, which is never stored. */
+  hash: string;
+  createdAt: number;
+  expiresAt?: number;
+}
+
+export interface Confinement {
+  grants: string[];
+  /** The ports on which Baton itself listens. */
+  reservedPorts: number[];
+}
+
+/** Who asked for a change. */
+export interface Author {
+  token: string;
+  /** Unset for an admin. */
+  confinement?: Confinement;
+}
+
+/** The names that a stack has used under its own prefix. They outlive `rm`, as its volumes do. */
+export interface Holdings {
+  stack: string;
+  volume: string[];
+  network: string[];
+  service: string[];
+}
