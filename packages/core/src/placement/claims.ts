@@ -17,12 +17,12 @@ export function hostPortsClash(a: string, b: string): boolean {
   return portA === portB && (!addressA || !addressB || addressA === addressB);
 }
 
+/** Adds the room that a claim takes up, which its addresses do not. */
 export function addClaim(sum: NodeClaim, claim: NodeClaim): void {
   sum.tasks += claim.tasks;
   sum.nanoCpus += claim.nanoCpus;
   sum.memoryBytes += claim.memoryBytes;
-  sum.hostPorts.push(...claim.hostPorts);
-  sum.addresses.push(...claim.addresses);
+  if (claim.hostPorts.length > 0) sum.hostPorts.push(...claim.hostPorts);
 }
 
 /** Guarantee 5: stop-first tasks of one slot never run together, so they share one place. */
@@ -46,16 +46,26 @@ export function claimsByNode(slots: Iterable<Task[]>, sharePlace: boolean): Reco
   for (const tasks of slots) {
     for (const node of new Set(tasks.map((task) => task.node))) {
       const here = tasks.filter((task) => task.node === node);
-      addClaim((claims[node] ??= emptyClaim()), claimOfSlot(here, sharePlace));
+      const claim = claimOfSlot(here, sharePlace);
+      addClaim((claims[node] ??= emptyClaim()), claim);
+      claims[node].addresses.push(...claim.addresses);
     }
   }
   return claims;
 }
 
+/** Claims are never modified, and listing a record's entries costs more than all the adding. */
+const listed = new WeakMap<Claims, [node: string, claim: NodeClaim][]>();
+
 export function sumClaims(all: Claims[]): Record<string, NodeClaim> {
-  const sums: Record<string, NodeClaim> = {};
-  for (const { nodes } of all) {
-    for (const [node, claim] of Object.entries(nodes)) addClaim((sums[node] ??= emptyClaim()), claim);
+  const sums = new Map<string, NodeClaim>();
+  for (const claims of all) {
+    if (!listed.has(claims)) listed.set(claims, Object.entries(claims.nodes));
+    for (const [node, claim] of listed.get(claims)!) {
+      let sum = sums.get(node);
+      if (!sum) sums.set(node, (sum = emptyClaim()));
+      addClaim(sum, claim);
+    }
   }
-  return sums;
+  return Object.fromEntries(sums);
 }

@@ -24,12 +24,18 @@ function versionFor(pass: Pass, slot: string, predecessor: Task | undefined): Ve
   return { release, revision, template, job, ingress };
 }
 
+/** Summing visits every task of the cluster, so it is done once for all the slots that a pass fills. */
+const sums = new WeakMap<Pass, Record<string, NodeClaim>>();
+
 /** Under start-first the slot's present tasks keep their reservations, though they count for no spreading. */
 function takenByOthers(pass: Pass, slot: string): Record<string, NodeClaim> {
-  const taken = sumClaims(pass.input.claims);
-  if (!pass.startsFirst) return taken;
+  if (!sums.has(pass)) sums.set(pass, sumClaims(pass.input.claims));
+  if (!pass.startsFirst) return sums.get(pass)!;
+  const taken = { ...sums.get(pass) };
   for (const [node, claim] of Object.entries(claimsByNode([pass.wantedIn(slot)], false))) {
-    addClaim((taken[node] ??= emptyClaim()), { ...claim, tasks: 0, hostPorts: [] });
+    const sum = { ...claim, tasks: 0, hostPorts: [] };
+    addClaim(sum, taken[node] ?? emptyClaim());
+    taken[node] = sum;
   }
   return taken;
 }
