@@ -3,6 +3,17 @@ import { sealedPool } from "./infra/bed/sealed-pool.ts";
 import { canSeal } from "./infra/bed/sealing.ts";
 
 const integrationTests = "{apps,packages,infra}/**/*.integration.test.ts";
+const installTest = "infra/install/install.integration.test.ts";
+
+const onTheBed = {
+  pool: canSeal() ? sealedPool : "forks",
+  setupFiles: ["infra/bed/setup.ts"],
+  testTimeout: 420_000,
+  hookTimeout: 120_000,
+  // These tests mostly wait, so more files than cores run at once.
+  maxWorkers: 3,
+  sequence: { groupOrder: 2 },
+};
 
 export default defineConfig({
   test: {
@@ -19,16 +30,14 @@ export default defineConfig({
       },
       {
         test: {
+          ...onTheBed,
           name: "integration",
           include: [integrationTests],
-          pool: canSeal() ? sealedPool : "forks",
-          setupFiles: ["infra/bed/setup.ts"],
-          testTimeout: 420_000,
-          hookTimeout: 120_000,
-          // These tests mostly wait, so more files than cores run at once.
-          maxWorkers: 3,
-          sequence: { groupOrder: 2 },
+          exclude: [installTest, "**/node_modules/**"],
         },
+      },
+      {
+        test: { ...onTheBed, name: "install", include: [installTest], globalSetup: ["infra/install/installations.ts"] },
       },
     ],
   },

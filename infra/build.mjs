@@ -3,7 +3,16 @@
 import { chmodSync, readFileSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { build } from "esbuild";
+
+const { build } = await import("esbuild").catch((error) => {
+  // npm hands --global on to the install inside its clone, which then gets no dependencies.
+  const next =
+    process.env.npm_config_global === "true"
+      ? 'npm cannot build a package while it installs it globally. Run: npm install -g "$(npm pack GIT_URL)"'
+      : "Run: npm ci --include=dev";
+  console.error(`${error.message}\n${next}`);
+  process.exit(1);
+});
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const { dependencies } = JSON.parse(readFileSync(`${root}package.json`, "utf8"));

@@ -1,3 +1,4 @@
+export { findProgram } from "../images/programs.ts";
 export * from "./app.ts";
 export * from "./baton.ts";
 export * from "./engines.ts";
@@ -6,6 +7,6 @@ export { addLink, lanAddress } from "./network.ts";
 export * from "./processes.ts";
 export * from "./redis.ts";
 export * from "./registry.ts";
-export { atEnd, repository, scratchFolder, sealed, uniqueName } from "./scope.ts";
+export { atEnd, logFolder, memoize, repository, scratchFolder, sealed, uniqueName } from "./scope.ts";
 export * from "./traffic.ts";
 export * from "./wait.ts";
