@@ -11,6 +11,7 @@ interface Info {
   OperatingSystem: string;
   KernelVersion: string;
   Architecture: string;
+  SystemTime: string;
   NCPU: number;
   MemTotal: number;
   Labels?: string[] | null;
@@ -60,7 +61,7 @@ export async function facts(client: Client): Promise<EngineFacts> {
  */
 export async function startedAt(client: Client): Promise<number> {
   const bridge = await client
-    .call("inspect its default network", (docker) => docker.getNetwork("bridge").inspect())
+    .call("inspect its default network", (docker) => docker.getNetwork("bridge").inspect(), { fresh: true })
     .catch(ignoring(404));
   return bridge ? Date.parse(bridge.Created) : 0;
 }

@@ -2,8 +2,8 @@ import { Agent, type ClientRequest } from "node:http";
 import type { Duplex } from "node:stream";
 
 /** Keeps connections to one engine alive, and shields dockerode from two replies that it mishandles. */
-export function createAgent(dial: () => Promise<Duplex>): Agent {
-  const agent = new Agent({ keepAlive: true, maxFreeSockets: 4 }) as Agent & {
+export function createAgent(dial: () => Promise<Duplex>, keepAlive: boolean = true): Agent {
+  const agent = new Agent({ keepAlive, maxFreeSockets: 4 }) as Agent & {
     addRequest(request: ClientRequest, options: unknown): void;
   };
   const addRequest = agent.addRequest.bind(agent);

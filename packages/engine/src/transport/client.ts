@@ -19,6 +19,8 @@ export interface CallOptions {
   timeoutMs?: number;
   /** Ends the call, and a stream that it returned. */
   signal?: AbortSignal;
+  /** Uses a new connection. An engine that is shutting down accepts none, though it still answers on old ones. */
+  fresh?: boolean;
 }
 
 type Request<Result> = (docker: Docker, api: number) => Promise<Result>;
@@ -29,6 +31,7 @@ export class Client {
   readonly #dialer: Dialer;
   readonly #agent = createAgent(() => this.#dial());
   readonly #modem = createModem(this.#agent);
+  readonly #freshModem = createModem(createAgent(() => this.#dial(), false));
   #api: Promise<number> | undefined;
   /** The oldest version that the engine has said it accepts. */
   #minimumApi = 0;
@@ -107,7 +110,7 @@ export class Client {
     action: string,
     request: Request<Result>,
     api: number | undefined,
-    { timeoutMs = defaultTimeoutMs, signal }: CallOptions,
+    { timeoutMs = defaultTimeoutMs, signal, fresh }: CallOptions,
   ): Promise<Result> {
     if (this.#closed) throw this.#closedError();
     const abort = new AbortController();
@@ -123,7 +126,11 @@ export class Client {
       }, timeoutMs);
     });
     try {
-      const docker = this.#scoped(api, signal ? AbortSignal.any([abort.signal, signal]) : abort.signal);
+      const docker = scoped(
+        fresh ? this.#freshModem : this.#modem,
+        api,
+        signal ? AbortSignal.any([abort.signal, signal]) : abort.signal,
+      );
       return await Promise.race([request(docker, api ?? oldestApi), deadline]);
     } catch (error) {
       if (isStatusFailure(error)) throw statusError(error.statusCode, reasonOf(error), action);
@@ -134,19 +141,19 @@ export class Client {
     }
   }
 
-  /** A dockerode for one call: few of its methods pass an abort signal on by themselves. */
-  #scoped(api: number | undefined, abortSignal: AbortSignal): Docker {
-    const modem: Docker["modem"] = Object.create(this.#modem);
-    const dial: Docker["modem"]["dial"] = (options, callback) =>
-      this.#modem.dial.call(modem, { ...options, abortSignal }, callback);
-    Object.assign(modem, { version: api && `v1.${api}`, dial });
-    const options: Docker.DockerOptions & { modem: unknown } = { modem };
-    return new Docker(options);
-  }
-
   #closedError(): Error {
     return unreachable(`The connection to ${this.endpoint} has been closed.`);
   }
+}
+
+/** A dockerode for one call: few of its methods pass an abort signal on by themselves. */
+function scoped(base: Docker["modem"], api: number | undefined, abortSignal: AbortSignal): Docker {
+  const modem: Docker["modem"] = Object.create(base);
+  const dial: Docker["modem"]["dial"] = (options, callback) =>
+    base.dial.call(modem, { ...options, abortSignal }, callback);
+  Object.assign(modem, { version: api && `v1.${api}`, dial });
+  const options: Docker.DockerOptions & { modem: unknown } = { modem };
+  return new Docker(options);
 }
 
 function dialerFor(endpoint: string, credentials: EngineCredentials): Dialer {

@@ -72,6 +72,23 @@ describe.runIf(sealed)("tcp://", () => {
     await expect(open(secure, { ...good, tlsKey: foreign.tlsKey }).ping()).rejects.toThrow("a matching pair");
   });
 
+  test("an engine that is stopping its containers to shut down does not say when it started", async () => {
+    const leaving = await startHost();
+    const [engine, image] = [open(leaving.endpoint), await shellImage(leaving)];
+    const quick = await startTask(engine, { image, command: staying("up") });
+    await startTask(engine, { image, command: ["sleep", "600"], stopGraceMs: 60_000 });
+    await eventually(async () => expect((await engine.readLogs(quick, { tail: 1 })).lines).toEqual(["up"]));
+    const exits: string[] = [];
+    const events = await leaving.docker.getEvents({ filters: { container: [quick], event: ["die"] } });
+    events.on("data", (event) => exits.push(String(event))).on("error", () => {});
+
+    void leaving.stop();
+    await eventually(() => expect(exits).toHaveLength(1));
+
+    await expect(engine.startedAt()).rejects.toMatchObject({ kind: "unreachable" });
+    await leaving.crash();
+  });
+
   test("plain TCP works, also after a restart of the engine and a cut link", async () => {
     const plain = await startHost();
     const engine = open(plain.endpoint);
