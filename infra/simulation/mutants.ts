@@ -1,2 +1,131 @@
 import type { Edit } from "./bundle.ts";
-export const mutants: { name: string; breaks: string; edits: Edit[] }[] = [];
+
+/** Baton with one fault put in, at bundle time. The simulation has to find it. */
+export interface Mutant {
+  name: string;
+  /** The guarantee that it breaks. */
+  breaks: string;
+  edits: Edit[];
+  /** It takes too many histories for the test suite. */
+  isRare?: boolean;
+}
+
+const editOf =
+  (folder: string) =>
+  (file: string, from: string, to: string): Edit => ({ file: `${folder}/${file}.ts`, from, to });
+const planner = editOf("packages/core/src/planner");
+const releases = editOf("packages/core/src/releases");
+const store = editOf("packages/store/src");
+const step = editOf("apps/worker/src/steps");
+const worker = editOf("apps/worker/src");
+
+/** The three bugs of Docker Swarm that Baton exists to end. */
+const knownFaults: Mutant[] = [
+  {
+    name: "routed-when-started",
+    breaks: "1",
+    edits: [planner("routing", "isReady(task) && !task.asleep", 'isReady(task) || task.state === "running"')],
+  },
+  {
+    name: "timer-for-exit",
+    breaks: "3",
+    edits: [
+      step(
+        "stop-after-exit",
+        "if (run.now() < deadline) return",
+        `if (run.now() >= (run.task.signalledAt! + deadline) / 2) return void (await run.record({ state: "removed" }));
+         if (run.now() < deadline) return`,
+      ),
+    ],
+  },
+  {
+    name: "global-outside-budget",
+    breaks: "4",
+    edits: [
+      planner(
+        "budget",
+        "pass.target.config.parallelism || Infinity",
+        '(pass.spec.mode !== "global" && pass.target.config.parallelism) || Infinity',
+      ),
+    ],
+  },
+];
+
+const guardsRemoved: Mutant[] = [
+  { name: "no-readiness-check", breaks: "1", edits: [step("await-healthy", "if (passed) {", "if (true) {")] },
+  { name: "no-confirmation", breaks: "2", isRare: true, edits: [planner("drain", "applied < tableVersion", "false")] },
+  { name: "no-wait-for-requests", breaks: "2", edits: [planner("drain", "if (total === 0)", "if (true)")] },
+  {
+    name: "leases-end-in-outage",
+    breaks: "2",
+    isRare: true,
+    edits: [store("presence", "if now - pulse('pulse') >= ${EDGE_LEASE_MS} then", "if pulse('pulse') then")],
+  },
+  {
+    name: "no-wait-for-removal",
+    breaks: "3",
+    edits: [planner("replacement", "if (isClear)", "if (isClear || !pass.startsFirst)")],
+  },
+  {
+    name: "wait-is-ignored",
+    breaks: "3",
+    isRare: true,
+    edits: [planner("node-loss", 'pass.spec.onNodeLoss === "wait" ||', "")],
+  },
+  { name: "no-budget", breaks: "4", edits: [planner("budget", "this.#lacking + this.#resting < this.size &&", "")] },
+  {
+    name: "no-limit-on-extras",
+    breaks: "4",
+    edits: [planner("budget", "this.#extras + this.#resting < this.size &&", "")],
+  },
+  {
+    name: "stopped-unprepared",
+    breaks: "5",
+    edits: [planner("replacement", '!pass.startsFirst && keeper.state === "prepared" &&', "!pass.startsFirst &&")],
+  },
+  {
+    name: "refused-not-held",
+    breaks: "6",
+    edits: [planner("routing", "expected:", "expected: pass.tasks.some(isReady) &&")],
+  },
+  {
+    name: "no-version-check",
+    breaks: "7",
+    isRare: true,
+    edits: [store("transaction", "if not holds then return 'conflict' end", "")],
+  },
+  {
+    name: "orphans-are-strays",
+    breaks: "7",
+    edits: [store("connection", ".output.map(Boolean)", ".output.map(() => true)")],
+  },
+  {
+    name: "edge-believes-empty-store",
+    breaks: "7",
+    edits: [store("route-feed", "entry.generation !== generation)", "false)")],
+  },
+  {
+    name: "foreign-containers",
+    breaks: "8",
+    isRare: true,
+    edits: [worker("nodes/survey", "containerName(record.task)", "id")],
+  },
+  {
+    name: "no-pins",
+    breaks: "8",
+    isRare: true,
+    edits: [planner("pins", "if (!pin) return undefined;", "return undefined;")],
+  },
+  { name: "no-monitor", breaks: "9", edits: [step("watch", "isWell && lookedAt >= monitorEnd", "isWell")] },
+  {
+    name: "success-unseen",
+    breaks: "9",
+    edits: [
+      releases("advance", "if (failed[0]) return", "if (false) return"),
+      releases("advance", "!pass.services.get(short)!.status?.settled", "false"),
+      releases("advance", "if (fatal)", "if (false)"),
+    ],
+  },
+];
+
+export const mutants = [...knownFaults, ...guardsRemoved];

@@ -18,7 +18,7 @@ async function explore(run: Parameters<typeof histories>[0], from: number, count
     total.steps += result.steps;
     total.virtualMs += result.virtualMs;
     if (result.violation) console.log(++total.failures <= TRACES_SHOWN ? describeResult(result) : headline(result));
-    if (total.histories % 1000 !== 0 && total.histories < count) continue;
+    if (total.histories % 500 !== 0 && total.histories < count) continue;
     const { user, system } = process.cpuUsage();
     console.log(
       `${total.histories} histories from seed ${from}, ${total.failures} failed: ${total.steps} steps, ` +

@@ -26,6 +26,8 @@ export class Checker implements Observer {
   readonly terms = new Map<string, Terms>();
   /** How often the store has lost writes. */
   losses = 0;
+  /** Whether any fault so far could have made a worker do a thing twice. */
+  mayRepeatCalls = false;
   readonly #volumes = new Volumes(this);
   #loss: Loss | undefined;
   #disturbedAt = -Infinity;
@@ -117,6 +119,7 @@ export class Checker implements Observer {
 
   storeLostWrites(): void {
     this.losses++;
+    this.disturb(this.now);
     this.#loss = new Loss(this);
     this.records.reload();
     this.results.storeLostWrites();
@@ -126,6 +129,7 @@ export class Checker implements Observer {
 
   /** A worker or Redis was out of action, so silence from a node may have had another cause. */
   disturb(until: number): void {
+    this.mayRepeatCalls = true;
     this.#disturbedAt = Math.max(this.#disturbedAt, until);
   }
 

@@ -3,9 +3,9 @@ import { targetsOf } from "../history/edge.ts";
 import type { Checker } from "./checker.ts";
 import type { Life } from "./life.ts";
 
-/** What Redis keeps for a cluster with no stack. Pins outlive `rm`. */
+/** What Redis keeps for a cluster with no stack. Pins and the names of volumes outlive `rm`. */
 const LASTING_KEYS =
-  /^baton:(meta|epochs|versions|workers|edge-(leases|reports)|reached-by-\w+|(documents|index):(nodes|cluster|pins))$/;
+  /^baton:(meta|epochs|versions|workers|edge-(leases|reports)|reached-by-\w+|(documents|index):(nodes|cluster|pins|holdings))$/;
 
 const isSound = (image: string): boolean => /^(good|errors):/.test(image);
 
@@ -99,5 +99,7 @@ export function leftovers(checker: Checker): string | undefined {
   const machine = world.machines.find(
     (each) => records.nodeOf(each) && each.networks.size > 0 && each.troubledAt === -Infinity,
   );
-  return machine && `the network ${[...machine.networks.keys()].join(", ")} is left on ${machine.name}`;
+  return machine && checker.losses === 0
+    ? `the network ${[...machine.networks.keys()].join(", ")} is left on ${machine.name}`
+    : undefined;
 }

@@ -31,13 +31,16 @@ export function exitedBeforeReplaced(checker: Checker, life: Life): void {
 
 /** A stop is decided, then signalled, then forced when the grace period is over, and the last logs are kept. */
 export function signalledInOrder(
-  { world, now, records }: Checker,
+  { world, now, records, mayRepeatCalls }: Checker,
   life: Life,
   action: "signal" | "kill" | "remove",
 ): void {
   const { container } = life;
   if (life.dismissedAt === undefined && (hasRun(life) || life.endingKnownAt === undefined)) {
     return world.fail("7", `nobody decided to ${action} ${container.title}`);
+  }
+  if (action === "signal" && container.signalledAt !== undefined && !mayRepeatCalls && records.tasks.has(life.task)) {
+    world.fail("3", `${container.title} is signalled twice`);
   }
   if (action === "kill" && !(now - container.signalledAt! >= container.request.template.stopGraceMs - CLOCK_ERROR_MS)) {
     world.fail("3", `${container.title} is killed before its grace period is over`);

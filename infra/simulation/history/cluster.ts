@@ -17,7 +17,7 @@ export class Cluster {
     const { random } = world;
     this.#world = world;
     this.#checker = checker;
-    for (let count = random.pick([1, 1, 2, 2, 3]); count > 0; count--) new Machine(world);
+    for (let count = random.pick([1, 2, 2, 3]); count > 0; count--) new Machine(world);
     for (let i = 0, count = random.pick([1, 1, 2]); i < count; i++)
       this.startWorker(i, i > 0 && random.chance(0.5) ? "aside" : "n1");
     for (let i = 0, count = random.pick([1, 1, 2]); i < count; i++) this.startEdge(i);

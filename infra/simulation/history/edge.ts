@@ -35,6 +35,9 @@ export class Edge {
   readonly heldAt = new Map<string, number>();
   /** The longest that it takes to apply a table. */
   lagMs = 0;
+  /** Something else has the ports that it has not opened yet. */
+  cannotBind = false;
+  readonly #listeners = new Set<string>();
   readonly #onTable: (edge: Edge, before: RouteTable) => void;
   readonly #meters = new Map<string, LoadMeter>();
   readonly #trials: NonNullable<EdgeReport["trials"]> = {};
@@ -139,13 +142,18 @@ export class Edge {
     const isTallyDue = this.#now() - this.#talliedAt >= 900;
     if (isTallyDue) this.#talliedAt = this.#now();
     for (const [service, entry] of this.table) {
-      for (const key of listenersNeeded(entry)) report.listeners[key] = true;
+      for (const key of listenersNeeded(entry)) report.listeners[key] = this.#listen(key);
       if (entry.loadWindowMs)
         (report.load ??= {})[service] = this.#meter(service, entry.loadWindowMs).read(this.#now());
       if (entry.split && isTallyDue) this.#tally(entry, entry.split);
       if (entry.split && this.#trials[service]) (report.trials ??= {})[service] = this.#trials[service];
     }
     return report;
+  }
+
+  #listen(key: string): true | string {
+    if (!this.cannotBind) this.#listeners.add(key);
+    return this.#listeners.has(key) || "address already in use";
   }
 
   #meter(service: string, windowMs: number): LoadMeter {

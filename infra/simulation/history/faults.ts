@@ -10,11 +10,12 @@ const weights = {
   killEdge: 1,
   freezeEdge: 2,
   cutEdge: 1,
-  slowEdge: 2,
+  slowEdge: 3,
+  takePorts: 0.5,
   restartRedis: 3,
   flushRedis: 1,
   rewindRedis: 1,
-  cutNode: 4,
+  cutNode: 6,
   restartEngine: 2,
   crashApp: 4,
   hangApp: 1,
@@ -46,6 +47,7 @@ export class Faults {
       slowCall: rate(0.02),
     };
     this.#world.noise = noise;
+    this.#checker.mayRepeatCalls = noise.doubledJob + noise.failedCall > 0;
     this.#world.note(
       `NOISE ${
         Object.entries(noise)
@@ -101,6 +103,12 @@ export class Faults {
     const edge = this.#world.random.pick(this.#cluster.edges);
     edge.lagMs = 4000;
     this.#lasting(`${edge.process.name} lags`, 2000, 10_000, () => (edge.lagMs = 0));
+  }
+
+  takePorts(): void {
+    const edge = this.#world.random.pick(this.#cluster.edges);
+    edge.cannotBind = true;
+    this.#lasting(`${edge.process.name} can open no further port`, 1000, 8000, () => (edge.cannotBind = false));
   }
 
   restartRedis(whileDown?: () => void): void {

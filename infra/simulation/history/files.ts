@@ -153,6 +153,8 @@ export class Files {
     const image = keepsImage ? last.template.image : this.image(short, sound);
     const isSingle = this.#runsOnce(short) || (kind === "host-port" && (sound || random.chance(0.7)));
     const replicas = isSingle ? 1 : last && random.chance(0.7) ? last.replicas : random.pick([1, 1, 2, 2, 2, 3, 3, 4]);
+    const [port] = settings.ingress?.ports ?? [];
+    if (port && random.chance(0.1)) settings.ingress = { ports: [{ ...port, published: port.published ^ 8 }] };
     if (this.#isFickle) settings.update = drawUpdate(random);
     if (this.#isFickle && kind === "canary" && random.chance(0.3))
       settings.canary = { ...settings.canary, steps: [{ percent: 20 }] };
