@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Connection, StoreUnavailableError } from "./connection.ts";
+import { type Connection, type Reply, StoreUnavailableError } from "./connection.ts";
 import type { Wake } from "./job.ts";
 import { keys } from "./keys.ts";
 import { script } from "./script.ts";
@@ -35,33 +35,59 @@ export const deltaFunction = `
     return { tonumber(redis.call('HGET', '${keys.versions}', name)) or 0, redis.call('ZCARD', index), changed }
   end`;
 
-/** Returns nothing if a document was deleted meanwhile, which only a full read can show. */
+/** Returns nothing if a document was deleted meanwhile, unless it is given the ids of those that are left. */
 export function applyDelta<Document>(
   known: Listing<Document> | undefined,
   epoch: string,
   [version, size, changed]: Delta,
+  ids?: string[],
 ): Listing<Document> | undefined {
   const base = known?.epoch === epoch ? known : undefined;
   if (base?.version === version) return base;
   const documents = new Map(base?.documents);
   for (let i = 0; i < changed.length; i += 2) documents.set(changed[i]!, JSON.parse(changed[i + 1]!) as Document);
+  if (ids) {
+    const left = new Set(ids);
+    for (const id of documents.keys()) if (!left.has(id)) documents.delete(id);
+  }
   return documents.size === size ? { epoch, version, documents } : undefined;
 }
 
-const listScript = script<{ name: string; epoch?: string; since: number }, Delta>(`${deltaFunction}
-  return delta(input.name, input.epoch == epoch and input.since or 0)`);
+/** Ids are short, so for a small collection sending them always costs less than a second call after a deletion. */
+const IDS_SENT_UP_TO = 50;
 
-const getScript = script<{ name: string; id: string }, [version: number, text?: string]>(`
-  local version = redis.call('ZSCORE', '${keys.index("")}' .. input.name, input.id)
-  if not version then return { 0 } end
-  return { tonumber(version), redis.call('HGET', '${keys.documents("")}' .. input.name, input.id) }`);
+type Read =
+  { name: string; id: string } | { name: string; epoch?: string; since: number; size?: number; withIds: boolean };
+type DocumentAnswer = [version: number, text?: string];
+type ListAnswer = [Delta, ids?: string[]];
+
+const readScript = script<Read[], (DocumentAnswer | ListAnswer)[]>(`${deltaFunction}
+  local function document(read)
+    local version = redis.call('ZSCORE', '${keys.index("")}' .. read.name, read.id)
+    if not version then return { 0 } end
+    return { tonumber(version), redis.call('HGET', '${keys.documents("")}' .. read.name, read.id) }
+  end
+  local function list(read)
+    local since = read.epoch == epoch and read.since or 0
+    local isCurrent = since == tonumber(redis.call('HGET', '${keys.versions}', read.name))
+    if isCurrent then return { { since, read.size, {} } } end
+    if not read.withIds then return { delta(read.name, since) } end
+    return { delta(read.name, since), redis.call('HKEYS', '${keys.documents("")}' .. read.name) }
+  end
+  local answers = {}
+  for i, read in ipairs(input) do answers[i] = read.id and document(read) or list(read) end
+  return answers`);
 
 const MAX_ATTEMPTS = 50;
+/** A reader may never look at a collection again, and so never learn that it is gone. */
+const FORGET_UNREAD_MS = 300_000;
 
 export class Documents {
   readonly #connection: Connection;
   readonly #onWake: (wakes: Wake[]) => void;
   readonly #cache = new Map<string, Listing<unknown>>();
+  #batch: { reads: Read[]; reply: Promise<Reply<unknown[]>> } | undefined;
+  #recent = { since: performance.now(), names: new Set<string>() };
 
   constructor(connection: Connection, onWake: (wakes: Wake[]) => void = () => {}) {
     this.#connection = connection;
@@ -85,21 +111,23 @@ export class Documents {
     { name }: Collection<Document>,
     id: string,
   ): Promise<{ epoch: string; version: number; document?: Document }> {
-    const { output, position } = await this.#connection.run(getScript, { name, id });
-    const [version, text] = output;
+    const { answer, epoch } = await this.#ask<DocumentAnswer>({ name, id });
+    const [version, text] = answer;
     return {
-      epoch: position.epoch,
+      epoch,
       version,
       document: text === undefined ? undefined : (JSON.parse(text) as Document),
     };
   }
 
-  async listVersioned<Document>({ name, cached }: Collection<Document>): Promise<Listing<Document>> {
-    for (let known = this.#cache.get(name) as Listing<Document> | undefined; ; known = undefined) {
-      const request = { name, epoch: known?.epoch, since: known?.version ?? 0 };
-      const { output, position } = await this.#connection.run(listScript, request);
-      const listing = applyDelta(known, position.epoch, output);
-      if (!listing && known) continue;
+  async listVersioned<Document>(collection: Collection<Document>): Promise<Listing<Document>> {
+    const { name, cached } = collection;
+    const known = this.#known(collection);
+    for (let withIds = known !== undefined && known.documents.size <= IDS_SENT_UP_TO; ; withIds = true) {
+      const request = { name, epoch: known?.epoch, since: known?.version ?? 0, size: known?.documents.size, withIds };
+      const { answer, epoch } = await this.#ask<ListAnswer>(request);
+      const listing = applyDelta(known, epoch, ...answer);
+      if (!listing && !withIds) continue;
       if (!listing) throw new Error(`The collection ${name} in Redis does not match its index.`);
       if (cached && listing.documents.size > 0) this.#cache.set(name, listing);
       else this.#cache.delete(name);
@@ -119,5 +147,30 @@ export class Documents {
       if (attempt > 2) await sleep(Math.random() * attempt * 2);
     }
     throw new StoreUnavailableError("The state kept changing under this write. Try again.");
+  }
+
+  /** Reads that are begun together go in one call, since the call costs more than the read. */
+  async #ask<Answer>(read: Read): Promise<{ answer: Answer; epoch: string }> {
+    const { reads, reply } = (this.#batch ??= {
+      reads: [],
+      reply: Promise.resolve().then(() => {
+        const all = this.#batch!.reads;
+        this.#batch = undefined;
+        return this.#connection.run(readScript, all);
+      }),
+    });
+    const index = reads.push(read) - 1;
+    const { output, position } = await reply;
+    return { answer: output[index] as Answer, epoch: position.epoch };
+  }
+
+  #known<Document>({ name, cached }: Collection<Document>): Listing<Document> | undefined {
+    if (!cached) return undefined;
+    if (performance.now() - this.#recent.since > FORGET_UNREAD_MS) {
+      for (const other of this.#cache.keys()) if (!this.#recent.names.has(other)) this.#cache.delete(other);
+      this.#recent = { since: performance.now(), names: new Set() };
+    }
+    this.#recent.names.add(name);
+    return this.#cache.get(name) as Listing<Document> | undefined;
   }
 }
