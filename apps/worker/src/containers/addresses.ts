@@ -1,4 +1,4 @@
-import { ipv4ToNumber, numberToIpv4, type Task } from "@baton/core";
+import { type Claims, ipv4ToNumber, numberToIpv4, type Task } from "@baton/core";
 import { EngineError, type NetworkDetails } from "@baton/engine";
 import { addressCounters, claims, nodes, overlaysOf, stacks, type Store, type Transaction } from "@baton/store";
 import type { NodeContext } from "../context.ts";
@@ -94,6 +94,19 @@ function inheritedAddress({ inherited }: Task, { network, kind, assignable }: Ad
   return offset >= 0 && offset < assignable.count ? address : undefined;
 }
 
+const indexed = new WeakMap<Claims, Map<string, string[]>>();
+
+/** The nodes on which a service has each address. Kept, since every new task asks this of every service. */
+function holdersIn(claim: Claims): Map<string, string[]> {
+  let holders = indexed.get(claim);
+  if (holders) return holders;
+  indexed.set(claim, (holders = new Map<string, string[]>()));
+  for (const [node, { addresses }] of Object.entries(claim.nodes)) {
+    for (const address of addresses) holders.set(address, [...(holders.get(address) ?? []), node]);
+  }
+  return holders;
+}
+
 /** With every address taken it returns nothing, and the engine picks from its own share of the subnet. */
 async function nextAddress(
   store: Store,
@@ -111,12 +124,15 @@ async function nextAddress(
   const inScope = kind === "overlay" ? allNodes : allNodes.filter(({ id }) => id === task.node);
   const taken = new Set(inUse);
   for (const node of inScope) {
-    for (const claim of allClaims) for (const address of claim.nodes[node.id]?.addresses ?? []) taken.add(address);
     for (const orphan of node.orphans) for (const address of Object.values(orphan.addresses ?? {})) taken.add(address);
   }
   for (let turn = counter; turn < counter + assignable.count; turn++) {
     const address = numberToIpv4(ipv4ToNumber(assignable.first) + (turn % assignable.count));
-    if (taken.has(address)) continue;
+    const isClaimed = (claim: Claims): boolean => {
+      const holders = holdersIn(claim).get(address);
+      return holders !== undefined && (kind === "overlay" || holders.includes(task.node));
+    };
+    if (taken.has(address) || allClaims.some(isClaimed)) continue;
     transaction.put(addressCounters, network.name, turn + 1);
     return address;
   }
