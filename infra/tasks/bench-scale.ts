@@ -1,0 +1,1 @@
+export { main } from "../bench/scale/scale.ts";
