@@ -1,4 +1,4 @@
-import { containerName, hasReached, isSame, type Task } from "@baton/core";
+import { containerName, drainState, hasReached, isSame, type Task } from "@baton/core";
 import type { ContainerDetails, ContainerSummary } from "@baton/engine";
 import { claims, type Job, nodes, services, taskJob, tasksOf, wakeEverything } from "@baton/store";
 import { removeLateNetworks } from "../containers/addresses.ts";
@@ -83,27 +83,37 @@ async function noteOrphans({ store }: NodeContext, nodeId: string, found: Task[]
   });
 }
 
-/** Stops strays as any task is stopped. No edge has them in its table, so there is nothing to drain. */
+/** A stray's labels do not have its service's `drain_timeout`. */
+const STRAY_DRAIN_MS = 30_000;
+
+/** Stops strays as any task is stopped. They have left the table, but an edge may lag, or keep a connection to one. */
 export class StrayRemover {
   readonly #context: NodeContext;
-  #signalledAt = new Map<string, number>();
+  /** By container. */
+  #progress = new Map<string, { foundAt: number; tableVersion: number; signalledAt?: number }>();
 
   constructor(context: NodeContext) {
     this.#context = context;
   }
 
   async remove(strays: Unrecorded[]): Promise<void> {
+    const { store } = this.#context;
+    const found = { foundAt: store.now(), tableVersion: strays.length > 0 ? await store.presence.tableVersion() : 0 };
+    this.#progress = new Map(strays.map(({ container: { id } }) => [id, this.#progress.get(id) ?? { ...found }]));
+    for (const stray of strays) await this.#advance(stray);
+  }
+
+  async #advance({ container, task }: Unrecorded): Promise<void> {
     const { engine, store } = this.#context;
-    const before = this.#signalledAt;
-    this.#signalledAt = new Map([...before].filter(([id]) => strays.some(({ container }) => container.id === id)));
-    for (const { container, task } of strays) {
-      const signalledAt = before.get(container.id);
-      if (await engine.removeContainer(container.id)) await removeLateNetworks(this.#context, task.stack);
-      else if (signalledAt === undefined) {
-        await engine.signalContainer(container.id, container.stopSignal);
-        this.#signalledAt.set(container.id, store.now());
-      } else if (store.now() >= signalledAt + task.template.stopGraceMs)
-        await engine.signalContainer(container.id, "SIGKILL");
+    const progress = this.#progress.get(container.id)!;
+    if (await engine.removeContainer(container.id)) return removeLateNetworks(this.#context, task.stack);
+    if (progress.signalledAt === undefined) {
+      const { waitingFor } = drainState(task, progress.tableVersion, await store.presence.edges());
+      if (waitingFor && store.now() < progress.foundAt + STRAY_DRAIN_MS) return;
+      await engine.signalContainer(container.id, container.stopSignal);
+      progress.signalledAt = store.now();
+    } else if (store.now() >= progress.signalledAt + task.template.stopGraceMs) {
+      await engine.signalContainer(container.id, "SIGKILL");
     }
   }
 }
