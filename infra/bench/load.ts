@@ -26,6 +26,8 @@ const BROWSER = [
   "Accept-Encoding: gzip",
   "Cookie: id=0123456789abcdef",
 ];
+/** The host's own OpenSSL settings would change what the client offers. */
+const env = { PATH: process.env.PATH, OPENSSL_CONF: "/dev/null" };
 const IN_MS: Record<string, number> = { us: 0.001, ms: 1, s: 1000 };
 
 /** Any failed request spoils the run, since a proxy that refuses is a fast one. */
@@ -40,7 +42,9 @@ export async function measure(proxy: Running, { scheme, path, headers }: Scenari
     ...[...BROWSER, ...headers].flatMap((line) => ["-H", line]),
   ];
   const before = proxy.group.cpuMicroseconds();
-  const { stdout } = await promisify(execFile)("wrk", [...flags, `${scheme}://localhost:${proxy[scheme]}${path}`]);
+  const { stdout } = await promisify(execFile)("wrk", [...flags, `${scheme}://localhost:${proxy[scheme]}${path}`], {
+    env,
+  });
   const cpu = proxy.group.cpuMicroseconds() - before;
   const requests = Number(/(\d+) requests in/.exec(stdout)?.[1]);
   if (!requests || /Non-2xx|Socket errors/.test(stdout)) throw new Error(`Requests failed:\n${stdout}`);

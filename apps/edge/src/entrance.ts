@@ -6,7 +6,7 @@ import { type Peer, peerOf } from "./http/forwarding.ts";
 import type { Handler } from "./http/message.ts";
 import { ClientSession } from "./http2/client-session.ts";
 import { Newcomer } from "./tcp/newcomer.ts";
-import { type Keyring, type KeyPair, TLS_OPTIONS } from "./tls/keyring.ts";
+import { ALPNProtocols, type Keyring, type KeyPair, TLS_OPTIONS } from "./tls/keyring.ts";
 
 const FULL = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 const FULL_LINGER_MS = 1000;
@@ -54,7 +54,7 @@ export class Entrance {
     const SNICallback = (name: string, done: (error: Error | null, context?: SecureContext) => void): void =>
       void keyring.choose(name).then((chosen) => done(null, chosen), done);
     const handshakeTimeout = context.settings.limits.headMs;
-    this.#tls = createServer({ ...TLS_OPTIONS, SNICallback, ALPNProtocols: ["h2", "http/1.1"], handshakeTimeout })
+    this.#tls = createServer({ ...TLS_OPTIONS, SNICallback, ALPNProtocols, handshakeTimeout })
       .on("secureConnection", (socket) => (this.#handshakes.get(endsOf(socket)) ?? (() => socket.destroy()))(socket))
       .on("tlsClientError", (_error, socket) => socket.destroy());
   }

@@ -1,14 +1,24 @@
 // From a Compose file to a client, with every role running.
-import { writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { appImage, appService, scratchFolder, startBaton, succeeds, Traffic, uniqueName } from "@baton/infra/bed";
+import {
+  appImage,
+  appService,
+  scratchFolder,
+  startBaton,
+  startRedisProcess,
+  succeeds,
+  Traffic,
+  uniqueName,
+} from "@baton/infra/bed";
 import bcrypt from "bcryptjs";
 import { expect, test } from "vitest";
 import { makeCertificate } from "./testing/certificates.ts";
 import { get, request } from "./testing/clients.ts";
 
 test("routes, certificates and passwords are deployed, survive an update, and belong to one stack", async () => {
-  const [baton] = await Promise.all([startBaton(), appImage()]);
+  const redis = await startRedisProcess();
+  const [baton] = await Promise.all([startBaton({ BATON_REDIS_URL: redis.url }), appImage()]);
   const [http, https] = [Number(baton.env.BATON_HTTP_PORT), Number(baton.env.BATON_HTTPS_PORT)];
   const folder = scratchFolder("tls");
   const { cert, key } = makeCertificate("shop.test");
@@ -48,8 +58,12 @@ test("routes, certificates and passwords are deployed, survive an update, and be
   expect((await secure()).text).toContain("v1");
   expect((await get(http, "/", { host: "shop.test" })).headers.location).toBe(`https://shop.test:${https}/`);
   expect([(await asAdmin("admin:wrong")).status, (await asAdmin("admin:secret")).status]).toEqual([401, 200]);
-  const shown = await (await baton.api(`/v1/stacks/${stack}/releases/1`)).text();
-  expect([shown.includes("admin.test"), shown.includes(hash.slice(7))]).toEqual([true, false]);
+  const journal = join(redis.folder, "appendonlydir");
+  const stored = readdirSync(journal)
+    .map((name) => readFileSync(join(journal, name), "latin1"))
+    .join();
+  const secrets = [hash.slice(7), btoa(`admin:${hash}`), key.split("\n")[1], btoa(key)];
+  expect([stored.includes("admin.test"), secrets.filter((secret) => stored.includes(secret))]).toEqual([true, []]);
 
   const traffic = new Traffic(http, { headers: { host: "plain.test" } });
   await succeeds(baton.deploy(stack, services("v2")));

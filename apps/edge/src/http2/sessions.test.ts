@@ -106,13 +106,18 @@ describe.each([
   });
 });
 
-test("HTTP/2 is agreed in the TLS handshake", async () => {
+// The second makes newer servers ask for another hello.
+test.each(["X25519", "P-384:X25519"])("HTTP/2 is agreed in a TLS handshake that offers %s", async (ecdhCurve) => {
   const { cert, key } = makeCertificate("shop.test");
   const edge = startProxy();
   await edge.route(
     routed([await httpTask()], { host: "shop.test", tls: { certificate: content(cert), key: content(key) } }),
   );
-  const { ask, session } = connectHttp2(`https://127.0.0.1:${edge.ports.https}`, { ca: cert, servername: "shop.test" });
+  const { ask, session } = connectHttp2(`https://127.0.0.1:${edge.ports.https}`, {
+    ca: cert,
+    servername: "shop.test",
+    ecdhCurve,
+  });
   expect([(await ask({ ":authority": "shop.test" })).status, session.alpnProtocol]).toEqual([200, "h2"]);
 });
 

@@ -1,5 +1,6 @@
 import { X509Certificate } from "node:crypto";
-import { createSecureContext, type SecureContext, type SecureContextOptions } from "node:tls";
+import { PassThrough } from "node:stream";
+import { createSecureContext, type SecureContext, type SecureContextOptions, TLSSocket } from "node:tls";
 import type { ServiceRoutes } from "@baton/core";
 import { wildcardOf } from "../routing/paths.ts";
 import type { Secrets } from "../routing/secrets.ts";
@@ -17,7 +18,14 @@ export const TLS_OPTIONS: SecureContextOptions = {
   ciphers: "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256:ECDHE+AESGCM:ECDHE+CHACHA20",
 };
 
-export const contextOf = (pair: KeyPair): SecureContext => createSecureContext({ ...TLS_OPTIONS, ...pair });
+export const ALPNProtocols = ["h2", "http/1.1"];
+
+export function contextOf(pair: KeyPair): SecureContext {
+  const secureContext = createSecureContext({ ...TLS_OPTIONS, ...pair });
+  // Node 24 forgets ALPN in a handshake with a second hello, unless a socket has been made with this context.
+  new TLSSocket(new PassThrough(), { isServer: true, secureContext, ALPNProtocols }).destroy();
+  return secureContext;
+}
 
 interface Own {
   pair: KeyPair;
