@@ -8,10 +8,16 @@ const everywhere: SystemPackage[] = [
   { name: "redis-sentinel", programs: ["redis-sentinel"], units: ["redis-sentinel"] },
   { name: "docker-registry", programs: ["docker-registry"], units: ["docker-registry"] },
   { name: "openssl", programs: ["openssl"] },
+  { name: "chromium", programs: ["chromium", "chromium-browser", "google-chrome"] },
+  { name: "git", programs: ["git"] },
   { name: "curl", programs: ["curl"] },
   { name: "nghttp2-client", programs: ["nghttp"] },
   { name: "pebble", programs: ["pebble"] },
+  { name: "nginx", programs: ["nginx"], units: ["nginx"] },
   { name: "postgresql", programs: ["pg_ctlcluster", "initdb"], units: ["postgresql"] },
+  { name: "prometheus", programs: ["promtool"], units: ["prometheus"] },
+  { name: "zsh", programs: ["zsh"] },
+  { name: "fish", programs: ["fish"] },
   { name: "openssh-client", programs: ["ssh-keygen"] },
 ];
 

@@ -1,0 +1,159 @@
+// One story in Chromium, on a real Baton and engine. Each test goes on from the one before.
+import {
+  appImage,
+  appService,
+  freePort,
+  request,
+  startBaton,
+  startRedisProcess,
+  succeeds,
+  Traffic,
+  uniqueName,
+} from "@baton/infra/bed";
+import { beforeAll, expect, test } from "vitest";
+import { expectText, keepPicture, openPage, signIn, tabTo } from "./testing/browser.ts";
+
+const markup = "<img src=x onerror=alert(1)>";
+const password = "hunter2-must-stay-hidden";
+const stack = uniqueName("shop");
+const service = `${stack}_web`;
+let baton, redis, port;
+
+beforeAll(async () => {
+  [redis, port] = await Promise.all([startRedisProcess(), freePort(), appImage()]);
+  baton = await startBaton({ BATON_REDIS_URL: redis.url });
+});
+
+function deploy(settings, canary?, ...flags) {
+  const update_config = { order: "start-first", monitor: "1s" };
+  const web = appService(settings, { port, deploy: { update_config }, "x-baton": { canary } });
+  return succeeds(baton.deploy(stack, { web }, ...flags));
+}
+
+async function open(place, options = {}, token = baton.env.BATON_TOKEN) {
+  const page = await openPage(`${baton.env.BATON_URL}/#/${place}`, options);
+  await signIn(page, token);
+  return page;
+}
+
+const button = (within, name) => within.getByRole("button", { name, exact: true });
+const panel = (page, name) => page.getByRole("region", { name, exact: true });
+
+test("it takes only a right token, says how to begin, and forgets the token on signing out", async () => {
+  const { headers } = await fetch(baton.env.BATON_URL);
+  expect(headers.get("content-security-policy")).toMatch(/^default-src 'none'; script-src 'self';/);
+  const page = await open("", {}, "not-the-token");
+  await expectText(page.getByRole("alert")).toMatch(/token is wrong/);
+  await keepPicture(page, "sign-in");
+
+  await signIn(page, baton.env.BATON_TOKEN);
+  await expectText(panel(page, "Stacks")).toContain("Nothing is deployed yet");
+  await expectText(panel(page, "Nodes")).toMatch(/ready.*Docker \d/s);
+  await deploy({ VERSION: markup });
+  await expectText(panel(page, stack)).toMatch(/web\s+ready\s+1\/1 ready/);
+  await keepPicture(page, "overview");
+
+  await page.reload();
+  await button(page, "Sign out").click();
+  await page.reload();
+  await expectText(page.getByRole("button")).toBe("Sign in");
+});
+
+test("by keyboard alone it scales a service, and shows its tasks, traffic and logs", async () => {
+  for (let count = 0; count < 7; count++) await request(port);
+  const page = await open("");
+  await tabTo(page, panel(page, stack).getByRole("link", { name: "web" }));
+  await page.keyboard.press("Enter");
+  await tabTo(page, button(page, "Scale"));
+  await page.keyboard.press("Enter");
+  await page.keyboard.press("ControlOrMeta+a");
+  await page.keyboard.type("99999999");
+  await page.keyboard.press("Enter");
+  await expectText(page.getByRole("dialog").getByRole("alert")).toMatch(/Invalid replicas/);
+  await page.keyboard.press("ControlOrMeta+a");
+  await page.keyboard.type("2");
+  await page.keyboard.press("Enter");
+
+  await expectText(page.getByRole("status")).toContain("is ready: 2 tasks");
+  await tabTo(page, page.getByRole("button", { name: /^Slot 2, release 1/ }));
+  await page.keyboard.press("Enter");
+  await expectText(panel(page, "Task")).toMatch(/preparing.*starting.*ready/s);
+  await expectText(panel(page, "Traffic")).toContain("7 requests in this time: 0 failed");
+  const replicas = page.getByRole("slider", { name: "Replicas" });
+  await expect.poll(() => replicas.getAttribute("aria-valuetext"), { timeout: 30_000 }).toContain("2 ready, 2 wanted");
+  await tabTo(page, replicas);
+  await page.keyboard.press("Home");
+  await expect.poll(() => replicas.getAttribute("aria-valuenow")).toBe("0");
+
+  await expectText(page.getByRole("log")).toContain(`${markup} is listening`);
+  expect(await page.locator("main img").count()).toBe(0);
+  await page.getByLabel("Filter the logs").fill("no such words");
+  await expectText(panel(page, "Logs")).toContain("No line matches");
+});
+
+test("it follows a canary, promotes it, and rolls back after showing what that changes", async () => {
+  const page = await open(`services/${service}`, { colorScheme: "dark" });
+  const traffic = new Traffic(port, { clients: 1 });
+  const deployed = deploy({ VERSION: "v2", PASSWORD: password }, { steps: [{ percent: 50, manual: true }] });
+  await page.getByRole("group", { name: "Slot canary-1" }).locator(".ready").waitFor();
+  await button(page, "Promote").click();
+  await button(page.getByRole("dialog"), "Promote").click();
+  await deployed;
+  expect(await traffic.stop()).toEqual([]);
+  await page.getByRole("button", { name: /^Slot 1, release 1/ }).click();
+  await expectText(panel(page, "Task")).toMatch(/ready.*draining.*stopping.*ended.*exit code\s+0/s);
+  await keepPicture(page, "rollout-dark");
+
+  await page.getByRole("link", { name: `${stack}, release 2` }).click();
+  await expectText(panel(page, "Releases")).toContain("environment: PASSWORD, VERSION");
+  await button(page, "Roll back").click();
+  await expectText(page.getByRole("dialog")).toMatch(/back to release 1\?.*environment: PASSWORD, VERSION/s);
+  expect(await page.content()).not.toContain(password);
+  await keepPicture(page, "rollback-dark");
+  await page.keyboard.press("Escape");
+  expect(await (await baton.api(`/v1/stacks/${stack}`)).json()).toMatchObject({ release: 2 });
+  await button(page, "Roll back").click();
+  await button(page.getByRole("dialog"), "Roll back").click();
+  await expectText(panel(page, "Releases")).toMatch(/Release 3\s+succeeded\s+rollback to 1/);
+  expect((await request(port)).version).toBe(markup);
+});
+
+test("on a phone it says what a release waits for, and aborts it", async () => {
+  await deploy({ VERSION: "v3", HEALTHY: "false" }, undefined, "--detach");
+  const page = await open(`services/${service}`, { viewport: { width: 360, height: 740 }, hasTouch: true });
+  await expectText(page.getByRole("status")).toContain("is updating to release 4");
+  await page.locator(".bar.current .starting").waitFor();
+  await keepPicture(page, "phone");
+  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(360);
+
+  await button(page, "Abort").tap();
+  await button(page, "Abort the release").tap();
+  await expectText(panel(page, "Rollout")).toContain("Release 4 failed and was rolled back: it was aborted");
+});
+
+test("a read-only token is offered no change, and is signed out when it is revoked", async () => {
+  const token = (await succeeds(baton.cli("token", "create", "viewer", "--read-only"))).trim();
+  const page = await open(`services/${service}`, {}, token);
+  await expectText(page.locator("aside")).toContain("viewer (read)");
+  await expectText(page.getByRole("status")).toContain("is ready");
+  expect(await button(page, "Scale").count()).toBe(0);
+
+  await succeeds(baton.cli("token", "revoke", "viewer"));
+  await expectText(page.getByRole("alert")).toBe("The token is no longer accepted.");
+});
+
+test("it says so while Redis or the API is away, and keeps what it last saw", async () => {
+  const page = await open("services/no_such");
+  await expectText(page.getByRole("main")).toContain("There is no such service");
+  await page.getByRole("link", { name: "See what is deployed" }).click();
+
+  await redis.daemon.kill();
+  await expectText(page.getByRole("alert")).toContain("Redis is away.");
+  await expectText(panel(page, stack)).toContain("2/2 ready");
+  await keepPicture(page, "redis-away");
+  await redis.start();
+  await expectText(page.getByRole("alert")).toBe("");
+
+  await baton.daemon.kill();
+  await expectText(page.getByRole("alert")).toContain("Baton's API does not answer.");
+});
