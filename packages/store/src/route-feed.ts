@@ -29,6 +29,8 @@ interface Sync {
   id: string;
   report: string;
   reached: string[];
+  /** Going through every node is for heartbeats: a rollout brings many syncs a second. */
+  wantsDoubted: boolean;
   epoch?: string;
   since: number;
 }
@@ -42,7 +44,7 @@ const syncScript = script<Sync, [Delta, string[]]>(`${pulseFunction} ${deltaFunc
     redis.call('PUBLISH', '${channels.edgeReported}', input.id)
   end
   for _, node in ipairs(input.reached) do redis.call('HSET', '${keys.reachedByEdge}', node, whole(now)) end
-  local doubted, sightings = {}, redis.call('HGETALL', '${keys.reachedByWorker}')
+  local doubted, sightings = {}, input.wantsDoubted and redis.call('HGETALL', '${keys.reachedByWorker}') or {}
   for i = 1, #sightings, 2 do
     if now - sightings[i + 1] > ${DOUBT_AFTER_MS} then doubted[#doubted + 1] = sightings[i] end
   end
@@ -72,6 +74,7 @@ export class RouteFeed {
   #again = false;
   #readInFull = false;
   #closed = false;
+  #askedForDoubtedAt = -Infinity;
 
   constructor(connection: Connection, follower: RouteFollower, log: Log) {
     this.#connection = connection;
@@ -132,10 +135,13 @@ export class RouteFeed {
       ...rest,
     };
     const known = this.#readInFull ? undefined : applied;
+    const wantsDoubted = performance.now() - this.#askedForDoubtedAt >= HEARTBEAT_MS / 2;
+    if (wantsDoubted) this.#askedForDoubtedAt = performance.now();
     const request = {
       id: this.#id,
       report: JSON.stringify(report),
       reached,
+      wantsDoubted,
       epoch: known?.epoch,
       since: known?.version ?? 0,
     };
