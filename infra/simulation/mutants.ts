@@ -53,7 +53,7 @@ const knownFaults: Mutant[] = [
 
 const guardsRemoved: Mutant[] = [
   { name: "no-readiness-check", breaks: "1", edits: [step("await-healthy", "if (passed) {", "if (true) {")] },
-  { name: "no-confirmation", breaks: "2", isRare: true, edits: [planner("drain", "applied < tableVersion", "false")] },
+  { name: "no-confirmation", breaks: "2", edits: [planner("drain", "applied < tableVersion", "false")] },
   { name: "no-wait-for-requests", breaks: "2", edits: [planner("drain", "if (total === 0)", "if (true)")] },
   {
     name: "leases-end-in-outage",

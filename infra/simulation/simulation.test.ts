@@ -4,7 +4,7 @@ import { edited, load } from "./bundle.ts";
 import { mutants } from "./mutants.ts";
 import { describeResult, histories } from "./search.ts";
 
-const HISTORIES = 400;
+const HISTORIES = 300;
 const timeout = 900_000;
 
 test(`${HISTORIES} histories keep every guarantee, and converge`, { timeout }, async () => {

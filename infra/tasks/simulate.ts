@@ -1,6 +1,6 @@
 import { parseArgs } from "node:util";
 import { load } from "../simulation/bundle.ts";
-import { mutants } from "../simulation/mutants.ts";
+import { type Mutant, mutants } from "../simulation/mutants.ts";
 import { describeResult, headline, histories } from "../simulation/search.ts";
 
 const usage = "Usage: npm run simulate -- [--count N] [--from SEED] [--seed SEED] [--mutant NAME] [--mutants]";
@@ -18,7 +18,7 @@ async function explore(run: Parameters<typeof histories>[0], from: number, count
     total.steps += result.steps;
     total.virtualMs += result.virtualMs;
     if (result.violation) console.log(++total.failures <= TRACES_SHOWN ? describeResult(result) : headline(result));
-    if (total.histories % 500 !== 0 && total.histories < count) continue;
+    if (total.histories % 250 !== 0 && total.histories < count) continue;
     const { user, system } = process.cpuUsage();
     console.log(
       `${total.histories} histories from seed ${from}, ${total.failures} failed: ${total.steps} steps, ` +
@@ -29,9 +29,9 @@ async function explore(run: Parameters<typeof histories>[0], from: number, count
   return total.failures > 0 ? 1 : 0;
 }
 
-async function huntMutants(from: number, count: number): Promise<number> {
+async function huntMutants(chosen: Mutant[], from: number, count: number): Promise<number> {
   let survivors = 0;
-  for (const { name, breaks, edits } of mutants) {
+  for (const { name, breaks, edits } of chosen) {
     let verdict: string | undefined;
     for await (const result of histories((await load(name, edits)).runHistory, from, count)) {
       if (result.violation?.rule !== breaks) continue;
@@ -51,11 +51,12 @@ export async function main(args: string[]): Promise<number> {
     options: { count: text, from: text, seed: text, mutant: text, mutants: { type: "boolean" } },
   });
   const [from, count] = [wholeNumber(values.from ?? "1"), wholeNumber(values.count ?? "10000")];
-  if (values.mutants) return huntMutants(from, count);
+  if (values.mutants) return huntMutants(mutants, from, count);
 
   const mutant = mutants.find(({ name }) => name === values.mutant);
   if (values.mutant && !mutant)
     throw new Error(`There is no mutant ${values.mutant}. There are: ${mutants.map(({ name }) => name).join(", ")}`);
+  if (mutant && values.seed === undefined) return huntMutants([mutant], from, count);
   const { runHistory } = await load(mutant?.name ?? "baton", mutant?.edits);
   if (values.seed === undefined) return explore(runHistory, from, count);
   const result = await runHistory(wholeNumber(values.seed));

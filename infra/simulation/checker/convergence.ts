@@ -16,12 +16,14 @@ const withinReach = ({ lives, records }: Checker): Life[] =>
 /** What is not yet as it should be in a cluster that has no fault. */
 export function discrepancy(checker: Checker): string | undefined {
   const { records, edges } = checker;
-  for (const { name, state, removing } of records.nodes.values()) {
-    if (state !== "ready" || removing) return `${name} stays ${removing ? "half removed" : state}`;
-  }
-  if (!records.nodeOf({ name: "n1" })) return "n1 is not a node";
   const isOnHold = (name: string): boolean =>
     checker.losses > 0 && records.services.get(name)?.generation !== records.generation;
+  for (const { id, name, state, removing } of records.nodes.values()) {
+    if (state !== "ready") return `${name} stays ${state}`;
+    const hasHeldTasks = [...records.tasks.values()].some(({ node, service }) => node === id && isOnHold(service));
+    if (removing && !hasHeldTasks) return `${name} stays half removed`;
+  }
+  if (!records.nodeOf({ name: "n1" })) return "n1 is not a node";
   const lives = withinReach(checker).filter(({ service }) => !isOnHold(service));
   const stray = lives.find((life) => life.dismissedAt !== undefined && isSound(life.container.request.template.image));
   if (stray) return `${stray.container.title} is left behind`;

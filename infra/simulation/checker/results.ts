@@ -3,6 +3,8 @@ import type { Checker } from "./checker.ts";
 import type { Life } from "./life.ts";
 import { CLOCK_ERROR_MS } from "./traffic.ts";
 
+const keyOf = ({ stack, number, createdAt }: Release): string => `${stack}/${number}/${createdAt}`;
+
 /** Follows each change as the CLI does, and tests guarantee 9 when one is said to have succeeded. */
 export class Results {
   /** By change. */
@@ -11,6 +13,8 @@ export class Results {
   readonly #following = new Map<Change, DecidedChange>();
   /** Releases that were tested when they succeeded. */
   readonly #tested = new Set<string>();
+  /** Each release as it began. What `scale` adds to it later waits for no `monitor`. */
+  readonly #begun = new Map<string, Release>();
 
   constructor(checker: Checker) {
     this.#checker = checker;
@@ -51,6 +55,7 @@ export class Results {
         services,
       });
       this.outcomes.set(change.id, outcome);
+      if (release && !this.#begun.has(keyOf(release))) this.#begun.set(keyOf(release), release);
       if (release?.state === "succeeded") this.#testRelease(change, release);
       if (outcome.state === "running") continue;
       world.note(`${change.id} ${outcome.state}: ${outcome.message}`);
@@ -68,16 +73,17 @@ export class Results {
 
   #testRelease({ id, request }: Change, release: Release): void {
     const { world } = this.#checker;
-    const { stack, number, createdAt, members, services } = release;
+    const { stack, number, members, services } = release;
     for (const [short, { template }] of Object.entries(request.kind === "deploy" ? request.spec.services : {})) {
       if (services[short]?.template.image !== template.image)
         world.fail("9", `${id} succeeds without ${template.image}`);
     }
-    const key = `${stack}/${number}/${createdAt}`;
+    const key = keyOf(release);
     if (this.#tested.has(key)) return;
     this.#tested.add(key);
     for (const short of members) {
-      const problem = this.#problemOf(`${stack}_${short}`, services[short]!.template.image, release.replicas[short]!);
+      const replicas = Math.min(release.replicas[short]!, this.#begun.get(key)!.replicas[short]!);
+      const problem = this.#problemOf(`${stack}_${short}`, services[short]!.template.image, replicas);
       if (problem) world.fail("9", `release ${number} of ${stack} succeeds, though ${problem}`);
     }
   }

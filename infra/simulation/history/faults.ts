@@ -22,6 +22,16 @@ const weights = {
   removeContainer: 1,
 };
 
+type Weights = Partial<typeof weights>;
+
+/** Some bugs need two faults of a kind, so half of the histories keep to one kind. */
+const themes: Weights[] = [
+  { killWorker: 2, freezeWorker: 4, cutWorker: 1, crashApp: 1 },
+  { cutNode: 6, restartEngine: 2, freezeWorker: 1 },
+  { restartRedis: 4, cutEdge: 1, slowEdge: 1, freezeEdge: 1 },
+  { flushRedis: 1, rewindRedis: 2, killWorker: 1, freezeWorker: 1 },
+];
+
 /** Each fault mends itself after a while. */
 export class Faults {
   /** Those that have not mended yet. */
@@ -29,11 +39,13 @@ export class Faults {
   readonly #world: World;
   readonly #cluster: Cluster;
   readonly #checker: Checker;
+  readonly #weights: Weights;
 
   constructor(world: World, cluster: Cluster, checker: Checker) {
     this.#world = world;
     this.#cluster = cluster;
     this.#checker = checker;
+    this.#weights = world.random.chance(0.5) ? weights : world.random.pick(themes);
   }
 
   beginNoise(): void {
@@ -63,7 +75,7 @@ export class Faults {
   }
 
   strike(): void {
-    this[this.#world.random.weighted(weights)]();
+    this[this.#world.random.weighted(this.#weights)]();
   }
 
   killWorker(): void {
@@ -116,10 +128,10 @@ export class Faults {
     if (redis.upSince === undefined) return;
     redis.stop();
     whileDown?.();
-    this.#lasting("Redis is down", 100, 20_000, () => {
+    this.#lasting("Redis is down", random.pick([100, 100, 10_000]), 16_000, () => {
       redis.start();
       // Not everyone finds it again at once.
-      if (random.chance(0.3)) this.cutEdge();
+      if (random.chance(0.4)) this.cutEdge();
     });
   }
 
@@ -148,10 +160,10 @@ export class Faults {
 
   cutNode(): void {
     const { machines, random, clock } = this.#world;
-    const machine = random.pick(machines);
-    if (machine.name === "n1" || machine.isCutOff) return this.restartEngine();
+    const machine = random.pick(machines.slice(1));
+    if (!machine || machine.isCutOff) return this.restartEngine();
     machine.isCutOff = true;
-    this.#lasting(`${machine.name} is cut off`, random.pick([500, 15_000]), 28_000, () => {
+    this.#lasting(`${machine.name} is cut off`, random.pick([500, 17_000, 17_000]), 30_000, () => {
       machine.isCutOff = false;
       machine.troubledAt = clock.now;
     });

@@ -51,7 +51,7 @@ function drawOutline(random: Random, stack: string, short: string, kind: Kind, p
   };
   if (random.chance(0.1)) settings.rollback = drawUpdate(random);
   if (random.chance(0.15)) settings.placement = { constraints: [AWAY_FROM_LABEL] };
-  if (random.chance(0.1) && kind !== "canary") settings.onNodeLoss = "wait";
+  if (random.chance(0.2) && kind !== "canary") settings.onNodeLoss = "wait";
   if (random.chance(0.1) && !runsOnce) settings.restart = random.pick([{ maxAttempts: 1 }, { delayMs: 1000 }]);
   if (random.chance(0.1)) template.files = [{ target: "/run/secrets/key", content: { data: "c2VjcmV0" } }];
   if (random.chance(0.1)) template.reservations = { memoryBytes: 2 ** 28 };

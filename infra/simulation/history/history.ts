@@ -58,7 +58,11 @@ class History {
     this.#faults.beginNoise();
     let at = 0;
     let end = 0;
-    for (let actions = random.pick([1, 1, 2, 2, 3, 4, 6]); actions > 0; actions--, at += random.span(5, 5000)) {
+    for (
+      let actions = random.pick([1, 1, 2, 2, 3, 4, 6]);
+      actions > 0;
+      actions--, at += random.chance(0.1) ? random.between(5000, 20_000) : random.span(5, 5000)
+    ) {
       clock.after(at, () => this.#user.act());
       end = Math.max(end, at);
       for (let faults = random.pick([0, 0, 1, 1, 1, 2]); faults > 0; faults--) {

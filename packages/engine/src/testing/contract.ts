@@ -164,6 +164,27 @@ export function engineContract(setUp: () => Promise<Subject>): void {
       expect((await engine.runCheck(id, subject.check("fine", 0), 60_000)).passed).toBe(false);
     });
 
+    test("a paused one counts as running, and is thawed for its signal", async () => {
+      const id = await running();
+      for (const paused of [true, true, false, false, true]) {
+        await engine.setPaused(id, paused);
+        expect((await inspect(id)).status).toBe(paused ? "paused" : "running");
+      }
+      expect(await engine.removeContainer(id)).toBe(false);
+      await engine.signalContainer(id, "SIGTERM");
+      await exited(id);
+      await engine.setPaused(id, true);
+      expect(await inspect(id)).toMatchObject({ status: "exited", exitCode: 7 });
+    });
+
+    test("CPU time is known while it runs", async () => {
+      const id = await running();
+      expect(await engine.cpuTimeMs(id)).toBeGreaterThanOrEqual(0);
+      await engine.signalContainer(id, "SIGKILL");
+      await exited(id);
+      expect(await engine.cpuTimeMs(id)).toBeUndefined();
+    });
+
     test("logs are read from the end, and from a cursor", async () => {
       const id = await running(request({ command: subject.staying("one", "zwei ü", "up") }));
       const { lines, cursor } = await engine.readLogs(id, { tail: 2 });

@@ -4,23 +4,23 @@ import type { Store } from "../store.ts";
 
 /** An empty Redis, real or simulated, and the time that passes for it. */
 export interface Subject {
-  open(): Store;
-  openEdge(): EdgeStore;
-  wait(ms: number): Promise<void>;
+  open: () => Store;
+  openEdge: () => EdgeStore;
+  wait: (ms: number) => Promise<void>;
   /** As by `kill -9`. It keeps its data. */
-  kill(): Promise<void>;
-  start(): Promise<void>;
-  flush(): Promise<void>;
+  kill: () => Promise<void>;
+  start: () => Promise<void>;
+  flush: () => Promise<void>;
   /** Returns how to put this moment's data back while it is down. */
-  save(): () => void;
+  save: () => () => void;
 }
 
 export type WithSubject = (body: (subject: Subject) => Promise<void>) => Promise<void>;
 
 export interface Scene extends Subject {
   store: Store;
-  connect(): Promise<Store>;
-  eventually<Value>(look: () => Value | Promise<Value>): Promise<Value>;
+  connect: () => Promise<Store>;
+  eventually: <Value>(look: () => Value | Promise<Value>) => Promise<Value>;
 }
 
 export type Case = (name: string, body: (scene: Scene) => Promise<void>) => void;
