@@ -37,8 +37,9 @@ export interface HostOptions {
 
 /** Process 1 of a namespace takes all the others with it, containers included. */
 const ownMachine = ["unshare", "--uts", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"] as const;
+/** Docker 20.10 keeps its id in /etc/docker, so each engine has its own, which outlives a restart. */
 const boot =
-  'echo "$0" >/proc/sys/kernel/hostname; [ ! -d /etc/docker ] || mount -t tmpfs tmpfs /etc/docker; "$@"; exit';
+  'echo "$0" >/proc/sys/kernel/hostname; [ ! -d /etc/docker ] || mount --bind "$1" /etc/docker; shift; "$@"; exit';
 
 async function startEngine(name: string, address: string, flags: string[], link?: Link): Promise<TestEngine> {
   const folder = scratchFolder(name);
@@ -56,7 +57,7 @@ async function startEngine(name: string, address: string, flags: string[], link?
     `--insecure-registry=${lanSubnet}`,
     ...flags,
   ];
-  const command: Command = [...ownMachine, "sh", "-c", boot, name, ...dockerd];
+  const command: Command = [...ownMachine, "sh", "-c", boot, name, scratchFolder("etc"), ...dockerd];
   let daemon: Daemon;
   const start = async (): Promise<void> => {
     rmSync(state, { recursive: true, force: true });
