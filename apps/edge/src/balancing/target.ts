@@ -16,6 +16,8 @@ export const KEEP_ALIVE = { noDelay: true, keepAlive: true, keepAliveInitialDela
 
 /** A request or a connection that is in flight to a target. */
 export interface Visitor {
+  /** The target's own note of where it keeps this one. */
+  seat: number;
   /** With `final`, it must leave. Before that it leaves if it can safely go elsewhere. */
   onSilence(final: boolean): void;
 }
@@ -46,7 +48,8 @@ export class Target {
   reached = false;
   readonly #clock: Clock;
   readonly #events: TargetEvents;
-  readonly #visitors = new Set<Visitor>();
+  /** Not a Set: its outgrown tables would keep ended requests alive, which makes collecting garbage costly. */
+  readonly #visitors: Visitor[] = [];
   readonly #streams = new Set<Visitor>();
   #askedAt: number | undefined;
   #silentSince = 0;
@@ -63,7 +66,7 @@ export class Target {
   }
 
   get inFlight(): number {
-    return this.#visitors.size;
+    return this.#visitors.length;
   }
 
   get streams(): number {
@@ -71,7 +74,7 @@ export class Target {
   }
 
   enter(visitor: Visitor): void {
-    this.#visitors.add(visitor);
+    visitor.seat = this.#visitors.push(visitor) - 1;
     this.expectAnswer();
   }
 
@@ -81,7 +84,9 @@ export class Target {
   }
 
   leave(visitor: Visitor): void {
-    this.#visitors.delete(visitor);
+    if (this.#visitors[visitor.seat] !== visitor) return;
+    const last = this.#visitors.pop()!;
+    if (last !== visitor) this.#visitors[(last.seat = visitor.seat)] = last;
     if (this.#streams.size > 0) this.#streams.delete(visitor);
     this.#noteProgress();
   }
@@ -132,11 +137,11 @@ export class Target {
     if (this.trouble || (this.#askedAt !== undefined && now - this.#askedAt >= PROBE_AFTER_MS)) this.#startProbe();
     if (this.trouble !== "silent") return;
     const patience = now - this.#doubtedAt < DOUBT_LASTS_MS ? GIVE_UP_IF_DOUBTED_MS : GIVE_UP_MS;
-    for (const visitor of this.#visitors) visitor.onSilence(now - this.#silentSince >= patience);
+    for (const visitor of this.#visitors.slice()) visitor.onSilence(now - this.#silentSince >= patience);
   }
 
   #noteProgress(): void {
-    if (this.retired && this.#visitors.size === this.#streams.size) this.#events.onDrained();
+    if (this.retired && this.#visitors.length === this.#streams.size) this.#events.onDrained();
   }
 
   #fallSilent(): void {

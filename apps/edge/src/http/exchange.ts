@@ -37,6 +37,7 @@ export interface Destination {
 
 /** One request, from its head to the end of its answer, through however many tasks it takes. */
 export class Exchange implements ClientListener, UpstreamListener, Visitor, Waiter {
+  seat = 0;
   wish: Wish;
   readonly #context: Context;
   readonly #client: Client;

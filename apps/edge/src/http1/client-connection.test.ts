@@ -1,8 +1,7 @@
-import { once } from "node:events";
 import { createServer, request as httpRequest } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { connect, expectSoon, get, head, request, statuses, talk } from "../testing/clients.ts";
+import { connect, expectSoon, get, head, request, statuses, talk, writeUntilBlocked } from "../testing/clients.ts";
 import { edgeFor } from "../testing/edge.ts";
 import { httpTask, scriptedTask, slowTask, startTask, streamingTask, tcpTask } from "../testing/tasks.ts";
 import { llhttpWorks } from "./llhttp.ts";
@@ -10,17 +9,6 @@ import { llhttpWorks } from "./llhttp.ts";
 const CLOSE = "Connection: close";
 const CHUNKED = "Transfer-Encoding: chunked";
 const UPGRADE = ["Connection: Upgrade", "Upgrade: echo"];
-
-/** Writes until the reader stops taking it, and says how much that was. */
-async function writeUntilBlocked(stream, limit) {
-  const block = Buffer.alloc(1 << 20);
-  let sent = 0;
-  for (; sent < limit; sent += block.length) {
-    if (!stream.write(block) && (await Promise.race([once(stream, "drain"), sleep(300, "blocked")])) === "blocked")
-      break;
-  }
-  return sent;
-}
 
 test("this Node's llhttp passes the start-up check", () => {
   expect(llhttpWorks()).toBe(true);

@@ -12,6 +12,9 @@ const STEADY_MS = 10_000;
 const KILL_AFTER_MS = 35_000;
 
 const childOptions = [
+  // Requests die young, so a small nursery costs no time and saves 25 MB. Nor is it worth waking threads to sweep it.
+  "--max-semi-space-size=4",
+  "--no-parallel-scavenge",
   // A redirect's pattern that backtracks too much is finished in linear time.
   "--enable-experimental-regexp-engine-on-excessive-backtracks",
 ];

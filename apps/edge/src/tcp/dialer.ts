@@ -11,6 +11,7 @@ export interface Line {
 
 /** Opens a TCP connection to some task of a pool, waiting for one if need be. */
 export class Dialer implements Waiter, Visitor {
+  seat = 0;
   readonly pool: Pool;
   readonly #waitingRoom: WaitingRoom;
   readonly #done: (line: Line | undefined) => void;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { connect, expectSoon, get, head } from "../testing/clients.ts";
+import { connect, expectSoon, get, head, writeUntilBlocked } from "../testing/clients.ts";
 import { edgeFor as declaredEdgeFor, startProxy } from "../testing/edge.ts";
 import { httpTask, stoppedTask, tcpTask } from "../testing/tasks.ts";
 import { sniff } from "./sniff.ts";
@@ -90,6 +90,21 @@ test.each(["any", "tcp"])(
     expect(await eager.ended).toBe("220 ready\r\nEHLO\r\n");
   },
 );
+
+test("a client that does not read stops the task from writing, also after an upgrade", async () => {
+  const sent = [];
+  const task = await tcpTask((socket) =>
+    socket.once("data", () => {
+      socket.write("HTTP/1.1 101 X\r\nConnection: Upgrade\r\nUpgrade: flood\r\n\r\n");
+      void writeUntilBlocked(socket, 1 << 30).then((bytes) => sent.push(bytes));
+    }),
+  );
+  const { port } = await edgeFor([task]);
+  for (const opening of ["PING\r\n", head("GET /", "Connection: Upgrade", "Upgrade: flood")])
+    (await connect(port, opening)).socket.pause();
+  await expectSoon(() => sent).toHaveLength(2);
+  expect(Math.max(...sent)).toBeLessThan(100 << 20);
+});
 
 test("a reset on one side is a reset on the other", async () => {
   const task = await echoTask();

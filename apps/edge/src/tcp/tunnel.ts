@@ -14,6 +14,7 @@ export function cut(socket: Socket): void {
 
 /** Bytes both ways between a client and a task, each direction closing by itself. */
 export class Tunnel implements Visitor {
+  seat = 0;
   readonly #client: Socket;
   readonly #task: Socket;
   readonly #target: Target;

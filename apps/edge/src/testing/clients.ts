@@ -3,6 +3,7 @@ import http from "node:http";
 import http2 from "node:http2";
 import https from "node:https";
 import net from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished } from "vitest";
 
 export const expectSoon = (read, timeout = 10_000) => expect.poll(read, { timeout, interval: 10 });
@@ -58,6 +59,17 @@ export async function connect(port, first) {
 export const talk = async (port, text) => (await connect(port, text)).ended;
 export const head = (line, ...fields) => [`${line} HTTP/1.1`, "Host: shop.test", ...fields, "", ""].join("\r\n");
 export const statuses = (text) => [...text.matchAll(/HTTP\/1\.1 (\d{3}) /g)].map(([, status]) => Number(status));
+
+/** Writes until the reader stops taking it, and says how much that was. */
+export async function writeUntilBlocked(stream, limit) {
+  const block = Buffer.alloc(1 << 20);
+  let sent = 0;
+  for (; sent < limit; sent += block.length) {
+    if (!stream.write(block) && (await Promise.race([once(stream, "drain"), sleep(300, "blocked")])) === "blocked")
+      break;
+  }
+  return sent;
+}
 
 export function connectHttp2(url, options = {}) {
   const session = http2.connect(url, options).on("error", () => {});
