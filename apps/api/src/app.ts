@@ -1,18 +1,23 @@
-import type { Store } from "@baton/store";
+import { MAX_BACKUP_MIB } from "@baton/store";
 import { OpenAPIHono } from "@hono/zod-openapi";
-import type { Context } from "hono";
+import type { Context, MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
+import { except } from "hono/combine";
 import { etag } from "hono/etag";
-import type { Logger } from "pino";
 import { requireAccess } from "./http/access.ts";
 import { type Caller, requireToken } from "./http/auth.ts";
 import { expectedProblem, invalidRequest, ProblemError, problemResponse } from "./http/problem.ts";
-import type { Watcher } from "./http/watcher.ts";
+import type { Routing } from "./http/routing.ts";
+import { addBackupRoutes } from "./routes/backup.ts";
 import { addChangeRoutes } from "./routes/changes.ts";
+import { addCheckupRoutes } from "./routes/checkup.ts";
 import { addDashboardRoutes } from "./routes/dashboard.ts";
 import { addEventRoutes } from "./routes/events.ts";
+import { addExecRoutes } from "./routes/exec.ts";
 import { addHealthRoutes } from "./routes/health.ts";
 import { addInsightRoutes } from "./routes/insights.ts";
+import { addLogRoutes } from "./routes/logs.ts";
+import { addMetricsRoutes } from "./routes/metrics.ts";
 import { addNetworkRoutes } from "./routes/network.ts";
 import { addNodeRoutes } from "./routes/nodes.ts";
 import { addSecretRoutes } from "./routes/secrets.ts";
@@ -22,16 +27,15 @@ import { addTokenRoutes } from "./routes/tokens.ts";
 
 const MAX_BODY_MIB = 32;
 
-export interface AppOptions {
-  store: Store;
-  watcher: Watcher;
+export interface AppOptions extends Omit<Routing, "app"> {
   token: string;
-  reservedPorts: number[];
-  log: Logger;
 }
 
-function refuseLargeBody(): never {
-  throw new ProblemError("too-large", `A request may have up to ${MAX_BODY_MIB} MiB. Put large files in the image.`);
+function limitBody(mib: number, advice: string): MiddlewareHandler {
+  const onError = (): never => {
+    throw new ProblemError("too-large", `A request may have up to ${mib} MiB. ${advice}`);
+  };
+  return bodyLimit({ maxSize: mib * 2 ** 20, onError });
 }
 
 function noSuchRoute(app: OpenAPIHono, { req }: Context): Response {
@@ -45,8 +49,8 @@ function noSuchRoute(app: OpenAPIHono, { req }: Context): Response {
   return problemResponse(new ProblemError("method-not-allowed", `This route takes ${allow}.`), { allow });
 }
 
-export function createApp({ token, log, ...shared }: AppOptions): OpenAPIHono {
-  const { store } = shared;
+export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
+  const { store, log } = shared;
   const app = new OpenAPIHono({
     defaultHook: (result): void => {
       if (!result.success) throw invalidRequest(result.error);
@@ -61,9 +65,11 @@ export function createApp({ token, log, ...shared }: AppOptions): OpenAPIHono {
     const token = (context.get("caller") as Caller | undefined)?.name;
     log[method === "GET" ? "debug" : "info"]({ method, path, status: context.res.status, token }, "request");
   });
-  const guards = [requireToken(store, token, log), requireAccess(store)] as const;
-  app.use("/v1/*", ...guards, bodyLimit({ maxSize: MAX_BODY_MIB * 2 ** 20, onError: refuseLargeBody }));
-  app.get("/v1/*", etag());
+  for (const path of ["/v1/*", "/metrics"]) app.use(path, requireToken(store, token, log), requireAccess(store));
+  app.use("/v1/*", except("/v1/restore", limitBody(MAX_BODY_MIB, "Put large files in the image.")));
+  app.use("/v1/restore", limitBody(MAX_BACKUP_MIB, "No backup is that large."));
+  // A tag is made from the whole body.
+  app.get("/v1/*", except(["/v1/logs", "/v1/backup"], etag()));
 
   const routing = { app, ...shared };
   addHealthRoutes(routing);
@@ -71,12 +77,17 @@ export function createApp({ token, log, ...shared }: AppOptions): OpenAPIHono {
   addChangeRoutes(routing);
   addServiceRoutes(routing);
   addEventRoutes(routing);
+  addLogRoutes(routing);
+  addExecRoutes(routing);
   addInsightRoutes(routing);
   addDashboardRoutes(routing);
   addNodeRoutes(routing);
   addNetworkRoutes(routing);
   addSecretRoutes(routing);
   addTokenRoutes(routing);
+  addBackupRoutes(routing);
+  addCheckupRoutes(routing);
+  addMetricsRoutes(routing);
 
   app.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
   app.get("/v1/openapi.json", (context) =>

@@ -1,5 +1,7 @@
-// Only types are imported, so this brings no server code into the CLI or a browser.
+// Of the schemas only types are imported, so this brings no server code into the CLI or a browser.
+import { type Answer, type Fetch, noAnswer, parseAnswer, readJsonLines } from "./client-wire.ts";
 import type { Differences, Traffic } from "./schemas/insights.ts";
+import type { Checkup, Restoration } from "./schemas/operations.ts";
 import type {
   AddNodeRequest,
   DeployRequest,
@@ -16,7 +18,6 @@ import type {
   Explanation,
   Network,
   Node,
-  Problem,
   Release,
   SavedNode,
   Secret,
@@ -24,23 +25,21 @@ import type {
   Stack,
   Task,
 } from "./schemas/resources.ts";
+import type { LogEntry } from "./schemas/streams.ts";
 import type { Identity, NewToken, Token, TokenRequest } from "./schemas/tokens.ts";
 
 export type * from "./schemas/insights.ts";
+export type * from "./schemas/operations.ts";
 export type * from "./schemas/requests.ts";
 export type * from "./schemas/resources.ts";
+export type * from "./schemas/streams.ts";
 export type * from "./schemas/tokens.ts";
+export { ApiError, type Fetch, NoAnswerError, parseAnswer } from "./client-wire.ts";
 
 /** How long an answer may take, beyond the time for which the server was asked to wait. */
 const ANSWER_TIMEOUT_MS = 15_000;
 /** The server first talks to the engine, or takes a large body. */
 const WRITE_TIMEOUT_MS = 60_000;
-
-/** The part of `fetch` that the client uses. */
-export type Fetch = (
-  url: string,
-  init: { method: string; headers: Record<string, string>; body?: string; signal: AbortSignal },
-) => Promise<{ status: number; headers: { get(name: string): string | null }; text(): Promise<string> }>;
 
 export interface ClientOptions {
   url: string;
@@ -61,37 +60,27 @@ export interface Watch<Value> {
   last?: { tag: string; value: Value };
 }
 
-/** The server said no. */
-export class ApiError extends Error {
-  readonly problem: Problem;
-
-  constructor(problem: Problem) {
-    super(problem.detail);
-    this.problem = problem;
-  }
-}
-
-/** No answer came. A request that changes something may still have arrived. */
-export class NoAnswerError extends Error {}
+/** Give a `stack` or a `service`. `task` is a slot or a task's id, and `since` is in milliseconds since 1970. */
+export type LogQuery = {
+  stack?: string;
+  service?: string;
+  task?: string;
+  tail?: number;
+  since?: number;
+  follow?: boolean;
+};
 
 type Query = Record<string, string | number | boolean | undefined>;
 
 interface Call<Value> extends SubmitOptions {
   query?: Query;
   body?: unknown;
+  gzip?: Uint8Array<ArrayBuffer>;
   watch?: Watch<Value>;
 }
 
 const path = (parts: TemplateStringsArray, ...names: (string | number)[]): string =>
   String.raw(parts, ...names.map(encodeURIComponent));
-
-function parse<Value>(status: number, contentType: string, text: string): Value {
-  if (contentType.startsWith("application/problem+json")) throw new ApiError(JSON.parse(text) as Problem);
-  if (status === 204) return undefined as Value;
-  if (status < 300 && contentType.startsWith("application/json")) return JSON.parse(text) as Value;
-  const detail = `The answer (HTTP ${status}) did not come from Baton's API.`;
-  throw new ApiError({ type: "about:blank", title: "Unexpected answer", status, detail, code: "not-baton" });
-}
 
 export class Client {
   readonly url: string;
@@ -227,6 +216,29 @@ export class Client {
     return this.#call("DELETE", path`/secrets/${secret}`);
   }
 
+  logs(query: LogQuery, stop?: AbortSignal): AsyncGenerator<LogEntry[]> {
+    const url = this.#urlOf("/logs", query);
+    return readJsonLines((signal) => this.#fetch(url, { method: "GET", headers: this.#authorization(), signal }), stop);
+  }
+
+  /** Where to open the WebSocket that runs a command. */
+  execAddress({ service, task }: { service: string; task?: string }): { url: string; headers: Record<string, string> } {
+    const url = this.#urlOf(path`/services/${service}/exec`, { task }).replace(/^http/, "ws");
+    return { url, headers: this.#authorization() };
+  }
+
+  backup(): Promise<Uint8Array> {
+    return this.#call("GET", "/backup");
+  }
+
+  restore(backup: Uint8Array, query: { withoutSecrets?: boolean } = {}): Promise<Restoration> {
+    return this.#call("POST", "/restore", { gzip: new Uint8Array(backup), query });
+  }
+
+  checkup(): Promise<Checkup> {
+    return this.#call("GET", "/checkup");
+  }
+
   whoami(): Promise<Identity> {
     return this.#call("GET", "/whoami");
   }
@@ -243,38 +255,46 @@ export class Client {
     return this.#call("DELETE", path`/tokens/${token}`);
   }
 
-  async #call<Value>(method: string, route: string, call: Call<Value> = {}): Promise<Value> {
-    const { body, watch, idempotencyKey, wait = watch?.wait } = call;
-    const given = Object.entries({ ...call.query, wait }).filter(([, value]) => value !== undefined);
+  #authorization(): Record<string, string> {
+    return this.#token === undefined ? {} : { authorization: `Bearer ${this.#token}` };
+  }
+
+  #urlOf(route: string, query: Query): string {
+    const given = Object.entries(query).filter(([, value]) => value !== undefined);
     const search = new URLSearchParams(given.map(([name, value]): [string, string] => [name, `${value}`])).toString();
+    return `${this.url}/v1${route}${search && `?${search}`}`;
+  }
+
+  async #call<Value>(method: string, route: string, call: Call<Value> = {}): Promise<Value> {
+    const { body, gzip, watch, idempotencyKey, wait = watch?.wait } = call;
     const init = {
       method,
       headers: {
-        ...(this.#token !== undefined && { authorization: `Bearer ${this.#token}` }),
+        ...this.#authorization(),
         ...(body !== undefined && { "content-type": "application/json" }),
+        ...(gzip && { "content-type": "application/gzip" }),
         ...(idempotencyKey !== undefined && { "idempotency-key": idempotencyKey }),
         ...(watch?.last && { "if-none-match": watch.last.tag }),
       },
-      body: body === undefined ? undefined : JSON.stringify(body),
+      body: body === undefined ? gzip : JSON.stringify(body),
       signal: AbortSignal.timeout(
         Math.ceil((wait ?? 0) * 1000) + (method === "GET" ? ANSWER_TIMEOUT_MS : WRITE_TIMEOUT_MS),
       ),
     };
-    const { status, headers, text } = await this.#exchange(`${this.url}/v1${route}${search && `?${search}`}`, init);
+    const { status, headers, bytes } = await this.#exchange(this.#urlOf(route, { ...call.query, wait }), init);
     if (status === 304 && watch?.last) return watch.last.value;
-    const value = parse<Value>(status, headers.get("content-type") ?? "", text);
+    const value = parseAnswer<Value>(status, headers.get("content-type") ?? "", bytes);
     const tag = headers.get("etag");
     if (watch && tag) watch.last = { tag, value };
     return value;
   }
 
-  async #exchange(...request: Parameters<Fetch>): Promise<Omit<Awaited<ReturnType<Fetch>>, "text"> & { text: string }> {
+  async #exchange(...request: Parameters<Fetch>): Promise<Pick<Answer, "status" | "headers"> & { bytes: ArrayBuffer }> {
     try {
       const response = await this.#fetch(...request);
-      return { status: response.status, headers: response.headers, text: await response.text() };
+      return { status: response.status, headers: response.headers, bytes: await response.arrayBuffer() };
     } catch (error) {
-      const reason = request[1].signal.aborted ? "it did not answer in time" : (error as Error).message;
-      throw new NoAnswerError(reason, { cause: error });
+      throw noAnswer(error, request[1].signal.aborted);
     }
   }
 }

@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { createServer, type Server } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import { type AddressInfo, isIPv6 } from "node:net";
@@ -8,6 +8,7 @@ import type { Logger } from "pino";
 import { createApp } from "./app.ts";
 import { ProblemError, problemResponse } from "./http/problem.ts";
 import { Watcher } from "./http/watcher.ts";
+import { serveWebSockets, WebSocketsOnly } from "./http/web-sockets.ts";
 import { readSettings, type Settings } from "./settings.ts";
 import { followRenewals, readKeyPair } from "./tls.ts";
 
@@ -25,8 +26,8 @@ export interface RunningApi {
 }
 
 function serverFor({ tls }: Settings, log: Logger): Server {
-  if (!tls) return createServer();
-  const server = createTlsServer(readKeyPair(tls));
+  if (!tls) return createServer({ IncomingMessage: WebSocketsOnly });
+  const server = createTlsServer({ IncomingMessage: WebSocketsOnly, ...readKeyPair(tls) });
   followRenewals(server, tls, log);
   return server;
 }
@@ -60,11 +61,15 @@ export async function startApi({ store: storeSettings, env, log }: ApiOptions): 
   const server = serverFor(settings, log);
   const store = new Store(storeSettings, log);
   const watcher = new Watcher(store);
-  const app = createApp({ store, watcher, token: settings.token, reservedPorts: settings.reservedPorts, log });
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
+  const { token, reservedPorts } = settings;
+  const app = createApp({ store, watcher, token, reservedPorts, stopping: stopping.signal, log });
   const handle = getRequestListener(app.fetch, {
     errorHandler: () => problemResponse(new ProblemError("malformed", "The request's URL or Host is not valid.")),
   });
   server.on("request", (request, response) => void handle(request, response));
+  serveWebSockets(server, app);
 
   const url = await listen(server, settings).catch((error: unknown) => {
     store.close();
@@ -76,6 +81,7 @@ export async function startApi({ store: storeSettings, env, log }: ApiOptions): 
   return {
     url,
     async stop(): Promise<void> {
+      stopping.abort();
       watcher.close();
       await close(server);
       store.close();

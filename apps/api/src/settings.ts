@@ -2,7 +2,7 @@ import { isLoopback } from "./addresses.ts";
 import type { TlsFiles } from "./tls.ts";
 import { ensureTokenFile, isWellFormedToken, tokenPath } from "./token-file.ts";
 
-const DEFAULT_LISTEN = "127.0.0.1:7700";
+export const DEFAULT_LISTEN = "127.0.0.1:7700";
 const LEAST_SAFE_TOKEN_LENGTH = 16;
 
 export interface Settings {
@@ -15,7 +15,7 @@ export interface Settings {
   warnings: string[];
 }
 
-function parseListen(text: string): { host: string; port: number } {
+export function parseListen(text: string): { host: string; port: number } {
   const [, bracketed, plain, port] = /^(?:\[([\da-f:.]+)\]|([\w.-]*)):(\d{1,5})$/i.exec(text) ?? [];
   if (port === undefined || Number(port) > 65535) {
     throw new Error(`BATON_LISTEN is ${JSON.stringify(text)}. Set it to HOST:PORT, such as ${DEFAULT_LISTEN}.`);

@@ -1,15 +1,16 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { asCliError } from "./api/failures.ts";
+import { withSuggestion } from "./api/known-names.ts";
 import { createProgram, withPlainFlags } from "./program.ts";
 import { printError } from "./terminal/output.ts";
 
-function exitCodeAfter(error: unknown): number {
+async function exitCodeAfter(error: unknown): Promise<number> {
   // Commander has printed the help or the mistake itself.
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
   const failure = asCliError(error);
   if (!failure) throw error;
-  printError(failure.message);
+  printError(await withSuggestion(failure.message));
   return failure.exitCode;
 }
 
@@ -23,5 +24,5 @@ for (const stream of [process.stdout, process.stderr]) {
 try {
   await createProgram().parseAsync(withPlainFlags(process.argv.slice(2)), { from: "user" });
 } catch (error) {
-  process.exitCode = exitCodeAfter(error);
+  process.exitCode = await exitCodeAfter(error);
 }

@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
+import { addBackupCommand, addRestoreCommand } from "./commands/backup.ts";
 import {
   addAbortCommand,
   addPromoteCommand,
@@ -8,10 +9,14 @@ import {
   addScaleCommand,
   addUpdateCommand,
 } from "./commands/changes.ts";
+import { addCompletionCommand } from "./commands/completion.ts";
 import { addConfigCommand } from "./commands/config.ts";
 import { addDeployCommand, addPlanCommand } from "./commands/deploy.ts";
+import { addDoctorCommand } from "./commands/doctor.ts";
 import { addEventsCommand } from "./commands/events.ts";
+import { addExecCommand } from "./commands/exec.ts";
 import { addListCommand, addReleasesCommand, addTasksCommand } from "./commands/listings.ts";
+import { addLogsCommand } from "./commands/logs.ts";
 import { addNetworkCommand } from "./commands/network.ts";
 import { addNodeCommand } from "./commands/node.ts";
 import { addSecretCommand } from "./commands/secret.ts";
@@ -36,11 +41,22 @@ const groups: Record<string, ((program: Command) => void)[]> = {
     addTasksCommand,
     addReleasesCommand,
     addWhyCommand,
+    addLogsCommand,
+    addExecCommand,
     addEventsCommand,
     addPlanCommand,
     addConfigCommand,
   ],
-  "Run the cluster:": [addServeCommand, addNodeCommand, addNetworkCommand, addSecretCommand, addTokenCommand],
+  "Run the cluster:": [
+    addServeCommand,
+    addNodeCommand,
+    addNetworkCommand,
+    addSecretCommand,
+    addTokenCommand,
+    addBackupCommand,
+    addRestoreCommand,
+    addDoctorCommand,
+  ],
 };
 
 const pathOf = (command: Command): string =>
@@ -55,6 +71,7 @@ export function createProgram(): Command {
   const program = new Command("baton")
     .description(manifest.description)
     .version(manifest.version)
+    .enablePositionalOptions()
     .exitOverride()
     .configureOutput({ outputError: (text) => printError(text.replace(/^error: /, "").trimEnd()) });
   for (const [heading, adders] of Object.entries(groups)) {
@@ -62,12 +79,14 @@ export function createProgram(): Command {
     for (const add of adders) add(program);
   }
   program.commandsGroup("Help:").helpCommand(true);
+  addCompletionCommand(program);
   pointAtHelp(program);
   return withExamples(program, "serve", "deploy -c compose.yaml shop", "scale shop_web=5", "why shop_web");
 }
 
 /** Docker's stack commands take `--detach=false`, and scripts that were written for them pass it. */
 export function withPlainFlags(args: string[]): string[] {
+  if (args[0] === "exec") return args;
   const end = args.includes("--") ? args.indexOf("--") : args.length;
   return args.flatMap((arg, i) => {
     const [, flag, value] = (i < end && /^(-d|--detach|--prune|--with-registry-auth)=(true|false)$/.exec(arg)) || [];

@@ -38,7 +38,8 @@ export function startWorker({
     addressPool: settings.addressPool,
     registerLocalNode: localNode ? () => registerLocalNode(store, settings, env) : undefined,
   });
-  const planner = dispatcher.consume(CONTROL_QUEUE, PLANS_AT_ONCE, (job) => attendControlJob(store, job));
+  const webhook = settings.webhook && { ...settings.webhook, log };
+  const planner = dispatcher.consume(CONTROL_QUEUE, PLANS_AT_ONCE, (job) => attendControlJob(store, job, webhook));
 
   const finish = async (): Promise<void> => {
     await fleet.retire();

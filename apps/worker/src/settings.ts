@@ -3,10 +3,35 @@ import { NodeName } from "@baton/core";
 
 const DEFAULT_ADDRESS_POOL = "10.208.0.0/12";
 
+const LEAST_SECRET_BYTES = 16;
+
+export interface WebhookSettings {
+  url: string;
+  key: Buffer;
+}
+
 export interface WorkerSettings {
+  webhook?: WebhookSettings;
   nodeName?: string;
   nodeAddress?: string;
   addressPool: string;
+}
+
+/** Neither value is repeated in an error: such a URL is often a secret itself. */
+function readWebhook({
+  BATON_WEBHOOK_URL: url,
+  BATON_WEBHOOK_SECRET: secret = "",
+}: NodeJS.ProcessEnv): WebhookSettings | undefined {
+  if (!url) return undefined;
+  const parsed = URL.parse(url);
+  if (!parsed || !/^https?:$/.test(parsed.protocol) || parsed.username || parsed.password) {
+    throw new Error("BATON_WEBHOOK_URL is not an address of the form https://HOST/PATH. Correct it, or unset it.");
+  }
+  const key = secret.startsWith("whsec_") ? Buffer.from(secret.slice("whsec_".length), "base64") : Buffer.from(secret);
+  if (key.length >= LEAST_SECRET_BYTES) return { url, key };
+  throw new Error(
+    `BATON_WEBHOOK_SECRET is unset or shorter than ${LEAST_SECRET_BYTES} bytes. Make one with: echo whsec_$(openssl rand -base64 32)`,
+  );
 }
 
 export function readSettings(env: NodeJS.ProcessEnv): WorkerSettings {
@@ -22,5 +47,5 @@ export function readSettings(env: NodeJS.ProcessEnv): WorkerSettings {
   if (!isIPv4(base) || Number(bits) < 8 || Number(bits) > 21) {
     throw new Error(`BATON_ADDRESS_POOL is not a block between /8 and /21. Give one such as ${DEFAULT_ADDRESS_POOL}.`);
   }
-  return { nodeName, nodeAddress, addressPool };
+  return { nodeName, nodeAddress, addressPool, webhook: readWebhook(env) };
 }

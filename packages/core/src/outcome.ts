@@ -21,7 +21,7 @@ const running = (message: string): Outcome => ({ state: "running", message });
 const succeeded = (message: string): Outcome => ({ state: "succeeded", message });
 const failed = (message: string): Outcome => ({ state: "failed", message });
 
-function outcomeOfRelease({ number, state, reason, prune, stack }: Release, services: Service[]): Outcome {
+export function outcomeOfRelease({ number, state, reason, prune, stack }: Release, services: Service[]): Outcome {
   const release = `Release ${number} of ${stack}`;
   switch (state) {
     case "rolling":

@@ -49,6 +49,10 @@ export interface ContainerDetails extends ContainerSummary {
 export interface ImageDetails {
   /** The paths that it declares as volumes. */
   volumePaths: string[];
+  /** The engine did not have it, so this call pulled it. */
+  wasMissing?: boolean;
+  /** Set if it declares a health check. */
+  hasCheck?: true;
   checkIntervalMs?: number;
 }
 
@@ -95,7 +99,7 @@ export interface ContainerEvent {
 export interface Engine {
   ping(): Promise<void>;
   facts(): Promise<EngineFacts>;
-  /** When the engine last started, on its own clock. */
+  /** When the engine last started, on its own clock. One that is shutting down counts as unreachable. */
   startedAt(): Promise<number>;
 
   /** Finds what a reference stands for now, without pulling it. */

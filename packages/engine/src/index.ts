@@ -1,4 +1,5 @@
 export * from "./engine.ts";
+export type * from "./engine-tools.ts";
 export { openEngine } from "./open-engine.ts";
 export { checkEndpoint, type EndpointCheck, localEndpoint, type ParsedEndpoint } from "./transport/endpoint.ts";
 export { type Attached, type AttachedRequest, runAttached } from "./run-attached.ts";

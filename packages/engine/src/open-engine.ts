@@ -3,19 +3,23 @@ import { setAttachment } from "./containers/attachments.ts";
 import { runCheck } from "./containers/check.ts";
 import { createContainer } from "./containers/create.ts";
 import { watchContainers } from "./containers/events.ts";
+import { exec } from "./containers/exec.ts";
 import { inspectContainer, listContainers } from "./containers/inspect.ts";
 import { removeContainer, setPaused, signalContainer, startContainer } from "./containers/lifecycle.ts";
+import { streamLogs } from "./containers/log-stream.ts";
 import { readLogs } from "./containers/logs.ts";
 import { cpuTimeMs } from "./containers/stats.ts";
 import type { Engine } from "./engine.ts";
-import { facts, startedAt } from "./facts.ts";
+import type { EngineTools } from "./engine-tools.ts";
+import { engineInfo, facts, startedAt } from "./facts.ts";
 import { ensureImage, lookUpImage } from "./images/images.ts";
-import { ensureNetwork, inspectNetwork, removeNetworks } from "./networks/networks.ts";
+import { listOwnNetworks, removePulledImage } from "./leftovers.ts";
+import { ensureNetwork, inspectNetwork, removeNetwork, removeNetworks } from "./networks/networks.ts";
 import { joinSwarm, leadSwarm } from "./networks/swarm.ts";
 import { Client } from "./transport/client.ts";
 
 /** Connects at the first call. What is wrong with the endpoint or the credentials shows there too. */
-export function openEngine(endpoint: string, credentials: EngineCredentials = {}): Engine {
+export function openEngine(endpoint: string, credentials: EngineCredentials = {}): Engine & EngineTools {
   const client = new Client(endpoint, credentials);
   return {
     ping: async () => void (await client.negotiate()),
@@ -40,6 +44,12 @@ export function openEngine(endpoint: string, credentials: EngineCredentials = {}
     watchContainers: (label, onEvent, signal) => watchContainers(client, label, onEvent, signal),
     leadSwarm: (advertiseAddress) => leadSwarm(client, advertiseAddress),
     joinSwarm: (invitation, options) => joinSwarm(client, invitation, options),
+    streamLogs: (request, signal) => streamLogs(client, request, signal),
+    exec: (request, signal) => exec(client, request, signal),
+    time: async () => Date.parse((await engineInfo(client)).SystemTime),
+    listOwnNetworks: () => listOwnNetworks(client),
+    removeNetwork: (network) => removeNetwork(client, network),
+    removePulledImage: (pinned, keptIds) => removePulledImage(client, pinned, keptIds),
     close: () => client.close(),
   };
 }

@@ -1,3 +1,5 @@
+import type { Output } from "./engine-tools.ts";
+
 /** Splits a container's multiplexed output into the payloads of its frames. A terminal's output has no frames. */
 export function framesOf(output: Buffer): Buffer[] {
   if (output.length > 0 && (output[0] ?? 0) > 3) return [output];
@@ -30,4 +32,24 @@ export async function* jsonLines<Message>(stream: NodeJS.ReadableStream): AsyncG
     for (const line of lines) if (line.trim()) yield JSON.parse(line) as Message;
   }
   if (rest.trim()) yield JSON.parse(rest) as Message;
+}
+
+/** As `framesOf`, for output that is still coming: what each chunk completes. Unless told, it sees whether there are frames. */
+export async function* outputsOf(chunks: AsyncIterable<Buffer>, isFramed?: boolean): AsyncGenerator<Output[]> {
+  let rest = Buffer.alloc(0);
+  for await (const chunk of chunks) {
+    isFramed ??= chunk[0]! <= 3;
+    if (!isFramed) {
+      yield [{ stream: "stdout", bytes: chunk }];
+      continue;
+    }
+    rest = Buffer.concat([rest, chunk]);
+    const outputs: Output[] = [];
+    while (rest.length >= 8 && rest.length >= 8 + rest.readUInt32BE(4)) {
+      const end = 8 + rest.readUInt32BE(4);
+      outputs.push({ stream: rest[0] === 1 ? "stdout" : "stderr", bytes: rest.subarray(8, end) });
+      rest = rest.subarray(end);
+    }
+    yield outputs;
+  }
 }

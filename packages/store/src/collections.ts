@@ -3,8 +3,10 @@ import type {
   Claims,
   ClusterNetwork,
   DecidedChange,
+  EndState,
   Holdings,
   Node,
+  Notice,
   OverlayOrder,
   Pin,
   Release,
@@ -41,7 +43,22 @@ export const secrets: Collection<{ name: string; sealed: string; createdAt: numb
 export const tokens: Collection<Token> = { name: "tokens", cached: true };
 /** By stack. */
 export const holdings: Collection<Holdings> = { name: "holdings", cached: true };
+/** By stack: how many of its releases ended in each state, and how long the last one took. */
+export const releaseTallies: Collection<{ ended: Partial<Record<EndState, number>>; lastMs: number }> = {
+  name: "release-tallies",
+};
 
+export interface Delivery {
+  id: string;
+  notice: Notice;
+  failures: number;
+  dueAt: number;
+}
+/** By id: what the webhook has yet to accept. */
+export const deliveries: Collection<Delivery> = { name: "deliveries", cached: true };
+
+/** By pinned reference: when Baton pulled it. */
+export const pulledImagesOf = (node: string): Collection<number> => ({ name: `pulled-images:${node}` });
 /** By id. */
 export const tasksOf = (service: string): Collection<Task> => ({ name: `tasks:${service}`, cached: true });
 /** By number. */

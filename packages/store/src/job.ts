@@ -2,6 +2,7 @@
 export type Job =
   | { kind: "stack"; stack: string }
   | { kind: "service"; service: string }
+  | { kind: "webhook" }
   | { kind: "task"; node: string; service: string; task: string }
   | { kind: "images"; node: string; stack: string; change: string }
   | { kind: "networks"; node: string; stack: string };
@@ -23,6 +24,8 @@ export function jobKey(job: Job): string {
       return `stack/${job.stack}`;
     case "service":
       return `service/${job.service}`;
+    case "webhook":
+      return "webhook";
     case "task":
       return `task/${job.node}/${job.service}/${job.task}`;
     case "images":
@@ -36,6 +39,7 @@ export function parseJobKey(key: string): Job {
   const [kind, first = "", second = "", third = ""] = key.split("/");
   if (kind === "stack") return { kind, stack: first };
   if (kind === "service") return { kind, service: first };
+  if (kind === "webhook") return { kind };
   if (kind === "task") return { kind, node: first, service: second, task: third };
   if (kind === "images") return { kind, node: first, stack: second, change: third };
   if (kind === "networks") return { kind, node: first, stack: second };

@@ -15,6 +15,7 @@ export const keys = {
   reachedByWorker: "baton:reached-by-worker",
   reachedByEdge: "baton:reached-by-edge",
   queues: "baton:queue",
+  stepFigures: "baton:step-figures",
   documents: (collection: string): string => `baton:documents:${collection}`,
   index: (collection: string): string => `baton:index:${collection}`,
   journal: (name: string): string => `baton:journal:${name}`,
@@ -29,4 +30,6 @@ export const channels = {
   /** Something was written. */
   committed: "baton:committed",
   edgeReported: "baton:edge-reported",
+  nodeCalls: "baton:node-calls",
+  inbox: (process: string): string => `baton:inbox:${process}`,
 } as const;

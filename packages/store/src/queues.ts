@@ -47,6 +47,16 @@ export class Queues {
     return { close: () => worker.close(true) };
   }
 
+  depth(queue: string): Promise<Record<string, number>> {
+    // The queues' own link would wait out an outage.
+    return this.#connection.call(async (redis) => {
+      const [waiting, active] = await Promise.all(
+        ["wait", "active"].map((list) => redis.llen(`${keys.queues}:${queue}:${list}`)),
+      );
+      return { waiting: waiting!, active: active! };
+    });
+  }
+
   async discard(queue: string): Promise<void> {
     await this.#queue(queue).obliterate({ force: true });
     await this.#queue(queue).close();

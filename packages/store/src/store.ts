@@ -3,8 +3,10 @@ import { Documents } from "./documents.ts";
 import { Journals } from "./journal.ts";
 import { Presence } from "./presence.ts";
 import { Queues } from "./queues.ts";
+import { Relay } from "./relay.ts";
 import { Schedule } from "./schedule.ts";
 import type { Log, StoreSettings } from "./settings.ts";
+import { StepFigures } from "./step-figures.ts";
 import { TrafficFigures } from "./traffic.ts";
 import { Vault } from "./vault.ts";
 
@@ -15,7 +17,9 @@ export class Store {
   readonly journals: Journals;
   readonly presence: Presence;
   readonly queues: Queues;
+  readonly relay: Relay;
   readonly schedule: Schedule;
+  readonly stepFigures: StepFigures;
   readonly traffic: TrafficFigures;
   readonly vault: Vault;
 
@@ -25,7 +29,9 @@ export class Store {
     this.documents = new Documents(this.connection, (wakes) => this.queues.enqueue(wakes));
     this.journals = new Journals(this.connection);
     this.presence = new Presence(this.connection);
+    this.relay = new Relay(this.connection);
     this.schedule = new Schedule(this.connection);
+    this.stepFigures = new StepFigures(this.connection);
     this.traffic = new TrafficFigures(this.connection);
     this.vault = new Vault(settings, this.documents);
   }
@@ -35,6 +41,7 @@ export class Store {
   }
 
   close(): void {
+    this.relay.close();
     this.connection.close();
   }
 }

@@ -19,6 +19,7 @@ const statuses = {
   "unsupported-media-type": 415,
   invalid: 422,
   unavailable: 422,
+  "upgrade-required": 426,
   "too-many-attempts": 429,
   internal: 500,
   "not-ready": 503,

@@ -1,6 +1,7 @@
 import type { Author } from "@baton/core";
 import type { Store } from "@baton/store";
 import type { OpenAPIHono } from "@hono/zod-openapi";
+import type { Logger } from "pino";
 import type { z } from "zod";
 import { Problem } from "../schemas/resources.ts";
 import type { Caller } from "./auth.ts";
@@ -13,6 +14,9 @@ export interface Routing {
   watcher: Watcher;
   /** The ports on which Baton itself listens. */
   reservedPorts: number[];
+  /** Aborts when the API begins to stop. */
+  stopping: AbortSignal;
+  log: Logger;
 }
 
 export const authorOf = ({ reservedPorts }: Routing, { name, role, grants }: Caller): Author => ({

@@ -22,3 +22,8 @@ export const WatchQuery = z.object({
 export const Cursor = z
   .string()
   .regex(/^\d{1,15}(-\d{1,15})?$/, "expected a cursor from an earlier answer, or milliseconds since 1970");
+
+export const TaskChoice = z
+  .string()
+  .regex(/^[\w.-]{1,128}$/, "expected a slot or a task's id")
+  .describe("A slot, or a task's id.");

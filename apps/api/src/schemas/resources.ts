@@ -69,6 +69,7 @@ export const Service = z
       "paused",
       "failed",
       "removing",
+      "restoring",
       "on-hold",
     ]),
     replicas: z.object({ wanted: Count, ready: Count, upToDate: Count, completed: Count }),
@@ -121,7 +122,8 @@ export const Stack = z
     name: z.string(),
     release: z.int().describe("The newest release."),
     lastGoodRelease: z.int().optional(),
-    state: z.enum([...releaseStates, "removing", "on-hold"]),
+    state: z.enum([...releaseStates, "removing", "restoring", "on-hold"]),
+    reason: z.string().optional().describe("Why it is on hold after a restore."),
     services: z.array(z.string()),
   })
   .meta({ id: "Stack" });

@@ -125,6 +125,7 @@ export class Script {
         becameReady: true,
         progress: { mark: 0, at: 0 },
       },
+      resumedIn: this.#store.connection.generation,
       slots: {},
       status: {
         serial: 1,

@@ -1,10 +1,15 @@
 import type * as model from "@baton/core";
 import { plural, shortNameOf } from "@baton/core";
-import { services, stacks, type Store } from "@baton/store";
+import { nodes, services, stacks, type Store } from "@baton/store";
+import { TaskLog } from "../logs/task-log.ts";
 import type { Explanation, Service } from "../schemas/resources.ts";
 import { isAtRest } from "./service.ts";
 import { storedRelease } from "./stacks.ts";
-import { listTasks, taskToLookAt } from "./tasks.ts";
+import { listTasks, nodeNamer, storedTasks, taskToLookAt } from "./tasks.ts";
+import { withTimeLeft } from "./time-left.ts";
+
+const LAST_LINES = 10;
+const LAST_LINES_PATIENCE_MS = 2000;
 
 const setbacks: Partial<Record<model.ReleaseState, string>> = {
   "rolling-back": "failed and is being rolled back",
@@ -28,9 +33,24 @@ function summaryOf({ name, state, release, replicas }: Service): string {
     paused: `is paused: ${progress}, ${ready}`,
     failed: `has failed: ${ready}`,
     removing: "is being removed",
+    restoring: "is being compared with its containers",
     "on-hold": "is on hold",
   };
   return `${name} ${predicates[state]}.`;
+}
+
+/** A task's last lines are kept when it ends. Those of one that still runs are fetched, if that is quick. */
+async function lastLinesOf(store: Store, task: model.Task): Promise<string[]> {
+  const { documents } = await store.documents.listVersioned(nodes);
+  const log = new TaskLog(store, task, () => documents, undefined);
+  const lines: string[] = [];
+  for await (const entries of log.read(
+    { tail: LAST_LINES, follow: false },
+    AbortSignal.timeout(LAST_LINES_PATIENCE_MS),
+  )) {
+    lines.push(...entries.flatMap(({ kind, text }) => (kind === "line" ? text : [])));
+  }
+  return lines;
 }
 
 export async function explain(store: Store, service: Service): Promise<Explanation> {
@@ -39,14 +59,17 @@ export async function explain(store: Store, service: Service): Promise<Explanati
   const isMember = newest?.members.includes(shortNameOf({ stack: service.stack, service: service.name }));
   const setback = newest && isMember ? setbacks[newest.state] : undefined;
 
-  const reasons = [...service.reasons];
+  const live = await storedTasks(store, service.name, false);
+  const reasons = withTimeLeft(service.reasons, live, await nodeNamer(store), store.now());
+  const hasWorker = (await store.presence.workerCount()) > 0;
   if (newest && setback) reasons.push(`Release ${newest.number} ${setback}: ${newest.reason}`);
   else if (service.state === "failed") {
     const cause = (await store.documents.get(services, service.name))?.rollout?.failure;
     if (cause) reasons.push(cause);
   }
 
-  if (!isAtRest(service) && (await store.presence.workerCount()) === 0) {
+  if (stack?.restored?.state === "held") reasons.push(`It was restored from a backup, but ${stack.restored.reason}.`);
+  if (!isAtRest(service) && !hasWorker) {
     reasons.unshift("No worker is running, so nothing moves. Start one with: baton serve worker");
   }
 
@@ -55,7 +78,10 @@ export async function explain(store: Store, service: Service): Promise<Explanati
   const tasks =
     isAtRest(service) && !setback && !hasFailedToWake ? [] : await listTasks(store, [service], { history: true });
   const task = taskToLookAt(tasks.filter((each) => each.release === release));
-  const isCovered = task && !task.failed && reasons.some((reason) => reason.includes(task.message));
-  const failure = isCovered ? undefined : task;
+  const running = hasWorker && !task?.lastLogs ? live.find(({ id }) => id === task?.id) : undefined;
+  const lastLogs = running ? await lastLinesOf(store, running) : task?.lastLogs;
+  const isCovered =
+    task && !task.failed && !lastLogs?.length && service.reasons.some((one) => one.includes(task.message));
+  const failure = task && !isCovered ? { ...task, lastLogs } : undefined;
   return { service: service.name, summary: summaryOf(service), reasons: [...new Set(reasons)], failure };
 }

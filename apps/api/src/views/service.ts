@@ -1,5 +1,5 @@
 import type * as model from "@baton/core";
-
+import { rolloutOf } from "@baton/core";
 import { services, type Store } from "@baton/store";
 import type { Service } from "../schemas/resources.ts";
 import { byName } from "./basics.ts";
@@ -12,6 +12,8 @@ function stateOf(service: model.Service, generation: string): Service["state"] {
   const { target, status, rollout } = service;
   if (service.generation !== generation) return "on-hold";
   if (target.removing) return "removing";
+  const isAdopting = service.resumedIn !== generation || status?.adopting;
+  if (isAdopting && rolloutOf(service)?.state === "complete") return "restoring";
   if (target.paused) return rollout?.state === "failed" ? "failed" : "paused";
   if (status?.serial !== target.serial || rollout?.serial !== target.serial) return rolloutStates[target.kind];
   if (rollout.state === "rolling") return rolloutStates[target.kind];

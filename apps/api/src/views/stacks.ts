@@ -20,11 +20,13 @@ export async function viewStack(store: Store, stack: model.Stack): Promise<Stack
   const release = await storedRelease(store, stack.name, stack.release);
   const services = await storedServices(store, stack.name);
   const isOnHold = stack.generation !== store.connection.generation;
+  const standstill = stack.restored?.state === "comparing" ? "restoring" : "on-hold";
   return {
     name: stack.name,
     release: stack.release,
     lastGoodRelease: stack.lastGood,
-    state: isOnHold ? "on-hold" : stack.removing || !release ? "removing" : release.state,
+    state: isOnHold ? standstill : stack.removing || !release ? "removing" : release.state,
+    reason: isOnHold && stack.restored?.state === "held" ? stack.restored.reason : undefined,
     services: services.map(({ name }) => name),
   };
 }

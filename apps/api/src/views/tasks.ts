@@ -44,7 +44,11 @@ function viewTask(task: model.Task, nameOf: NodeNamer): Task {
   };
 }
 
-async function storedTasks(store: Store, service: string, history: boolean): Promise<model.Task[]> {
+/** `choice` is a slot as users see it, a task's id, or the two as in a container's name. */
+export const isChosen = ({ slot, id }: model.Task, choice: string | undefined, nameOf: NodeNamer): boolean =>
+  choice === undefined || [nameOf(slot), id, `${nameOf(slot)}.${id}`, `${slot}.${id}`].includes(choice);
+
+export async function storedTasks(store: Store, service: string, history: boolean): Promise<model.Task[]> {
   // In this order: a task moves from the first place to the second.
   const current = await store.documents.list(tasksOf(service));
   if (!history) return current.filter(({ state }) => state !== "removed");

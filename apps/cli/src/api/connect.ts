@@ -7,12 +7,15 @@ import { nodeFetch } from "./transport.ts";
 
 export const apiUrl = (env: NodeJS.ProcessEnv): string => env.BATON_URL || "http://127.0.0.1:7700";
 
-function checkedUrl(env: NodeJS.ProcessEnv): URL {
+export const isOnThisMachine = (url: string): boolean =>
+  /^(localhost|127(\.\d+){3}|\[::1\])$/.test(URL.parse(url)?.hostname ?? "");
+
+function checkedUrl(env: NodeJS.ProcessEnv, quiet: boolean): URL {
   const url = URL.parse(apiUrl(env));
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search || url.hash) {
     throw new CliError("BATON_URL is not an address of the form http://HOST:PORT or https://HOST.", 2);
   }
-  if (url.protocol === "http:" && !/^(localhost|127(\.\d+){3}|\[::1\])$/.test(url.hostname)) {
+  if (url.protocol === "http:" && !isOnThisMachine(url.href) && !quiet) {
     warn(`BATON_URL is plain HTTP, so the token and your secrets travel to ${url.hostname} unencrypted.`);
   }
   return url;
@@ -29,12 +32,19 @@ function findToken(env: NodeJS.ProcessEnv): string | undefined {
 }
 
 /** With no token it still calls: if the server is not running either, that is the first thing to say. */
-export function connect(env: NodeJS.ProcessEnv = process.env): Client {
-  const url = checkedUrl(env).href;
+export function connect(
+  env: NodeJS.ProcessEnv = process.env,
+  { signal, quiet = false }: { signal?: AbortSignal; quiet?: boolean } = {},
+): Client {
+  const url = checkedUrl(env, quiet).href;
   const token = findToken(env);
   if (token !== undefined && !isWellFormedToken(token)) {
     const source = env.BATON_TOKEN ? "BATON_TOKEN" : tokenPath(dataDir(env));
     throw new CliError(`${source} holds no token: it is empty, or has a space or a character beyond ASCII.`, 2);
   }
-  return new Client({ url, token, fetch: nodeFetch });
+  return new Client({
+    url,
+    token,
+    fetch: (address, init) => nodeFetch(address, { ...init, signal: signal ?? init.signal }),
+  });
 }

@@ -1,5 +1,5 @@
 import type { ClientRequest, IncomingMessage } from "node:http";
-import { text } from "node:stream/consumers";
+import { arrayBuffer } from "node:stream/consumers";
 import type { Fetch } from "@baton/api/client";
 
 const CONNECT_TIMEOUT_MS = 10_000;
@@ -26,6 +26,12 @@ export const nodeFetch: Fetch = async (url, { method, headers, body, signal }) =
   return {
     status: response.statusCode!,
     headers: { get: (name): string | null => response.headers[name]?.toString() ?? null },
-    text: (): Promise<string> => text(response),
+    arrayBuffer: (): Promise<ArrayBuffer> => arrayBuffer(response),
+    body: {
+      getReader() {
+        const chunks = response[Symbol.asyncIterator]();
+        return { read: () => chunks.next().then(({ done = false, value }) => ({ done, value: value as Buffer })) };
+      },
+    },
   };
 };

@@ -1,26 +1,18 @@
 import type { Client, Event } from "@baton/api/client";
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
 import { patiently } from "../api/patience.ts";
 import { describeEvent } from "../progress/describe.ts";
 import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
 import { print, printJson, printJsonLine, remark } from "../terminal/output.ts";
-import { parseSpan } from "../terminal/time.ts";
 import { servicesNamed } from "./names.ts";
-import { parseName, withExamples } from "./usage.ts";
+import { parseName, parseSince, withExamples } from "./usage.ts";
 
 const WAIT_SECONDS = 25;
 
 interface EventOptions extends FormatOptions {
   follow?: boolean;
   since?: number;
-}
-
-function parseSince(text: string): number {
-  const span = parseSpan(text);
-  const time = span !== undefined ? Date.now() - span : /^\d{4}-\d\d-\d\d/.test(text) ? Date.parse(text) : Number.NaN;
-  if (Number.isNaN(time)) throw new InvalidArgumentError("Give a duration such as 10m, or an ISO 8601 time.");
-  return Math.max(time, 0);
 }
 
 /** A removed stack's events are kept for a while, so a name that has some counts as a stack. */

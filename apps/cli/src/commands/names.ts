@@ -18,3 +18,12 @@ export function servicesNamed(name: string, services: Service[]): Service[] {
   if (named.length === 0) throw unknownService(name, services, "stack or service");
   return named;
 }
+
+/** Reads `shop_web`, `shop_web.2` or a container's name. A service's own name may have dots, so the longest wins. */
+export function taskNamed(name: string, services: Service[]): { service: string; task?: string } | undefined {
+  const [service] = services
+    .map((one) => one.name)
+    .filter((one) => `${name}.`.startsWith(`${one}.`))
+    .toSorted((a, b) => b.length - a.length);
+  return service === undefined ? undefined : { service, task: name.slice(service.length + 1) || undefined };
+}

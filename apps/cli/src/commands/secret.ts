@@ -1,31 +1,19 @@
-import { createReadStream } from "node:fs";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
 import { CliError } from "../cli-error.ts";
+import { readAtMost } from "../read-at-most.ts";
 import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
 import { print, remark } from "../terminal/output.ts";
 import { ago } from "../terminal/time.ts";
 import { each, parseName, withExamples } from "./usage.ts";
 
-async function readAtMost(source: AsyncIterable<Buffer>, limit: number): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of source) {
-    chunks.push(chunk);
-    if ((size += chunk.length) > limit) break;
-  }
-  return Buffer.concat(chunks);
-}
-
 async function readSecret(file: string): Promise<Buffer> {
   const { contentBytes } = (await import("@baton/core")).limits;
   if (file === "-" && process.stdin.isTTY) remark("Type the secret, then Ctrl-D.");
-  const bytes = await readAtMost(file === "-" ? process.stdin : createReadStream(file), contentBytes).catch(
-    ({ code }: NodeJS.ErrnoException) => {
-      // The path is not repeated: a common slip is to give the secret itself in its place.
-      throw new CliError(`Cannot read the secret's file (${code}). Give a file's path, or - for standard input.`, 2);
-    },
-  );
+  const bytes = await readAtMost(file, contentBytes).catch(({ code }: NodeJS.ErrnoException) => {
+    // The path is not repeated: a common slip is to give the secret itself in its place.
+    throw new CliError(`Cannot read the secret's file (${code}). Give a file's path, or - for standard input.`, 2);
+  });
   if (bytes.length === 0) throw new CliError("The secret is empty. Give a file, or pipe its value in.", 2);
   if (bytes.length > contentBytes) throw new CliError(`A secret may have up to ${contentBytes / 2 ** 20} MiB.`, 2);
   return bytes;

@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
+import { parseSpan } from "../terminal/time.ts";
 
 export function withExamples(command: Command, ...examples: string[]): Command {
   return command.addHelpText("after", `\nExamples:\n${examples.map((example) => `  baton ${example}`).join("\n")}`);
@@ -15,4 +16,11 @@ export function parseName(text: string): string {
 /** For an option that may be repeated, or an argument that takes several values. */
 export function each<Value>(parse: (text: string) => Value): (text: string, earlier?: Value[]) => Value[] {
   return (text, earlier = []) => [...earlier, parse(text)];
+}
+
+export function parseSince(text: string): number {
+  const span = parseSpan(text);
+  const time = span !== undefined ? Date.now() - span : /^\d{4}-\d\d-\d\d/.test(text) ? Date.parse(text) : Number.NaN;
+  if (Number.isNaN(time)) throw new InvalidArgumentError("Give a duration such as 10m, or an ISO 8601 time.");
+  return Math.max(time, 0);
 }

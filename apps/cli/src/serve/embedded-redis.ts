@@ -47,7 +47,7 @@ function redisFlags(dir: string, socket: string): string[] {
   return Object.entries(settings).flatMap(([name, value]) => [`--${name}`, value]);
 }
 
-function findProgram(env: NodeJS.ProcessEnv): string | undefined {
+export function findProgram(env: NodeJS.ProcessEnv): string | undefined {
   const folders = (env.PATH ?? "").split(delimiter).filter(Boolean);
   return programs.flatMap((name) => folders.map((folder) => join(folder, name))).find(isExecutable);
 }

@@ -20,9 +20,11 @@ export function credentialFor(
 /** One pull per image and node, running in the background, so that slow ones cannot fill the node's queue. */
 export class Pulls {
   readonly #engine: Engine;
+  readonly #onPulled: (image: string) => void;
   readonly #pulls = new Map<string, Promise<ImageDetails>>();
 
-  constructor(engine: Engine) {
+  constructor(engine: Engine, onPulled: (image: string) => void) {
+    this.#onPulled = onPulled;
     this.#engine = engine;
   }
 
@@ -34,7 +36,12 @@ export class Pulls {
       pull = this.#engine.ensureImage(image, options);
       this.#pulls.set(key, pull);
       const forget = (): unknown => setTimeout(() => this.#pulls.delete(key), RESULT_KEPT_MS).unref();
-      void pull.then(forget, forget);
+      void pull
+        .then(
+          ({ wasMissing }) => wasMissing && this.#onPulled(image),
+          () => {},
+        )
+        .finally(forget);
     }
     let timer: NodeJS.Timeout | undefined;
     const patience = new Promise<undefined>((resolve) => (timer = setTimeout(() => resolve(undefined), PATIENCE_MS)));

@@ -5,10 +5,12 @@ import { attendNetworks } from "./networks.ts";
 import { attendService } from "./service.ts";
 import { attendStack } from "./stack.ts";
 import { attendTask } from "./task.ts";
+import { deliverNotice, type Webhook } from "./webhook.ts";
 
 /** Jobs that need nothing but the store. Any worker runs them. */
-export async function attendControlJob(store: Store, job: Job): Promise<DueTime> {
-  if (job.kind === "stack") return attendStack(store, job.stack);
+export async function attendControlJob(store: Store, job: Job, webhook?: Webhook): Promise<DueTime> {
+  if (job.kind === "stack") return attendStack(store, job.stack, { notifies: webhook !== undefined });
+  if (job.kind === "webhook") return deliverNotice(store, webhook);
   if (job.kind === "service") return attendService(store, job.service);
   throw new Error(`The job ${jobKey(job)} belongs on a node's queue.`);
 }

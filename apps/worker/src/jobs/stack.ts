@@ -20,6 +20,7 @@ import {
   nodes,
   overlaysOf,
   releasesOf,
+  releaseTallies,
   services,
   stacks,
   type Store,
@@ -27,9 +28,10 @@ import {
 } from "@baton/store";
 import { networkNamesOf } from "../containers/networks.ts";
 import type { DueTime } from "../context.ts";
+import { noteEndedReleases } from "./ended-releases.ts";
 
 /** Runs the stack's planner and stores what it decided. A pass that writes rewrites the stack, so no two both commit. */
-export function attendStack(store: Store, name: string): Promise<DueTime> {
+export function attendStack(store: Store, name: string, options: { notifies: boolean }): Promise<DueTime> {
   return store.documents.transact(async (transaction) => {
     const stack = await transaction.get(stacks, name);
     const { documents } = store;
@@ -57,6 +59,7 @@ export function attendStack(store: Store, name: string): Promise<DueTime> {
 
     writeServices(transaction, serviceList, plan.services);
     writeReleases(transaction, name, releaseList, plan.releases);
+    await noteEndedReleases(transaction, [...releaseList.documents.values()], plan.releases, options);
     const begun = plan.releases.find(({ number }) => !releaseList.documents.has(`${number}`));
     if (begun)
       transaction.replace(
@@ -140,6 +143,7 @@ async function dropUnusedBlobs(
 
 async function forgetStack(store: Store, transaction: Transaction, stack: string, releases: Release[]): Promise<void> {
   transaction.retire(eventsOf(stack));
+  transaction.delete(releaseTallies, stack);
   for (const name of await store.documents.ids(overlaysOf(stack))) transaction.delete(overlaysOf(stack), name);
   const specs = releases.flatMap((release) => Object.values(release.services));
   for (const name of new Set(specs.flatMap(({ template }) => networkNamesOf(stack, template))))

@@ -36,10 +36,15 @@ export async function attendTask(context: NodeContext, job: Extract<Job, { kind:
   if (!task || !node || service?.resumedIn !== store.connection.generation) return undefined;
   const step = nextStep(task);
   if (!step) return undefined;
+  const began = performance.now();
+  let failed = false;
   try {
     return await handlers[step](new TaskRun(context, node, service, task));
   } catch (error) {
     if (error instanceof OvertakenError) return store.now();
+    failed = true;
     throw error;
+  } finally {
+    store.stepFigures.note(step, performance.now() - began, { failed });
   }
 }

@@ -1,5 +1,5 @@
 import { type EngineCredentials, type EngineFacts, isSame, type Node } from "@baton/core";
-import { type ContainerEvent, EngineError, openEngine } from "@baton/engine";
+import { type ContainerEvent, EngineError, type EngineTools, openEngine } from "@baton/engine";
 import { type Consumer, hostId, type Job, nodeIdOf, nodeQueue, type Store, taskJob } from "@baton/store";
 import { SERVICE_LABEL, TASK_LABEL } from "../containers/labels.ts";
 import { networkProber } from "../containers/prober.ts";
@@ -10,12 +10,16 @@ import { attendNodeJob } from "../jobs/index.ts";
 import { Loop } from "../loop.ts";
 import type { Troubles } from "../troubles.ts";
 import { amendNode } from "./amend.ts";
+import { callHandlers } from "./calls.ts";
+import { cleanUp, notePulled } from "./clean-up.ts";
 import { joinOverlay } from "./overlay.ts";
 import { StrayRemover, survey } from "./survey.ts";
 
 const PING_EVERY_MS = 2000;
 const SURVEY_EVERY_MS = 15_000;
 const FACTS_EVERY_MS = 60_000;
+const CLEAN_UP_EVERY_MS = 10 * 60_000;
+const FIRST_CLEAN_UP_MS = 3000;
 const STEPS_AT_ONCE = 32;
 
 export interface LinkSettings {
@@ -38,9 +42,9 @@ export function isEngineOf(node: Node, facts: EngineFacts): boolean {
 export class NodeLink {
   node: Node;
   readonly #settings: LinkSettings;
-  readonly #context: NodeContext;
+  readonly #context: NodeContext & { engine: EngineTools };
   readonly #strays: StrayRemover;
-  readonly #loops: Record<"ping" | "survey" | "upkeep", Loop>;
+  readonly #loops: Record<"ping" | "survey" | "upkeep" | "cleanUp", Loop>;
   #reachedAt = -Infinity;
   #retryAt = 0;
   #session: { consumer: Consumer; events: AbortController } | undefined;
@@ -54,13 +58,15 @@ export class NodeLink {
     const engine = openEngine(node.endpoint, credentials || undefined);
     this.node = node;
     this.#settings = settings;
-    this.#context = { store, engine, addressPool, pulls: new Pulls(engine), prober: networkProber() };
-    this.#strays = new StrayRemover(this.#context);
     const report = (error: unknown): void => troubles.report(error, { node: node.name });
+    const pulls = new Pulls(engine, (image) => void notePulled(store, node.id, image).catch(report));
+    this.#context = { store, engine, addressPool, pulls, prober: networkProber() };
+    this.#strays = new StrayRemover(this.#context);
     this.#loops = {
       ping: new Loop(PING_EVERY_MS, () => this.#ping(), report),
       survey: new Loop(SURVEY_EVERY_MS, () => this.#survey(), report),
       upkeep: new Loop(FACTS_EVERY_MS, () => this.#upkeep(), report),
+      cleanUp: new Loop(CLEAN_UP_EVERY_MS, () => this.#cleanUp(), report),
     };
   }
 
@@ -104,7 +110,7 @@ export class NodeLink {
   }
 
   async #beginSession(): Promise<void> {
-    const { engine } = this.#context;
+    const { store, engine } = this.#context;
     const { id, name, endpoint } = this.node;
     if (!isEngineOf(this.node, await engine.facts())) {
       throw new EngineError(
@@ -120,6 +126,7 @@ export class NodeLink {
       consumer: this.#settings.dispatcher.consume(nodeQueue(id), STEPS_AT_ONCE, (job) => this.#attend(job)),
     };
     this.#session = session;
+    store.relay.serve(id, callHandlers(store, engine), events.signal);
     const lose = (): void => void (this.#session === session && this.#endSession());
     void ended.then(lose, lose);
     this.#loops.survey.soon();
@@ -151,10 +158,16 @@ export class NodeLink {
     if (!this.#session) return;
     const { epoch } = this.#context.store.connection;
     const { suspects, strays } = await survey(this.#context, this.node.id);
+    if (this.#surveyedEpoch === undefined) this.#loops.cleanUp.soon(FIRST_CLEAN_UP_MS);
     this.#surveyedEpoch = epoch;
     this.#settings.dispatcher.enqueue(suspects);
     if (strays.length > 0) this.#loops.survey.soon(1000);
     await this.#strays.remove(strays);
+  }
+
+  async #cleanUp(): Promise<void> {
+    if (this.#session && this.#surveyedEpoch === this.#context.store.connection.epoch)
+      await cleanUp(this.#context, this.node.id);
   }
 
   async #upkeep(): Promise<void> {

@@ -105,6 +105,8 @@ export interface ServiceStatus {
   /** Every slot is up to date and nothing old is left. */
   settled: boolean;
   asleep?: boolean;
+  /** It stands still until it knows what runs. */
+  adopting?: boolean;
   /** What it waits for, or what is wrong. */
   reasons: string[];
 }

@@ -11,6 +11,8 @@ export interface Stack {
   lastGood?: number;
   /** Encrypted logins, by registry. */
   credentials: Record<string, string>;
+  /** It came from a backup, and has not resumed. */
+  restored?: { state: "comparing" } | { state: "held"; reason: string };
   removing?: boolean;
   /** The last stage of removal: the nodes that have yet to remove its networks. */
   clearing?: string[];

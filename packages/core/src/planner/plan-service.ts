@@ -109,7 +109,7 @@ function isEmpty(pass: Pass, status: ServiceStatus): boolean {
 function standStill(pass: Pass, reasons: string[], changes: Partial<Service> = {}): ServicePlan {
   const { service } = pass.input;
   const nothingKnown = { serial: 0, wanted: service.target.replicas, ready: 0, completed: 0, started: 0, upToDate: 0 };
-  const status = { ...(service.status ?? nothingKnown), settled: false, reasons };
+  const status = { ...(service.status ?? nothingKnown), settled: false, adopting: true, reasons };
   return {
     service: { ...service, ...changes, status },
     tasks: pass.tasks,

@@ -18,7 +18,8 @@ export function decide(pass: StackPass, change: Change): Decision {
   const warnings = new Set<string>();
   if (request.kind === "remove") return remove(pass);
   if (request.kind === "deploy") return accept(pass, change, draftDeploy(pass, change, request, warnings), warnings);
-  requireStack(pass);
+  // Naming a release vouches for a stack that is on hold, as a deploy does.
+  if (request.kind !== "rollback" || request.to === undefined || !pass.isHeld) requireStack(pass);
   if (request.kind === "scale") return scale(pass, request.replicas);
   if (request.kind === "promote") return promote(pass, request);
   if (request.kind === "abort") return abort(pass);

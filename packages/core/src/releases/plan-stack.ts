@@ -13,6 +13,7 @@ import { decide, requireStack } from "./decide.ts";
 import { currentVersion } from "./draft.ts";
 import { awaitsAnyNode, imagesOf, nodesToHearFrom } from "./images.ts";
 import { advanceRemoval } from "./removal.ts";
+import { judgeRestored } from "./restored.ts";
 import { type StackInput, StackPass } from "./stack-pass.ts";
 
 export type { StackInput };
@@ -40,6 +41,7 @@ const LOOK_AGAIN_MS = 250;
 export function planStack(input: StackInput): StackPlan {
   const pass = new StackPass(input);
   const [change] = input.changes.toSorted((a, b) => a.order - b.order);
+  judgeRestored(pass);
   // A release that has just ended is judged before the next change can supersede it.
   advance(pass);
   const turn = change ? takeTurn(pass, change) : {};
@@ -77,6 +79,7 @@ function prerequisiteOf(pass: StackPass, change: Change): Turn | undefined {
   const { request } = change;
   const { nodes, generation } = pass.input;
   if (pass.stack?.clearing && !pass.isHeld) return {};
+  if (pass.stack?.restored?.state === "comparing") return {};
   const isUnknown = !pass.stack || pass.isHeld;
   if (isUnknown && nodes.some(({ state, surveyed }) => state === "ready" && surveyed !== generation)) return {};
 

@@ -37,7 +37,7 @@ test("a tag is pinned without a pull, and the pin outlasts a move of the tag", a
   const second = await lookUp(reference);
   expect(second.pinned).not.toBe(first.pinned);
   expect(await lookUp(first.pinned.replace("@", ":1@"))).toEqual(first);
-  expect(await engine.ensureImage(first.pinned, {})).toEqual({ volumePaths: ["/data"] });
+  expect(await engine.ensureImage(first.pinned, {})).toEqual({ volumePaths: ["/data"], wasMissing: true });
   expect([await isThere(first.pinned), await isThere(second.pinned)]).toEqual([true, false]);
 });
 
@@ -79,7 +79,7 @@ test("a silent registry is given up on for a built image, and a dead one changes
   const fallback = await lookUp(reference);
   expect(fallback).toMatchObject({ found: "local", note: expect.stringContaining("cannot be reached") });
   expect(fallback.pinned.slice(-64)).toBe(pinned.slice(-64));
-  expect(await engine.ensureImage(pinned, {})).toEqual({ volumePaths: ["/data"] });
+  expect(await engine.ensureImage(pinned, {})).toEqual({ volumePaths: ["/data"], wasMissing: true });
 });
 
 test("a private registry takes the right password, and a wrong or missing one says to log in", async () => {

@@ -101,14 +101,19 @@ export async function ensureImage(
 ): Promise<ImageDetails> {
   if (!parseReference(image)) throw refused(notAReference(image));
   let found = await inspectImage(client, image);
+  const wasMissing = !found || undefined;
   if (!isImageId(image) && !(found && isFor(found, options.platform))) {
     await pull(client, image, options);
     found = await inspectImage(client, image);
   }
   if (!found) throw refused(`The image ${image} is not on this engine. Build or load it there, and deploy again.`);
-  const { Volumes, Healthcheck } = (found.Config ?? {}) as { Volumes?: object; Healthcheck?: { Interval?: number } };
+  const { Volumes, Healthcheck } = (found.Config ?? {}) as Pick<
+    Docker.ContainerCreateOptions,
+    "Volumes" | "Healthcheck"
+  >;
+  const hasCheck = Healthcheck?.Test?.[0]?.startsWith("CMD") || undefined;
   const checkIntervalMs = Healthcheck?.Interval ? Healthcheck.Interval / 1e6 : undefined;
-  return { volumePaths: Object.keys(Volumes ?? {}).toSorted(), checkIntervalMs };
+  return { volumePaths: Object.keys(Volumes ?? {}).toSorted(), wasMissing, hasCheck, checkIntervalMs };
 }
 
 const archAliases: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };

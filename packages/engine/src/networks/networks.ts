@@ -2,11 +2,12 @@ import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
 import type { NetworkDetails, NetworkRequest } from "../engine.ts";
+import type { OwnNetwork } from "../engine-tools.ts";
 import { hasStatus, ignoring, refused, saysThat } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { chooseSubnet, isUsablePool, layoutOf } from "./subnets.ts";
 
-const stackLabel = "baton.stack";
+export const stackLabel = "baton.stack";
 /** Who chose the subnet: `baton` or `file`. */
 const subnetLabel = "baton.subnet";
 
@@ -127,16 +128,18 @@ export async function removeNetworks(client: Client, stack: string): Promise<voi
   const networks = await client.call("list networks", (docker) =>
     docker.listNetworks({ filters: { label: [`${stackLabel}=${stack}`] } }),
   );
-  for (const { Id, Name } of networks) {
-    // The engine itself protects only the networks of running containers.
-    const users = await client.call("list containers", (docker) =>
-      docker.listContainers({ all: true, filters: { network: [Name] } }),
-    );
-    if (users.length > 0) continue;
-    await client
-      .call(`remove the network ${Name}`, (docker) => docker.getNetwork(Id).remove())
-      .catch((error: unknown) => {
-        if (!saysThat(error, /active endpoints|in use|not found|no such network|not a swarm manager/i)) throw error;
-      });
-  }
+  for (const { Id: id, Name: name } of networks) await removeNetwork(client, { id, name, stack });
+}
+
+export async function removeNetwork(client: Client, { id, name }: OwnNetwork): Promise<void> {
+  // The engine itself protects only the networks of running containers.
+  const users = await client.call("list containers", (docker) =>
+    docker.listContainers({ all: true, filters: { network: [name] } }),
+  );
+  if (users.length > 0) return;
+  await client
+    .call(`remove the network ${name}`, (docker) => docker.getNetwork(id).remove())
+    .catch((error: unknown) => {
+      if (!saysThat(error, /active endpoints|in use|not found|no such network|not a swarm manager/i)) throw error;
+    });
 }

@@ -1,0 +1,78 @@
+import { once } from "node:events";
+import type { Task } from "@baton/core";
+import { type CallerPipe, RelayError, type Store } from "@baton/store";
+import type { WebSocket } from "ws";
+import { KEEP_ALIVE_MS } from "./http/streaming.ts";
+import { ExecControl, type ExecResult, ExecStart } from "./schemas/streams.ts";
+
+const streamNumbers = { stdout: 1, stderr: 2 } as const;
+const CLOSE_PATIENCE_MS = 1000;
+
+interface Place {
+  task: Task;
+  /** Its node's name. */
+  node: string;
+}
+
+/** The client's messages in order. The socket is read no faster than they are taken. */
+async function* messagesOf(socket: WebSocket, signal: AbortSignal): AsyncGenerator<Buffer | string, never> {
+  const queue: (Buffer | string)[] = [];
+  socket.on("message", (data: Buffer, isBinary) => {
+    queue.push(isBinary ? data : data.toString());
+    if (!signal.aborted) socket.pause();
+  });
+  for (;;) {
+    while (queue.length > 0) yield queue.shift()!;
+    socket.resume();
+    await once(socket, "message", { signal });
+  }
+}
+
+async function passInput(messages: AsyncIterable<Buffer | string>, pipe: CallerPipe<"exec">): Promise<void> {
+  for await (const message of messages) {
+    await pipe.send(
+      typeof message === "string" ? ExecControl.parse(JSON.parse(message)) : { data: message.toString("base64") },
+    );
+  }
+}
+
+async function converse(store: Store, socket: WebSocket, task: Task, signal: AbortSignal): Promise<number> {
+  const messages = messagesOf(socket, signal);
+  const start = ExecStart.parse(JSON.parse((await messages.next()).value.toString()));
+  const pipe = await store.relay.call(task.node, "exec", { ...start, container: task.containerId! });
+  const cut = (): void => pipe.close("the API is stopping, or the token no longer works");
+  signal.addEventListener("abort", cut);
+  if (signal.aborted) cut();
+  passInput(messages, pipe).catch(() => pipe.close("the client sent a message that is not valid"));
+  for await (const output of pipe) {
+    if ("exitCode" in output) return output.exitCode;
+    const bytes = Buffer.concat([Buffer.of(streamNumbers[output.stream]), Buffer.from(output.data, "base64")]);
+    await new Promise((sent) => socket.send(bytes, sent));
+  }
+  throw new RelayError("it gave no exit code");
+}
+
+/** Joins a client's WebSocket to a command in a task. */
+export async function runExec(
+  store: Store,
+  socket: WebSocket,
+  { task, node }: Place,
+  life: AbortController,
+): Promise<void> {
+  const keepAlive = setInterval(() => socket.ping(), KEEP_ALIVE_MS);
+  socket.on("error", () => life.abort()).on("close", () => life.abort());
+  const result = await converse(store, socket, task, life.signal).then(
+    (exitCode): ExecResult => ({ exitCode }),
+    (error: unknown): ExecResult => ({
+      error:
+        error instanceof RelayError
+          ? `The command on the node ${node} did not finish: ${error.message.replace(/\.$/, "")}.`
+          : "The first message must be JSON with a command, as the manual's page on the API shows.",
+    }),
+  );
+  clearInterval(keepAlive);
+  life.abort();
+  socket.resume();
+  socket.send(JSON.stringify(result), () => setTimeout(() => socket.terminate(), CLOSE_PATIENCE_MS).unref());
+  socket.close(1000);
+}

@@ -1,0 +1,134 @@
+// Labels are stacks, services, nodes and fixed words. None is a task, a release, a path or anything that a request chose.
+import { endStates, latencyBoundsMs, noTraffic, NodeSummary } from "@baton/core";
+import {
+  certificates,
+  CONTROL_QUEUE,
+  deliveries,
+  nodeQueue,
+  nodes,
+  releaseTallies,
+  stacks,
+  stepBoundsMs,
+  type Store,
+  VERSION,
+} from "@baton/store";
+import type { Service } from "../schemas/resources.ts";
+import { listServices } from "../views/services.ts";
+import { viewStack } from "../views/stacks.ts";
+import { counter, gauge, histogram, type Sample } from "./exposition.ts";
+
+const labelsOf = ({ stack, name }: Service): Record<string, string> => ({ stack, service: name });
+
+async function edgeMetrics(store: Store, services: Service[]): Promise<string[]> {
+  const [edges, totals, hosts] = await Promise.all([
+    store.presence.edges(),
+    store.traffic.totals(services.map(({ name }) => name)),
+    store.documents.list(certificates),
+  ]);
+  const routed = services
+    .filter(({ ports, routes }) => routes.length > 0 || ports.some(({ mode }) => mode === "ingress"))
+    .map((service) => ({
+      name: service.name,
+      labels: labelsOf(service),
+      ...(totals.get(service.name) ?? noTraffic()),
+    }));
+  const expiries = hosts.flatMap(({ host, issued }): Sample[] => (issued ? [[{ host }, issued.expiresAt / 1000]] : []));
+  return [
+    gauge("baton_edges", "Edge processes that hold a lease.", edges.length),
+    counter(
+      "baton_edge_requests_total",
+      "HTTP requests, by the class of their status.",
+      routed.flatMap(({ labels, statuses }) =>
+        statuses.map((count, i): Sample => [{ ...labels, code: `${i + 1}xx` }, count]),
+      ),
+    ),
+    counter(
+      "baton_edge_errors_total",
+      "Answers that were a 5xx, or that a task broke off.",
+      routed.map(({ labels, errors }) => [labels, errors]),
+    ),
+    histogram(
+      "baton_edge_request_duration_seconds",
+      "Time until the answer began.",
+      latencyBoundsMs,
+      routed.map(({ labels, latency, latencySumMs }) => ({ labels, buckets: latency, sumMs: latencySumMs })),
+    ),
+    gauge(
+      "baton_edge_held_requests",
+      "Requests that wait for a ready task.",
+      routed.map(({ name, labels }) => [labels, edges.reduce((sum, { held }) => sum + (held[name] ?? 0), 0)]),
+    ),
+    gauge("baton_certificate_expiry_timestamp_seconds", "When an automatic certificate expires.", expiries),
+  ];
+}
+
+async function workMetrics(store: Store): Promise<string[]> {
+  const all = await store.documents.list(nodes);
+  const queues = [["control", CONTROL_QUEUE], ...all.map(({ id, name }) => [`node/${name}`, nodeQueue(id)])] as [
+    string,
+    string,
+  ][];
+  const [workers, totals, unsent, ...depths] = await Promise.all([
+    store.presence.workerCount(),
+    store.stepFigures.totals(),
+    store.documents.ids(deliveries),
+    ...queues.map(async ([queue, name]) =>
+      Object.entries(await store.queues.depth(name)).map(([state, count]): Sample => [{ queue, state }, count]),
+    ),
+  ]);
+  const steps = [...totals].map(([step, counts]) => ({ labels: { step }, ...counts }));
+  const states = all.flatMap(({ name, state }) =>
+    NodeSummary.shape.state.options.map((one): Sample => [{ node: name, state: one }, Number(one === state)]),
+  );
+  return [
+    gauge("baton_workers", "Workers that are alive.", workers),
+    gauge("baton_node_state", "1 for the state that a node is in.", states),
+    gauge("baton_queue_jobs", "Jobs that wait or run.", depths.flat()),
+    histogram("baton_step_duration_seconds", "How long one run of a task step took.", stepBoundsMs, steps),
+    counter(
+      "baton_step_errors_total",
+      "Runs of a task step that failed, and are tried again.",
+      steps.map(({ labels, errors }) => [labels, errors]),
+    ),
+    gauge("baton_webhook_backlog", "Notices that the webhook has yet to accept.", unsent.length),
+  ];
+}
+
+async function rolloutMetrics(store: Store, services: Service[]): Promise<string[]> {
+  const all = await Promise.all((await store.documents.list(stacks)).map((stack) => viewStack(store, stack)));
+  const { documents } = await store.documents.listVersioned(releaseTallies);
+  const ended = all.flatMap(({ name }) =>
+    endStates.map((state): Sample => [{ stack: name, state }, documents.get(name)?.ended[state] ?? 0]),
+  );
+  const replicas = services.flatMap((service) => {
+    const { wanted, ready, upToDate } = service.replicas;
+    const counts = Object.entries({ wanted, ready, up_to_date: upToDate });
+    return counts.map(([kind, count]): Sample => [{ ...labelsOf(service), kind }, count]);
+  });
+  return [
+    counter("baton_releases_total", "Releases, by how they ended.", ended),
+    gauge(
+      "baton_last_release_duration_seconds",
+      "How long the last release that ended took.",
+      [...documents].map(([stack, { lastMs }]) => [{ stack }, lastMs / 1000]),
+    ),
+    gauge(
+      "baton_stack_state",
+      "1 for the state that a stack is in.",
+      all.map(({ name, state }) => [{ stack: name, state }, 1]),
+    ),
+    gauge(
+      "baton_service_state",
+      "1 for the state that a service is in.",
+      services.map((one) => [{ ...labelsOf(one), state: one.state }, 1]),
+    ),
+    gauge("baton_service_replicas", "A service's slots.", replicas),
+  ];
+}
+
+/** Everything comes from Redis, so every API process gives the same figures for the whole cluster. */
+export async function collectMetrics(store: Store): Promise<string> {
+  const services = await listServices(store);
+  const parts = await Promise.all([edgeMetrics(store, services), workMetrics(store), rolloutMetrics(store, services)]);
+  return [gauge("baton_build_info", "The API's version.", [[{ version: VERSION }, 1]]), ...parts.flat()].join("");
+}

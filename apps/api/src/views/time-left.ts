@@ -1,0 +1,40 @@
+// The planner's reasons hold no countdown, or each second would be a write. It is added as they are read.
+import { describeTask, isReady, type Task } from "@baton/core";
+import type { NodeNamer } from "./tasks.ts";
+
+const secondsUntil = (time: number, now: number): string => `${Math.max(0, Math.ceil((time - now) / 1000))} s`;
+
+function timedPhrase(task: Task, now: number): string | undefined {
+  const { stop, drain, signalledAt, startedAt, startAllowanceMs, notBefore } = task;
+  if (task.abandoned || task.state === "removed") return undefined;
+  if (signalledAt !== undefined) {
+    const left = secondsUntil(signalledAt + task.template.stopGraceMs, now);
+    return `is stopping: signalled, waiting for its exit, ${left} left until it is killed`;
+  }
+  if (stop && drain && task.state === "draining") {
+    return `is ${describeTask(task)}, ${secondsUntil(drain.since + stop.drainTimeoutMs, now)} left`;
+  }
+  if (stop || task.ending) return undefined;
+  if (task.state === "pending" && notBefore) return `is waiting to restart, ${secondsUntil(notBefore, now)} left`;
+  if (task.state !== "running" || task.job || !startAllowanceMs) return undefined;
+  const output = task.probe?.output ? `: ${task.probe.output}` : "";
+  return `is waiting to be healthy, at most ${secondsUntil(startedAt! + startAllowanceMs, now)} left${output}`;
+}
+
+export function withTimeLeft(reasons: string[], tasks: Task[], nameOf: NodeNamer, now: number): string[] {
+  const watched = tasks.filter((task) => isReady(task) && !task.proven);
+  const monitorEnd = Math.max(0, ...watched.map(({ readyAt, monitorMs }) => readyAt! + monitorMs));
+  return reasons.map((reason) => {
+    if (reason.endsWith("monitor period") && monitorEnd > now)
+      return `${reason}, ${secondsUntil(monitorEnd, now)} left`;
+    for (const task of tasks) {
+      const subject = task.slot === task.node ? `the task on ${nameOf(task.node)}` : `slot ${task.slot}`;
+      const phrase = timedPhrase(task, now);
+      // A drain's counts may have moved on since the planner's last pass.
+      const gist = describeTask(task).split(":")[0]!;
+      const isAboutIt = ["is", "has an old task:"].some((verb) => reason.startsWith(`${subject} ${verb} ${gist}`));
+      if (phrase && isAboutIt) return `${subject} ${phrase}`;
+    }
+    return reason;
+  });
+}

@@ -1,0 +1,32 @@
+import { connect } from "./connect.ts";
+
+/** A hint is not worth a wait. */
+const PATIENCE_MS = 2000;
+const MAX_SUGGESTIONS = 3;
+
+export const nameKinds = ["stack", "service", "node", "secret", "token"] as const;
+export type NameKind = (typeof nameKinds)[number];
+
+/** The names that the server has of these kinds, or none if it does not say. */
+export async function knownNames(kinds: NameKind[]): Promise<string[]> {
+  try {
+    const client = connect(process.env, { signal: AbortSignal.timeout(PATIENCE_MS), quiet: true });
+    const lists = await Promise.all(kinds.map((kind): Promise<{ name: string }[]> => client[`${kind}s`]()));
+    return lists.flat().map(({ name }) => name);
+  } catch {
+    return [];
+  }
+}
+
+/** Adds the nearest names to a message which says that one does not exist, whether the CLI or the API found that. */
+export async function withSuggestion(message: string): Promise<string> {
+  const [sentence, what = "", name] = /^There is no ([a-z ]+) (\S+)\.(?= (?!Did you))/.exec(message) ?? [];
+  if (sentence === undefined || name === undefined) return message;
+  const { distance } = await import("fastest-levenshtein");
+  const near = (await knownNames(nameKinds.filter((kind) => what.includes(kind))))
+    .map((known) => ({ known, edits: distance(known.toLowerCase(), name.toLowerCase()) }))
+    .filter(({ known, edits }) => known !== name && edits <= Math.min(2, name.length / 2));
+  const least = Math.min(...near.map(({ edits }) => edits));
+  const nearest = near.filter(({ edits }) => edits === least).slice(0, MAX_SUGGESTIONS);
+  return nearest.length === 0 ? message : `${sentence} Did you mean ${nearest.map(({ known }) => known).join(" or ")}?`;
+}

@@ -1,0 +1,99 @@
+// Whether `baton serve` could run here, with this environment. Nothing is made or changed.
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { accessSync, constants, existsSync } from "node:fs";
+import { createServer } from "node:net";
+import { dirname } from "node:path";
+import { promisify } from "node:util";
+import { DEFAULT_LISTEN, parseListen } from "@baton/api/settings";
+import { clockLead, type Finding, findings } from "@baton/core";
+import { localEndpoint, openEngine } from "@baton/engine";
+import { examineRedisAt, judgeRedisVersion } from "@baton/store";
+import { dataDir } from "../data-dir.ts";
+import { findProgram } from "../serve/embedded-redis.ts";
+
+const { ok, problem, warning, failure } = findings;
+
+export async function examineDocker(env: NodeJS.ProcessEnv): Promise<Finding[]> {
+  const endpoint = localEndpoint(env);
+  const engine = openEngine(endpoint);
+  try {
+    const { version, os } = await engine.facts();
+    if (os !== "linux") return [problem("Docker", `It runs ${os} containers.`, "Switch it to Linux containers.")];
+    const before = Date.now();
+    const lead = clockLead(await engine.time(), before, Date.now());
+    return [ok("Docker", `Version ${version}, at ${endpoint}.`), findings.clock("Docker", "this machine", lead)];
+  } catch (error) {
+    return [failure("Docker", error as Error, "Install and start Docker, or set DOCKER_HOST.")];
+  } finally {
+    engine.close();
+  }
+}
+
+async function examineRedis(env: NodeJS.ProcessEnv): Promise<Finding[]> {
+  if (env.BATON_REDIS_URL) return examineRedisAt(env.BATON_REDIS_URL);
+  const program = findProgram(env);
+  if (!program) {
+    const fix = "Install it (sudo apt-get install redis-server, or brew install redis), or set BATON_REDIS_URL.";
+    return [warning("Redis", "redis-server is not installed, so Baton would pull and run its image.", fix)];
+  }
+  const { stdout } = await promisify(execFile)(program, ["--version"], { timeout: 10_000 });
+  return [judgeRedisVersion(/v=([\d.]+)/.exec(stdout)?.[1] ?? "0")];
+}
+
+function examineDataFolder(env: NodeJS.ProcessEnv): Finding {
+  const folder = dataDir(env);
+  let existing = folder;
+  while (!existsSync(existing)) existing = dirname(existing);
+  try {
+    accessSync(`${existing}/`, constants.W_OK);
+    return ok("Data", `${folder} can be written.`);
+  } catch {
+    return problem("Data", `${folder} cannot be written.`, "Set BATON_DATA_DIR to a folder of your own.");
+  }
+}
+
+async function examinePort(
+  variable: string,
+  port: number,
+  host: string | undefined,
+  complain: typeof problem,
+): Promise<Finding> {
+  const server = createServer();
+  try {
+    await once(server.listen(port, host), "listening");
+    await new Promise((closed) => server.close(closed));
+    return ok("Ports", `${port} is free.`);
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    const [message, fix] =
+      code === "EADDRINUSE"
+        ? [`${port} is taken.`, "Stop what has it (sudo ss -ltnp shows it), or set"]
+        : code === "EACCES"
+          ? [`This user may not open ${port}.`, "Run Baton by its systemd unit, which may, or set"]
+          : [`${variable} cannot be listened on (${code}).`, "Correct"];
+    return complain("Ports", message, `${fix} ${variable}.`);
+  }
+}
+
+/** Only routes need the shared ports, so trouble with those is a warning. */
+async function examinePorts(env: NodeJS.ProcessEnv): Promise<Finding[]> {
+  const { host, port } = parseListen(env.BATON_LISTEN || DEFAULT_LISTEN);
+  return [
+    await examinePort("BATON_LISTEN", port, host, problem),
+    await examinePort("BATON_HTTP_PORT", Number(env.BATON_HTTP_PORT || 80), undefined, warning),
+    await examinePort("BATON_HTTPS_PORT", Number(env.BATON_HTTPS_PORT || 443), undefined, warning),
+  ];
+}
+
+export async function examineThisMachine(env: NodeJS.ProcessEnv): Promise<Finding[]> {
+  const badSetting =
+    (subject: string) =>
+    (error: Error): Finding[] => [failure(subject, error, "Correct that setting.")];
+  const parts = await Promise.all([
+    examineDocker(env),
+    examineRedis(env).catch(badSetting("Redis")),
+    examinePorts(env).catch(badSetting("Ports")),
+  ]);
+  return [...parts.flat(), examineDataFolder(env)];
+}

@@ -1,0 +1,35 @@
+import { clockLead } from "@baton/core";
+import type { Execution, EngineTools } from "@baton/engine";
+import { type CallHandlers, type Store, VERSION, type WorkerPipe } from "@baton/store";
+
+async function passInput(pipe: WorkerPipe<"exec">, execution: Execution): Promise<void> {
+  for await (const message of pipe) {
+    if ("resize" in message) await execution.resize(message.resize);
+    else if ("end" in message) execution.input.end();
+    else await new Promise((written) => execution.input.write(Buffer.from(message.data, "base64"), written));
+  }
+}
+
+/** What the API may ask of a node that this worker reaches. */
+export function callHandlers(store: Store, engine: EngineTools): CallHandlers {
+  return {
+    async logs(request, pipe): Promise<void> {
+      for await (const lines of engine.streamLogs(request, pipe.signal)) await pipe.send(lines);
+    },
+
+    async exec(request, pipe): Promise<void> {
+      const execution = await engine.exec(request, pipe.signal);
+      // A broken pipe ends the output too.
+      passInput(pipe, execution).catch(() => {});
+      for await (const { stream, bytes } of execution.output)
+        await pipe.send({ stream, data: bytes.toString("base64") });
+      await pipe.send({ exitCode: await execution.exitCode() });
+    },
+
+    async checkup(_request, pipe): Promise<void> {
+      const before = store.now();
+      const clockAheadMs = clockLead(await engine.time(), before, store.now());
+      await pipe.send({ version: VERSION, clockAheadMs });
+    },
+  };
+}

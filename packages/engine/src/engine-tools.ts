@@ -1,0 +1,38 @@
+import type { Writable } from "node:stream";
+import type { ExecRequest, LogLine, LogRequest, TerminalSize } from "@baton/core";
+
+export interface Output {
+  stream: "stdout" | "stderr";
+  bytes: Buffer;
+}
+
+export interface Execution {
+  input: Writable;
+  output: AsyncIterable<Output>;
+  resize(size: TerminalSize): Promise<void>;
+  /** Waits for the command to end. */
+  exitCode(): Promise<number>;
+}
+
+export interface OwnNetwork {
+  id: string;
+  name: string;
+  stack: string;
+}
+
+/** What people and the clean-up ask of an engine. No rollout depends on it. */
+export interface EngineTools {
+  /** Lines in batches, oldest first. Nothing, if the container is gone. With `follow` it ends when the container does. */
+  streamLogs(request: LogRequest, signal: AbortSignal): AsyncIterable<LogLine[]>;
+  /** `signal` detaches from the command. The engine has no way to end it. */
+  exec(request: ExecRequest, signal: AbortSignal): Promise<Execution>;
+  /** The time on the engine's clock. */
+  time(): Promise<number>;
+
+  /** The networks that a Baton made. */
+  listOwnNetworks(): Promise<OwnNetwork[]>;
+  /** Does nothing if any container uses it. */
+  removeNetwork(network: OwnNetwork): Promise<void>;
+  /** Returns false, and does nothing, if the image has a tag, has one of `keptIds` or is used by any container. */
+  removePulledImage(pinned: string, keptIds: Set<string>): Promise<boolean>;
+}

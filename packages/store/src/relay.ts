@@ -1,0 +1,118 @@
+import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import type { NodeCalls } from "@baton/core";
+import type { Connection } from "./connection.ts";
+import { channels } from "./keys.ts";
+import { type Frame, Pipe, RelayError } from "./pipe.ts";
+
+const CALL_EVERY_MS = 250;
+const CALL_PATIENCE_MS = 5000;
+
+type Kind = keyof NodeCalls;
+export type CallerPipe<K extends Kind> = Pipe<NodeCalls[K]["input"], NodeCalls[K]["output"]>;
+export type WorkerPipe<K extends Kind> = Pipe<NodeCalls[K]["output"], NodeCalls[K]["input"]>;
+export type CallHandlers = { [K in Kind]: (request: NodeCalls[K]["request"], pipe: WorkerPipe<K>) => Promise<void> };
+
+/** Every worker that reaches the node offers itself, and the caller takes one, so that nothing runs twice. */
+interface Call {
+  id: string;
+  from: string;
+  node: string;
+  taken?: { worker: string; kind: Kind; request: unknown };
+}
+
+type Letter = { id: string } & ({ offer: string } | { frame: Frame });
+
+/**
+ * Streams between the API and a worker that reaches a node's engine, which the API itself may not.
+ * They go by publish and subscribe, so none of it is written to Redis's disk.
+ */
+export class Relay {
+  readonly #id = randomUUID();
+  readonly #connection: Connection;
+  readonly #pipes = new Map<string, Pipe<unknown, unknown>>();
+  readonly #callers = new Map<string, (worker: string) => void>();
+  readonly #served = new Map<string, { handlers: CallHandlers; until: AbortSignal }>();
+  readonly #subscribed = new Set<string>();
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  async call<K extends Kind>(node: string, kind: K, request: NodeCalls[K]["request"]): Promise<CallerPipe<K>> {
+    this.#openInbox();
+    const call = { id: randomUUID(), from: this.#id, node };
+    const worker = await this.#awaitOffer(call);
+    const pipe = this.#openPipe(call.id, worker);
+    this.#publish(channels.nodeCalls, { ...call, taken: { worker, kind, request } });
+    return pipe as CallerPipe<K>;
+  }
+
+  /** Answers calls for a node, until `until` aborts. */
+  serve(node: string, handlers: CallHandlers, until: AbortSignal): void {
+    setMaxListeners(0, until);
+    this.#served.set(node, { handlers, until });
+    this.#openInbox();
+    this.#subscribeOnce(channels.nodeCalls, (text) => this.#onCall(JSON.parse(text) as Call));
+  }
+
+  close(): void {
+    for (const pipe of this.#pipes.values()) pipe.close("Baton is restarting");
+  }
+
+  #awaitOffer(call: Call): Promise<string> {
+    return new Promise((resolve, reject) => {
+      const repeat = setInterval(() => this.#publish(channels.nodeCalls, call), CALL_EVERY_MS);
+      const settle = (worker?: string): void => {
+        clearInterval(repeat);
+        clearTimeout(deadline);
+        this.#callers.delete(call.id);
+        if (worker === undefined) reject(new RelayError("no worker reaches it"));
+        else resolve(worker);
+      };
+      const deadline = setTimeout(() => settle(), CALL_PATIENCE_MS);
+      this.#callers.set(call.id, settle);
+      this.#publish(channels.nodeCalls, call);
+    });
+  }
+
+  #onCall({ id, from, node, taken }: Call): void {
+    const served = this.#served.get(node);
+    if (!served || served.until.aborted) return;
+    if (!taken) return this.#publish(channels.inbox(from), { id, offer: this.#id });
+    if (taken.worker !== this.#id) return;
+    const pipe = this.#openPipe(id, from);
+    if (!Object.hasOwn(served.handlers, taken.kind)) return pipe.close("its worker runs an older Baton");
+    const lose = (): void => pipe.close("its worker lost the engine, or is stopping");
+    served.until.addEventListener("abort", lose, { signal: pipe.signal });
+    served.handlers[taken.kind](taken.request as never, pipe as Pipe<unknown, never>).then(
+      () => pipe.close(),
+      (error: Error) => pipe.close(error.message),
+    );
+  }
+
+  #openPipe(id: string, peer: string): Pipe<unknown, unknown> {
+    const pipe = new Pipe((frame) => this.#publish(channels.inbox(peer), { id, frame }));
+    this.#pipes.set(id, pipe);
+    pipe.signal.addEventListener("abort", () => this.#pipes.delete(id));
+    return pipe;
+  }
+
+  #openInbox(): void {
+    this.#subscribeOnce(channels.inbox(this.#id), (text) => {
+      const letter = JSON.parse(text) as Letter;
+      if ("offer" in letter) this.#callers.get(letter.id)?.(letter.offer);
+      else this.#pipes.get(letter.id)?.receive(letter.frame);
+    });
+  }
+
+  #subscribeOnce(channel: string, listener: (text: string) => void): void {
+    if (!this.#subscribed.has(channel)) this.#connection.subscribe(channel, listener);
+    this.#subscribed.add(channel);
+  }
+
+  /** The other end notices what is lost. */
+  #publish(channel: string, message: Call | Letter): void {
+    this.#connection.call((redis) => redis.publish(channel, JSON.stringify(message))).catch(() => {});
+  }
+}
