@@ -1,4 +1,5 @@
-import { fork } from "node:child_process";
+import { execFile, fork } from "node:child_process";
+import { promisify } from "node:util";
 import { CliError } from "../cli-error.ts";
 import type { Role, ServeOptions } from "./command.ts";
 import { type Child, endOf } from "./supervised.ts";
@@ -6,7 +7,16 @@ import { type Child, endOf } from "./supervised.ts";
 /** Tells a role that its parent is the supervisor. Not a setting. */
 export const supervisedFlag = "BATON_INTERNAL_SUPERVISED";
 
+/** After an upgrade a newer role reports to an older supervisor, so this may only grow. */
 export type Report = { kind: "started" } | { kind: "failed"; message: string; exitCode: 1 | 2 };
+
+/** Of the program that a role would now be started from. It rejects if that does not run. */
+export async function installedVersion(): Promise<string> {
+  const { stdout } = await promisify(execFile)(process.execPath, [process.argv[1] ?? "", "--version"], {
+    timeout: 60_000,
+  });
+  return stdout.trim();
+}
 
 /** Runs `baton serve ROLE`. The channel to it closes when this process dies, upon which it stops. */
 export function launchRole(role: Role, options: ServeOptions, env: NodeJS.ProcessEnv): Child {

@@ -40,6 +40,18 @@ test("a child that has started once is restarted, also through starts that fail"
   expect(children.map((child) => child.signalCode ?? child.exitCode)).toEqual(["SIGKILL", 3, 3, "SIGTERM"]);
 });
 
+test("a child is replaced once however often that is asked, and killed if it will not go", async () => {
+  const { supervised, children } = supervising(`process.on("SIGTERM", () => {}); ${stays}`, stays);
+  await supervised.start();
+
+  supervised.replace(50);
+  supervised.replace(50);
+  await vi.waitUntil(() => children.length === 2, 20_000);
+  await supervised.stop(20_000);
+
+  expect(children.map((child) => child.signalCode)).toEqual(["SIGKILL", "SIGTERM"]);
+});
+
 test("a child that ignores SIGTERM is killed after the grace period", async () => {
   const { supervised, children } = supervising(`process.on("SIGTERM", () => {}); ${stays}`);
   await supervised.start();

@@ -32,6 +32,7 @@ export class Supervised {
   readonly #log: Logger;
   readonly #stopping = new AbortController();
   #child: Child | undefined;
+  #replaced: Child | undefined;
   #running: Promise<void> = Promise.resolve();
 
   constructor(name: string, launch: () => Child | Promise<Child>, log: Logger) {
@@ -49,6 +50,16 @@ export class Supervised {
 
   signal(signal: NodeJS.Signals): void {
     this.#child?.signal(signal);
+  }
+
+  /** Stops the child and launches another as soon as it has ended. */
+  replace(graceMs: number): void {
+    const child = this.#child;
+    if (!child || child === this.#replaced) return;
+    this.#replaced = child;
+    child.signal("SIGTERM");
+    const deadline = setTimeout(() => child.signal("SIGKILL"), graceMs);
+    void child.ended.then(() => clearTimeout(deadline));
   }
 
   async stop(graceMs: number): Promise<void> {
@@ -75,6 +86,10 @@ export class Supervised {
         return messageOf(error);
       });
       if (signal.aborted) return;
+      if (this.#replaced) {
+        this.#replaced = undefined;
+        continue;
+      }
       if (performance.now() - launchedAt > steadyMs) delayMs = firstDelayMs;
       this.#log.error({ child: this.#name, reason, delayMs }, `${this.#name} ended and will be restarted`);
       await sleep(delayMs, undefined, { signal }).catch(() => {});

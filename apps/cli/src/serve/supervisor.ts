@@ -1,16 +1,19 @@
 import { roles, type ServeOptions } from "./command.ts";
 import { launchRedis } from "./embedded-redis.ts";
-import { startFailure } from "./failure.ts";
+import { messageOf, startFailure } from "./failure.ts";
 import { prepareFolders } from "./folders.ts";
 import { lockDataFolder } from "./lock.ts";
 import { createLog } from "./log.ts";
-import { launchRole } from "./role-process.ts";
+import { installedVersion, launchRole } from "./role-process.ts";
 import { Supervised } from "./supervised.ts";
 
 /** Longer than the edge takes to drain. */
 const stopGraceMs = 60_000;
 
-/** Runs every role, and the embedded Redis, as children of this process until SIGINT or SIGTERM. */
+/**
+ * Runs every role, and the embedded Redis, as children of this process until SIGINT or SIGTERM. SIGHUP
+ * replaces the roles with the version that is installed by then.
+ */
 export async function supervise(options: ServeOptions, env: NodeJS.ProcessEnv): Promise<void> {
   const log = createLog("supervisor", env);
   const folders = prepareFolders(env);
@@ -21,11 +24,25 @@ export async function supervise(options: ServeOptions, env: NodeJS.ProcessEnv): 
     roles.map((role) => [role, new Supervised(role, () => launchRole(role, options, env), log)]),
   );
   const signalled = new Promise<NodeJS.Signals>((resolve) => process.on("SIGINT", resolve).on("SIGTERM", resolve));
-  process.on("SIGHUP", () => children.get("edge")?.signal("SIGHUP"));
+  const reload = (version: string): void => {
+    log.info({ version }, "reloading; ports stay open");
+    for (const [role, child] of children) {
+      if (role === "edge") child.signal("SIGHUP");
+      else child.replace(stopGraceMs);
+    }
+  };
+  const refuse = (error: unknown): void =>
+    log.error(
+      { reason: messageOf(error) },
+      "the installed Baton does not run, so nothing is reloaded. Install it again",
+    );
+  let isRunning = false;
+  process.on("SIGHUP", () => void (isRunning && installedVersion().then(reload, refuse)));
 
   const run = async (): Promise<NodeJS.Signals> => {
     if (!env.BATON_REDIS_URL) await redis.start();
     await Promise.all([...children.values()].map((child) => child.start()));
+    isRunning = true;
     log.info({ dataDir: folders.data }, "Baton is running");
     return signalled;
   };
