@@ -54,12 +54,26 @@ async function readWanted({ documents, connection }: Store): Promise<Wanted | un
   };
 }
 
+const readings = new WeakMap<Store, { last: Promise<unknown>; next?: Promise<Wanted | undefined> }>();
+
+/** A reading goes through the whole cluster, so nodes that ask while one is under way share the next. */
+function readWantedSoon(store: Store): Promise<Wanted | undefined> {
+  const queue = readings.get(store) ?? { last: Promise.resolve() };
+  readings.set(store, queue);
+  queue.next ??= queue.last.then(() => {
+    queue.next = undefined;
+    return readWanted(store);
+  });
+  queue.last = queue.next.catch(() => {});
+  return queue.next;
+}
+
 /** Removes from one node the images that Baton pulled, and the networks that it made, which only expired releases used. */
 export async function cleanUp({ store, engine }: { store: Store; engine: EngineTools }, node: string): Promise<void> {
   const { documents } = store;
   // In this order: what is on the node was wanted before it came there.
   const [pulled, networks] = await Promise.all([documents.ids(pulledImagesOf(node)), engine.listOwnNetworks()]);
-  const wanted = await readWanted(store);
+  const wanted = await readWantedSoon(store);
   if (!wanted) return;
 
   for (const image of pulled.filter((one) => !wanted.images.has(one))) {
