@@ -1,11 +1,19 @@
 import type { EngineFacts } from "@baton/core";
-import type { ContainerDetails, ContainerEvent, ContainerRequest, Engine, NetworkDetails } from "@baton/engine";
+import type {
+  ContainerDetails,
+  ContainerEvent,
+  ContainerRequest,
+  Engine,
+  EngineTools,
+  NetworkDetails,
+} from "@baton/engine";
 
 /** The calls that a rollout makes. A worker's watch for events is served apart from them. */
 export type RolloutCalls = Omit<
   Engine,
   "watchContainers" | "close" | "leadSwarm" | "joinSwarm" | "setPaused" | "cpuTimeMs"
->;
+> &
+  Pick<EngineTools, "listOwnNetworks">;
 
 type Instant<Calls> = {
   [Name in keyof Calls]: Calls[Name] extends (...args: infer Args) => Promise<infer Result>
@@ -71,6 +79,10 @@ export class InstantEngine implements Instant<RolloutCalls> {
   }
 
   removeNetworks(): void {}
+
+  listOwnNetworks(): [] {
+    return [];
+  }
 
   /** A container's name serves as its id. */
   createContainer(request: ContainerRequest): string {
