@@ -50,7 +50,7 @@ export function SignIn({ reason, onToken }: Props): JSX.Element {
         )}
         <button class="primary">Sign in</button>
         <p class="muted">
-          The admin's is the file <code>token</code> in Baton's data folder. Make others with{" "}
+          The first token is in the file <code>token</code> in Baton's data folder. Make others with{" "}
           <code>baton token create</code>.
         </p>
       </form>
