@@ -253,6 +253,16 @@ describe("on the raw path", () => {
     expect(task.requests[1].headers["x-forwarded-for"]).toBe("127.0.0.1");
   });
 
+  test("a kept connection goes on after upgrades that the edge itself refuses, and after a pause", async () => {
+    const client = await connect((await edgeFor([])).port);
+    for (const [i, wait] of [0, 0, 0, 600, 0].entries()) {
+      client.write(await sleep(wait, i % 2 ? head("GET /", ...UPGRADE) + head("GET /") : head("GET /").repeat(2)));
+      await expectSoon(() => statuses(client.text)).toHaveLength(2 * (i + 1));
+    }
+    client.write(head("GET /", "A : 1"));
+    expect(statuses(await client.ended).at(-1)).toBe(400);
+  });
+
   test("thousands of pipelined requests that the edge answers itself all get their answer", async () => {
     const text = await talk((await edgeFor([])).port, head("GET /").repeat(5000) + head("GET /", CLOSE));
     expect(statuses(text)).toHaveLength(5001);

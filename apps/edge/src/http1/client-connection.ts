@@ -43,6 +43,7 @@ export class ClientConnection implements Client, Session {
   #isLast = false;
   #isWindingDown = false;
   #isAdvancing = false;
+  #wasInHead = false;
   /** Whether the last answer was still being written at the last tick. */
   #isFlushing = false;
   #isBodyPaused = false;
@@ -157,12 +158,15 @@ export class ClientConnection implements Client, Session {
     if (this.#state === "closing" || this.#state === "closed" || this.#problem) return;
     const parser = (this.#parser ??= Parser.forRequests(this.#context.settings.limits.headBytes));
     if (parser.rest) parser.rest = Buffer.concat([parser.rest, data]);
-    else {
-      const wasInHead = parser.inHead;
-      this.#parse(parser, data);
-      // Neither a head that trickles nor blank lines between requests count as progress.
-      if (this.#state !== "idle" || (parser.inHead && !wasInHead)) this.#since = this.#context.clock.now;
-    }
+    this.#onRead(parser.rest ? undefined : parser.feed(data));
+  };
+
+  readonly #onRead = (error: string | undefined): void => {
+    this.#noteError(error);
+    const inHead = this.#parser?.inHead === true;
+    // Neither a head that trickles nor blank lines between requests count as progress.
+    if (this.#state !== "idle" || (inHead && !this.#wasInHead)) this.#since = this.#context.clock.now;
+    this.#wasInHead = inHead;
     this.#advance();
   };
 
@@ -189,8 +193,7 @@ export class ClientConnection implements Client, Session {
     this.#parser = undefined;
   }
 
-  #parse(parser: Parser, data: Buffer): void {
-    const error = parser.feed(data);
+  #noteError(error: string | undefined): void {
     if (error === undefined) return;
     this.#problem = error === "HPE_HEADER_OVERFLOW" ? "head-too-large" : "malformed";
   }
@@ -209,11 +212,13 @@ export class ClientConnection implements Client, Session {
     const parser = this.#parser;
     if (this.#socket.writableLength >= this.#socket.writableHighWaterMark) return false;
     if (parser?.rest && parser.messages.length === 0) {
-      const { rest } = parser;
-      parser.reset();
-      if (rest.length > 0) this.#parse(parser, rest);
+      // With another parser, since this one may still be inside the read that it stopped in.
+      const next = (this.#parser = Parser.forRequests(this.#context.settings.limits.headBytes));
+      if (parser.rest.length > 0) this.#noteError(next.feed(parser.rest));
+      parser.detach();
+      setImmediate(() => parser.giveBack());
     }
-    const message = (this.#message = parser?.messages.shift());
+    const message = (this.#message = this.#parser?.messages.shift());
     if (!message) {
       if (this.#problem) this.#reject(this.#problem);
       else if (this.#fin !== "none") this.#close(true);
@@ -279,6 +284,8 @@ export class ClientConnection implements Client, Session {
     const isFull =
       this.#isBodyPaused || (parser !== undefined && (parser.messages.length > 0 || Boolean(parser.rest?.length)));
     const shouldPause = isFull && this.#state !== "closing";
+    if (isFull || parser?.rest || this.#problem || this.#state === "closing") parser?.detach();
+    else if (!this.#isLast && this.#message?.keepAlive !== false) parser?.attach(this.#socket, this.#onRead);
     if (shouldPause === this.#isSocketPaused) return;
     this.#isSocketPaused = shouldPause;
     if (shouldPause) this.#socket.pause();

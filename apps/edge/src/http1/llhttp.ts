@@ -1,6 +1,7 @@
 // The only file that touches Node's own llhttp. It gets Node's security fixes, but it is no public
 // interface, so `llhttpWorks` tries it at start-up.
 import { createRequire } from "node:module";
+import type { Socket } from "node:net";
 import { hasNoBody } from "../http/heads.ts";
 import { type Fields, NO_CHUNKS, NO_FIELDS } from "../http/message.ts";
 
@@ -10,10 +11,15 @@ interface NativeParser {
   execute(data: Buffer): number | NodeJS.ErrnoException;
   finish(): NodeJS.ErrnoException | undefined;
   close(): void;
+  consume?(handle: object): void;
+  unconsume(): void;
+  getCurrentBuffer(): Buffer;
 }
 
 type Constant =
-  "REQUEST" | "RESPONSE" | `kOn${"MessageBegin" | "Headers" | "HeadersComplete" | "Body" | "MessageComplete"}`;
+  | "REQUEST"
+  | "RESPONSE"
+  | `kOn${"MessageBegin" | "Headers" | "HeadersComplete" | "Body" | "MessageComplete" | "Execute"}`;
 
 interface Binding {
   HTTPParser: (new () => NativeParser) & Record<Constant, number>;
@@ -73,6 +79,7 @@ export class Parser {
   #earlyFields = NO_FIELDS;
   #earlyUrl = "";
   #switched = false;
+  #onRead: ((error: string | undefined) => void) | undefined;
 
   constructor(kind: "request" | "response", maxHeadBytes: number) {
     const { HTTPParser } = binding!;
@@ -84,6 +91,7 @@ export class Parser {
     native[HTTPParser.kOnHeadersComplete] = this.#onHead.bind(this);
     native[HTTPParser.kOnBody] = this.#onBody.bind(this);
     native[HTTPParser.kOnMessageComplete] = this.#onComplete.bind(this);
+    native[HTTPParser.kOnExecute] = this.#onExecute.bind(this);
     this.reset();
   }
 
@@ -98,6 +106,7 @@ export class Parser {
 
   /** For one from `forRequests`, which must not be used again. */
   giveBack(): void {
+    this.detach();
     this.messages.length = 0;
     this.rest = this.#current = undefined;
     if (Parser.#spare.length < MAX_SPARE) Parser.#spare.push(this);
@@ -113,11 +122,24 @@ export class Parser {
 
   /** Returns llhttp's code for what is wrong, if anything. `data` may be overwritten afterwards. */
   feed(data: Buffer): string | undefined {
-    const parsed = this.#native.execute(data);
-    if (typeof parsed !== "number") return parsed.code ?? "HPE_INTERNAL";
-    if (this.#switched) this.rest = Buffer.from(data.subarray(parsed));
-    // Node reports no error in a message that has an Upgrade. It just stops.
-    return this.#switched || parsed === data.length ? undefined : "HPE_INVALID_UPGRADE";
+    return this.#judge(this.#native.execute(data), data);
+  }
+
+  /**
+   * Has llhttp read the socket itself, as node:http does, which saves a buffer and an event for each read.
+   * `onRead` gets what `feed` would return. No `data` is emitted and `pause` does nothing, until `detach`.
+   */
+  attach(socket: Socket, onRead: (error: string | undefined) => void): void {
+    if (this.#onRead || !this.#native.consume || socket.destroyed || socket.readableLength > 0) return;
+    const handle = Reflect.get(socket, "_handle") as { isStreamBase?: boolean } | null;
+    if (!handle?.isStreamBase) return;
+    this.#onRead = onRead;
+    this.#native.consume(handle);
+  }
+
+  detach(): void {
+    if (this.#onRead) this.#native.unconsume();
+    this.#onRead = undefined;
   }
 
   /** The peer has closed, which completes a body that has no other framing. */
@@ -127,6 +149,19 @@ export class Parser {
 
   close(): void {
     this.#native.close();
+  }
+
+  #judge(parsed: number | NodeJS.ErrnoException, data: Buffer | undefined): string | undefined {
+    if (typeof parsed !== "number") return parsed.code ?? "HPE_INTERNAL";
+    if (!this.#switched && !this.#current?.upgrade) return undefined;
+    const rest = (data ?? this.#native.getCurrentBuffer()).subarray(parsed);
+    if (this.#switched) this.rest = Buffer.from(rest);
+    // Node reports no error in a message that has an Upgrade. It just stops.
+    return this.#switched || rest.length === 0 ? undefined : "HPE_INVALID_UPGRADE";
+  }
+
+  #onExecute(parsed: number | NodeJS.ErrnoException): void {
+    this.#onRead?.(this.#judge(parsed, undefined));
   }
 
   #onBegin(): void {

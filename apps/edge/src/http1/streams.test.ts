@@ -1,4 +1,5 @@
 // Seeded properties of whole byte streams, from clients and from tasks.
+import { once } from "node:events";
 import { setImmediate as turn } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
@@ -79,8 +80,14 @@ test("however a valid stream is split, the task gets the same requests", async (
   const task = await mirrorTask();
   const { port } = await edgeFor([task], { protocol: "http" });
   const property = fc.asyncProperty(requests, cuts, async (sent, at) => {
-    task.requests.length = 0;
     const client = await connect(port);
+    // A connection is read in another way after its first request.
+    if (at.length % 2) {
+      client.write(head("GET /first"));
+      await once(client.socket, "data");
+      client.text = "";
+    }
+    task.requests.length = 0;
     await writeInPieces(client.socket, sent.map(encode).join(""), at);
     client.socket.end();
     expect(statuses(await client.ended)).toEqual(sent.map(() => 200));
