@@ -1,0 +1,5 @@
+ARG BASE=node:22-slim
+FROM $BASE
+WORKDIR /app
+COPY . .
+USER 1000

@@ -1,0 +1,9 @@
+CREATE ROLE shop LOGIN;
+
+CREATE TABLE orders (
+  id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  item text NOT NULL,
+  shipped boolean NOT NULL DEFAULT false
+);
+
+GRANT SELECT, INSERT, UPDATE ON orders TO shop;
