@@ -6,6 +6,7 @@ import {
   type Task,
   type Template,
 } from "@baton/core";
+import type { ImageDetails } from "@baton/engine";
 import { stacks, tasksOf } from "@baton/store";
 import { assignAddresses, ensureNetworks, removeLateNetworks } from "../containers/addresses.ts";
 import { labelsOf } from "../containers/labels.ts";
@@ -65,12 +66,18 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
       healthcheck: template.pausable ? { ...template.healthcheck, ...neverDue } : template.healthcheck,
     },
     labels: labelsOf(task, store.connection.seen!),
-    attachments: attachmentsOf(task, { named: !task.wiring.movesNames }),
+    attachments: attachmentsOf(task, { named: !task.wiring.movesNames || isReadyOnceRunning(template, image) }),
     publishOn: task.wiring.publishOn,
     contents: Object.fromEntries(files),
   });
   await run.record({ state: "prepared", containerId });
   return undefined;
+}
+
+/** Such a task has its names from the start. Giving them later would cut it off just as it makes its first calls. */
+function isReadyOnceRunning({ healthcheck, routedPorts }: Template, image: ImageDetails): boolean {
+  const hasCheck = healthcheck?.test?.[0]?.startsWith("CMD") ?? image.hasCheck;
+  return !hasCheck && routedPorts.length === 0;
 }
 
 /** Guarantee 8: the engine would give each container new anonymous volumes. Named after the slot, they pass on. */
