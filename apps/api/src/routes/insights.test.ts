@@ -49,6 +49,21 @@ describe("traffic", () => {
     expect(lifeMs).toBeGreaterThan(0);
   });
 
+  test("an edge adds its counts by itself, also those from while Redis was away", async () => {
+    const { dataDir, store, stopRedis, startRedis } = await startCluster();
+    await stopRedis();
+    const edge = new EdgeStore({ redisUrl: `unix://${dataDir}/redis.sock`, dataDir }, quiet);
+    const counts = noTraffic();
+    countRequest(counts, 200, 1);
+    const take = vi.fn(() => new Map()).mockReturnValueOnce(new Map([["shop_web", counts]]));
+    const feed = edge.feedTraffic(take);
+    onTestFinished(() => feed.close().then(() => edge.close()));
+
+    await eventually(() => expect(take).toHaveBeenCalled());
+    await startRedis();
+    await eventually(async () => expect((await store.traffic.totals(["shop_web"])).get("shop_web")).toEqual(counts));
+  });
+
   test("replica counts begin with the one in force", async () => {
     const { script, store, client } = await startCluster();
     await script.service();

@@ -10,7 +10,7 @@ import { ServiceTable } from "../parts/service-table.tsx";
 import { Badge } from "../parts/state.tsx";
 
 const NodeTable = ({ nodes }: { nodes: Node[] }): JSX.Element => (
-  <table class="services">
+  <table>
     <thead>
       <tr>
         <th>Node</th>

@@ -18,7 +18,7 @@ export function replicasOf({ replicas: { ready, wanted, completed }, mode, autos
 }
 
 export const ServiceTable = ({ services }: { services: Service[] }): JSX.Element => (
-  <table class="services">
+  <table>
     <thead>
       <tr>
         <th>Service</th>
