@@ -18,7 +18,10 @@ export async function drain(run: TaskRun): Promise<DueTime> {
     const tableVersion = await run.store.presence.tableVersion();
     await run.record({ state: "draining", drain: { since: run.now(), tableVersion } });
   }
-  const waits = [await takeNames(run), await awaitEdges(run)].filter((time) => time !== undefined);
+  const edgeWait = await awaitEdges(run);
+  // Taking names cuts the task off for a moment, which would fail the calls that its requests in flight still make.
+  const nameWait = edgeWait === undefined || run.task.ending ? await takeNames(run) : undefined;
+  const waits = [edgeWait, nameWait].filter((time) => time !== undefined);
   if (waits.length > 0) return Math.min(...waits);
   await run.record({ state: "drained" });
   return undefined;
