@@ -12,7 +12,7 @@ const SERVICES_PER_NODE = 10;
 const IDLE_MS = 20_000;
 const SINGLE_UPDATES = 15;
 /** Enough to fill the journal of events. */
-const UPDATES_TO_FILL = 60;
+const UPDATES_TO_FILL = 42;
 
 const sum = (numbers: number[]): number => numbers.reduce((total, each) => total + each, 0);
 const median = (numbers: number[]): number => numbers.toSorted((a, b) => a - b)[numbers.length >> 1]!;
