@@ -21,7 +21,10 @@ export async function examine(run: TaskRun): Promise<DueTime> {
   } else if (
     !(await endIfOver(run, container, { ...examined, ...(!hasReached(task, "starting") && { state: "starting" }) }))
   ) {
-    if (task.state !== "ready") await catchUp(run, container!);
+    // A drain that the store has forgotten may have taken a ready task's names.
+    await (task.state === "ready" ? setNames(run, { named: true }) : catchUp(run, container!)).catch((error: unknown) =>
+      run.endIfRefused(error, "could not be taken back into service"),
+    );
     await run.record(examined);
   }
   return undefined;
