@@ -44,8 +44,8 @@ const knownFaults: Mutant[] = [
     edits: [
       planner(
         "budget",
-        "pass.target.config.parallelism || Infinity",
-        '(pass.spec.mode !== "global" && pass.target.config.parallelism) || Infinity',
+        "pass.config.parallelism || Infinity",
+        '(pass.spec.mode !== "global" && pass.config.parallelism) || Infinity',
       ),
     ],
   },
@@ -90,7 +90,7 @@ const guardsRemoved: Mutant[] = [
   },
   {
     name: "no-version-check",
-    breaks: "7",
+    breaks: "3",
     isRare: true,
     edits: [store("transaction", "if not holds then return 'conflict' end", "")],
   },
@@ -107,14 +107,13 @@ const guardsRemoved: Mutant[] = [
   {
     name: "foreign-containers",
     breaks: "8",
-    isRare: true,
     edits: [worker("nodes/survey", "containerName(record.task)", "id")],
   },
   {
     name: "no-pins",
     breaks: "8",
     isRare: true,
-    edits: [planner("pins", "if (!pin) return undefined;", "return undefined;")],
+    edits: [planner("pins", "? pin : undefined;", "? undefined : undefined;")],
   },
   { name: "no-monitor", breaks: "9", edits: [step("watch", "isWell && lookedAt >= monitorEnd", "isWell")] },
   {

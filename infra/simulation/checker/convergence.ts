@@ -3,9 +3,8 @@ import { targetsOf } from "../history/edge.ts";
 import type { Checker } from "./checker.ts";
 import type { Life } from "./life.ts";
 
-/** What Redis keeps for a cluster with no stack. Pins and the names of volumes outlive `rm`. */
-const LASTING_KEYS =
-  /^baton:(meta|epochs|versions|workers|edge-(leases|reports)|reached-by-\w+|(documents|index):(nodes|cluster|pins|holdings))$/;
+/** Pins and the names of volumes outlive `rm`. */
+const LASTING_KEYS = /^baton:(documents|index):(pins|holdings)$/;
 
 const isSound = (image: string): boolean => /^(good|errors):/.test(image);
 
@@ -79,7 +78,7 @@ function serviceDiscrepancy({ terms, edges, records }: Checker, service: Service
   const routed = spec.ingress.ports.length > 0 ? running : [];
   const wrong = live.find(
     (edge) =>
-      targetsOf(edge.table.get(service.name)).length !== routed.length ||
+      new Set(targetsOf(edge.table.get(service.name)).map(({ task }) => task)).size !== routed.length ||
       !routed.every(({ container }) => edge.routesTo(container)),
   );
   return wrong && `is not routed as it runs by ${wrong.process.name}`;
@@ -91,7 +90,12 @@ export function leftovers(checker: Checker): string | undefined {
   const [life] = withinReach(checker);
   if (life) return `${life.container.title} is left behind`;
   const { values, expiring } = world.redis.keyspace.contents;
-  const key = [...values.keys()].find((name) => !expiring.has(name) && !LASTING_KEYS.test(name));
+  const namesStack = (text: unknown): boolean => /shop|blog/.test(String(text));
+  const [key] =
+    [...values].find(([name, value]) => {
+      const members = value instanceof Map || value instanceof Set ? [...value.keys()] : [];
+      return !expiring.has(name) && !LASTING_KEYS.test(name) && [name, ...members].some(namesStack);
+    }) ?? [];
   if (key) return `${key} is left in Redis`;
   const edge = edges.find(
     ({ process, table }) =>

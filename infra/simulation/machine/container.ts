@@ -54,7 +54,7 @@ export class Container {
 
   /** For traces. */
   get title(): string {
-    return `${this.request.name.slice(0, -8)} (${this.request.template.image} on ${this.machine.name})`;
+    return `${this.request.name.replace(/(\.\w{4})\w{8}$/, "$1")} (${this.request.template.image} on ${this.machine.name})`;
   }
 
   details(): ContainerDetails {
