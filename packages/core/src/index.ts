@@ -30,4 +30,4 @@ export { differences } from "./releases/preview.ts";
 export { cpuSampleEveryMs, withCpuSample } from "./scaling/cpu.ts";
 export { sumTallies } from "./scaling/judge-canary.ts";
 export { LoadMeter, sumLoads } from "./scaling/load-meter.ts";
-export { scalingProblem } from "./scaling/rules.ts";
+export { mentionsHost, scalingProblem } from "./scaling/rules.ts";

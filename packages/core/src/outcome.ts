@@ -1,5 +1,5 @@
 import { serviceName } from "./model/basics.ts";
-import type { Service } from "./model/service.ts";
+import { rolloutOf, type Service } from "./model/service.ts";
 import type { DecidedChange, Release, Stack } from "./model/stack.ts";
 import { plural } from "./words.ts";
 
@@ -21,6 +21,12 @@ const running = (message: string): Outcome => ({ state: "running", message });
 const succeeded = (message: string): Outcome => ({ state: "succeeded", message });
 const failed = (message: string): Outcome => ({ state: "failed", message });
 
+/** The removal itself goes on, whenever what holds it up is gone. */
+function removalProblem(services: Service[]): string | undefined {
+  const stuck = services.find((service) => service.target.removing && rolloutOf(service)?.state === "failed");
+  return stuck && `${stuck.name} is not removed yet: ${stuck.rollout!.failure}`;
+}
+
 export function outcomeOfRelease({ number, state, reason, prune, stack }: Release, services: Service[]): Outcome {
   const release = `Release ${number} of ${stack}`;
   switch (state) {
@@ -29,10 +35,14 @@ export function outcomeOfRelease({ number, state, reason, prune, stack }: Releas
     case "rolling-back":
       return running(`${release} failed and is being rolled back: ${reason}`);
     case "succeeded": {
-      const isPruning = services.some(
+      const leaving = services.filter(
         ({ name, target }) => target.removing && prune.some((short) => serviceName(stack, short) === name),
       );
-      return isPruning ? running(`${release} is ready, and is removing services.`) : succeeded(`${release} is ready.`);
+      if (leaving.length === 0) return succeeded(`${release} is ready.`);
+      const problem = removalProblem(leaving);
+      return problem
+        ? failed(`${release} is ready, but ${problem}`)
+        : running(`${release} is ready, and is removing services.`);
     }
     case "rolled-back":
       return failed(`${release} failed and was rolled back: ${reason}`);
@@ -70,6 +80,8 @@ export function outcomeOf(change: DecidedChange, { generation, stack, release, s
   }
   if (change.kind === "remove") {
     if (!stack) return succeeded(`${change.stack} is removed. Its volumes are kept.`);
+    const problem = stack.removing ? removalProblem(services) : undefined;
+    if (problem) return failed(problem);
     return stack.removing
       ? running(`${change.stack} is being removed.`)
       : failed(`Removing ${change.stack} was superseded by a deploy.`);

@@ -35,7 +35,8 @@ export function jobKey(job: Job): string {
   }
 }
 
-export function parseJobKey(key: string): Job {
+/** Nothing for a job of a newer Baton, which is due again soon for a worker that knows it. */
+export function parseJobKey(key: string): Job | undefined {
   const [kind, first = "", second = "", third = ""] = key.split("/");
   if (kind === "stack") return { kind, stack: first };
   if (kind === "service") return { kind, service: first };
@@ -43,7 +44,7 @@ export function parseJobKey(key: string): Job {
   if (kind === "task") return { kind, node: first, service: second, task: third };
   if (kind === "images") return { kind, node: first, stack: second, change: third };
   if (kind === "networks") return { kind, node: first, stack: second };
-  throw new Error(`The job ${key} is from a newer Baton. Upgrade this worker.`);
+  return undefined;
 }
 
 /** `name` labels the BullMQ job: the step that is expected, `scale` or `update`. */

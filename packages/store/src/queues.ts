@@ -33,7 +33,11 @@ export class Queues {
   }
 
   consume(queue: string, concurrency: number, handler: (job: Job) => Promise<void>): Consumer {
-    const worker = new Worker<{ key: string }>(queue, ({ data }) => handler(parseJobKey(data.key)), {
+    const run = async ({ data }: { data: { key: string } }): Promise<void> => {
+      const job = parseJobKey(data.key);
+      if (job) await handler(job);
+    };
+    const worker = new Worker<{ key: string }>(queue, run, {
       ...this.#options(),
       concurrency,
       // A killed worker's jobs come back within five seconds, however often that happens.

@@ -54,7 +54,7 @@ export class Schedule {
 
   async sweep(): Promise<{ due: Job[]; next?: number }> {
     const [due, next] = (await this.#connection.run(sweepScript, null)).output;
-    return { due: due.map(parseJobKey), next: next === undefined ? undefined : Number(next) };
+    return { due: due.flatMap((key) => parseJobKey(key) ?? []), next: next === undefined ? undefined : Number(next) };
   }
 
   /** Asks for one wake-up at an edge's next report. Call it before reading the reports, or one could slip between. */
@@ -63,6 +63,8 @@ export class Schedule {
   }
 
   async takeAwaitingEdges(): Promise<Job[]> {
-    return (await this.#connection.call((redis) => redis.spop(keys.awaitingEdges, 100_000))).map(parseJobKey);
+    return (await this.#connection.call((redis) => redis.spop(keys.awaitingEdges, 100_000))).flatMap(
+      (key) => parseJobKey(key) ?? [],
+    );
   }
 }

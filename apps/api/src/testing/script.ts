@@ -122,7 +122,7 @@ export class Script {
         state: settled ? "complete" : "rolling",
         startedAt: 0,
         failedSlots: [],
-        becameReady: true,
+        wroteData: false,
         progress: { mark: 0, at: 0 },
       },
       resumedIn: this.#store.connection.generation,

@@ -17,7 +17,7 @@ export interface Findings {
 function looksWrong(task: Task, container: ContainerSummary | undefined): boolean {
   if (!hasReached(task, "running") || hasReached(task, "removed") || task.ending) return false;
   if (container?.status !== (task.asleep ? "paused" : "running")) return true;
-  return container.health === "unhealthy" && !task.template.pausable;
+  return container.health === "unhealthy" && !task.template.pausable && !task.template.ready;
 }
 
 /**

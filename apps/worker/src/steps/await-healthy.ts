@@ -25,7 +25,7 @@ export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
   }
   const { startedAt = 0, probe, template } = run.task;
   const age = run.now() - startedAt;
-  const check = template.pausable ? declaredCheck(run.task, container) : undefined;
+  const check = template.pausable && !template.ready ? declaredCheck(run.task, container) : undefined;
   // The engine does not check a pausable task, so this is when it would have given up.
   if (check && age > check.startPeriodMs + check.retries * check.intervalMs) {
     await run.end(

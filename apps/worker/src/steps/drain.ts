@@ -8,7 +8,9 @@ import type { TaskRun } from "./task-run.ts";
 /** An edge that has died sends no report, so its lease is looked at on a timer. */
 const RECHECK_MS = 1000;
 /** Nothing shows when a name has left every resolver, or when the last caller who got it has connected. */
-const NAME_LINGER_MS = { bridge: 250, overlay: 1000 };
+const NAME_LINGER_MS = 250;
+/** TCP repeats a lost first packet after this long, and later by as much again as it has already waited. */
+const FIRST_RETRANSMIT_MS = 1000;
 
 type Drain = NonNullable<Task["drain"]>;
 
@@ -31,16 +33,19 @@ const note = (run: TaskRun, changes: Partial<Drain>): Promise<void> =>
   run.record({ drain: { ...run.task.drain!, ...changes } });
 
 async function takeNames(run: TaskRun): Promise<DueTime> {
-  const { wiring, template, ending } = run.task;
+  const { wiring, ending } = run.task;
   if (!wiring.movesNames || (ending && ending.kind !== "unhealthy")) return undefined;
-  if (run.task.drain!.namesTakenAt === undefined) {
+  if (run.task.drain!.callersDoneAt === undefined) {
+    const begunAt = run.now();
     // A refusal must not keep the task alive: its names go with its exit anyway.
     await setNames(run, { named: false }).catch((error: unknown) => {
       if (!(error instanceof EngineError && error.kind === "refused")) throw error;
     });
-    await note(run, { namesTakenAt: run.now() });
+    // A caller who connected while it was off the network tries again. With no other task, waiting prolongs the outage.
+    const retriesMs = run.service.status?.ready ? FIRST_RETRANSMIT_MS + Math.min(run.now() - begunAt, 2000) : 0;
+    await note(run, { callersDoneAt: run.now() + retriesMs + NAME_LINGER_MS });
   }
-  const end = run.task.drain!.namesTakenAt! + NAME_LINGER_MS[template.networking === "bridge" ? "bridge" : "overlay"];
+  const end = run.task.drain!.callersDoneAt!;
   return end > run.now() ? end : undefined;
 }
 

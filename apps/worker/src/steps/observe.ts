@@ -1,4 +1,4 @@
-import type { Ending, Endpoint, Task } from "@baton/core";
+import { type Ending, type Endpoint, mayBeOneShot, type Task } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
 import { eventsOf } from "@baton/store";
 import { networksOf } from "../containers/networks.ts";
@@ -46,7 +46,7 @@ export function declaredCheck(
 }
 
 export function progressOfRunning(run: TaskRun, container: ContainerDetails): Partial<Task> {
-  const check = declaredCheck(run.task, container);
+  const check = run.task.template.ready ? undefined : declaredCheck(run.task, container);
   return {
     state: "running",
     containerId: container.id,
@@ -65,7 +65,7 @@ async function endingOf(
   // The engine's verdict on a container that has been paused means nothing.
   if (task.template.pausable && status !== "exited") return undefined;
   if (status === "paused") return { kind: "unhealthy", message: "was paused by something else" };
-  if (status === "running" && health === "unhealthy") {
+  if (status === "running" && health === "unhealthy" && !task.template.ready) {
     return {
       kind: "unhealthy",
       message: `failed its health check${healthOutput?.trim() ? `: ${oneLine(healthOutput)}` : ""}`,
@@ -101,8 +101,7 @@ export async function readLastLogs(run: TaskRun): Promise<string[]> {
 
 /** Whether `deploy` shows what it prints: so for a job, and for what looks like a one-shot until it proves to stay. */
 export function hasOutputShown({ task, service }: TaskRun): boolean {
-  const mayBeOneShot = service.target.spec.restart.condition === "none" && task.template.routedPorts.length === 0;
-  return task.job || (mayBeOneShot && !task.proven);
+  return task.job || (mayBeOneShot(service.target.spec) && !task.proven);
 }
 
 export async function passOnOutput(run: TaskRun): Promise<void> {

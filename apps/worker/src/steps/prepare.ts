@@ -10,6 +10,7 @@ import type { ImageDetails } from "@baton/engine";
 import { stacks, tasksOf } from "@baton/store";
 import { assignAddresses, ensureNetworks, removeLateNetworks } from "../containers/addresses.ts";
 import { labelsOf } from "../containers/labels.ts";
+import { ownHostEntries } from "../containers/names.ts";
 import { attachmentsOf } from "../containers/networks.ts";
 import { credentialFor } from "../containers/pulls.ts";
 import type { DueTime } from "../context.ts";
@@ -63,6 +64,10 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
     template: {
       ...filled,
       mounts,
+      options: {
+        ...filled.options,
+        extraHosts: [...(filled.options.extraHosts ?? []), ...ownHostEntries(task, service.target)],
+      },
       healthcheck: template.pausable ? { ...template.healthcheck, ...neverDue } : template.healthcheck,
     },
     labels: labelsOf(task, store.connection.seen!),

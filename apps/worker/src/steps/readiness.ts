@@ -1,6 +1,7 @@
 import type { ContainerDetails } from "@baton/engine";
 import type { ProbeResult } from "../context.ts";
 import { declaredCheck, oneLine } from "./observe.ts";
+import { overTcp } from "./over-tcp.ts";
 import type { TaskRun } from "./task-run.ts";
 
 const passed: ProbeResult = { passed: true, output: "" };
@@ -50,7 +51,9 @@ export function ongoingCheck(run: TaskRun, container: ContainerDetails): Ongoing
 export async function probeReadiness(run: TaskRun, container: ContainerDetails): Promise<ProbeResult> {
   const { ready, routedPorts } = run.task.template;
   if (ready) return probePort(run, ready.port, ready.http);
-  if (container.healthcheck) return container.health === "healthy" ? passed : runCheck(run, container.healthcheck);
+  if (container.health === "healthy") return passed;
+  if (container.healthcheck)
+    return runCheck(run, { ...container.healthcheck, test: overTcp(container.healthcheck.test) });
   const results = await Promise.all(routedPorts.map((port) => probePort(run, port)));
   return results.find((result) => !result.passed) ?? passed;
 }

@@ -68,8 +68,8 @@ export interface Rollout {
   /** Why it failed. */
   failure?: string;
   failedSlots: string[];
-  /** Whether any task of the target's revision has become ready. */
-  becameReady: boolean;
+  /** Whether a task of the target's revision has become ready with a volume that it can write to. */
+  wroteData: boolean;
   canary?: CanaryProgress;
   /** Since when an edge has been unable to open one of its ports. */
   unboundSince?: number;
@@ -78,12 +78,16 @@ export interface Rollout {
 }
 
 export interface Slot {
-  /** When its tasks failed lately, for back-off and `max_attempts`. */
+  /** When its tasks failed lately, for the back-off. */
   failures: number[];
+  /** When it used up restarts of its `max_attempts`. */
+  attempts?: number[];
+  /** When a restart of the engine last ended its task. */
+  interruptedAt?: number;
   /** The slot needs no task until this revision is replaced. */
   finished?: { revision: string; outcome: "completed" | "given-up"; message: string };
-  /** A task of it has once completed, which shows that it is a one-shot. */
-  oneShot?: boolean;
+  /** The last revisions that ran to their end here, which shows them to be one-shots. */
+  completed?: string[];
   /** The node that could not run its last task. */
   failedOn?: string;
   /** Its ready task was taken down, and the replacement is not over. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { limits, Milliseconds, ShortName, Strings } from "./basics.ts";
 import { HttpToken, Ingress } from "./ingress.ts";
-import { Template } from "./template.ts";
+import { hasPorts, Template } from "./template.ts";
 
 export const UpdateConfig = z.strictObject({
   /** 0 is all at once. */
@@ -108,6 +108,10 @@ export const ServiceSpec = z.strictObject({
   canary: Canary.optional(),
 });
 export type ServiceSpec = z.infer<typeof ServiceSpec>;
+
+/** It may be meant to run once, though it is not declared a job. Only its exit will show. */
+export const mayBeOneShot = ({ restart, template }: ServiceSpec): boolean =>
+  restart.condition === "none" && !hasPorts(template);
 
 /** Each service carries the definitions of its networks, volumes and files, so it stands alone. */
 export const StackSpec = z.strictObject({

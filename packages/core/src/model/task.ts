@@ -116,7 +116,8 @@ export interface TaskProgress {
   drain?: {
     since: number;
     tableVersion: number;
-    namesTakenAt?: number;
+    /** Set once its names are taken: until when those who had looked it up may still connect. */
+    callersDoneAt?: number;
     streamsOnlySince?: number;
     waitingFor?: string;
   };

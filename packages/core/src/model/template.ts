@@ -183,3 +183,5 @@ export const Template = z.strictObject({
   restartCount: z.int().nonnegative().optional(),
 });
 export type Template = z.infer<typeof Template>;
+
+export const hasPorts = ({ routedPorts, hostPorts }: Template): boolean => routedPorts.length + hostPorts.length > 0;

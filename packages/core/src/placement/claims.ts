@@ -32,7 +32,8 @@ function claimOfSlot(tasks: Task[], sharePlace: boolean): NodeClaim {
     return sharePlace ? Math.max(...amounts) : amounts.reduce((sum, amount) => sum + amount);
   };
   return {
-    tasks: 1,
+    // One that was given up on a lost node holds its ports until it is gone, but draws no other task there.
+    tasks: Number(tasks.some(({ abandoned }) => !abandoned)),
     nanoCpus: total(({ template }) => template.reservations.nanoCpus),
     memoryBytes: total(({ template }) => template.reservations.memoryBytes),
     hostPorts: [...new Set(tasks.flatMap(({ template }) => fixedHostPorts(template)))],

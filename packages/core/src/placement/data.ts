@@ -1,4 +1,5 @@
 import { digest } from "../digest.ts";
+import type { Task } from "../model/task.ts";
 import type { Mount, Template } from "../model/template.ts";
 
 /** The local driver can also mount a file server, and what is there is the same on every node. */
@@ -29,3 +30,7 @@ export const isSharedVolume = (data: string): boolean => !data.startsWith("/") &
 /** A socket is no data, though binding one for writing is common. */
 export const writesData = ({ mounts }: Template): boolean =>
   mounts.some((mount) => mount.type !== "tmpfs" && !mount.readOnly && !mount.source?.endsWith(".sock"));
+
+/** Only a node can tell which volumes an image declares, so a task may have data that its template does not show. */
+export const hasWritableData = ({ template, anonymousVolumes = [] }: Task): boolean =>
+  anonymousVolumes.length > 0 || writesData(template);

@@ -19,7 +19,7 @@ export class Budget {
   #waiting = 0;
 
   constructor(pass: Pass) {
-    this.size = pass.target.config.parallelism || Infinity;
+    this.size = pass.config.parallelism || Infinity;
     for (const name of new Set([...pass.slots.keys(), ...pass.tasksBySlot.keys()])) {
       if (isCanarySlot(name)) continue;
       const slot = pass.slots.get(name);

@@ -1,5 +1,5 @@
 import type { Node } from "../model/node.ts";
-import type { Task, Wiring } from "../model/task.ts";
+import { hasReached, type Task, type Wiring } from "../model/task.ts";
 import type { Template } from "../model/template.ts";
 import { describeConstraint, unmetConstraint } from "../placement/constraints.ts";
 import { isSharedVolume, localData } from "../placement/data.ts";
@@ -32,7 +32,7 @@ function homeOfGroup(pass: Pass): Node | undefined {
   const fit = nodes.filter((node) => !groupObjection(pass, node)).toSorted((a, b) => (a.id < b.id ? -1 : 1));
   const slotsOn = ({ id }: Node): number =>
     claims.reduce((sum, claim) => sum + (members.includes(claim.service) ? (claim.nodes[id]?.tasks ?? 0) : 0), 0) +
-    [...pass.tasksBySlot.values()].filter((tasks) => tasks.some((task) => task.node === id)).length;
+    [...pass.tasksBySlot.values()].filter((tasks) => tasks.some((task) => task.node === id && !task.abandoned)).length;
   const node =
     fit.find(({ id }) => pins.some((pin) => pin.node === id && members.includes(pin.service))) ??
     fit
@@ -107,13 +107,21 @@ function isOutOfReach(pass: Pass, task: Task, node: Node): boolean {
 
 export const isOutdated = (pass: Pass, task: Task): boolean => task.revision !== pass.target.revision;
 
+/** A job that has begun may be half-way through a migration. Only a later version ends it, after `progress_deadline`. */
+function isLeftToFinish(pass: Pass, task: Task): boolean {
+  if (!task.job || !hasReached(task, "starting")) return false;
+  if (!isOutdated(pass, task)) return true;
+  const deadline = (task.startedAt ?? task.createdAt) + pass.spec.progressDeadlineMs;
+  if (pass.now < deadline) pass.wakeBy(deadline);
+  return pass.now < deadline;
+}
+
 /** Every cause of a replacement, so that all of them go through the one budget. */
 export function causeToReplace(pass: Pass, task: Task): string | undefined {
   const node = pass.node(task.node)!;
   if (node.state === "lost") return `${node.name} was lost`;
+  if (isLeftToFinish(pass, task)) return undefined;
   if (isOutdated(pass, task) && !pass.halted) return `replaced by release ${pass.target.release}`;
-  // A job that has begun is left to finish where it is.
-  if (task.job && task.state !== "pending") return undefined;
   const unfit = misfit(pass, task.slot, node);
   if (unfit) return `${node.name} ${unfit}`;
   return isOutOfReach(pass, task, node) ? `${node.name} has a new address` : undefined;

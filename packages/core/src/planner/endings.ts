@@ -1,14 +1,11 @@
 import type { Slot } from "../model/service.ts";
 import { type Ending, isReady, type Task } from "../model/task.ts";
-import { duration, plural } from "../words.ts";
+import { hasPorts } from "../model/template.ts";
+import { duration } from "../words.ts";
 import type { Pass } from "./pass.ts";
+import { countFailure } from "./restart-policy.ts";
 
-const MAX_BACK_OFF_MS = 60_000;
-/** Failures longer ago than this no longer lengthen the back-off. */
-const BACK_OFF_MEMORY_MS = 600_000;
-const FAILURES_KEPT = 10;
-/** Lets a rollback arrive, or edges refuse what they hold for a failed wake, before the next try. */
-const HEAD_START_MS = 1000;
+const COMPLETIONS_KEPT = 10;
 
 /** A new deploy is a fresh try for slots that had failed or given up. */
 export function forgiveAtNewRollout(pass: Pass): void {
@@ -16,8 +13,9 @@ export function forgiveAtNewRollout(pass: Pass): void {
   if (pass.input.service.rollout?.serial === target.serial || target.kind === "scale") return;
   for (const [name, slot] of pass.slots) {
     slot.failures = [];
+    slot.attempts = undefined;
     if (slot.finished?.outcome !== "completed" || slot.finished.revision !== target.revision) slot.finished = undefined;
-    if (target.skipJobs && (target.spec.job || slot.oneShot)) {
+    if (target.skipJobs && (target.spec.job || slot.completed?.includes(target.revision))) {
       slot.finished ??= { revision: target.revision, outcome: "completed", message: "is not run again by a rollback" };
     }
     for (const task of pass.wantedIn(name)) task.notBefore = undefined;
@@ -34,21 +32,6 @@ export function archiveRemoved(pass: Pass): void {
     if (!neverMade || task.ending)
       pass.archived.push({ ...task, state: "removed", removedAt: task.removedAt ?? pass.now });
   }
-}
-
-/** When a slot's next task may begin: at once after one failure, then after 1 s, 2 s, 4 s and so on. */
-export function restartTime(pass: Pass, slot: Slot): number | undefined {
-  const last = slot.failures.at(-1);
-  if (last === undefined) return undefined;
-  const recent = slot.failures.filter((at) => last - at < BACK_OFF_MEMORY_MS).length;
-  const backOff = recent < 2 ? 0 : Math.min(MAX_BACK_OFF_MS, 1000 * 2 ** (recent - 2));
-  const time =
-    last +
-    Math.max(
-      pass.spec.restart.delayMs ?? backOff,
-      pass.rollout.state === "failed" || pass.scaling?.wakeFailure ? HEAD_START_MS : 0,
-    );
-  return time > pass.now ? time : undefined;
 }
 
 /** During a rollout the progress deadline sees to a task that never gets ready. This does so at other times. */
@@ -69,36 +52,32 @@ export function retireEnded(pass: Pass): void {
     if (!ending) continue;
     pass.stop(task, ending.message);
     const slot = pass.slots.get(task.slot);
+    if (slot && ending.kind === "interrupted") slot.interruptedAt = pass.now;
     if (!slot || ending.kind === "interrupted") continue;
     // An outdated task's slot is about to get the new version anyway.
     if (task.revision !== pass.target.revision && (!pass.halted || slot.finished)) continue;
     if (isCompletion(pass, task, ending)) {
       slot.finished = { revision: task.revision, outcome: "completed", message: "has completed" };
-      slot.oneShot = true;
+      slot.completed = [...new Set([...(slot.completed ?? []), task.revision])].slice(-COMPLETIONS_KEPT);
     } else recordFailure(pass, task, slot, ending);
   }
 }
 
-const isCompletion = ({ spec }: Pass, task: Task, ending: Ending): boolean =>
-  ending.kind === "exited" && ending.exitCode === 0 && (task.job || spec.restart.condition !== "any");
+/** A task that has served on a port or passed a health check is a server: its exit is no work done, whatever the code. */
+function isCompletion({ spec }: Pass, task: Task, ending: Ending): boolean {
+  const isServer = task.readyAt !== undefined && (hasPorts(task.template) || task.startAllowanceMs !== undefined);
+  return (
+    ending.kind === "exited" && ending.exitCode === 0 && (task.job || (spec.restart.condition !== "any" && !isServer))
+  );
+}
 
 function recordFailure(pass: Pass, task: Task, slot: Slot, ending: Ending): void {
-  const { condition, maxAttempts = 0, windowMs } = pass.spec.restart;
-  slot.failures = [...slot.failures, pass.now].slice(-Math.max(FAILURES_KEPT, maxAttempts + 1));
   if (pass.scaling?.waking) pass.scaling.wakeFailure = ending.message;
   slot.failedOn = ending.kind === "failed" ? task.node : undefined;
-
-  const restarts = slot.failures.filter((at) => !windowMs || pass.now - at <= windowMs).length - 1;
-  // A job may have done half its work, so it is repeated only where the file says how often.
-  const isFinal = condition === "none" || (maxAttempts > 0 ? restarts >= maxAttempts : task.job);
-  if (isFinal && !pass.wantedIn(task.slot).some(isReady)) {
-    const why = condition !== "none" && maxAttempts > 0 ? ` after ${plural(restarts, "restart")}` : "";
-    slot.finished = {
-      revision: task.revision,
-      outcome: "given-up",
-      message: `${ending.message}, and is not restarted${why}`,
-    };
-  }
+  const message = countFailure(pass, task, slot, ending);
+  const isFinal = message !== undefined;
+  if (isFinal && !pass.wantedIn(task.slot).some(isReady))
+    slot.finished = { revision: task.revision, outcome: "given-up", message };
   const wasOnTrial = pass.target.kind === "scale" ? task.readyAt === undefined : !task.proven;
   if (wasOnTrial && task.revision === pass.target.revision && (isFinal || !task.job)) {
     countAgainstRelease(pass, task, ending);
@@ -112,6 +91,9 @@ function countAgainstRelease(pass: Pass, task: Task, ending: Ending): void {
   const { maxFailureRatio, failureAction } = target.config;
   if (failureAction === "continue" && target.kind !== "scale") return;
   if (rollout.failedSlots.length / pass.slots.size <= maxFailureRatio) return;
-  const hint = ending.exitCode === 0 ? ' (if it is meant to run once, give it restart: "no")' : "";
+  const hint =
+    ending.exitCode === 0 && pass.spec.restart.condition === "any"
+      ? ' (if it is meant to run once, give it restart: "no")'
+      : "";
   pass.fail(`${pass.nameOf(task.slot)} ${ending.message}${hint}`);
 }

@@ -1,13 +1,14 @@
 import { digest } from "../digest.ts";
 import type { NodeClaim } from "../model/service.ts";
+import { mayBeOneShot } from "../model/spec.ts";
 import { hasReached, isCanarySlot, type Task, type Version } from "../model/task.ts";
 import { addClaim, claimsByNode, emptyClaim, fixedHostPorts, sumClaims } from "../placement/claims.ts";
 import { localData } from "../placement/data.ts";
 import { place } from "../placement/place.ts";
 import { objection, wiringFor } from "./eligibility.ts";
-import { restartTime } from "./endings.ts";
 import type { Pass } from "./pass.ts";
 import { pinToData } from "./pins.ts";
+import { restartTime } from "./restart-policy.ts";
 
 /** Room that another service frees wakes nobody, so a slot without a node looks again this often. */
 const PLACEMENT_RETRY_MS = 2000;
@@ -79,8 +80,10 @@ export function addTask(pass: Pass, slot: string): Task | undefined {
     slot,
     node: node.id,
     ...version,
+    // What has run to its end before is waited for from now on, however long it takes.
+    job: version.job || (mayBeOneShot(pass.spec) && state.completed !== undefined),
     wiring,
-    monitorMs: pass.target.config.monitorMs,
+    monitorMs: pass.config.monitorMs,
     createdAt: pass.now,
     desired: "prepared",
     state: "pending",

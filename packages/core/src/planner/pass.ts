@@ -1,8 +1,9 @@
 import type { Node } from "../model/node.ts";
 import type { LiveEdge } from "../model/routes.ts";
 import type { Claims, Pin, Rollout, Scaling, Service, ServiceTarget, Slot } from "../model/service.ts";
-import type { ServiceSpec } from "../model/spec.ts";
+import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
 import { hasReached, isReady, type Task } from "../model/task.ts";
+import { possibleConfig } from "../releases/targets.ts";
 
 export interface ServiceInput {
   now: number;
@@ -62,7 +63,7 @@ export class Pass {
             state: "rolling",
             startedAt: now,
             failedSlots: [],
-            becameReady: false,
+            wroteData: false,
             progress: { mark: 0, at: now },
           };
   }
@@ -84,8 +85,14 @@ export class Pass {
     return this.scaling?.asleep === true && this.spec.autoscale?.sleep === "stop";
   }
 
+  /** `rollback_config` holds while the rollback runs. A drain or a restart after it goes by `update_config` again. */
+  get config(): UpdateConfig {
+    const isRollingBack = this.target.kind === "rollback" && this.rollout.state === "rolling";
+    return isRollingBack ? this.target.config : possibleConfig(this.spec, this.spec.update);
+  }
+
   get startsFirst(): boolean {
-    return this.target.config.order === "start-first";
+    return this.config.order === "start-first";
   }
 
   tasksIn(slot: string): Task[] {

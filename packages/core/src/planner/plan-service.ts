@@ -1,12 +1,12 @@
 import type { ServiceRoutes } from "../model/routes.ts";
-import type { Claims, Pin, Service, ServiceStatus } from "../model/service.ts";
+import type { Claims, Pin, Service } from "../model/service.ts";
 import type { Task } from "../model/task.ts";
 import { claimsByNode } from "../placement/claims.ts";
 import { learnWhatRuns, unsurveyedNodes } from "./adoption.ts";
 import { advanceCanary, beginCanary, failOnCanaryEnding } from "./canary.ts";
 import { archiveRemoved, forgiveAtNewRollout, retireEnded } from "./endings.ts";
 import { failIfUnbound, listenersOf } from "./listeners.ts";
-import { abandonUnneeded, waitsForLostNode } from "./node-loss.ts";
+import { abandonUnneeded } from "./node-loss.ts";
 import { Pass, type ServiceInput } from "./pass.ts";
 import { dropUnusedPins, refreshPins } from "./pins.ts";
 import { fillAndReplace, restAfterReplacement } from "./replacement.ts";
@@ -75,7 +75,7 @@ export function planService(input: ServiceInput): ServicePlan {
     awaitsEdges: listeners.state !== "open",
   };
   const pins = [...pass.pins.values()];
-  if (pass.target.removing && isEmpty(pass, status)) return { ...plan, tasks: [], shared: { pins } };
+  if (pass.target.removing && isEmpty(pass)) return { ...plan, tasks: [], shared: { pins } };
   const nodes = claimsByNode(pass.tasksBySlot.values(), !pass.startsFirst);
   return {
     ...plan,
@@ -98,13 +98,7 @@ export function planService(input: ServiceInput): ServicePlan {
 }
 
 /** What is left on a lost node is removed as a stray if the node returns. */
-function isEmpty(pass: Pass, status: ServiceStatus): boolean {
-  for (const slot of pass.tasksBySlot.keys()) {
-    const wait = waitsForLostNode(pass, slot);
-    if (wait) status.reasons.unshift(`${pass.nameOf(slot)} ${wait}`);
-  }
-  return pass.tasks.every((task) => task.abandoned && pass.isOnLostNode(task));
-}
+const isEmpty = (pass: Pass): boolean => pass.tasks.every((task) => task.abandoned && pass.isOnLostNode(task));
 
 function standStill(pass: Pass, reasons: string[], changes: Partial<Service> = {}): ServicePlan {
   const { service } = pass.input;

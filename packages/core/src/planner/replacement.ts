@@ -1,4 +1,5 @@
 import { isCanarySlot, isReady, type Task, taskStates } from "../model/task.ts";
+import { hasWritableData, writesData } from "../placement/data.ts";
 import { Budget } from "./budget.ts";
 import { causeToReplace, isOutdated, misfit } from "./eligibility.ts";
 import type { Listeners } from "./listeners.ts";
@@ -116,7 +117,7 @@ function reasonToKeep(pass: Pass, old: Task, listeners: Listeners): string | und
 
 /** `monitor` holds back no slot, so without this a version that crashes after seconds could replace them all. */
 function isLastOfUnprovenChange(pass: Pass, old: Task): boolean {
-  const { parallelism } = pass.target.config;
+  const { parallelism } = pass.config;
   if (parallelism === 0 || pass.slots.size <= parallelism) return false;
   const serving = pass.tasks.filter((task) => task !== old && pass.isServing(task));
   const hasCompleted = [...pass.slots.values()].some(({ finished }) => finished?.outcome === "completed");
@@ -135,6 +136,11 @@ function startWhenClear(pass: Pass, lineup: Lineup, budget: Budget): void {
   else if (pass.startsFirst && keeper.state === "prepared" && budget.startExtra()) {
     keeper.desired = "running";
     if (hasReadyOld(pass, lineup)) budget.turnTaken();
+    if (hasWritableData(keeper) && !writesData(keeper.template)) {
+      pass.announce(
+        `is start-first and its image declares a volume, so two tasks use the data of ${pass.nameOf(slot)} at once`,
+      );
+    }
   }
 }
 
@@ -144,7 +150,7 @@ export function restAfterReplacement(pass: Pass): void {
     const tasks = pass.tasksIn(name).filter((task) => pass.mayBeRunning(task));
     if (slot.replacing && tasks.length === 1 && isReady(tasks[0]!)) {
       slot.replacing = undefined;
-      slot.busyUntil = pass.now + pass.target.config.delayMs;
+      slot.busyUntil = pass.now + pass.config.delayMs;
     }
     if (slot.busyUntil !== undefined && slot.busyUntil > pass.now) pass.wakeBy(slot.busyUntil);
     else slot.busyUntil = undefined;

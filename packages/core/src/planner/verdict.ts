@@ -1,8 +1,10 @@
 import type { ServiceStatus, Slot } from "../model/service.ts";
 import { hasReached, isReady, type Task } from "../model/task.ts";
+import { hasWritableData } from "../placement/data.ts";
 import { describeTask, duration } from "../words.ts";
 import { isOutdated, misfit, unfitness } from "./eligibility.ts";
 import type { Listeners } from "./listeners.ts";
+import { waitsForLostNode } from "./node-loss.ts";
 import type { Pass } from "./pass.ts";
 
 const REASONS_KEPT = 20;
@@ -52,10 +54,18 @@ function leftovers(pass: Pass): Task[] {
 }
 
 function explainTasks(pass: Pass): void {
+  for (const slot of pass.tasksBySlot.keys()) {
+    const isHeldUp =
+      !pass.slots.has(slot) && pass.tasksIn(slot).some((task) => !task.abandoned && pass.isOnLostNode(task));
+    const wait = isHeldUp ? waitsForLostNode(pass, slot) : undefined;
+    if (wait) pass.explain(slot, wait);
+  }
   for (const task of pass.tasks) {
     const node = pass.node(task.node)!;
     if (node.state === "unreachable") pass.explain(task.slot, `is on ${node.name}, which does not answer`);
     else if (task.desired === "stopped") pass.explain(task.slot, `has an old task: ${describeTask(task)}`);
+    else if (task.job && isOutdated(pass, task))
+      pass.explain(task.slot, `lets the job of release ${task.release} finish`);
     else if (!isReady(task) && task.state !== "prepared") pass.explain(task.slot, `is ${describeTask(task)}`);
     else if (node.availability === "drain" && !misfit(pass, task.slot, node)) {
       pass.explain(task.slot, `stays on ${node.name}, which is drained but has data that it needs`);
@@ -109,7 +119,9 @@ export function judge(pass: Pass, listeners: Listeners): ServiceStatus {
   const settled = isSteady && left.length === 0 && (isScale || listeners.state === "open");
 
   explainTasks(pass);
-  rollout.becameReady ||= pass.tasks.some((task) => !isOutdated(pass, task) && task.readyAt !== undefined);
+  rollout.wroteData ||= pass.tasks.some(
+    (task) => !isOutdated(pass, task) && task.readyAt !== undefined && hasWritableData(task),
+  );
   if (rollout.state === "rolling") {
     const isScaled = isScale && (settled || (target.paused && ready === slots.length));
     if (isScaled || (settled && count(stages.proven) === slots.length)) rollout.state = "complete";

@@ -2,7 +2,6 @@ import { isSame } from "../digest.ts";
 import { rolloutOf, type Service } from "../model/service.ts";
 import type { UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
-import { writesData } from "../placement/data.ts";
 import { gatesOf, isOpen } from "./order.ts";
 import { removeService } from "./removal.ts";
 import type { StackPass } from "./stack-pass.ts";
@@ -80,7 +79,7 @@ export function giveUp(
 /** Going back could mean an old program on data that the new one has already changed. */
 function hasTouchedData({ target, rollout }: Service, good: Release, short: string): boolean {
   const isChanged = target.revision !== revisionOf(good.services[short]!);
-  return isChanged && !target.spec.job && writesData(target.spec.template) && rollout?.becameReady === true;
+  return isChanged && rollout?.wroteData === true;
 }
 
 function takeBack(pass: StackPass, release: Release, good: Release, reason: string): void {
@@ -111,8 +110,8 @@ const isAsGood = ({ target, rollout }: Service, good: Release, short: string): b
 function advanceRollback(pass: StackPass, release: Release): void {
   const services = [...pass.services.values()];
   const returning = services.filter(({ target }) => target.skipJobs && target.kind === "rollback" && !target.removing);
-  const isBusy = returning.some((service) => (rolloutOf(service)?.state ?? "rolling") === "rolling");
-  if (isBusy || services.some(({ target }) => target.removing)) return;
+  const awaited = [...returning, ...services.filter(({ target }) => target.removing)];
+  if (awaited.some((service) => (rolloutOf(service)?.state ?? "rolling") === "rolling")) return;
   const failed = returning.find((service) => rolloutOf(service)?.state === "failed");
   if (!failed) return pass.moveTo(release, "rolled-back", release.reason);
   const reason = `${release.reason} The rollback to release ${pass.stack!.lastGood} failed too: ${failureOf(failed)}`;

@@ -1,14 +1,14 @@
-import { isWildcardAddress, listenerKey, portsOverlap, routeKey } from "../model/ingress.ts";
+import { listenerKey, portsOverlap, routeKey } from "../model/ingress.ts";
 import { serviceName } from "../model/basics.ts";
 import type { Node } from "../model/node.ts";
 import type { ServiceSpec } from "../model/spec.ts";
 import { RefusedError, type Release } from "../model/stack.ts";
-import { fixedHostPorts, hostPortsClash } from "../placement/claims.ts";
 import { describeConstraint, unmetConstraint } from "../placement/constraints.ts";
 import { writesData } from "../placement/data.ts";
 import { mentionsHost, scalingProblem } from "../scaling/rules.ts";
 import { gatesOf, stagesOf } from "./order.ts";
 import type { StackPass } from "./stack-pass.ts";
+import { refuseTakeovers, takesHostPort } from "./takeovers.ts";
 import { bridgedWith, groupOf, obstacleToStartFirst } from "./targets.ts";
 
 type Named = [name: string, spec: ServiceSpec];
@@ -30,6 +30,7 @@ export function checkRelease(pass: StackPass, release: Release): string[] {
   }
   for (const short of release.members) {
     refuseChangeOfMode(pass, release, short);
+    refuseTakeovers(pass, release, short);
     const problem = scalingProblem(release.services[short]!);
     if (problem)
       throw new RefusedError("invalid", `${pass.fullName(short)}: x-baton.${problem.key} ${problem.message}.`);
@@ -40,14 +41,6 @@ export function checkRelease(pass: StackPass, release: Release): string[] {
     ...placementWarnings(pass, release, short),
     ...sleepWarnings(pass, release, short),
   ]);
-}
-
-function takesHostPort({ ingress }: ServiceSpec, { template }: ServiceSpec): string | undefined {
-  const held = fixedHostPorts(template);
-  const port = ingress.ports.find(({ published, hostIp }) =>
-    held.some((other) => hostPortsClash(other, `${published}/tcp${isWildcardAddress(hostIp) ? "" : `@${hostIp}`}`)),
-  );
-  return port && listenerKey(port);
 }
 
 function refuseClash([name, spec]: Named, [otherName, other]: Named, kind: "conflict" | "invalid"): void {

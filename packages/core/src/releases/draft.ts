@@ -91,7 +91,14 @@ function draftOf(pass: StackPass, { named, prunes, ...cause }: Outline): Release
     );
   };
   const foundCount = (short: string): number => new Set(pass.orphansOf(short).map(({ slot }) => slot)).size || 1;
-  const all = [...named, ...carried];
+  // This release proves nothing of a service that it only carries, so a version that failed must not become the good one.
+  const asLastGood = ([short, version]: [string, Version]): [string, Version] => {
+    const { target, rollout } = pass.living(short) ?? {};
+    const hasFailed =
+      !isUnfinished(short) && (target?.paused || (rollout?.state === "failed" && target?.kind !== "scale"));
+    return [short, { ...version, spec: (hasFailed && pass.lastGood?.services[short]) || version.spec }];
+  };
+  const all = [...named, ...carried.map(asLastGood)];
   return {
     stack: pass.name,
     number: Math.max(stack?.release ?? 0, ...pass.orphans.map(({ release }) => release)) + 1,

@@ -1,13 +1,10 @@
 import { rolloutOf, type Service } from "../model/service.ts";
-import type { ServiceSpec } from "../model/spec.ts";
+import { mayBeOneShot, type ServiceSpec } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { revisionOf } from "./targets.ts";
 
 export type Gate = { service: string; condition: ServiceSpec["dependsOn"][string] };
-
-const isOneShot = ({ job, restart, template }: ServiceSpec): boolean =>
-  job || (restart.condition === "none" && template.routedPorts.length === 0);
 
 function withDependencies(release: Release, roots: string[]): Set<string> {
   const all = new Set(roots);
@@ -26,7 +23,8 @@ export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> 
     const spec = release.services[short]!;
     const service = pass.living(short);
     return (
-      isOneShot(spec) && (service?.target.revision !== revisionOf(spec) || rolloutOf(service)?.state !== "complete")
+      (spec.job || mayBeOneShot(spec)) &&
+      (service?.target.revision !== revisionOf(spec) || rolloutOf(service)?.state !== "complete")
     );
   });
   const goFirst = withDependencies(release, oneShots);
