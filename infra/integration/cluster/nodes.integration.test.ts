@@ -1,5 +1,4 @@
 import {
-  appImage,
   appImageName,
   fewestServing,
   idsOf,
@@ -12,23 +11,18 @@ import {
   versionsOf,
 } from "@baton/infra/bed";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { app, enginesOf, openStack, shell, startAppHost, untilAnswering, untilNode } from "./testing/cluster.ts";
+import { app, enginesOf, openStack, shell, untilAnswering, untilNode } from "./testing/cluster.ts";
+import { startSshHost, startTlsHost } from "./testing/guarded-hosts.ts";
 
-describe.runIf(sealed)("three nodes", () => {
+describe.runIf(sealed)("three nodes: on a socket, behind TLS and behind ssh", () => {
   let baton, local, host1, host2;
   const open = () => openStack(baton, [local, host1, host2]);
   const node = (...words: string[]) => succeeds(baton.cli("node", ...words));
-  const addHosts = () => Promise.all([host1, host2].map(({ name, endpoint }) => node("add", name, endpoint)));
+  const addHosts = () => Promise.all([host1, host2].map(({ name, access }) => node("add", name, ...access)));
   const activateAfterwards = ({ name }) => onTestFinished(async () => void (await node("activate", name)));
 
   beforeAll(async () => {
-    [baton, local, host1, host2] = await Promise.all([
-      startBaton(),
-      localEngine(),
-      startAppHost(),
-      startAppHost(),
-      appImage(),
-    ]);
+    [baton, local, host1, host2] = await Promise.all([startBaton(), localEngine(), startTlsHost(), startSshHost()]);
   });
 
   test("adding nodes interrupts nothing, and later replicas go to them", async () => {
@@ -154,7 +148,7 @@ describe.runIf(sealed)("three nodes", () => {
       await stack.untilStarted(3);
       expect(enginesOf(await stack.running())).not.toContain("host1");
       await host1.docker.getVolume(`${stack.name}_data`).inspect();
-      await node("add", "host1", host1.endpoint);
+      await node("add", "host1", ...host1.access);
     });
 
     test("a lost host's tasks move or wait as told; on its return strays go and foreign containers stay", async () => {
