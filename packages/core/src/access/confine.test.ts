@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { confineExec, type Holdings } from "../index.ts";
 import { spec } from "../testing/fixtures.ts";
 import { World } from "../testing/world.ts";
+import { confineRelease } from "./confine.ts";
 import { holdingsAfter, isOwnName, refuseTakenNames } from "./holdings.ts";
 
 const ci = (...grants: string[]) => ({ token: "ci", confinement: { grants, reservedPorts: [7700] } });
@@ -112,4 +113,14 @@ test("exec is judged by the container that it would run in", () => {
   const [task] = new World().run({ web: privileged }).tasks;
   expect(() => confineExec(ci(), task!, spec("v2"), [])).toThrow("--allow privileged");
   expect(() => confineExec(ci("privileged"), task!, spec("v2"), [])).not.toThrow();
+});
+
+test("a volume that an admin bound to a host path is not reached by its name alone", () => {
+  const data = { type: "volume", source: "shop_data", target: "/data" };
+  const bound = { ...data, driverOptions: { type: "none", o: "bind", device: "/srv" } };
+  const { release } = new World().run({ web: spec("v1", { template: { mounts: [bound] } }) });
+  const draft = { ...release, services: { web: spec("v2", { template: { mounts: [data] } }) } };
+  const known = { services: [], otherReleases: [], holdings: [holdingsAfter([holdingsAfter([], release)], draft)] };
+  const change: any = { author: ci(), request: { kind: "rollback" } };
+  expect(() => confineRelease(change, draft, known)).toThrow("--allow drivers");
 });

@@ -42,6 +42,7 @@ function surroundingsOf(stack: string, { reservedPorts }: Confinement, known: Ne
   ]);
   return {
     isOwn: (kind, name) => isOwnName(known.holdings ?? [], stack, kind, name),
+    hasDriver: (name) => known.holdings?.some(({ withDriver }) => withDriver.includes(name)) ?? false,
     // An exact host would take its requests from another stack's wildcard.
     isFreeHost: (host) =>
       !theirs.has(host) && (ours.has(host) || !(theirs.has("*") || theirs.has(host.replace(/^[^.]+/, "*")))),

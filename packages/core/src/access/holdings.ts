@@ -33,13 +33,31 @@ function namesMadeBy({ stack, services }: Release): Record<HeldKind, string[]> {
   };
 }
 
+function namesWithDriver({ services }: Release): string[] {
+  return Object.values(services).flatMap(({ template: { mounts, networks } }) => [
+    ...mounts.flatMap((mount) => {
+      if (mount.type !== "volume" || !mount.source) return [];
+      return (mount.driver ?? "local") !== "local" || Object.keys(mount.driverOptions ?? {}).length > 0
+        ? mount.source
+        : [];
+    }),
+    ...networks.flatMap(({ name, driver }) => (driver ? name : [])),
+  ]);
+}
+
 export function holdingsAfter(all: Holdings[], release: Release): Holdings {
   const before = all.find(({ stack }) => stack === release.stack);
   const made = namesMadeBy(release);
   const merged = (kind: HeldKind): string[] => [
     ...new Set([...(before?.[kind] ?? []), ...made[kind].filter((name) => !holderOf(all, kind, name))]),
   ];
-  return { stack: release.stack, volume: merged("volume"), network: merged("network"), service: merged("service") };
+  return {
+    stack: release.stack,
+    volume: merged("volume"),
+    network: merged("network"),
+    service: merged("service"),
+    withDriver: [...new Set([...(before?.withDriver ?? []), ...namesWithDriver(release)])],
+  };
 }
 
 /** Whoever deploys it: two stacks must not come to share data or a network because their names run together. */

@@ -17,6 +17,7 @@ function unclassified(schema, rule, path): string[] {
 
 const around = {
   isOwn: (_kind, name) => name.startsWith("shop_"),
+  hasDriver: () => false,
   isFreeHost: () => true,
   isReservedPort: () => false,
 };

@@ -9,6 +9,7 @@ import type { HeldKind } from "./holdings.ts";
 /** What the rules need to know of the stack and its neighbours. */
 export interface Surroundings {
   isOwn(kind: HeldKind, name: string): boolean;
+  hasDriver(name: string): boolean;
   isFreeHost(host: string): boolean;
   isReservedPort(port: number): boolean;
 }
@@ -66,6 +67,11 @@ const labels: Rule<Record<string, string>> = (map) => unless(/^(?!baton\.)/, Obj
 /** A stored spec has only blobs. `externalSecrets` says which came from `baton secret`. */
 const content = fields<Content>({ ...each("data", "blob"), secret: (name) => [`secret:${name}`] });
 
+/** Naming one of its own that was made with a driver's options gets what those reach, without repeating them. */
+function needsForName(kind: "volume" | "network", name: string, around: Surroundings): Need[] {
+  return around.isOwn(kind, name) ? when(around.hasDriver(name), "drivers") : [`${kind}:${name}`];
+}
+
 const tmpfsOption = /^((size|mode|uid|gid|nr_inodes)=\w+%?|r[ow]|(no)?exec|no(suid|dev|atime)|)$/;
 const logOption = /^(max-size|max-file|compress|mode|max-buffer-size|tag|labels|env)$/;
 
@@ -86,7 +92,7 @@ const mount = fields<Mount>(
       case "bind":
         return [`bind:${one.source}`];
       case "volume":
-        return when(one.source !== undefined && !around.isOwn("volume", one.source), `volume:${one.source}`);
+        return one.source === undefined ? [] : needsForName("volume", one.source, around);
       case "tmpfs":
         return [];
     }
@@ -95,7 +101,7 @@ const mount = fields<Mount>(
 
 const network = fields<Network>({
   ...each("aliases", "external", "internal"),
-  name: (name, around) => when(!around.isOwn("network", name), `network:${name}`),
+  name: (name, around) => needsForName("network", name, around),
   driver: needs("drivers"),
   driverOptions: (map) => unless(/^(encrypted|com\.docker\.network\.driver\.mtu)$/, Object.keys(map), "drivers"),
   labels,

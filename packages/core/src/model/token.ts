@@ -51,4 +51,6 @@ export interface Holdings {
   volume: string[];
   network: string[];
   service: string[];
+  /** Volumes and networks that were declared with a driver or its options. The engine keeps those under the name. */
+  withDriver: string[];
 }
