@@ -172,8 +172,12 @@ test("no answer and no log line holds an environment value, a command, a secret 
     change: change.id,
   };
   const answers = [JSON.stringify(change)];
-  for (const path of Object.keys(paths).filter((each) => paths[each].get && each.startsWith("/v1"))) {
-    const response = await request("GET", `${path.replaceAll(/\{(\w+)\}/g, (_, name) => names[name]!)}?history=true`);
+  // A backup holds the environment, and exec answers only over a WebSocket.
+  for (const path of Object.keys(paths).filter((each) => paths[each].get && !/(z|backup|exec)$/.test(each))) {
+    const response = await request(
+      "GET",
+      `${path.replaceAll(/\{(\w+)\}/g, (_, name) => names[name]!)}?history=true&stack=shop`,
+    );
     expect(response.status, path).toBe(200);
     answers.push(await response.text());
   }

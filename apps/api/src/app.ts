@@ -65,7 +65,8 @@ export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
     const token = (context.get("caller") as Caller | undefined)?.name;
     log[method === "GET" ? "debug" : "info"]({ method, path, status: context.res.status, token }, "request");
   });
-  for (const path of ["/v1/*", "/metrics"]) app.use(path, requireToken(store, token, log), requireAccess(store));
+  const guards = [requireToken(store, token, log), requireAccess(store)] as const;
+  for (const path of ["/v1/*", "/metrics"]) app.use(path, ...guards);
   app.use("/v1/*", except("/v1/restore", limitBody(MAX_BODY_MIB, "Put large files in the image.")));
   app.use("/v1/restore", limitBody(MAX_BACKUP_MIB, "No backup is that large."));
   // A tag is made from the whole body.

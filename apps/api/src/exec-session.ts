@@ -61,6 +61,9 @@ export async function runExec(
 ): Promise<void> {
   const keepAlive = setInterval(() => socket.ping(), KEEP_ALIVE_MS);
   socket.on("error", () => life.abort()).on("close", () => life.abort());
+  // A client that has stopped reading must not hold up an API that is stopping.
+  const cutSoon = (): void => void setTimeout(() => socket.terminate(), CLOSE_PATIENCE_MS).unref();
+  life.signal.addEventListener("abort", cutSoon);
   const result = await converse(store, socket, task, life.signal).then(
     (exitCode): ExecResult => ({ exitCode }),
     (error: unknown): ExecResult => ({
@@ -71,8 +74,7 @@ export async function runExec(
     }),
   );
   clearInterval(keepAlive);
-  life.abort();
-  socket.resume();
-  socket.send(JSON.stringify(result), () => setTimeout(() => socket.terminate(), CLOSE_PATIENCE_MS).unref());
+  socket.removeAllListeners("message").resume();
+  socket.send(JSON.stringify(result));
   socket.close(1000);
 }

@@ -64,7 +64,7 @@ describe("doctor", () => {
       code: 1,
       said: matching(
         /API/,
-        /^problem Docker.*-> .*Docker/,
+        /^problem Docker.*-> .*DOCKER_HOST/,
         /^problem Redis.*-> .*BATON_REDIS_URL/,
         /^warning Ports.*taken.*-> .*BATON_HTTP_PORT/,
       ),

@@ -1,7 +1,10 @@
+import { spawn } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
+import { once } from "node:events";
 import {
   appImage,
   appService,
+  batonProgram,
   installBaton,
   scratchFolder,
   sealed,
@@ -70,6 +73,16 @@ test.runIf(sealed)("logs and exec reach a unix:// engine that only its own host'
   expect(failing).toMatchObject({ code: 7, stdout: "out me\n", stderr: "err\n" });
   expect(terminal).toMatchObject({ code: 0, stdout: "terminal\r\n" });
   expect(missing).toMatchObject({ code: 1, stderr: expect.stringContaining("no running task 9") });
+
+  // script(1) gives the command a terminal of its own.
+  const line = `stty rows 33 cols 99; ${process.execPath} ${await batonProgram()} exec -it shop_web bash`;
+  const shell = spawn("script", ["-qec", line, "/dev/null"], { env: baton.env });
+  let screen = "";
+  shell.stdout.on("data", (text) => (screen += text));
+  await until("a prompt", () => screen.includes("# "));
+  shell.stdin.write('node -p "process.stdout.rows * process.stdout.columns"; exit 5\r');
+  expect(await once(shell, "close")).toEqual([5, null]);
+  expect(screen).toContain(`${33 * 99}`);
 
   let followed = "";
   const follower = baton.cli("logs", "-f", "shop_web");

@@ -60,6 +60,17 @@ export class Watcher {
     return value;
   }
 
+  /** For what is read again and again: it goes to Redis only after a write, or once the reading is `maxAgeMs` old. */
+  remember<Value>(maxAgeMs: number, read: () => Promise<Value>): () => Promise<Value> {
+    let last: { announcements: number; at: number; value: Value } | undefined;
+    return async () => {
+      const now = { announcements: this.#announcements, at: performance.now() };
+      if (last?.announcements !== now.announcements || now.at - last.at > maxAgeMs)
+        last = { ...now, value: await read() };
+      return last.value;
+    };
+  }
+
   /** Lets every held request answer with what it has. */
   close(): void {
     this.#closed = true;

@@ -30,7 +30,9 @@ test.each(formats)("a backup in format %i is restored whole", async (format) => 
   expect(await new Client({ url, token: backupFixture.token }).whoami()).toMatchObject({ stacks: ["shop"] });
 
   const { target } = (await store.documents.get(stored.services, "shop_db"))!;
-  expect(`${await store.vault.read("shop", target.spec.template.files[0]!.content)}`).toBe(backupFixture.secret);
+  expect((await store.vault.read("shop", target.spec.template.files[0]!.content)).toString()).toBe(
+    backupFixture.secret,
+  );
   // With another revision, this version would replace the containers that it should adopt.
   expect(revisionOf(ServiceSpec.parse(target.spec))).toBe(target.revision);
 });

@@ -10,6 +10,7 @@ import { storedServices } from "../views/service.ts";
 import { storedStack } from "../views/stacks.ts";
 import { isChosen, nodeNamer, storedTasks } from "../views/tasks.ts";
 
+const RELIST_AFTER_MS = 5000;
 const LAST_TIME = Date.UTC(9999, 0);
 
 const LogQuery = z.object({
@@ -22,7 +23,7 @@ const LogQuery = z.object({
 });
 
 export function addLogRoutes(routing: Routing): void {
-  const { app, store } = routing;
+  const { app, store, watcher } = routing;
   app.openapi(
     {
       method: "get",
@@ -45,12 +46,12 @@ export function addLogRoutes(routing: Routing): void {
       if (service === undefined) await storedStack(store, stack!);
       else await requireOwnService(store, context.get("caller"), service);
 
-      const listTasks = async (): Promise<Task[]> => {
+      const listTasks = watcher.remember(RELIST_AFTER_MS, async (): Promise<Task[]> => {
         const names = service === undefined ? (await storedServices(store, stack)).map(({ name }) => name) : [service];
         const nameOf = await nodeNamer(store);
         const lists = await Promise.all(names.map((name) => storedTasks(store, name, true)));
         return lists.flat().filter((one) => isChosen(one, task, nameOf));
-      };
+      });
       const life = streamLife(routing, context);
       const entries = await new LogReader(store, listTasks, options, life.signal).open().catch((error: unknown) => {
         life.abort();

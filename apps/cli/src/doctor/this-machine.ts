@@ -12,7 +12,7 @@ import { examineRedisAt, judgeRedisVersion } from "@baton/store";
 import { dataDir } from "../data-dir.ts";
 import { findProgram } from "../serve/embedded-redis.ts";
 
-const { ok, problem, warning, failure } = findings;
+const { ok, problem, warning } = findings;
 
 export async function examineDocker(env: NodeJS.ProcessEnv): Promise<Finding[]> {
   const endpoint = localEndpoint(env);
@@ -24,7 +24,7 @@ export async function examineDocker(env: NodeJS.ProcessEnv): Promise<Finding[]> 
     const lead = clockLead(await engine.time(), before, Date.now());
     return [ok("Docker", `Version ${version}, at ${endpoint}.`), findings.clock("Docker", "this machine", lead)];
   } catch (error) {
-    return [failure("Docker", error as Error, "Install and start Docker, or set DOCKER_HOST.")];
+    return [findings.failure("Docker", error as Error, "Install and start Docker, or set DOCKER_HOST.")];
   } finally {
     engine.close();
   }
@@ -89,7 +89,7 @@ async function examinePorts(env: NodeJS.ProcessEnv): Promise<Finding[]> {
 export async function examineThisMachine(env: NodeJS.ProcessEnv): Promise<Finding[]> {
   const badSetting =
     (subject: string) =>
-    (error: Error): Finding[] => [failure(subject, error, "Correct that setting.")];
+    (error: Error): Finding[] => [findings.failure(subject, error, "Correct that setting.")];
   const parts = await Promise.all([
     examineDocker(env),
     examineRedis(env).catch(badSetting("Redis")),

@@ -42,7 +42,7 @@ export async function* streamLogs(client: Client, request: LogRequest, signal: A
     .catch((error: unknown) => {
       if (hasStatus(error, 404, 409)) return undefined;
       if (!hasStatus(error, 501) && !saysThat(error, /does not support reading/)) throw error;
-      throw refused("its logging driver keeps nothing that Docker can read");
+      throw refused("a task's logging driver keeps nothing that Docker can read");
     });
   if (!raw) return;
   try {

@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
+import { Readable } from "node:stream";
 import { atEnd, type Host, localEngine, sealed, sleep, startHost, type TestEngine } from "@baton/infra/bed";
 import { beforeAll, describe, expect, test } from "vitest";
-import { describeUnknownHost, type Engine, openEngine } from "../index.ts";
+import { describeUnknownHost, type Engine, type EngineTools, openEngine } from "../index.ts";
 import { eventually } from "../testing/contract.ts";
 import { type Authority, certificateAuthority, sshKeyPair, startSshd } from "../testing/servers.ts";
 import { endTask, shell, shellImage, startTask, staying } from "../testing/shell-image.ts";
@@ -13,7 +14,7 @@ function open(endpoint: string, credentials = {}) {
 }
 
 /** Uses each shape of exchange: plain calls, a large upload, an exec, a log and a long-lived stream. */
-async function expectToWork(engine: Engine, image: string) {
+async function expectToWork(engine: Engine & EngineTools, image: string) {
   const actions: string[] = [];
   const stop = new AbortController();
   const { ended } = await engine.watchContainers("watched", ({ action }) => actions.push(action), stop.signal);
@@ -26,6 +27,14 @@ async function expectToWork(engine: Engine, image: string) {
   const sizes = await Promise.all(Array.from({ length: 12 }, () => shell(engine, id, "stat -c %s /run/secrets/big")));
   expect(new Set(sizes)).toEqual(new Set(["1048576"]));
   await eventually(async () => expect((await engine.readLogs(id, { tail: 5 })).lines).toEqual(["up"]));
+  const command = ["sh", "-c", "cat; exit 4"];
+  const execution = await engine.exec({ container: id, command, stdin: true, environment: {} }, stop.signal);
+  execution.input.end("echo");
+  expect(await Readable.from(execution.output).toArray()).toEqual([{ stream: "stdout", bytes: Buffer.from("echo") }]);
+  expect(await execution.exitCode()).toBe(4);
+  const followed = engine.streamLogs({ container: id, follow: true }, stop.signal)[Symbol.asyncIterator]();
+  expect((await followed.next()).value).toMatchObject([{ text: "up" }]);
+  await followed.return?.();
   await endTask(engine, id);
   await eventually(() => expect(actions).toEqual(["die", "destroy"]));
   stop.abort();
