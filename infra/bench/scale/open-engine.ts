@@ -1,5 +1,5 @@
 // Stands in for the engine package's `openEngine` in the benchmark's workers. The engines live in the parent process.
-import type { ContainerEvent, Engine } from "@baton/engine";
+import type { ContainerEvent, Engine, EngineTools } from "@baton/engine";
 import type { RolloutCalls } from "./engine.ts";
 
 export interface Call {
@@ -36,5 +36,7 @@ export function openEngine(endpoint: string): Engine {
         waiting.set(++calls, resolve);
         process.send!({ id: calls, endpoint, method, args } satisfies Call);
       });
-  return new Proxy(local as Engine, { get: (own, method: Call["method"]) => own[method] ?? remote(method) });
+  return new Proxy(local as Engine & EngineTools, {
+    get: (own, method: Call["method"]) => own[method] ?? remote(method),
+  });
 }

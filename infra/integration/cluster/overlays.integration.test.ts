@@ -54,9 +54,11 @@ test.runIf(sealed)(
     expect(await traffic.stop()).toEqual([]);
     expect(await stack.created()).toEqual(before);
 
-    await host.crash().then(host.start);
+    await host.crash();
+    await host.start();
     await untilNewestAnswers(3);
-    await local.crash().then(local.start);
+    await local.crash();
+    await local.start();
     await untilNewestAnswers(4);
     await stack.deploy(file("v2"));
 

@@ -55,4 +55,6 @@ const withRedis: WithSubject = async (body) => {
   }
 };
 
-describe.concurrent("on redis-server", () => storeContract(withRedis));
+describe.concurrent("on redis-server", () => {
+  storeContract(withRedis);
+});
