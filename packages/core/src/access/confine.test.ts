@@ -22,6 +22,13 @@ test("a refusal names the grant and changes nothing, and a release names its tok
   expect(world.release.token).toBe("ci");
 });
 
+test("one refusal names what every service lacks, as words that a shell leaves alone", () => {
+  const services = { web: bind("/srv/it's $(here)"), agent: privileged, other: privileged, fine: spec("v1") };
+  const decision = new World().ask({ kind: "deploy", spec: { services }, prune: false }, ci());
+  expect(decision).toMatchObject(forbidden("may not run shop_web, shop_agent, shop_other."));
+  expect(decision).toMatchObject(forbidden(String.raw`: --allow 'bind:/srv/it'\''s $(here)' --allow privileged`));
+});
+
 test.each([
   ["a privileged service", privileged],
   ["a service with an external secret", spec("v1", { externalSecrets: ["bank_key"] })],
@@ -43,6 +50,8 @@ test.each([
   ["bind:/srv/shop/*", "/srv/shop/media", true],
   ["bind:/srv/shop/*", "/srv/shop/../bank", false],
   ["bind:/srv/shop/*", "/srv/shop/{{.Service.Labels.up}}", false],
+  ["bind:/srv/{{.Service.Labels.dir}}", "/srv/{{.Service.Labels.dir}}", false],
+  ["bind:/srv/{{.Task.Slot}}", "/srv/{{.Task.Slot}}", true],
   ["volume:*", "/srv/shop", false],
 ])("%s and a bind of %s", (grant, source, isAllowed) => {
   expect(deploy(new World(), bind(source), ci(grant))).toMatchObject(isAllowed ? accepted : forbidden("bind:"));
@@ -100,6 +109,14 @@ describe("names", () => {
     expect(() => refuseTakenNames(shorter, using("a_b", "a_b_data", true))).not.toThrow();
   });
 
+  test("a name that another stack's file chose is that stack's, though an admin may share it", () => {
+    const all = [holdingsAfter([], using("monitoring", "grafana_data"))];
+    expect(isOwnName(all, "grafana", "volume", "grafana_data")).toBe(false);
+    expect(isOwnName(all, "monitoring", "volume", "grafana_data")).toBe(false);
+    expect(() => refuseTakenNames(all, using("grafana", "grafana_data"))).not.toThrow();
+    expect(() => refuseTakenNames(longer, using("backup", "a_b_data"))).not.toThrow();
+  });
+
   test.each([
     ["a", "volume", "a_{{.Service.Labels.rest}}"],
     ["a", "volume", "a_b_db.1.0123456789"],
@@ -115,9 +132,9 @@ test("exec is judged by the container that it would run in", () => {
   expect(() => confineExec(ci("privileged"), task!, spec("v2"), [])).not.toThrow();
 });
 
-test("a volume that an admin bound to a host path is not reached by its name alone", () => {
-  const data = { type: "volume", source: "shop_data", target: "/data" };
-  const bound = { ...data, driverOptions: { type: "none", o: "bind", device: "/srv" } };
+test.each(["shop_data_1", "shop_data_{{.Task.Slot}}"])("%s, bound to a host path, is not reached by name", (source) => {
+  const data = { type: "volume", source: "shop_data_1", target: "/data" };
+  const bound = { ...data, source, driverOptions: { type: "none", o: "bind", device: "/srv" } };
   const { release } = new World().run({ web: spec("v1", { template: { mounts: [bound] } }) });
   const draft = { ...release, services: { web: spec("v2", { template: { mounts: [data] } }) } };
   const known = { services: [], otherReleases: [], holdings: [holdingsAfter([holdingsAfter([], release)], draft)] };

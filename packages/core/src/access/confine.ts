@@ -4,13 +4,13 @@ import type { ServiceSpec } from "../model/spec.ts";
 import { type Change, RefusedError, type Release } from "../model/stack.ts";
 import type { Task } from "../model/task.ts";
 import type { Confinement, Holdings, Need } from "../model/token.ts";
-import { isOwnName } from "./holdings.ts";
+import { hasDriver, isOwnName } from "./holdings.ts";
 import { needsOf, type Surroundings } from "./needs.ts";
 
 const FIRST_UNPRIVILEGED_PORT = 1024;
 /** Docker's, swarm mode's, Redis's and Sentinel's: whoever listens there is sent credentials. */
 const infrastructurePorts = [2375, 2376, 2377, 7946, 6379, 26379];
-const NEEDS_NAMED = 8;
+const ITEMS_NAMED = 20;
 
 export interface Neighbourhood {
   /** Those of all stacks. */
@@ -42,7 +42,7 @@ function surroundingsOf(stack: string, { reservedPorts }: Confinement, known: Ne
   ]);
   return {
     isOwn: (kind, name) => isOwnName(known.holdings ?? [], stack, kind, name),
-    hasDriver: (name) => known.holdings?.some(({ withDriver }) => withDriver.includes(name)) ?? false,
+    hasDriver: (name) => hasDriver(known.holdings ?? [], stack, name),
     // An exact host would take its requests from another stack's wildcard.
     isFreeHost: (host) =>
       !theirs.has(host) && (ours.has(host) || !(theirs.has("*") || theirs.has(host.replace(/^[^.]+/, "*")))),
@@ -54,11 +54,20 @@ function surroundingsOf(stack: string, { reservedPorts }: Confinement, known: Ne
 const lacking = ({ grants }: Confinement, needs: Need[]): Need[] =>
   [...new Set(needs)].filter((need) => !grants.some((grant) => covers(grant, need)));
 
+function listed(items: string[], separator: string): string {
+  const more = items.length > ITEMS_NAMED ? ` (and ${items.length - ITEMS_NAMED} more)` : "";
+  return items.slice(0, ITEMS_NAMED).join(separator) + more;
+}
+
+/** An admin will paste this into a shell, and the file's author chose the text. */
+const asFlag = (need: Need): string =>
+  `--allow ${/^[\w.:/-]+$/.test(need) ? need : `'${need.replaceAll("'", "'\\''")}'`}`;
+
 function refusal(token: string, action: string, missing: Need[]): RefusedError {
-  const flags = missing.slice(0, NEEDS_NAMED).map((need) => `--allow ${need}`);
+  const flags = listed([...new Set(missing)].map(asFlag), " ");
   return new RefusedError(
     "forbidden",
-    `The token ${token} may not ${action}. That takes an admin, or a token made with: ${flags.join(" ")}`,
+    `The token ${token} may not ${action}. That takes an admin, or a token that also has: ${flags}`,
   );
 }
 
@@ -70,6 +79,8 @@ export function confineRelease({ author, request }: Change, draft: Release, know
     request.kind === "update"
       ? [request.service]
       : Object.keys(request.kind === "deploy" ? request.spec.services : draft.services);
+  // All at once, since each further refusal would cost a new token.
+  const refused = new Map<string, Need[]>();
   for (const short of named) {
     const name = serviceName(draft.stack, short);
     // A service's name leads to its anonymous volumes and its tasks' last log lines.
@@ -77,8 +88,10 @@ export function confineRelease({ author, request }: Change, draft: Release, know
       throw new RefusedError("forbidden", `The name ${name} belongs to another stack. Rename the service.`);
     }
     const missing = lacking(author.confinement, needsOf(draft.services[short]!, around));
-    if (missing.length > 0) throw refusal(author.token, `run ${name}`, missing);
+    if (missing.length > 0) refused.set(name, missing);
   }
+  if (refused.size > 0)
+    throw refusal(author.token, `run ${listed([...refused.keys()], ", ")}`, [...refused.values()].flat());
 }
 
 /** A command in a container reaches all that the container does. `spec` is that of the task's release, if on record. */

@@ -22,13 +22,21 @@ export function isOwnName(all: Holdings[], stack: string, kind: HeldKind, name: 
   return !all.some((other) => other.stack.length > stack.length && hasPrefixOf(other.stack, name));
 }
 
+/** Only the fixed start of a name with placeholders is known, and it may stand for any of the stack's that has it. */
+export const hasDriver = (all: Holdings[], stack: string, name: string): boolean =>
+  all.some((holdings) =>
+    holdings.withDriver.some((declared) => {
+      const [start, rest] = declared.split("{{");
+      return rest === undefined ? declared === name : holdings.stack === stack && name.startsWith(start!);
+    }),
+  );
+
 function namesMadeBy({ stack, services }: Release): Record<HeldKind, string[]> {
   const templates = Object.values(services).map(({ template }) => template);
-  const own = (names: string[]): string[] => names.filter((name) => hasPrefixOf(stack, name));
   const mounts = templates.flatMap(({ mounts }) => mounts);
   return {
-    volume: own(mounts.flatMap((mount) => (mount.type === "volume" && !mount.external && mount.source) || [])),
-    network: own(templates.flatMap(({ networks }) => networks.flatMap(({ name, external }) => (external ? [] : name)))),
+    volume: mounts.flatMap((mount) => (mount.type === "volume" && !mount.external && mount.source) || []),
+    network: templates.flatMap(({ networks }) => networks.flatMap(({ name, external }) => (external ? [] : name))),
     service: Object.keys(services).map((short) => serviceName(stack, short)),
   };
 }
@@ -66,7 +74,8 @@ export function refuseTakenNames(all: Holdings[], release: Release): void {
   for (const kind of ["volume", "network"] as const) {
     for (const name of made[kind]) {
       const holder = holderOf(all, kind, name) ?? release.stack;
-      if (holder === release.stack) continue;
+      const runTogether = hasPrefixOf(holder, name) && hasPrefixOf(release.stack, name);
+      if (holder === release.stack || !runTogether) continue;
       throw new RefusedError(
         "conflict",
         `The ${kind} ${name} belongs to the stack ${holder}. Give this one another name, or mark it external to share it.`,

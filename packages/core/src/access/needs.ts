@@ -72,6 +72,9 @@ function needsForName(kind: "volume" | "network", name: string, around: Surround
   return around.isOwn(kind, name) ? when(around.hasDriver(name), "drivers") : [`${kind}:${name}`];
 }
 
+/** The file sets its own labels, so a name that is filled in from one can become any other. */
+const anyIfFromLabel = (source: string): string => (/\{\{.*\.Service\.Labels/s.test(source) ? "*" : source);
+
 const tmpfsOption = /^((size|mode|uid|gid|nr_inodes)=\w+%?|r[ow]|(no)?exec|no(suid|dev|atime)|)$/;
 const logOption = /^(max-size|max-file|compress|mode|max-buffer-size|tag|labels|env)$/;
 
@@ -90,9 +93,9 @@ const mount = fields<Mount>(
   (one, around) => {
     switch (one.type) {
       case "bind":
-        return [`bind:${one.source}`];
+        return [`bind:${anyIfFromLabel(one.source)}`];
       case "volume":
-        return one.source === undefined ? [] : needsForName("volume", one.source, around);
+        return one.source === undefined ? [] : needsForName("volume", anyIfFromLabel(one.source), around);
       case "tmpfs":
         return [];
     }
@@ -101,7 +104,9 @@ const mount = fields<Mount>(
 
 const network = fields<Network>({
   ...each("aliases", "external", "internal"),
-  name: (name, around) => needsForName("network", name, around),
+  // The engine reads these names as it does a `network_mode`.
+  name: (name, around) =>
+    /^(host$|container:)/.test(name) ? ["host-namespaces"] : needsForName("network", name, around),
   driver: needs("drivers"),
   driverOptions: (map) => unless(/^(encrypted|com\.docker\.network\.driver\.mtu)$/, Object.keys(map), "drivers"),
   labels,
