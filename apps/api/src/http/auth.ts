@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import type { Token } from "@baton/core";
-import { findToken, type Store } from "@baton/store";
+import { findToken, type Store, StoreUnavailableError } from "@baton/store";
 import type { Context, MiddlewareHandler } from "hono";
 import type { Logger } from "pino";
 import { FailedLogins } from "./failed-logins.ts";
@@ -28,6 +28,15 @@ const digestOf = (token: string): Buffer => createHash("sha256").update(token).d
 const addressOf = ({ env }: Context): string =>
   (env as { incoming: IncomingMessage }).incoming.socket.remoteAddress ?? "";
 
+/** Whoever asks has not been identified, and so is not told where Redis is. */
+function hideRedis(error: unknown): never {
+  if (!(error instanceof StoreUnavailableError)) throw error;
+  throw new ProblemError(
+    "not-ready",
+    "Redis is not available, so the token cannot be checked. The API's log says why.",
+  );
+}
+
 export function requireToken(store: Store, adminToken: string, log: Logger): MiddlewareHandler {
   const expected = digestOf(adminToken);
   const failures = new FailedLogins();
@@ -35,7 +44,7 @@ export function requireToken(store: Store, adminToken: string, log: Logger): Mid
     if (timingSafeEqual(digestOf(given), expected)) {
       return { name: BUILT_IN_NAME, role: "admin", stacks: [], grants: [], isStillValid: () => Promise.resolve(true) };
     }
-    const token = await findToken(store, given);
+    const token = await findToken(store, given).catch(hideRedis);
     return token && { ...token, isStillValid: async () => (await findToken(store, given)) !== undefined };
   };
 

@@ -14,6 +14,8 @@ export function streamLife({ stopping }: Routing, context: Context): AbortContro
     if (signal.aborted) life.abort();
     else signal.addEventListener("abort", () => life.abort(), { signal: life.signal });
   }
+  // Nobody reads or cancels the body of such an answer.
+  if (context.req.method === "HEAD") life.abort();
   endWithToken(context.get("caller"), life);
   return life;
 }

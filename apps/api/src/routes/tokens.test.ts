@@ -114,6 +114,13 @@ describe("wrong tokens", () => {
     expect((await send("GET", "/v1/stacks")).status).toBe(200);
   });
 
+  test("learn nothing of Redis while it is away", async () => {
+    const { request, stopRedis, dataDir } = await startCluster();
+    await stopRedis();
+    const answer = request("GET", "/v1/stacks", undefined, { authorization: "Bearer baton_guess" });
+    expect((await expectProblem(answer, 503, "not-ready")).detail).not.toContain(dataDir);
+  });
+
   test("are counted by address, and forgotten after a minute", () => {
     let now = 0;
     const failures = new FailedLogins(() => now);
