@@ -7,6 +7,9 @@ import { attachmentsIn, inspectRaw } from "./inspect.ts";
 /** Joining an overlay waits up to 20 s for a swarm manager. */
 const timeoutMs = 60_000;
 
+/** A host drops its part of an overlay a moment after its last container leaves, even while the next one is joining. */
+export const wasOverlayDropped = (error: unknown): boolean => saysThat(error, /network [a-z0-9]{25} not found/);
+
 /** What a connection keeps when it is made again, besides its address. */
 interface Kept {
   MacAddress?: string;
@@ -37,9 +40,11 @@ export async function setAttachment(client: Client, id: string, wanted: Attachme
   for (let attempt = 1; ; attempt++) {
     const container = await inspectRaw(client, id);
     if (!container || !(container.State.Running || container.State.Status === "created")) return;
-    const current = attachmentsIn(container).find(({ network }) => network === wanted.network);
-    if (current && matches(current, wanted, container.Config.Hostname)) return;
     const endpoint = container.NetworkSettings.Networks[wanted.network];
+    // A connect that failed can leave its settings behind, with no endpoint.
+    const isJoined = !container.State.Running || endpoint?.EndpointID;
+    const current = isJoined ? attachmentsIn(container).find(({ network }) => network === wanted.network) : undefined;
+    if (current && matches(current, wanted, container.Config.Hostname)) return;
     address ??= endpoint?.IPAMConfig?.IPv4Address;
     // Peers have the MAC address cached. The engine may derive it from the address, so it stays only with that.
     if (endpoint && address === current?.address) {
@@ -53,7 +58,7 @@ export async function setAttachment(client: Client, id: string, wanted: Attachme
       // Another caller, or the container's exit, came in between.
       const raced =
         /already (exists|attached)|is not connected|No such container|sandbox|marked for removal|not running/i;
-      if (attempt === 3 || !saysThat(error, raced)) throw error;
+      if (attempt === 5 || !(saysThat(error, raced) || wasOverlayDropped(error))) throw error;
     }
   }
 }

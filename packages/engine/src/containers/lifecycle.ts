@@ -2,19 +2,26 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { hasStatus, ignoring, refused, saysThat, unreachable } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { removeCarriers, removeUnusedFiles } from "./files.ts";
+import { wasOverlayDropped } from "./attachments.ts";
 import { containerOf, inspectRaw } from "./inspect.ts";
 import { filesLabel } from "./labels.ts";
 
 const timeoutMs = 120_000;
 
 export async function startContainer(client: Client, id: string): Promise<void> {
-  const container = await inspectRaw(client, id);
-  if (!container) throw refused("The container was removed before it started.");
-  // The engine would run an exited container a second time.
-  if (container.State.Status !== "created") return;
-  await client
-    .call("start the container", (docker) => containerOf(docker, id).start(), { timeoutMs })
-    .catch(ignoring(304));
+  for (let attempt = 1; ; attempt++) {
+    const container = await inspectRaw(client, id);
+    if (!container) throw refused("The container was removed before it started.");
+    // The engine would run an exited container a second time.
+    if (container.State.Status !== "created") return;
+    try {
+      await client.call("start the container", (docker) => containerOf(docker, id).start(), { timeoutMs });
+      return;
+    } catch (error) {
+      if (hasStatus(error, 304)) return;
+      if (attempt === 3 || !wasOverlayDropped(error)) throw error;
+    }
+  }
 }
 
 export async function signalContainer(client: Client, id: string, signal: string): Promise<void> {

@@ -84,6 +84,31 @@ describe.runIf(sealed)("two engines in a swarm", () => {
     });
   });
 
+  test("names move although the host drops the overlay whenever its last task leaves", async () => {
+    const { name, assignable } = await manager.engine.ensureNetwork(
+      networkRequest("lonely", { kind: "overlay", stack: "lonely" }),
+    );
+    await worker.engine.ensureNetwork(networkRequest("edge", { kind: "edge" }));
+    await Promise.all(
+      [0, 1].map(async (offset) => {
+        const attachment = { network: name, address: nth(assignable!.first, offset), aliases: [] };
+        const attachments = [{ network: "edge", aliases: [] }, attachment];
+        const id = await startTask(worker.engine, { image: worker.image }, { attachments });
+        for (let round = 0; round < 5; round++) {
+          await worker.engine.setAttachment(id, { ...attachment, aliases: [`name${round}`] });
+          const { NetworkSettings } = await worker.host.docker.getContainer(id).inspect();
+          expect(NetworkSettings.Networks[name]).toMatchObject({ IPAddress: attachment.address });
+        }
+        await endTask(worker.engine, id);
+      }),
+    );
+    // No try that failed has left a claim on it.
+    await eventually(async () => {
+      await manager.engine.removeNetworks("lonely");
+      expect(await manager.engine.inspectNetwork(name)).toBeUndefined();
+    });
+  });
+
   test("a replacement takes over its predecessor's address at once, on either host", async () => {
     const { name, assignable } = await manager.engine.ensureNetwork(networkRequest("relay", { kind: "overlay" }));
     const attachments = [{ network: name, address: assignable!.first, aliases: [] }];
