@@ -79,7 +79,7 @@ test("a silent registry is given up on for a built image, and a dead one changes
   const fallback = await lookUp(reference);
   expect(fallback).toMatchObject({ found: "local", note: expect.stringContaining("cannot be reached") });
   expect(fallback.pinned.slice(-64)).toBe(pinned.slice(-64));
-  expect(await engine.ensureImage(pinned, {})).toEqual({ volumePaths: ["/data"], wasMissing: true });
+  expect(await engine.ensureImage(pinned, {})).toEqual({ volumePaths: ["/data"] });
 });
 
 test("a private registry takes the right password, and a wrong or missing one says to log in", async () => {

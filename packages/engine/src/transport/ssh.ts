@@ -212,6 +212,12 @@ class ChannelSocket extends Duplex {
     else done();
   }
 
+  /** A command that reads its input to the end would otherwise wait for ever. */
+  override _final(done: () => void): void {
+    this.#channel.end();
+    done();
+  }
+
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
     this.#channel.resume().destroy();
     done(error);
