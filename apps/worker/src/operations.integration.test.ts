@@ -79,6 +79,8 @@ test("a token's release is announced, signed, although the worker is killed and 
     `baton_releases_total{stack="${stack}",state="rolled-back"} 1`,
   );
   expect(await succeeds(baton.cli("doctor"))).toMatch(/ok +Docker +The node .* runs Docker/);
+  // Containers that its store does not know would keep the next test's Baton from cleaning up.
+  await succeeds(baton.cli("rm", stack));
 });
 
 test("what only expired releases used is removed, but no volume and no image that someone tagged", async () => {
