@@ -1,5 +1,6 @@
 import { Agent, createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
+import { queryObjects } from "node:v8";
 import { describe, expect, test } from "vitest";
 import { connect, expectSoon, get, head, post, request } from "../testing/clients.ts";
 import { edgeFor, startProxy } from "../testing/edge.ts";
@@ -246,4 +247,39 @@ describe("kept connections to a task", () => {
     expect([(await get(edge.port)).text, (await get(edge.port)).text]).toEqual(["mine", "mine"]);
     expect(task.connections).toBe(2);
   });
+});
+
+test.runIf(process.platform === "linux")("a task that refuses an upload and hangs up is still heard", async () => {
+  const task = await tcpTask((socket) =>
+    socket.once("data", () => {
+      client.write("more");
+      socket.write("HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n");
+      socket.resetAndDestroy();
+    }),
+  );
+  const client = await connect((await edgeFor([task])).port);
+  client.write(head("POST /", "Content-Length: 1000000"));
+  expect(await client.ended).toMatch(/^HTTP\/1.1 413 /);
+});
+
+test.each(["NTLM", "Negotiate"])("a connection that %s has logged in serves no other client", async (scheme) => {
+  const task = await httpTask();
+  const { port } = await edgeFor([task]);
+  await get(port, "/", { authorization: `${scheme} abc` });
+  await get(port);
+  expect(task.connections).toBe(2);
+});
+
+test("a held body that comes a byte at a time is kept in few pieces", async () => {
+  const [task, edge] = [await httpTask(), startProxy()];
+  await edge.publish([], { expected: true });
+  const countBuffers = () => queryObjects(Buffer, { format: "count" });
+  const before = countBuffers();
+  const upload = head("POST /", "Transfer-Encoding: chunked", "Connection: close");
+  const client = await connect(edge.port, `${upload}${"1\r\na\r\n".repeat(5000)}0\r\n\r\n`);
+  await expectSoon(() => edge.proxy.report().held).toEqual({ shop_web: 1 });
+  expect(countBuffers() - before).toBeLessThan(1000);
+  await edge.publish([task]);
+  await client.ended;
+  expect(task.requests).toMatchObject([{ body: "a".repeat(5000) }]);
 });

@@ -24,6 +24,8 @@ import { pinnedTarget, pinTo } from "./sticky.ts";
 
 /** How much of a body is read before a task takes it, and kept in case it must be sent again. */
 const KEPT_BYTES = 64 * 1024;
+/** Each piece costs hundreds of bytes, however few it holds. */
+const KEPT_PIECES = 32;
 /** A request that kills its task must not be fed to all of them. */
 const MAX_SENDS = 3;
 const IDEMPOTENT = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"]);
@@ -103,6 +105,7 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
     if (this.#kept && chunks.length > 0) {
       if (this.#kept === NO_CHUNKS) this.#kept = [];
       for (const chunk of chunks) this.#kept.push(chunk);
+      if (this.#kept.length > KEPT_PIECES) this.#kept = [Buffer.concat(this.#kept)];
       this.#keptBytes += byteLength(chunks);
     }
     if (this.#isSending) this.#send(chunks);
@@ -154,7 +157,8 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
     this.#settleOn(response.status);
     if (response.status >= 500) this.#try?.failed();
     else this.#try?.answered();
-    if (stickyCookie !== undefined) pinTo(this.#target!, this.#request, response, stickyCookie, this.#client.peer);
+    if (stickyCookie !== undefined)
+      pinTo(this.pool, this.#target!, this.#request, response, stickyCookie, this.#client.peer);
     if (response.isStream) this.#target!.markStream(this);
     this.#client.respond(response);
   }
@@ -174,6 +178,8 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
 
   onFailure(failure: Failure): void {
     this.#try?.failed();
+    // A task that accepts and then hangs up stays routed, so only the count ends this.
+    if (!this.#isSending && !this.#target!.trouble) this.#sends++;
     const canRetry =
       failure === "unsent" ? this.#kept && this.#sends < MAX_SENDS : failure === "broken" && this.#canBeSentAgain();
     if (canRetry) this.#seekTarget(this.#leaveTarget());

@@ -5,6 +5,7 @@ import { readResponse, readTrailers } from "../http/heads.ts";
 import {
   type Failure,
   type Fields,
+  fieldValue,
   type Request,
   STREAMED,
   type Transport,
@@ -12,11 +13,20 @@ import {
   type UpstreamListener,
 } from "../http/message.ts";
 import { defaultLimits } from "../limits.ts";
+import { outliveFailedWrites } from "./failed-writes.ts";
 import { type Message, Parser, takeChunks } from "./llhttp.ts";
 import { requestHead, writePart } from "./wire.ts";
 
 /** Every connection reads into this one buffer: what is passed on is copied out before the next read. */
 const readBuffer = Buffer.allocUnsafeSlow(128 * 1024);
+
+/** These schemes log in the connection, not the request. */
+const CONNECTION_LOGIN = /^(?:ntlm|negotiate) /i;
+
+function logsIn({ fields }: Request): boolean {
+  const authorization = fieldValue(fields, "authorization");
+  return authorization !== undefined && CONNECTION_LOGIN.test(authorization);
+}
 
 /** An HTTP/1.1 connection to a task, which carries one request at a time. */
 class TaskConnection implements Upstream, IdleConnection {
@@ -32,6 +42,7 @@ class TaskConnection implements Upstream, IdleConnection {
   #responding = false;
   #paused = false;
   #switched = false;
+  #uploads: "none" | "sound" | "failed" = "none";
 
   constructor(target: Target) {
     this.#target = target;
@@ -58,6 +69,10 @@ class TaskConnection implements Upstream, IdleConnection {
     const head = this.#headSent ? "" : requestHead(request);
     this.#headSent = true;
     this.#requestSent = trailers !== undefined;
+    if (!this.#requestSent && this.#uploads === "none") {
+      this.#uploads = "sound";
+      outliveFailedWrites(this.#socket, () => (this.#uploads = "failed"));
+    }
     return writePart(this.#socket, head, chunks, request.length === STREAMED, trailers);
   }
 
@@ -127,11 +142,13 @@ class TaskConnection implements Upstream, IdleConnection {
   #release(message: Message, isSound: boolean): void {
     const parser = this.#parser;
     parser.messages.shift();
+    const isShareable = this.#uploads !== "failed" && !logsIn(this.#request!);
     this.#listener = this.#request = undefined;
     // Some servers send a body after all in answer to HEAD.
     const isClean =
       isSound && message.method !== "HEAD" && this.#requestSent && parser.messages.length === 0 && !parser.inHead;
-    if (!isClean || !message.keepAlive || this.#target.retired || this.#socket.writableLength > 0) return this.close();
+    if (!isClean || !isShareable || !message.keepAlive || this.#target.retired || this.#socket.writableLength > 0)
+      return this.close();
     this.resume();
     this.#target.idle.put(this);
   }
@@ -145,7 +162,8 @@ class TaskConnection implements Upstream, IdleConnection {
 
   #onEnd(): void {
     if (this.#switched) return;
-    if (this.#responding && this.#listener) {
+    // A failed write has used up the reset, which now reads as an orderly end.
+    if (this.#responding && this.#listener && this.#uploads !== "failed") {
       this.#parser.finish();
       this.#requestSent = false;
       this.#deliver(true);
