@@ -25,10 +25,11 @@ import { http1Transport } from "./http1/task-connection.ts";
 import { h2cTransport } from "./http2/task-session.ts";
 import { type Binding, Listeners, type SocketSource } from "./listeners.ts";
 import { type Claim, winningClaims } from "./routing/claims.ts";
+import { Guards } from "./routing/guards.ts";
 import { portHandler, type Site, siteHandler } from "./routing/handlers.ts";
 import { normalPath } from "./routing/paths.ts";
 import { Route } from "./routing/route.ts";
-import { Router } from "./routing/router.ts";
+import { Router, type Rule } from "./routing/router.ts";
 import { Secrets } from "./routing/secrets.ts";
 import type { EdgeSettings, Log } from "./settings.ts";
 import { AutoCertificates, type CertificateStore } from "./tls/auto-certificates.ts";
@@ -52,6 +53,7 @@ export interface ProxyOptions {
 /** Turns route tables into open ports and pools of tasks, and says what is still in flight. */
 export class Proxy implements RouteFollower, Site {
   router = new Router<Route>();
+  guards = new Guards([]);
   readonly #context: Context;
   readonly #targets: Targets;
   readonly #secrets: Secrets;
@@ -208,11 +210,13 @@ export class Proxy implements RouteFollower, Site {
   #openRoutes(services: ServiceRoutes[], poolFor: PoolFor): Binding[] {
     const { httpPort, httpsPort } = this.#context.settings;
     const claims = winningClaims(services, ({ routes }: ServiceRoutes) => routes, routeKey);
+    const rules = [...claims].map(([key, claim]): [Rule, Route] => [
+      { ...claim.entry, path: normalPath(claim.entry.path) },
+      new Route(claim.entry, poolFor(`route ${key}`, claim), this.#secrets, httpsPort),
+    ]);
     this.router = new Router();
-    for (const [key, claim] of claims) {
-      const route = new Route(claim.entry, poolFor(`route ${key}`, claim), this.#secrets, httpsPort);
-      this.router.add({ ...claim.entry, path: normalPath(claim.entry.path) }, route);
-    }
+    for (const [rule, route] of rules) this.router.add(rule, route);
+    this.guards = new Guards(rules);
     const bindings: Binding[] = claims.size > 0 ? [{ key: "http", host: undefined, port: httpPort }] : [];
     if (services.some(({ routes }) => routes.some(({ tls }) => tls)))
       bindings.push({ key: "https", host: undefined, port: httpsPort });

@@ -6,7 +6,7 @@ import { type Client, type Fields, NO_BODY, NO_CHUNKS, NO_FIELDS, type Request }
 const problems = {
   malformed: [400, "The request is not valid HTTP."],
   "bad-host": [400, "The request must have one valid Host."],
-  "bad-path": [400, "The path can be read in more than one way."],
+  "bad-path": [400, "The host or path can be read in more than one way."],
   unauthorized: [401, "This page needs a user name and password."],
   "no-route": [404, "No service is published at this host and path."],
   "too-slow": [408, "The request did not arrive in time."],

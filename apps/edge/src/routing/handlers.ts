@@ -1,9 +1,11 @@
 // The way from a request's head to its exchange, on a service's own port and on the shared ones.
 import type { Context } from "../context.ts";
+import type { Problem } from "../http/answers.ts";
 import { type Destination, Exchange } from "../http/exchange.ts";
 import { addForwarding, identify, type Peer } from "../http/forwarding.ts";
 import type { Handler, Request } from "../http/message.ts";
-import { hostName, isPlain, laxPath, normalPath } from "./paths.ts";
+import type { Guards } from "./guards.ts";
+import { hostName, isPlain, normalPath } from "./paths.ts";
 import type { Route } from "./route.ts";
 import type { Router } from "./router.ts";
 
@@ -11,6 +13,7 @@ const CHALLENGE_PATH = "/.well-known/acme-challenge/";
 
 export interface Site {
   readonly router: Router<Route>;
+  readonly guards: Guards;
   /** Nothing, if the edge gets no certificates for that host. */
   challengeAnswer(host: string, token: string): Promise<string | undefined> | undefined;
 }
@@ -29,17 +32,13 @@ function handler(context: Context, dispatch: (exchange: Exchange, request: Reque
 export const portHandler = (context: Context, destination: Destination): Handler =>
   handler(context, (exchange) => exchange.forward(destination));
 
-/** The task gets the path that was matched, and no spelling of a path gets around a password. */
-function matchUnusual(
-  router: Router<Route>,
-  name: string,
-  path: string,
-  request: Request,
-): Route | "bad-path" | undefined {
-  const normal = normalPath(path);
+/** The task gets the path that was matched. */
+function match({ router, guards }: Site, name: string, path: string, request: Request): Route | Problem {
+  const normal = isPlain(path) ? path : normalPath(path);
   const route = router.find(name, normal);
-  const lax = router.find(name, laxPath(normal));
-  if (lax?.isGuarded && lax !== route) return "bad-path";
+  if (!route) return "no-route";
+  if (guards.isEvaded(route, name, normal)) return "bad-path";
+  if (normal === path) return route;
   // Other escapes are left as they came, since signed URLs depend on them.
   const readsAlike = router.find(name, path) === route && normal.split("/").length === path.split("/").length;
   if (!readsAlike) request.url = normal + request.url.slice(path.length);
@@ -48,16 +47,16 @@ function matchUnusual(
 
 export function siteHandler(context: Context, site: Site): Handler {
   const route = (exchange: Exchange, request: Request, peer: Peer, name: string, path: string): void => {
-    const found = isPlain(path) ? site.router.find(name, path) : matchUnusual(site.router, name, path, request);
+    const found = match(site, name, path, request);
     if (typeof found === "object") found.serve(exchange, request, peer);
-    else exchange.onRefused(found ?? "no-route");
+    else exchange.onRefused(found);
   };
   return handler(context, (exchange, request, peer) => {
     const { url } = request;
     const name = hostName(request.host);
     const query = url.indexOf("?");
     const path = query >= 0 ? url.slice(0, query) : url === "*" ? "/" : url;
-    const isChallenge = !peer.secure && path.startsWith(CHALLENGE_PATH);
+    const isChallenge = path.startsWith(CHALLENGE_PATH);
     const challenge = isChallenge ? site.challengeAnswer(name, path.slice(CHALLENGE_PATH.length)) : undefined;
     if (!challenge) return route(exchange, request, peer, name, path);
     void challenge.then((text) =>

@@ -24,15 +24,7 @@ export const normalPath = (path: string): string =>
     path.replace(ESCAPE, (escape) => (UNRESERVED.test(decoded(escape)) ? decoded(escape) : escape.toUpperCase())),
   );
 
-/** What a lax server may take it for: every escape decoded, backslashes as slashes, no parameters, no empty segments. */
-export const laxPath = (path: string): string =>
-  withoutDotSegments(
-    path
-      .replace(/#.*/, "")
-      .replace(ESCAPE, decoded)
-      .replace(/;[^/\\]*/g, "")
-      .replace(/[/\\]+/g, "/"),
-  );
+export const unescaped = (text: string): string => text.replace(ESCAPE, decoded);
 
 /** Without its port or a final dot. */
 export function hostName(host: string): string {

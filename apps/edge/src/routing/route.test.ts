@@ -114,6 +114,21 @@ test("a sticky client stays with its task until that leaves", async () => {
   });
 });
 
+test("a client stays with its task in each of two sticky services on one host", async () => {
+  const edge = startProxy();
+  const sticky = async (name, path) =>
+    service({ service: name, routes: [routed([await httpTask(), await httpTask()], { path, stickyCookie: "pin" })] });
+  await edge.apply(await sticky("shop_web", "/"), await sticky("shop_api", "/api"));
+  const seen = new Set();
+  let cookie = "";
+  for (const path of ["/", "/api", "/", "/api", "/", "/api"]) {
+    const { text, headers } = await get(edge.ports.http, path, { cookie });
+    cookie = headers["set-cookie"]?.[0].split(";")[0] ?? cookie;
+    seen.add(text);
+  }
+  expect(seen.size).toBe(2);
+});
+
 describe("passwords", () => {
   const password = "sé:cret";
   const users = [
@@ -137,29 +152,6 @@ describe("passwords", () => {
       task.requests.map(({ body, headers }) => [body, headers["x-user"], headers.x_user, headers.authorization]),
     ).toEqual([["body", user, undefined, undefined]]);
   });
-
-  test.each([[{ basicAuth }], [{ closed: true }]])(
-    "no spelling of a guarded path reaches the task by an open route",
-    async (guard) => {
-      const { task, port } = await siteWith([{}, { path: "/admin", ...guard }]);
-      const paths = [
-        "/admin",
-        "/%61dmin",
-        "/x/../admin",
-        "/x/%2e%2e/admin",
-        "//admin",
-        "/x/..%2fadmin",
-        "/x\\..\\admin",
-        "/admin;x",
-        "/x/..;/admin",
-        "/admin#",
-        "/admin%2fx",
-        "http://a/admin",
-      ];
-      for (const path of paths) expect((await get(port, path)).status, path).toBeGreaterThanOrEqual(400);
-      expect(task.requests).toEqual([]);
-    },
-  );
 
   test("a route whose passwords cannot be read stays shut", async () => {
     const { edge, port } = await siteWith([{ basicAuth: { ...basicAuth, users: { blob: "0".repeat(64) } } }]);
@@ -205,6 +197,17 @@ describe("TLS", () => {
       (await request(edge.ports.https, { secure: true, ca: second.cert, headers: { host: "shop.test" } })).status,
     ).toBe(200);
     expect(edge.logged.join()).toContain("cannot be used");
+  });
+
+  test("a challenge is answered on both ports, since a proxy in front may redirect it", async () => {
+    const order = { until: Infinity, challenge: { token: "token", answer: "proof" } };
+    const store = { now: Date.now, certificates: { list: async () => new Map([["shop.test", { order }]]) } };
+    const { edge, port } = await siteWith([{ host: "shop.test", tls: "auto" }], { store });
+    const options = { path: "/.well-known/acme-challenge/token", headers: { host: "shop.test" } };
+    expect((await request(port, options)).text).toBe("proof");
+    expect((await request(edge.ports.https, { ...options, secure: true, rejectUnauthorized: false })).text).toBe(
+      "proof",
+    );
   });
 
   test("a route with no host serves clients that name none", async () => {

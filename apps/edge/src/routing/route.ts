@@ -15,13 +15,21 @@ function redirect({ method }: Request, location: string, permanent: boolean): An
   return { status, text: "", fields: ["Location", location.replace(/[^!-~]/gu, encodeURIComponent)] };
 }
 
+/** What is left of /app../x must not climb above the task's root. */
+function stripped(url: string, prefix: string): string {
+  const rest = url.slice(prefix.length);
+  const [path = "", query = ""] = (rest.startsWith("/") ? rest : `/${rest}`).split(/(\?.*)/s);
+  return normalPath(path) + query;
+}
+
 /** What is done with a request that a route has matched: redirects, then the password, then the prefix. */
 export class Route implements Destination {
   readonly pool: Pool;
   readonly protocol: "http" | "h2c";
   readonly stickyCookie: string | undefined;
-  readonly isGuarded: boolean;
-  readonly #isClosed: boolean;
+  /** What keeps people out. Routes that let the same people in have the same. */
+  readonly guard: Passwords | "shut" | undefined;
+  readonly isClosed: boolean;
   readonly #basicAuth: BasicAuth | undefined;
   readonly #passwords: Passwords | undefined;
   readonly #httpsPort: number | undefined;
@@ -33,10 +41,10 @@ export class Route implements Destination {
     this.pool = pool;
     this.protocol = spec.protocol;
     this.stickyCookie = spec.stickyCookie;
-    this.#isClosed = spec.closed === true;
+    this.isClosed = spec.closed === true;
     this.#basicAuth = spec.basicAuth;
-    this.isGuarded = this.#isClosed || spec.basicAuth !== undefined;
     this.#passwords = users && Passwords.of(users);
+    this.guard = this.isClosed ? "shut" : spec.basicAuth && (this.#passwords ?? "shut");
     this.#httpsPort = (spec.plainHttp ?? (spec.tls ? "redirect" : "serve")) === "redirect" ? httpsPort : undefined;
     this.#redirects = (spec.redirects ?? []).map((rule) => ({ ...rule, pattern: new RegExp(rule.pattern) }));
     this.#prefixes = (spec.stripPrefixes ?? []).map(normalPath);
@@ -45,9 +53,20 @@ export class Route implements Destination {
   serve(exchange: Exchange, request: Request, peer: Peer): void {
     const moved = this.#redirection(request, peer);
     if (moved) exchange.answer(moved);
-    else if (this.#isClosed) exchange.onRefused("no-route");
+    else if (this.isClosed) exchange.onRefused("no-route");
     else if (this.#basicAuth) this.#authenticate(exchange, request, this.#basicAuth);
     else this.#forward(exchange, request);
+  }
+
+  /** The usual spelling of a path that loses its prefix: the task gets /x for /appx, as it does for /app/x. */
+  rejoined(path: string): string {
+    const prefix = this.#prefixOf(path);
+    return prefix === undefined || prefix === path ? path : prefix.replace(/\/$/, "") + stripped(path, prefix);
+  }
+
+  #prefixOf(url: string): string | undefined {
+    for (const prefix of this.#prefixes) if (url.startsWith(prefix)) return prefix;
+    return undefined;
   }
 
   #redirection(request: Request, peer: Peer): Answer | undefined {
@@ -83,14 +102,10 @@ export class Route implements Destination {
   }
 
   #forward(exchange: Exchange, request: Request): void {
-    for (const prefix of this.#prefixes) {
-      if (!request.url.startsWith(prefix)) continue;
-      const rest = request.url.slice(prefix.length);
-      // What is left of /app../x must not climb above the task's root.
-      const [path = "", query] = (rest.startsWith("/") ? rest : `/${rest}`).split(/(\?.*)/s);
-      request.url = normalPath(path) + (query ?? "");
+    const prefix = this.#prefixOf(request.url);
+    if (prefix !== undefined) {
+      request.url = stripped(request.url, prefix);
       request.fields.push("X-Forwarded-Prefix", prefix);
-      break;
     }
     exchange.forward(this);
   }
