@@ -22,13 +22,15 @@ import {
   STREAMED,
 } from "../http/message.ts";
 import { toFields, toHeaders } from "./headers.ts";
-import { readBody, reset, writeBody } from "./streams.ts";
+import { Ending, MAX_FIELDS, readBody, reset, writeBody } from "./streams.ts";
 
 const MAX_STREAMS = 250;
 const STREAM_WINDOW_BYTES = 256 * 1024;
 const SESSION_WINDOW_BYTES = 1024 * 1024;
 /** In megabytes. Node refuses new streams above it, and answers waiting for a slow client count. */
 const MAX_SESSION_MEMORY = 64;
+/** The end of an answer may still be in the kernel, and any frame that meets a closed socket would destroy it. */
+const LINGER_MS = 30_000;
 const REQUEST_TARGET = /^[!-~\x80-\xff]+$/;
 
 function requestOf(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): Request | Problem {
@@ -74,7 +76,7 @@ class ClientStream implements Client {
     // A gRPC client may keep its side open, and quiet, for as long as the call lasts.
     this.#owesBody = !stream.endAfterHeaders && !headers["content-type"]?.startsWith("application/grpc");
     if (!stream.endAfterHeaders) {
-      readBody(stream, request.length, (chunks, trailers) => {
+      readBody(stream, new Ending(stream), request.length, (chunks, trailers) => {
         this.#progressAt = this.#context.clock.now;
         if (trailers) this.#owesBody = false;
         if (!stream.aborted) this.#listener?.onRequestBody(chunks, trailers);
@@ -144,6 +146,8 @@ export class ClientSession implements Session {
   readonly #streams = new Set<ClientStream>();
   #idleSince: number;
   #idleMs: number;
+  #isUsed = false;
+  #isWindingDown = false;
 
   constructor(context: Context, socket: Socket, peer: Peer, handler: Handler) {
     const { clock, settings } = context;
@@ -154,6 +158,7 @@ export class ClientSession implements Session {
     socket.allowHalfOpen = false;
     this.#session = performServerHandshake(socket, {
       maxSessionMemory: MAX_SESSION_MEMORY,
+      maxHeaderListPairs: MAX_FIELDS,
       maxSendHeaderBlockLength: 2 * settings.limits.responseHeadBytes,
       settings: {
         maxConcurrentStreams: MAX_STREAMS,
@@ -173,13 +178,17 @@ export class ClientSession implements Session {
         this.#idleSince = clock.now;
       });
       client.start(headers, handler);
+      this.#isUsed = true;
+      // After this read, which may hold more requests.
+      if (this.#isWindingDown) setImmediate(() => this.#session.close());
     });
   }
 
-  /** GOAWAY tells the client which requests to send again on another connection. */
+  /** GOAWAY tells the client which requests to send again on another connection. A new one gets to ask first. */
   windDown(idleMs: number): void {
     this.#idleMs = Math.min(this.#idleMs, idleMs);
-    this.#session.close();
+    this.#isWindingDown = true;
+    if (this.#isUsed) this.#session.close();
   }
 
   destroy(): void {
@@ -189,8 +198,9 @@ export class ClientSession implements Session {
 
   tick(): void {
     for (const stream of this.#streams) stream.tick();
-    if (this.#streams.size > 0 || this.#context.clock.now - this.#idleSince <= this.#idleMs) return;
-    if (this.#session.closed) this.destroy();
-    else this.#session.close();
+    const idleMs = this.#context.clock.now - this.#idleSince;
+    if (this.#streams.size > 0 || idleMs <= this.#idleMs) return;
+    if (!this.#session.closed) this.#session.close();
+    else if (!this.#isUsed || idleMs > LINGER_MS) this.destroy();
   }
 }

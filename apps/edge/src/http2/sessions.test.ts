@@ -1,12 +1,14 @@
 import { once } from "node:events";
 import { constants, createServer } from "node:http2";
+import { connect } from "node:net";
+import { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as grpc from "@grpc/grpc-js";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { makeCertificate } from "../testing/certificates.ts";
 import { connectHttp2, expectSoon, get, post, request } from "../testing/clients.ts";
 import { content, edgeFor, routed, startProxy } from "../testing/edge.ts";
-import { h2cTask, httpTask, slowTask, startTask, stoppedTask, streamingTask } from "../testing/tasks.ts";
+import { h2cTask, httpTask, slowTask, startTask, stoppedTask, streamingTask, tcpTask } from "../testing/tasks.ts";
 
 const clientOf = ({ port }) => connectHttp2(`http://127.0.0.1:${port}`);
 const streamTask = (onStream, options = {}) =>
@@ -35,6 +37,14 @@ describe.each([
     });
     expect(task.requests[0].headers).toMatchObject({ cookie: "c=1; d=2", "x-forwarded-host": "shop.test" });
     expect(task.requests[0].body === body).toBe(true);
+  });
+
+  test("hundreds of small fields pass, as browsers send one for each cookie", async () => {
+    const cookies = Array.from({ length: 200 }, (_, i) => `c${i}=1`);
+    const task = await start((_request, response) => response.writeHead(200, { "set-cookie": cookies }).end());
+    const { port } = await edgeFor([task], { protocol });
+    const { ask } = connectHttp2(`http://127.0.0.1:${port}`, { maxHeaderListPairs: 1000 });
+    expect((await ask({ cookie: cookies })).headers["set-cookie"]).toEqual(cookies);
   });
 
   test("HEAD, 204 and 304 have no body", async () => {
@@ -103,6 +113,44 @@ describe.each([
     task.finish();
     expect((await answer).status).toBe(200);
     await drained;
+  });
+});
+
+describe("a draining edge", () => {
+  test("serves the first request of a connection that it has accepted", async () => {
+    const edge = await edgeFor([await httpTask()]);
+    const socket = connect(edge.port, "127.0.0.1");
+    await once(socket, "connect");
+    await get(edge.port);
+    const drained = edge.proxy.drain(60_000);
+    const { ask } = connectHttp2("http://shop.test", { createConnection: () => socket });
+    expect((await ask()).status).toBe(200);
+    await drained;
+  });
+
+  test("lets a slow client read the end of its answer", async () => {
+    const body = "b".repeat(1_000_000);
+    const task = await slowTask();
+    const edge = await edgeFor([task]);
+    const socket = connect(edge.port, "127.0.0.1");
+    const link = new Duplex({ read() {}, write: (data, _encoding, done) => void socket.write(data, () => done()) });
+    socket
+      .on("data", (data) => link.push(data))
+      .on("error", () => {})
+      .on("close", () => link.push(null));
+    const settings = { initialWindowSize: 1 << 24 };
+    const { ask, session } = connectHttp2("http://shop.test", { createConnection: () => link, settings });
+    session.setLocalWindowSize(1 << 24);
+    const answer = ask();
+    await expectSoon(() => task.waiting).toHaveLength(1);
+    socket.pause();
+    task.waiting[0].end(body);
+    void edge.proxy.drain(0);
+    await sleep(700);
+    session.ping(() => {});
+    await sleep(20);
+    socket.resume();
+    expect((await answer).text.length).toBe(body.length);
   });
 });
 
@@ -179,6 +227,48 @@ describe("an h2c task", () => {
     await expectSoon(() => streams).toHaveLength(5);
     for (const stream of streams) stream.respond({}, { endStream: true });
     expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([200, 200, 200, 200, 200]);
+  });
+
+  test("that closes before its settings has seen nothing, so even a POST goes elsewhere", async () => {
+    const [closing, good] = [await tcpTask((socket) => socket.destroy()), await h2cTask()];
+    expect((await post((await edgeFor([closing, good], { protocol })).port)).text).toBe(good.name);
+    expect((await post((await edgeFor([closing], { protocol })).port)).status).toBe(502);
+  });
+
+  test("that resets a stream with no error code has not finished its answer", async () => {
+    const streams = [];
+    const task = await streamTask((stream) => (streams.push(stream), stream.respond(), stream.write("half")));
+    const stream = clientOf(await edgeFor([task], { protocol }))
+      .session.request()
+      .on("error", () => {});
+    await once(stream, "data");
+    streams[0].destroy();
+    await expectSoon(() => stream.closed).toBe(true);
+    expect(stream.rstCode).toBeGreaterThan(0);
+  });
+
+  test("may close its connection while a slow client is still reading", async () => {
+    const body = "b".repeat(60_000);
+    const task = await streamTask((stream) => stream.on("close", () => setImmediate(() => task.stop())).end(body));
+    const { port } = await edgeFor([task], { protocol });
+    const { session } = connectHttp2(`http://127.0.0.1:${port}`, { settings: { initialWindowSize: 1 } });
+    const stream = session.request().on("error", () => {});
+    await once(stream, "response");
+    await sleep(100);
+    session.settings({ initialWindowSize: 65_535 });
+    expect(Buffer.concat(await stream.toArray()).length).toBe(body.length);
+  });
+
+  test("gets another connection before the stream ids run out", async () => {
+    const task = await h2cTask();
+    const { port } = await edgeFor([task], { protocol });
+    const sessions = Object.getPrototypeOf(clientOf({ port }).session);
+    const spy = vi.spyOn(sessions, "request").mockImplementationOnce(function (...args) {
+      spy.mockRestore();
+      this.setNextStreamID(2 ** 31 - 1);
+      return this.request(...args);
+    });
+    expect([(await post(port)).status, (await post(port)).status, task.connections]).toEqual([200, 200, 2]);
   });
 
   test("that speaks only HTTP/1 gives 502", async () => {

@@ -3,13 +3,36 @@ import { readTrailers } from "../http/heads.ts";
 import { type Fields, NO_CHUNKS, NO_FIELDS } from "../http/message.ts";
 import { toFields, toHeaders } from "./headers.ts";
 
-/** Passes on a stream's body. Node also ends a stream that was reset, and that end is not passed on. */
+/** Node's default is 128, but a browser sends a field for each cookie. Their size is limited too. */
+export const MAX_FIELDS = 2048;
+
+/**
+ * Whether the peer has ended its side, which is known before the body has been read.
+ * Node also ends a stream that was reset with no error code, but closes it first.
+ */
+export class Ending {
+  hasCome = false;
+
+  constructor(stream: Http2Stream, onCome?: () => void) {
+    const push = stream.push.bind(stream);
+    stream.push = (chunk: Buffer | null): boolean => {
+      if (chunk === null && !stream.closed) {
+        this.hasCome = true;
+        onCome?.();
+      }
+      return push(chunk);
+    };
+  }
+}
+
+/** Passes on a stream's body, and its end only if it is whole. */
 export function readBody(
   stream: Http2Stream,
+  ending: Ending,
   length: number,
   sink: (chunks: Buffer[], trailers: Fields | undefined) => void,
 ): void {
-  let trailers: Fields | undefined;
+  let trailers = NO_FIELDS;
   let bytes = 0;
   stream.on("trailers", (headers: IncomingHttpHeaders) => (trailers = readTrailers(toFields(headers))));
   stream.on("data", (chunk: Buffer) => {
@@ -17,8 +40,7 @@ export function readBody(
     sink([chunk], undefined);
   });
   stream.on("end", () => {
-    const isWhole = length >= 0 ? bytes === length : trailers !== undefined || !stream.rstCode;
-    if (isWhole) sink(NO_CHUNKS, trailers ?? NO_FIELDS);
+    if (length >= 0 ? bytes === length : ending.hasCome) sink(NO_CHUNKS, trailers);
   });
 }
 

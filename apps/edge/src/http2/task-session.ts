@@ -13,12 +13,14 @@ import {
   type UpstreamListener,
 } from "../http/message.ts";
 import { toFields, toHeaders } from "./headers.ts";
-import { readBody, reset, writeBody } from "./streams.ts";
+import { Ending, MAX_FIELDS, readBody, reset, writeBody } from "./streams.ts";
 
 /** What the standard asks every server to allow. */
 const ASSUMED_STREAMS = 100;
 const MAX_SESSION_MEMORY = 256;
 const WINDOW_BYTES = 1024 * 1024;
+/** Stream ids run out at 2 ** 31, and Node then fails every request but keeps the connection. */
+const LAST_STREAM_ID = 2 ** 30;
 
 const sessionsOf = new WeakMap<Target, Set<TaskSession>>();
 
@@ -32,11 +34,15 @@ class TaskSession {
 
   constructor(target: Target, peers: Set<TaskSession>) {
     const socket = connectTcp({ host: target.address.address, port: target.address.port, ...KEEP_ALIVE });
-    let failure: Failure = "unsent";
-    socket.once("connect", () => (failure = "invalid"));
-    socket.once("error", (error) => failure === "unsent" && target.connectFailed(error));
+    let isConnected = false;
+    socket.once("connect", () => (isConnected = true));
+    socket.once("error", (error) => !isConnected && target.connectFailed(error));
     const close = (): void => this.close();
-    this.session = connect("http://task", { createConnection: () => socket, maxSessionMemory: MAX_SESSION_MEMORY })
+    this.session = connect("http://task", {
+      createConnection: () => socket,
+      maxSessionMemory: MAX_SESSION_MEMORY,
+      maxHeaderListPairs: MAX_FIELDS,
+    })
       .on("remoteSettings", ({ maxConcurrentStreams = ASSUMED_STREAMS }) => {
         this.#capacity = maxConcurrentStreams;
         target.heard();
@@ -52,7 +58,7 @@ class TaskSession {
         peers.delete(this);
         target.onRetire.delete(close);
         socket.destroy();
-        for (const stream of this.streams) stream.onSessionClosed(this.isReady ? "unsent" : failure);
+        for (const stream of this.streams) stream.onSessionClosed();
       });
     target.onRetire.add(close);
     peers.add(this);
@@ -80,6 +86,7 @@ class TaskStream implements Upstream {
   readonly #session: TaskSession;
   #listener: UpstreamListener | undefined;
   #stream: ClientHttp2Stream | undefined;
+  #ending: Ending | undefined;
   #waitsForTrailers = false;
 
   constructor(target: Target, request: Request, listener: UpstreamListener, session: TaskSession) {
@@ -98,8 +105,8 @@ class TaskStream implements Upstream {
     this.#listener?.onConnected();
   }
 
-  onSessionClosed(failure: Failure): void {
-    if (!this.#stream) this.#fail(failure);
+  onSessionClosed(): void {
+    if (!this.#stream) this.#fail("unsent");
   }
 
   send(chunks: Buffer[], trailers: Fields | undefined): boolean {
@@ -113,7 +120,7 @@ class TaskStream implements Upstream {
   }
 
   pause(): void {
-    this.#stream?.pause();
+    if (!this.#ending?.hasCome) this.#stream?.pause();
   }
 
   resume(): void {
@@ -138,6 +145,9 @@ class TaskStream implements Upstream {
     this.#waitsForTrailers = trailers === undefined || trailers.length > 0;
     const endStream = !this.#waitsForTrailers && chunks.length === 0;
     const stream = this.#session.session.request(headers, { endStream, waitForTrailers: this.#waitsForTrailers });
+    if ((stream.id ?? 0) > LAST_STREAM_ID) this.#session.close();
+    // What is left is at most a window, and Node would drop it if the task closed the connection.
+    const ending = (this.#ending = new Ending(stream, () => stream.isPaused() && stream.resume()));
     stream.on("error", () => {});
     stream.on("drain", () => this.#listener?.onUpstreamDrain());
     stream.on("headers", (interim) => {
@@ -149,7 +159,7 @@ class TaskStream implements Upstream {
       if (!response) return this.#fail("invalid");
       const isWhole = (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0;
       if (isWhole) stream.resume();
-      else readBody(stream, response.length, (body, end) => this.#onBody(body, end));
+      else readBody(stream, ending, response.length, (body, end) => this.#onBody(body, end));
       this.#listener?.onResponse(response);
       this.#onBody(NO_CHUNKS, isWhole ? NO_FIELDS : undefined);
     });
