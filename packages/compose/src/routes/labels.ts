@@ -39,9 +39,14 @@ export function blocksOf(labels: Label[], kind: "routers" | "services" | "middle
   return blocks;
 }
 
+/** Names from Traefik's other providers, such as `auth@file`, are left as they are, and so are never found. */
+export const localName = (reference: string): string => reference.replace(/@(docker|swarm)$/i, "").toLowerCase();
+
 interface StackWide {
   /** Every definition of each name, since Traefik shares them between services. */
   middlewares: Map<string, Block[]>;
+  /** Routers that lead to a Traefik service which their own Compose service does not define. */
+  outboundRouters: Block[];
   /** A Traefik of the stack's own that takes port 80 or 443, and so reads the labels itself. */
   ownTraefik: string | undefined;
   needsEnable: boolean;
@@ -52,9 +57,14 @@ const surveys = new WeakMap<Project, StackWide>();
 export function stackWide(project: Project): StackWide {
   const known = surveys.get(project);
   if (known) return known;
-  const survey: StackWide = { middlewares: new Map(), ownTraefik: undefined, needsEnable: false };
+  const survey: StackWide = { middlewares: new Map(), outboundRouters: [], ownTraefik: undefined, needsEnable: false };
   for (const [name, service] of sortedEntries(project.model.services)) {
-    for (const [key, block] of blocksOf(traefikLabelsOf({ service, report: project.report }), "middlewares"))
+    const labels = traefikLabelsOf({ service, report: project.report });
+    const own = blocksOf(labels, "services");
+    const leadsAway = ({ options }: Block): boolean =>
+      options.has("service") && !own.has(localName(options.get("service")!));
+    survey.outboundRouters.push(...[...blocksOf(labels, "routers").values()].filter(leadsAway));
+    for (const [key, block] of blocksOf(labels, "middlewares"))
       survey.middlewares.set(key, [...(survey.middlewares.get(key) ?? []), block]);
     if (!/(^|\/)traefik([:@]|$)/.test(service.image ?? "")) continue;
     if (service.ports?.some(({ published }) => published === "80" || published === "443")) survey.ownTraefik = name;

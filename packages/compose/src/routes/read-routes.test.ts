@@ -184,6 +184,31 @@ describe("Traefik labels", () => {
     expect(shown(label(labels))).toEqual(expected);
   });
 
+  test.each([
+    [{ middlewares: "auth" }, ["a.test/", "a.test/admin auth"]],
+    [{ middlewares: "auth", entrypoints: "web" }, ["a.test/", "a.test/admin auth"]],
+    [{ middlewares: "sso" }, ["a.test/", "a.test/admin closed"]],
+    [{ middlewares: "auth", entrypoints: "port443" }, ["a.test/", "a.test/admin closed"]],
+    [{ middlewares: "to-https@file", entrypoints: "web" }, ["a.test/", "a.test/admin"]],
+    [{ middlewares: "to-https@file", rule: "Host(`a.test`)" }, ["a.test/"]],
+  ])("beside an open HTTPS router, one with no tls and %j gives %j", (options, expected) => {
+    const own = Object.entries({ rule: "Host(`a.test`) && PathPrefix(`/admin`)", ...options });
+    const labels = Object.fromEntries(own.map(([key, value]) => [`routers.r.${key}`, value]));
+    const open = { "routers.open.rule": "Host(`a.test`)", "routers.open.tls.certresolver": "le" };
+    expect(shown(label({ ...open, ...labels }))).toEqual(expected);
+  });
+
+  test("an open router does not serve what a router in another service's labels protects", () => {
+    const labels = prefixed({
+      "routers.r.rule": "Host(`a.test`) && PathPrefix(`/admin`)",
+      "routers.r.middlewares": "auth",
+      "routers.r.service": "web@swarm",
+    });
+    const result = label({ "routers.open.rule": "Host(`a.test`)" }, { other: { image: "app", labels } });
+    expect(shown(result)).toEqual(["a.test/", "a.test/admin closed"]);
+    expect(result.warnings.match(/is not published/g)).toHaveLength(1);
+  });
+
   test("priority decides between routers, not the longer path", () => {
     const labels = {
       "routers.open.rule": "PathPrefix(`/open`)",

@@ -1,7 +1,7 @@
 import { BasicAuth, type HttpRoute, Redirect } from "@baton/core";
 import { quote } from "../problems.ts";
 import { pathOf } from "./addresses.ts";
-import type { Block } from "./labels.ts";
+import { type Block, localName } from "./labels.ts";
 
 export type Effects = Pick<HttpRoute, "plainHttp" | "redirects" | "basicAuth" | "stripPrefixes">;
 type Option = (name: string) => string | undefined;
@@ -86,9 +86,6 @@ function readMiddleware(definitions: Block[]): Effects | string {
     ? `has the option ${quote(unknown)}, which Baton does not read`
     : kind.read((option) => block.options.get(`${name}.${option}`));
 }
-
-/** Names from Traefik's other providers, such as `auth@file`, are left as they are, and so are never found. */
-export const localName = (reference: string): string => reference.replace(/@(docker|swarm)$/i, "").toLowerCase();
 
 /** What a router's middlewares do together, or why Baton cannot do it. */
 export function readMiddlewares(references: string[], defined: Map<string, Block[]>): Effects | string {

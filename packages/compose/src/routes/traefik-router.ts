@@ -2,8 +2,8 @@ import { type HttpRoute, HttpToken, Port } from "@baton/core";
 import type { ServiceContext } from "../convert/context.ts";
 import { quote, type Report } from "../problems.ts";
 import { onlyPortOf } from "./addresses.ts";
-import { type Block, stackWide } from "./labels.ts";
-import { type Effects, isTrue, listOf, localName, readMiddlewares } from "./traefik-middlewares.ts";
+import { type Block, localName, stackWide } from "./labels.ts";
+import { type Effects, isTrue, listOf, readMiddlewares } from "./traefik-middlewares.ts";
 import { readRule, type Scope } from "./traefik-rule.ts";
 
 type Backend = Pick<HttpRoute, "target" | "protocol" | "stickyCookie">;
@@ -15,7 +15,11 @@ export interface Router {
   priority: number;
   takesHttp: boolean;
   takesHttps: boolean;
+  /** Traefik's own settings can give an entry point TLS, and no label shows that. */
+  mayTakeHttps: boolean;
   hasResolver: boolean;
+  /** Why it is not published. */
+  problem: string | undefined;
   /** Unset if it is not published. */
   behaviour: (Backend & Effects) | undefined;
   /** Whether it may keep someone out. */
@@ -56,7 +60,6 @@ function backendOf(
   return { target, protocol, stickyCookie };
 }
 
-/** Warns if the router cannot be published. */
 export function readRouter(
   { name, options, report }: Block,
   services: Map<string, Block>,
@@ -80,7 +83,6 @@ export function readRouter(
       `its entry point ${quote(strange)} may be a private one; Baton knows web, http, websecure and https`,
     !Number.isFinite(priority) && "its priority is not a number",
   ].find((candidate) => typeof candidate === "string");
-  if (problem) report.warn(`the Traefik router ${quote(name)} is not published: ${problem}`);
 
   const hasTls =
     isTrue(options.get("tls")) ||
@@ -94,7 +96,9 @@ export function readRouter(
     priority: Number.isFinite(priority) ? priority || text.length : Infinity,
     takesHttp: !hasTls && (entries.length === 0 || entries.some((entry) => !SECURE_ENTRY.test(entry))),
     takesHttps: hasTls || entries.some((entry) => SECURE_ENTRY.test(entry)),
+    mayTakeHttps: entries.length === 0 || strange !== undefined,
     hasResolver: options.has("tls.certresolver"),
+    problem,
     behaviour: isReadable ? { ...backend, ...effects } : undefined,
     guards: typeof effects === "string" || effects.basicAuth !== undefined || unknown !== undefined,
   };

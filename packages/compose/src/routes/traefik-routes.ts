@@ -4,7 +4,7 @@ import { canonical, type HttpRoute } from "@baton/core";
 import type { ServiceContext } from "../convert/context.ts";
 import { quote } from "../problems.ts";
 import { uniqueBy } from "../records.ts";
-import { blocksOf, type Label, stackWide, traefikLabelsOf } from "./labels.ts";
+import { blocksOf, type Label, localName, stackWide, traefikLabelsOf } from "./labels.ts";
 import { isTrue } from "./traefik-middlewares.ts";
 import { readRouter, type Router } from "./traefik-router.ts";
 import { covers, overlap, type Scope } from "./traefik-rule.ts";
@@ -23,13 +23,20 @@ function tlsOf({ hasResolver, name, report }: Router, { host }: Scope): HttpRout
   return "self-signed";
 }
 
+/** Whether a router with no TLS protects pages that `secure` would otherwise serve. */
+function overrules({ guards, takesHttps, mayTakeHttps, priority, behaviour }: Router, secure: Router): boolean {
+  if (!guards || takesHttps || !secure.behaviour) return false;
+  if (mayTakeHttps && priority > secure.priority) return true;
+  return behaviour?.basicAuth !== undefined && priority >= secure.priority && !secure.guards;
+}
+
 /** `routers` are in the order of their priority. */
 function routeFor(scope: Scope, routers: Router[]): HttpRoute[] {
   const matching = routers.filter(({ scopes }) => scopes.some((own) => covers(own, scope)));
   const target = matching.find(({ behaviour }) => behaviour)?.behaviour?.target;
   const plain = matching.find(({ takesHttp }) => takesHttp);
   const secure = matching.find(({ takesHttps }) => takesHttps);
-  const chosen = secure ?? plain;
+  const chosen = secure ? (matching.find((router) => overrules(router, secure)) ?? secure) : plain;
   if (target === undefined || !chosen) return [];
 
   const redirects = plain?.behaviour?.plainHttp === "redirect";
@@ -89,8 +96,14 @@ export function traefikRoutes(context: ServiceContext): HttpRoute[] {
   const blocks = [...blocksOf(labels, "routers").values()];
   if (blocks.length === 0 && services.size > 0)
     context.report.warn("nothing is published: its Traefik labels have no router with a rule");
-  const routers = blocks
-    .map((block) => readRouter(block, services, context))
+  const local = blocks.map((block) => readRouter(block, services, context));
+  for (const { name, problem, report } of local)
+    if (problem) report.warn(`the Traefik router ${quote(name)} is not published: ${problem}`);
+  // These are not published, but what they protect must stay shut.
+  const foreign = stackWide(context.project)
+    .outboundRouters.filter(({ options }) => services.has(localName(options.get("service")!)))
+    .map((block) => readRouter(block, new Map(), context));
+  const routers = [...local, ...foreign]
     .filter(({ behaviour, guards }) => behaviour ?? guards)
     .toSorted((a, b) => b.priority - a.priority || Number(b.guards) - Number(a.guards));
   const own = routers.flatMap(({ scopes }) => scopes);
