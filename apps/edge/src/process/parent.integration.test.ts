@@ -1,18 +1,22 @@
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
+import { request as httpRequest } from "node:http";
 import { createServer } from "node:net";
+import { Readable } from "node:stream";
 import { freePort, lanAddress, sealed, Traffic, until } from "@baton/infra/bed";
-import { expect, test } from "vitest";
+import * as grpc from "@grpc/grpc-js";
+import { expect, onTestFinished, test } from "vitest";
 import { get, request } from "../testing/clients.ts";
 import { childrenOf, listeningOn, startCluster } from "../testing/cluster.ts";
 import { published } from "../testing/edge.ts";
-import { httpTask, slowTask } from "../testing/tasks.ts";
+import { h2cTask, httpTask, slowTask, streamingTask } from "../testing/tasks.ts";
 
 const appTask = () =>
   httpTask(({ headers }, response) => response.end(JSON.stringify({ bytes: Number(headers["content-length"] ?? 0) })));
 
-async function serving(task, { env = {}, processes = 1, hostIp } = {}) {
+async function serving(task, { env = {}, processes = 1, hostIp, protocol = "http" } = {}) {
   const [cluster, port] = [await startCluster(), await freePort()];
-  const route = (tasks) => cluster.write({ ports: [published(tasks, { published: port, hostIp, protocol: "http" })] });
+  const route = (tasks) => cluster.write({ ports: [published(tasks, { published: port, hostIp, protocol })] });
   await route([task]);
   const edge = cluster.serve({ BATON_EDGE_PROCESSES: `${processes}`, ...env });
   await edge.unlessEnded(
@@ -31,6 +35,47 @@ test("SIGHUP replaces every process under load, and no request fails", async () 
   }
   expect(await traffic.stop()).toEqual([]);
   await cluster.edges("only the new ones to hold a lease", (edges) => edges.length === 2);
+});
+
+test("SIGHUP fails no gRPC call", async () => {
+  const task = await h2cTask((_request, response) => {
+    response.addTrailers({ "grpc-status": "0" });
+    response.writeHead(200, { "content-type": "application/grpc" }).end(Buffer.alloc(5));
+  });
+  const { port, edge } = await serving(task, { protocol: "h2c" });
+  const client = new grpc.Client(`127.0.0.1:${port}`, grpc.credentials.createInsecure(), {
+    "grpc.enable_http_proxy": 0,
+  });
+  onTestFinished(() => client.close());
+  const call = () =>
+    new Promise((done) => client.makeUnaryRequest("/Echo/Say", (text) => Buffer.from(text), String, "", done));
+  const outcomes = new Set();
+  const before = childrenOf(edge);
+  const stop = new AbortController();
+  const callers = Array.from({ length: 8 }, async () => {
+    while (!stop.signal.aborted) outcomes.add((await call())?.message ?? "answered");
+  });
+  edge.signal("SIGHUP");
+  await until("the old process to end", () => !childrenOf(edge).includes(before[0])).finally(() => stop.abort());
+  await Promise.all(callers);
+  expect([...outcomes]).toEqual(["answered"]);
+});
+
+test("memory stays flat while 1 GB goes each way", async () => {
+  const { port, edge } = await serving(await streamingTask((incoming, response) => incoming.pipe(response)));
+  const [child] = childrenOf(edge);
+  const megabytes = () => Number(execFileSync("ps", ["-o", "rss=", "-p", `${child}`])) / 1024;
+  const before = megabytes();
+  const upload = httpRequest({ host: "127.0.0.1", port, method: "POST", agent: false });
+  Readable.from(Array(1024).fill(Buffer.alloc(1 << 20))).pipe(upload);
+  const [answer] = await once(upload, "response");
+  let [bytes, peak] = [0, before];
+  for await (const { length } of answer) {
+    if ((bytes + length) >> 26 > bytes >> 26) peak = Math.max(peak, megabytes());
+    bytes += length;
+  }
+  expect(bytes).toBe(1 << 30);
+  expect(peak - before).toBeLessThan(200);
 });
 
 test("a replaced process goes on reporting its requests, so a drain waits for them", async () => {
