@@ -164,3 +164,19 @@ test("a deploy that names a missing secret is refused at once", async () => {
   expect(problem.detail).toContain("baton secret create key");
   expect(await script.pending()).toEqual([]);
 });
+
+test("a variable that the engine would refuse and quote is refused first, without its value", async () => {
+  const { request } = await startCluster();
+  for (const environment of [{ "": "hunter2" }, { "=hunter2": "" }, { KEY: "hunter2\0" }]) {
+    const spec = { services: { web: { template: { image: "app:1", environment } } } };
+    const problem = await expectProblem(request("PUT", "/v1/stacks/shop?wait=0", { spec }), 422, "invalid");
+    expect(problem.detail).toContain("web.template.environment");
+    expect(JSON.stringify(problem)).not.toContain("hunter2");
+  }
+});
+
+test("a body that is optional may be left out of a request that is marked as JSON", async () => {
+  const { request } = await startCluster();
+  for (const action of ["rollback", "promote"])
+    expect((await request("POST", `/v1/stacks/shop/${action}?wait=0`, "")).status).toBe(202);
+});

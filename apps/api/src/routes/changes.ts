@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { canonical, RefusedError, shortNameOf, type StackSpec } from "@baton/core";
 import { type Submission, submitChange } from "@baton/store";
-import type { Context } from "hono";
+import type { Context, MiddlewareHandler } from "hono";
 import { z } from "zod";
 import { authorOf, body, json, problems, type Routing, unmodified } from "../http/routing.ts";
 import { Cursor, Seconds, ServicePath, StackPath, WatchQuery } from "../schemas/parameters.ts";
@@ -27,6 +27,12 @@ const submitting = {
 };
 
 const responses = { 202: json(Change, "It is stored. Follow it at `Location`."), ...problems };
+
+/** Clients mark every request as JSON, also one that has no body. */
+const allowNoBody: MiddlewareHandler = ({ req }, next) => {
+  if (!Number(req.header("content-length")) && !req.header("transfer-encoding")) req.raw.headers.delete("content-type");
+  return next();
+};
 
 /** As in a Compose file, a service that says nothing of networks joins its stack's default one. */
 function withDefaultNetwork(stack: string, { services }: StackSpec): StackSpec {
@@ -104,6 +110,7 @@ export function addChangeRoutes(routing: Routing): void {
       path: "/v1/stacks/{stack}/rollback",
       operationId: "rollback",
       summary: "Bring an earlier release back",
+      middleware: allowNoBody,
       request: { ...submitting, params: StackPath, body: { ...body(RollbackRequest), required: false } },
       responses,
     },
@@ -120,6 +127,7 @@ export function addChangeRoutes(routing: Routing): void {
       path: "/v1/stacks/{stack}/promote",
       operationId: "promote",
       summary: "Move a canary on to its next step",
+      middleware: allowNoBody,
       request: { ...submitting, params: StackPath, body: { ...body(PromoteRequest), required: false } },
       responses,
     },

@@ -52,6 +52,10 @@ export function addLogRoutes(routing: Routing): void {
         const lists = await Promise.all(names.map((name) => storedTasks(store, name, true)));
         return lists.flat().filter((one) => isChosen(one, task, nameOf));
       });
+      if (task !== undefined && !options.follow && (await listTasks()).length === 0) {
+        const name = service ?? stack;
+        throw new RefusedError("not-found", `${name} has no task ${task}. List them with: baton ps --all ${name}`);
+      }
       const life = streamLife(routing, context);
       const entries = await new LogReader(store, listTasks, options, life.signal).open().catch((error: unknown) => {
         life.abort();

@@ -94,3 +94,8 @@ test("a request that offers HTTP/2 is answered as any other", async () => {
   const sent = httpRequest(`${url}/v1/secrets/key`, { method: "PUT", headers }).end('{"data":"eA=="}');
   expect((await once(sent, "response"))[0].resume().statusCode).toBe(204);
 });
+
+test("the logs of a slot that has had no task are an error, not silence", async () => {
+  const { client } = await served({});
+  await expect(collect(client.logs({ service: "shop_web", task: "9" }))).rejects.toThrow("has no task 9");
+});

@@ -8,6 +8,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { Client } from "../client.ts";
 import { FailedLogins } from "../http/failed-logins.ts";
 import { startApi } from "../index.ts";
+import { TokenRequest } from "../schemas/tokens.ts";
 import { type Cluster, eventually, expectProblem, scratchFolder, startCluster, token } from "../testing/cluster.ts";
 import { webSpec } from "../testing/script.ts";
 
@@ -62,6 +63,14 @@ test.each([
 ])("%j is refused", async (body, advice) => {
   const { request } = await startCluster();
   expect((await expectProblem(request("POST", "/v1/tokens", body), 422, "invalid")).detail).toContain(advice);
+});
+
+test("a grant that could match nothing is refused", () => {
+  const isTaken = (grant: string) =>
+    TokenRequest.safeParse({ name: "ci", role: "deploy", stacks: ["shop"], grants: [grant] }).success;
+  const wrong = ["port:http", "bind:media", "capability:net_admin", "capability:CAP_CHOWN", "route:https://a.test"];
+  const right = ["port:any", "port:80*", "bind:*", "bind:/srv/*", "capability:NET_ADMIN", "route:*.a.test", "secret:A"];
+  expect([...wrong, ...right].filter(isTaken)).toEqual(right);
 });
 
 test("a read-only token changes nothing, and reaches no token, backup or shell", async () => {

@@ -13,9 +13,22 @@ import { z } from "zod";
 
 const Logins = z.record(z.string().max(255), RegistryCredential).describe("Registry logins, by registry.");
 
+/** The engine refuses these too, but quotes the value, which would then be in events for every token to read. */
+function checkEnvironments({ services }: StackSpec, context: z.RefinementCtx): void {
+  for (const [service, { template }] of Object.entries(services)) {
+    const path = ["services", service, "template", "environment"];
+    for (const [name, value] of Object.entries(template.environment)) {
+      if (name === "" || name.includes("=") || name.includes("\0"))
+        context.addIssue({ code: "custom", path, message: "expected each variable to have a name, with no '=' in it" });
+      else if (value.includes("\0"))
+        context.addIssue({ code: "custom", path: [...path, name], message: "expected a value with no NUL character" });
+    }
+  }
+}
+
 export const DeployRequest = z
   .strictObject({
-    spec: StackSpec,
+    spec: StackSpec.superRefine(checkEnvironments),
     prune: z
       .boolean()
       .default(false)

@@ -3,6 +3,18 @@ import { z } from "zod";
 
 const MAX_LIFE_SECONDS = 10 * 365 * 86_400;
 
+/** A grant in another form would be stored, and then match nothing. */
+const UsableGrant = Grant.refine((grant) => !/^port:(?![\d*]+$|any$)/.test(grant), "expected a number, as in port:443")
+  .refine((grant) => !/^bind:[^/*]/.test(grant), "expected a path from the root, as in bind:/srv/media")
+  .refine(
+    (grant) => !/^capability:(CAP_|.*[a-z])/.test(grant),
+    "expected capitals without CAP_, as in capability:NET_ADMIN",
+  )
+  .refine(
+    (grant) => !/^route:.*[^a-z\d_.*-]/.test(grant),
+    "expected a host in lower case, as in route:shop.example.com",
+  );
+
 export const Identity = z
   .object({
     name: z.string(),
@@ -28,8 +40,8 @@ export const TokenRequest = z
     name: TokenName,
     role: z.enum(tokenRoles),
     stacks: z.array(StackName).max(100).default([]),
-    grants: z.array(Grant).max(100).default([]),
-    expiresInSeconds: z.int().positive().max(MAX_LIFE_SECONDS).optional(),
+    grants: z.array(UsableGrant).max(100).default([]),
+    expiresInSeconds: z.int().positive().max(MAX_LIFE_SECONDS, "expected at most 10 years, or no expiry").optional(),
   })
   .refine(
     ({ role, stacks, grants }) => (role === "deploy" ? stacks.length > 0 : stacks.length + grants.length === 0),

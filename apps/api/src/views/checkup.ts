@@ -61,6 +61,11 @@ async function examineState(store: Store): Promise<Finding[]> {
   const found = held.map(({ name }) =>
     problem("Stacks", `${name} is on hold, so nothing heals it.`, "Deploy it again."),
   );
+  const strangers = (await documents.list(nodes)).flatMap(({ orphans }) => orphans.map(({ stack }) => stack));
+  for (const stack of new Set(strangers.filter((one) => !held.some(({ name }) => name === one)))) {
+    const fix = "Restore a backup, or deploy the stack again: either adopts them.";
+    found.push(warning("Stacks", `Redis has no record of some containers of ${stack}, so nothing heals them.`, fix));
+  }
   for (const { host, failure } of await documents.list(certificates)) {
     const fix = "Check that the name points at an edge, and that port 80 is open to the internet.";
     if (failure) found.push(warning("TLS", `The last order for ${host} failed: ${failure.message}`, fix));
