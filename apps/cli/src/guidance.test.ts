@@ -84,7 +84,9 @@ describe("doctor", () => {
   test("a running server is asked about its workers, nodes and edges", async () => {
     const { env, script } = await startClusterAndCli();
     await script.deployed();
+    await script.node("n2", { orphans: [{ stack: "blog" } as any] });
     const { code, said } = await doctor(env);
+    expect(said).toContainEqual(expect.stringMatching(/^warning Stacks.*of blog.*-> Restore/));
     expect(code).toBe(1);
     expect(said).toEqual(
       expect.arrayContaining(matching(/^problem Workers.*-> .*serve worker/, /^problem Ports.*-> .*serve edge/)),
@@ -107,6 +109,18 @@ test("a mistyped name is answered with the nearest", async () => {
     "n1",
     undefined,
   ]);
+});
+
+test("a service in place of a stack, and a BATON_URL that is nearly right, are named as that", async () => {
+  const { cli, script, env, url } = await startClusterAndCli();
+  await script.deployed();
+  const at = (BATON_URL: string) => cliWith({ ...env, BATON_URL })("ls");
+  const answers = await Promise.all([cli("releases", "shop_web"), at(`${url}/v1`), at(url.replace("http", "https"))]);
+  expect(answers.map(({ stderr }) => stderr)).toEqual(
+    ["is a service of the stack shop", "ends in /v1", "does not speak TLS"].map((text) =>
+      expect.stringContaining(text),
+    ),
+  );
 });
 
 describe("completion", () => {

@@ -12,6 +12,8 @@ useBuiltCli();
 describe("usage", () => {
   test.each([
     [["deplyo", "shop"], "Did you mean deploy?"],
+    [["service", "ls"], "Use baton ls"],
+    [["deploy", "production.yaml"], "-c production.yaml STACK"],
     [["deploy"], "baton deploy --help"],
     [["deploy", "-c", "missing.yaml", "shop"], "missing.yaml"],
     [["deploy", "--timeout", "soon", "shop"], "90s or 10m"],

@@ -15,6 +15,7 @@ import { addDeployCommand, addPlanCommand } from "./commands/deploy.ts";
 import { addDoctorCommand } from "./commands/doctor.ts";
 import { addEventsCommand } from "./commands/events.ts";
 import { addExecCommand } from "./commands/exec.ts";
+import { withEquivalent } from "./commands/habits.ts";
 import { addListCommand, addReleasesCommand, addTasksCommand } from "./commands/listings.ts";
 import { addLogsCommand } from "./commands/logs.ts";
 import { addNetworkCommand } from "./commands/network.ts";
@@ -73,7 +74,7 @@ export function createProgram(): Command {
     .version(manifest.version)
     .enablePositionalOptions()
     .exitOverride()
-    .configureOutput({ outputError: (text) => printError(text.replace(/^error: /, "").trimEnd()) });
+    .configureOutput({ outputError: (text) => printError(withEquivalent(text.replace(/^error: /, "").trimEnd())) });
   for (const [heading, adders] of Object.entries(groups)) {
     program.commandsGroup(heading);
     for (const add of adders) add(program);

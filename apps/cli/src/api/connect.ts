@@ -15,6 +15,7 @@ function checkedUrl(env: NodeJS.ProcessEnv, quiet: boolean): URL {
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search || url.hash) {
     throw new CliError("BATON_URL is not an address of the form http://HOST:PORT or https://HOST.", 2);
   }
+  if (/^\/v1\/?$/.test(url.pathname)) throw new CliError("BATON_URL ends in /v1, which Baton adds. Leave it out.", 2);
   if (url.protocol === "http:" && !isOnThisMachine(url.href) && !quiet) {
     warn(`BATON_URL is plain HTTP, so the token and your secrets travel to ${url.hostname} unencrypted.`);
   }

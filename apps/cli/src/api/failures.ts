@@ -33,6 +33,12 @@ export function asCliError(error: unknown, env: NodeJS.ProcessEnv = process.env)
       const next = "If an authority of your own signed it, set NODE_EXTRA_CA_CERTS to that authority's PEM file.";
       return new CliError(`The certificate of ${apiUrl(env)} is not trusted: ${error.message}. ${next}`, 1);
     }
+    if (systemCodeOf(error) === "EPROTO")
+      return new CliError(`${apiUrl(env)} does not speak TLS. Check BATON_URL's port, or begin it with http://.`, 1);
+    if (systemCodeOf(error) === "ECONNRESET" && /^http:/i.test(apiUrl(env))) {
+      const next = "Check that it runs. If it serves TLS, begin BATON_URL with https://.";
+      return new CliError(`Cannot reach Baton at ${apiUrl(env)}: it closed the connection. ${next}`, 1);
+    }
     const cause = isRefused ? "nothing listens there" : error.message.split("\n")[0];
     const next = isRefused ? 'Start it with "baton serve", or set' : "Check that it runs, and check";
     return new CliError(`Cannot reach Baton at ${apiUrl(env)}: ${cause}. ${next} BATON_URL.`, 1);

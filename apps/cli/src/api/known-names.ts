@@ -1,3 +1,4 @@
+import type { Client } from "@baton/api/client";
 import { connect } from "./connect.ts";
 
 /** A hint is not worth a wait. */
@@ -7,10 +8,12 @@ const MAX_SUGGESTIONS = 3;
 export const nameKinds = ["stack", "service", "node", "secret", "token"] as const;
 export type NameKind = (typeof nameKinds)[number];
 
+const hastyClient = (): Client => connect(process.env, { signal: AbortSignal.timeout(PATIENCE_MS), quiet: true });
+
 /** The names that the server has of these kinds, or none if it does not say. */
 export async function knownNames(kinds: NameKind[]): Promise<string[]> {
   try {
-    const client = connect(process.env, { signal: AbortSignal.timeout(PATIENCE_MS), quiet: true });
+    const client = hastyClient();
     const lists = await Promise.all(kinds.map((kind): Promise<{ name: string }[]> => client[`${kind}s`]()));
     return lists.flat().map(({ name }) => name);
   } catch {
@@ -18,10 +21,23 @@ export async function knownNames(kinds: NameKind[]): Promise<string[]> {
   }
 }
 
+/** Docker's commands of the same names take a service. No "Did you mean", which would invite removing its whole stack. */
+async function serviceForStack(name: string): Promise<string | undefined> {
+  const stack = await hastyClient()
+    .service(name)
+    .then(
+      (service) => service.stack,
+      () => undefined,
+    );
+  return stack && `${name} is a service of the stack ${stack}, and this command takes a whole stack.`;
+}
+
 /** Adds the nearest names to a message which says that one does not exist, whether the CLI or the API found that. */
 export async function withSuggestion(message: string): Promise<string> {
   const [sentence, what = "", name] = /^There is no ([a-z ]+) (\S+)\.(?= (?!Did you))/.exec(message) ?? [];
   if (sentence === undefined || name === undefined) return message;
+  const mixUp = what === "stack" ? await serviceForStack(name) : undefined;
+  if (mixUp) return mixUp;
   const { distance } = await import("fastest-levenshtein");
   const near = (await knownNames(nameKinds.filter((kind) => what.includes(kind))))
     .map((known) => ({ known, edits: distance(known.toLowerCase(), name.toLowerCase()) }))

@@ -26,6 +26,9 @@ function addStackOptions(command: Command): Command {
 }
 
 async function prepare(stack: string, options: StackOptions): Promise<{ client: Client; request: DeployRequest }> {
+  // It would deploy the default file as a second stack of that name.
+  if (!options.composeFile && /\.ya?ml$/i.test(stack))
+    throw new CliError(`${stack} stands where the stack's name goes. Give the file as: -c ${stack} STACK`, 2);
   const { spec, warnings } = await readStack(stack, options, process.env);
   for (const warning of warnings) warn(warning);
   const client = connect();
