@@ -13,6 +13,7 @@ import { amendNode } from "./amend.ts";
 import { callHandlers } from "./calls.ts";
 import { cleanUp, notePulled } from "./clean-up.ts";
 import { joinOverlay } from "./overlay.ts";
+import { isOwnAddress } from "./own-address.ts";
 import { StrayRemover, survey } from "./survey.ts";
 
 const PING_EVERY_MS = 2000;
@@ -36,6 +37,12 @@ export function isEngineOf(node: Node, facts: EngineFacts): boolean {
   const isSameEngine = facts.id === node.engine.id;
   if (!isLocalSocket(node.endpoint)) return isSameEngine || facts.hostname === node.engine.hostname;
   return nodeIdOf(facts) === nodeIdOf(node.engine) || (isSameEngine && node.host === hostId());
+}
+
+/** A socket can be shared with a worker in another network, from which the node's containers are out of reach. */
+function hostOf({ endpoint, host, address }: Node): string | undefined {
+  if (!isLocalSocket(endpoint)) return undefined;
+  return host === undefined || address === undefined || isOwnAddress(address) ? hostId() : host;
 }
 
 /** One worker's tie to one node. It serves the node's queue for as long as it reaches the engine. */
@@ -175,14 +182,13 @@ export class NodeLink {
     const { store, engine } = this.#context;
     const overlay = await joinOverlay(this.#context, this.node);
     const facts = await engine.facts();
-    const host = isLocalSocket(this.node.endpoint) ? hostId() : undefined;
-    if (!overlay && isSame([this.node.engine, this.node.host], [facts, host])) return;
+    if (!overlay && isSame([this.node.engine, this.node.host], [facts, hostOf(this.node)])) return;
     await amendNode(store, this.node.id, (node) => {
       const isJoined = facts.swarm !== "none" && (overlay?.overlay ?? node.overlay);
       return {
         ...overlay,
         engine: facts,
-        host,
+        host: hostOf(node),
         overlay: isJoined || undefined,
         ...(isJoined && { overlayProblem: undefined }),
       };

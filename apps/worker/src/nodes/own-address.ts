@@ -26,6 +26,9 @@ export async function addressToward(peers: string[]): Promise<string | undefined
   }
 }
 
+export const isOwnAddress = (wanted: string): boolean =>
+  Object.values(networkInterfaces()).some((addresses = []) => addresses.some(({ address }) => address === wanted));
+
 export function anyPrivateAddress(): string | undefined {
   const own = Object.entries(networkInterfaces()).filter(([name]) => !/^(docker|br-|veth)/.test(name));
   return own.flatMap(([, addresses = []]) => addresses).find(({ address }) => ifPrivate(address))?.address;
