@@ -93,13 +93,15 @@ const isUnchanged = (before: Task, after: Task): boolean =>
 
 function writeTasks(
   transaction: Transaction,
-  { name, target, rollout }: Service,
+  { name, target, rollout, resumedIn }: Service,
   before: Listing<Task>,
   plan: ServicePlan,
 ): void {
   const collection = tasksOf(name);
   // Tasks that stay through a deploy may have no timer of their own.
   const beginsSampling = rollout?.serial !== target.serial && target.spec.autoscale?.cpu !== undefined;
+  // Steps that came due while the service stood still were dropped.
+  const resumes = plan.service?.resumedIn !== resumedIn;
   for (const task of plan.tasks) {
     const old = before.documents.get(task.id);
     const hasChanged = !old || !isUnchanged(old, task);
@@ -108,7 +110,7 @@ function writeTasks(
       transaction.put(collection, task.id, task);
     }
     const step = nextStep(task);
-    if (step && (hasChanged || beginsSampling)) transaction.wake(taskJob(task), step);
+    if (step && (hasChanged || beginsSampling || resumes)) transaction.wake(taskJob(task), step);
   }
   const kept = new Set(plan.tasks.map(({ id }) => id));
   for (const id of before.documents.keys()) {

@@ -1,5 +1,6 @@
 import { hasReached } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
+import { recordOf } from "../containers/labels.ts";
 import { setNames } from "../containers/names.ts";
 import type { DueTime } from "../context.ts";
 import { endIfOver, progressOfRunning } from "./observe.ts";
@@ -11,6 +12,7 @@ const examined = { unexamined: undefined, outlivedLoss: true };
 /** Guarantee 7: brings the record of an adopted or rewound task up to what its container is doing. It restarts nothing. */
 export async function examine(run: TaskRun): Promise<DueTime> {
   const container = await run.inspect();
+  if (container) await recordContainer(run, container);
   const { task } = run;
   const isUnstarted = container ? container.status === "created" : task.state === "pending";
   if (task.desired === "stopped" || task.ending) {
@@ -28,6 +30,14 @@ export async function examine(run: TaskRun): Promise<DueTime> {
     await run.record(examined);
   }
   return undefined;
+}
+
+/** The planner takes a pending task to have no container or address, and a prepared one not to run. */
+async function recordContainer(run: TaskRun, { id, labels, status }: ContainerDetails): Promise<void> {
+  const state = status === "created" ? "prepared" : "starting";
+  if (hasReached(run.task, state)) return;
+  const { addresses, anonymousVolumes, checkIntervalMs } = recordOf(labels, id)?.task ?? run.task;
+  await run.record({ state, containerId: id, addresses, anonymousVolumes, checkIntervalMs });
 }
 
 async function catchUp(run: TaskRun, container: ContainerDetails): Promise<void> {

@@ -1,4 +1,4 @@
-import type { Task } from "../model/task.ts";
+import { hasReached, type Task } from "../model/task.ts";
 import type { Pass } from "./pass.ts";
 
 /**
@@ -7,7 +7,9 @@ import type { Pass } from "./pass.ts";
  */
 export function learnWhatRuns(pass: Pass): boolean {
   const { service, generation, nodes } = pass.input;
-  if (service.resumedIn !== generation) for (const task of pass.tasks) task.unexamined = true;
+  if (service.resumedIn !== generation) {
+    for (const task of pass.tasks) if (task.state !== "removed") task.unexamined = true;
+  }
 
   const known = new Set(pass.tasks.map(({ id }) => id));
   for (const orphan of nodes.flatMap((node) => node.orphans)) {
@@ -31,4 +33,10 @@ function completeAdopted({ target }: Pass, task: Task): void {
 export function unsurveyedNodes({ input: { service, generation, nodes } }: Pass): string[] {
   if (service.resumedIn === generation) return [];
   return nodes.filter((node) => node.state !== "lost" && node.surveyed !== generation).map(({ name }) => name);
+}
+
+/** A forgotten stop may have ended it, so it says nothing about the rollout that found it. Its successor will. */
+export function wasFoundDead({ rollout }: Pass, task: Task): boolean {
+  if (!task.outlivedLoss || !task.ending || rollout.state !== "rolling") return false;
+  return task.ending.at <= rollout.startedAt || !hasReached(task, "running");
 }

@@ -2,6 +2,7 @@ import type { Slot } from "../model/service.ts";
 import { type Ending, isReady, type Task } from "../model/task.ts";
 import { hasPorts } from "../model/template.ts";
 import { duration } from "../words.ts";
+import { wasFoundDead } from "./adoption.ts";
 import type { Pass } from "./pass.ts";
 import { countFailure } from "./restart-policy.ts";
 
@@ -59,7 +60,7 @@ export function retireEnded(pass: Pass): void {
     if (isCompletion(pass, task, ending)) {
       slot.finished = { revision: task.revision, outcome: "completed", message: "has completed" };
       slot.completed = [...new Set([...(slot.completed ?? []), task.revision])].slice(-COMPLETIONS_KEPT);
-    } else recordFailure(pass, task, slot, ending);
+    } else if (!wasFoundDead(pass, task)) recordFailure(pass, task, slot, ending);
   }
 }
 

@@ -9,6 +9,7 @@ import {
   imagesOf,
   listenersNeeded,
   type LiveEdge,
+  nextStep,
   type Node,
   type Pin,
   planService,
@@ -35,6 +36,8 @@ export class World {
   routes = new Map<string, ServiceRoutes>();
   claims = new Map<string, Claims>();
   pins: Pin[] = [];
+  /** By service: when each pass since the last act asked for another. */
+  wakes = new Map<string, (number | undefined)[]>();
   /** Laid over the report of the one edge, which otherwise has every port open. */
   edge: Partial<LiveEdge> = {};
   lookUp = (image: string, _node: string): ImageLookup => ({ found: "registry", pinned: `${image}@sha256:1` });
@@ -79,6 +82,7 @@ export class World {
   }
 
   plan(): this {
+    this.wakes.clear();
     for (let round = 0; round < 6; round++) {
       this.#planStack([]);
       for (const name of this.services.keys()) this.#planService(name);
@@ -147,10 +151,10 @@ export class World {
     );
   }
 
-  examine(): this {
+  examine(found: (task: Task) => Partial<Task> = () => ({})): this {
     return this.#move(
-      (task) => task.unexamined === true,
-      () => ({ unexamined: undefined }),
+      (task) => nextStep(task) === "examine",
+      (task) => ({ unexamined: undefined, outlivedLoss: true, ...found(task) }),
     );
   }
 
@@ -248,6 +252,7 @@ export class World {
     const set = <Value>(map: Map<string, Value>, value: Value | undefined): unknown =>
       value ? map.set(name, value) : map.delete(name);
     set(this.services, plan.service);
+    this.wakes.set(name, [...(this.wakes.get(name) ?? []), plan.wakeAt]);
     this.tasks = [...this.tasks.filter((task) => task.service !== name), ...plan.tasks];
     this.nodes = nodes.map((one) => ({
       ...one,

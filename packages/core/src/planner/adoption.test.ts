@@ -1,0 +1,41 @@
+import { expect, test } from "vitest";
+import { spec } from "../testing/fixtures.ts";
+import { World } from "../testing/world.ts";
+
+/** A deploy of the same file to a rewound store, whose one task has these fields. */
+function redeployed(record, rest = {}) {
+  const file = { web: spec("v1", rest) };
+  const world = new World().run(file);
+  world.tasks = world.tasks.map((task) => ({ ...task, proven: undefined, ...record }));
+  world.generation = "g2";
+  world.setNode("n1", { surveyed: "g2" }).deploy(file);
+  return world;
+}
+
+const exit = (world) => ({ kind: "exited", exitCode: 1, message: "exited with code 1", at: world.now });
+
+test.each([
+  ["starting", {}],
+  ["running", {}],
+  ["ready", {}],
+  ["ready", { restart: { condition: "none" } }],
+])("a %s task with %o that is found dead is replaced, and fails no deploy", (state, rest) => {
+  const world = redeployed({ state }, rest);
+  expect(
+    world
+      .examine(() => ({ ending: exit(world) }))
+      .settle()
+      .show(),
+  ).toEqual(["1 v1 ready"]);
+  expect(world.release.state).toBe("succeeded");
+});
+
+test("one that is found running and then dies does", () => {
+  expect(redeployed({ state: "running" }).examine().wait(1).end("1").release.state).toBe("failed");
+});
+
+test.each(["draining", "stopping", "removed"])("a task that was %s does not keep its service waiting", (state) => {
+  const world = redeployed({ state, desired: "stopped" }).examine();
+  expect(world.service().status.adopting).toBeUndefined();
+  expect(world.settle().release.state).toBe("succeeded");
+});
