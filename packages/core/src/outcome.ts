@@ -1,5 +1,5 @@
 import { serviceName } from "./model/basics.ts";
-import { rolloutOf, type Service } from "./model/service.ts";
+import { isFilled, rolloutOf, type Service } from "./model/service.ts";
 import type { DecidedChange, Release, Stack } from "./model/stack.ts";
 import { plural } from "./words.ts";
 
@@ -61,7 +61,7 @@ function outcomeOfScale(name: string, count: number, service: Service | undefine
   if (target.replicas !== count)
     return failed(`Scaling ${name} was superseded: it now has a count of ${target.replicas}.`);
   if (status?.serial !== target.serial || status.wanted !== count) return running(`${name} is scaling.`);
-  if (status.settled || (target.paused && status.ready === count))
+  if (status.settled || (target.paused && isFilled(status)))
     return succeeded(`${name} has ${plural(count, "replica")}.`);
   if (rollout?.state === "failed")
     return failed(`${name} did not reach ${plural(count, "replica")}: ${rollout.failure}`);

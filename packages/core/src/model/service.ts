@@ -115,6 +115,10 @@ export interface ServiceStatus {
   reasons: string[];
 }
 
+/** Every slot has a ready or completed task, of whatever revision: all that is asked of a paused service. */
+export const isFilled = (status: Pick<ServiceStatus, "wanted" | "ready" | "completed">): boolean =>
+  status.ready + status.completed >= status.wanted;
+
 export interface Service {
   /** The full name: `shop_web`. */
   name: string;

@@ -46,6 +46,7 @@ export function planService(input: ServiceInput): ServicePlan {
   if (unsurveyed.length > 0) return standStill(pass, [`waits for ${unsurveyed.join(", ")} to list containers`]);
   if (!learnWhatRuns(pass)) return standStill(pass, pass.reasons, { resumedIn: generation });
 
+  const stateBefore = pass.rollout.state;
   refreshPins(pass);
   archiveRemoved(pass);
   beginCanary(pass);
@@ -67,6 +68,8 @@ export function planService(input: ServiceInput): ServicePlan {
   pauseSleepers(pass);
   archiveRemoved(pass);
   const status = judge(pass, listeners);
+  // Other rules and timers hold once a rollout has ended.
+  if (pass.rollout.state !== stateBefore) pass.wakeBy(pass.now);
 
   const plan = {
     archived: pass.archived,

@@ -43,6 +43,15 @@ describe("sleep", () => {
     expect(world.release.state).toBe("succeeded");
   });
 
+  test.each([
+    [undefined, 1000],
+    [true, undefined],
+  ])("with frozen %s the planner looks for a late request after %s ms", (frozen, ms) => {
+    const world = asleep("pause");
+    world.tasks = world.tasks.map((task) => ({ ...task, frozen }));
+    expect(world.plan().wakes.get("shop_web").at(-1)).toBe(ms && world.now + ms);
+  });
+
   test("a deploy of another service does not wake it", () => {
     const world = asleep("stop");
     world.deploy({ ...web("v1", "stop"), api: spec("v1") });

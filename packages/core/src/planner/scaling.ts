@@ -79,6 +79,8 @@ export function pauseSleepers(pass: Pass): void {
     const mayPause =
       pass.scaling?.asleep && task.template.pausable && task.proven && isReady(task) && wanted.length === 1;
     task.asleep = mayPause ? true : undefined;
+    // A request that got in just before is not held, so it wakes nobody.
+    if (mayPause && !task.frozen) pass.wakeBy(pass.now + LOOK_EVERY_MS);
   }
 }
 

@@ -1,4 +1,4 @@
-import type { ServiceStatus, Slot } from "../model/service.ts";
+import { isFilled, type ServiceStatus, type Slot } from "../model/service.ts";
 import { hasReached, isReady, type Task } from "../model/task.ts";
 import { hasWritableData } from "../placement/data.ts";
 import { describeTask, duration } from "../words.ts";
@@ -78,16 +78,19 @@ function explainTasks(pass: Pass): void {
 
 /** The deadline never cuts short what the file itself allows a stop, a first start or a monitor period. */
 function deadlineOf(pass: Pass): number {
+  const stepBegan = pass.rollout.canary?.since;
+  const stepEnd = stepBegan === undefined || pass.rollout.canary?.passed ? 0 : stepBegan + pass.spec.canary!.intervalMs;
+  const plain = Math.max(pass.rollout.progress.at, stepEnd) + pass.spec.progressDeadlineMs;
   const allowances = pass.tasks.map((task) => {
+    // Restarts in a loop would put it off for ever.
+    if (task.createdAt > plain) return 0;
     if (pass.rollout.failedSlots.includes(task.slot) && !isOutdated(pass, task)) return 0;
     if (task.stop) return task.stop.at + task.stop.drainTimeoutMs + task.template.stopGraceMs + SLACK_MS;
     if (task.readyAt !== undefined) return task.proven ? 0 : task.readyAt + task.monitorMs + SLACK_MS;
     return task.startAllowanceMs ? task.startedAt! + task.startAllowanceMs + SLACK_MS : 0;
   });
   const rests = [...pass.slots.values()].map(({ busyUntil }) => (busyUntil ? busyUntil + SLACK_MS : 0));
-  const stepBegan = pass.rollout.canary?.since;
-  const stepEnd = stepBegan === undefined || pass.rollout.canary?.passed ? 0 : stepBegan + pass.spec.canary!.intervalMs;
-  return Math.max(Math.max(pass.rollout.progress.at, stepEnd) + pass.spec.progressDeadlineMs, ...allowances, ...rests);
+  return Math.max(plain, ...allowances, ...rests);
 }
 
 function failIfStalled(pass: Pass, slots: Standing[], left: Task[]): void {
@@ -100,7 +103,8 @@ function failIfStalled(pass: Pass, slots: Standing[], left: Task[]): void {
   const before = pass.input.service.rollout?.canary;
   const isNextStep = before?.step !== rollout.canary?.step || before?.passed !== rollout.canary?.passed;
   const isOtherGoal = status?.serial !== rollout.serial || status.wanted !== slots.length || isNextStep;
-  if (mark > rollout.progress.mark || isOtherGoal) rollout.progress = { mark, at: now };
+  const wasAtRest = pass.target.paused && status !== undefined && isFilled(status);
+  if (mark > rollout.progress.mark || isOtherGoal || wasAtRest) rollout.progress = { mark, at: now };
   const deadline = deadlineOf(pass);
   if (now < deadline) return pass.wakeBy(deadline);
   pass.fail(`no progress for ${duration(now - rollout.progress.at)}: ${pass.reasons[0] ?? "it is still waiting"}`);
@@ -113,6 +117,8 @@ export function judge(pass: Pass, listeners: Listeners): ServiceStatus {
   const left = leftovers(pass);
   const count = (stage: number): number => slots.filter((standing) => standing.stage >= stage).length;
   const ready = slots.filter(({ name }) => pass.tasksIn(name).some((task) => pass.isServing(task))).length;
+  const completed = slots.filter(({ slot }) => slot.finished?.outcome === "completed").length;
+  const isAtRest = target.paused && isFilled({ wanted: slots.length, ready, completed });
   const isScale = target.kind === "scale";
   // A task in a restart loop is ready now and then, which settles nothing.
   const isSteady = slots.every(({ slot, stage }) => stage >= (slot.failures.length > 0 ? stages.proven : stages.ready));
@@ -123,9 +129,9 @@ export function judge(pass: Pass, listeners: Listeners): ServiceStatus {
     (task) => !isOutdated(pass, task) && task.readyAt !== undefined && hasWritableData(task),
   );
   if (rollout.state === "rolling") {
-    const isScaled = isScale && (settled || (target.paused && ready === slots.length));
+    const isScaled = isScale && (settled || isAtRest);
     if (isScaled || (settled && count(stages.proven) === slots.length)) rollout.state = "complete";
-    else if (isScale || !target.paused) {
+    else if (!isAtRest) {
       if (count(stages.ready) === slots.length && left.length === 0)
         pass.reasons.push("new tasks are within their monitor period");
       failIfStalled(pass, slots, left);
@@ -136,7 +142,7 @@ export function judge(pass: Pass, listeners: Listeners): ServiceStatus {
     serial: target.serial,
     wanted: slots.length,
     ready,
-    completed: slots.filter(({ slot }) => slot.finished?.outcome === "completed").length,
+    completed,
     started: count(stages.started),
     upToDate: count(stages.ready),
     settled,
