@@ -79,11 +79,7 @@ class History {
   async #calm(): Promise<void> {
     const [checker, user] = [this.#checker, this.#user];
     await this.#until(() => (user.unsent > 0 ? "a command never reached the store" : undefined));
-    for (const { name, availability, labels, removing } of checker.records.nodes.values()) {
-      if (removing || (availability === "active" && labels.away !== "yes")) continue;
-      user.updateNode(name, { availability: "active", removeLabels: ["away"] });
-    }
-    await this.#until(() => this.#unfinished() ?? discrepancy(checker));
+    await this.#until(() => this.#activateNodes() ?? this.#unfinished() ?? discrepancy(checker));
 
     const ending = this.world.random.weighted({ rest: checker.losses > 0 ? 0 : 6, deploy: 2, remove: 2 });
     if (ending === "rest") return;
@@ -96,6 +92,16 @@ class History {
     const failure = ids.map((id) => checker.results.outcomes.get(id)).find((outcome) => outcome?.state === "failed");
     if (failure && ending === "deploy") this.world.fail("convergence", `a sound deploy failed: ${failure.message}`);
     await this.#until(() => (ending === "deploy" ? discrepancy(checker) : leftovers(checker)));
+  }
+
+  /** Asked at every look, since a worker may yet bring back a drained node that the store has lost. */
+  #activateNodes(): string | undefined {
+    const away = [...this.#checker.records.nodes.values()].find(
+      ({ availability, labels, removing }) => !removing && (availability !== "active" || labels.away === "yes"),
+    );
+    if (away && this.#user.unsent === 0)
+      this.#user.updateNode(away.name, { availability: "active", removeLabels: ["away"] });
+    return away && `${away.name} stays out of use`;
   }
 
   /** As if made from an image of one of Baton's with `docker commit`, which keeps the labels. */
