@@ -27,10 +27,7 @@ export async function prepare(run: TaskRun): Promise<DueTime> {
   try {
     return await createContainer(run);
   } catch (error) {
-    await run.endIfRefused(error, "could not be prepared").catch(() => undefined);
-    await removeIfUnwanted(run);
-    if (!run.task.ending) throw error;
-    return undefined;
+    return run.endIfRefused(error, "could not be prepared").finally(() => removeIfUnwanted(run));
   }
 }
 
