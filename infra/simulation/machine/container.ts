@@ -95,6 +95,7 @@ export class Container {
     if (this.phase === "hung" || this.phase === "closing") return;
     this.phase = "closing";
     this.#after(this.app.shutdownMs, () => this.exit(7));
+    if (this.health === "healthy") this.#scheduleCheck();
   }
 
   hang(): void {
@@ -132,7 +133,7 @@ export class Container {
     return verb === "hang" || this.phase === "hung" ? undefined : { passed: this.probe(true), output: "" };
   }
 
-  /** The engine's own check. To save steps it rests while the app is healthy, until the app hangs. */
+  /** The engine's own check. To save steps it rests while the app is healthy, until the app hangs or closes. */
   #scheduleCheck(): void {
     const { check } = this;
     if (!check) return;
