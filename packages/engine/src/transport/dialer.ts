@@ -68,7 +68,9 @@ export function connectionError(error: unknown, endpoint: string): EngineError {
   if (error instanceof EngineError) return error;
   const code = codeOf(error);
   if (endpoint.startsWith("unix:") && (code === "ENOENT" || code === "ECONNREFUSED")) {
-    return unreachable(`Docker is not running at ${endpoint}. Install and start it, or set DOCKER_HOST.`);
+    return unreachable(
+      `Docker is not running at ${endpoint}. Install and start it, or correct DOCKER_HOST or the node's endpoint.`,
+    );
   }
   if (endpoint.startsWith("unix:") && (code === "EACCES" || code === "EPERM")) {
     return unreachable(`No permission to use ${endpoint}. Add this user to the docker group, then log in again.`);
