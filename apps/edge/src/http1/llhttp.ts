@@ -3,7 +3,8 @@
 import { createRequire } from "node:module";
 import type { Socket } from "node:net";
 import { hasNoBody } from "../http/heads.ts";
-import { type Fields, NO_CHUNKS, NO_FIELDS } from "../http/message.ts";
+import { type Fields, fieldValue, NO_CHUNKS, NO_FIELDS } from "../http/message.ts";
+import { copyOf } from "./spare-buffer.ts";
 
 interface NativeParser {
   [callback: number]: unknown;
@@ -38,6 +39,7 @@ const binding = loadBinding();
 const STRICT = 0;
 const SKIP_BODY = 1;
 const MAX_SPARE = 256;
+const LARGE_READ_BYTES = 16 * 1024;
 
 /** A request or a response, as far as it has come. */
 export interface Message {
@@ -79,6 +81,9 @@ export class Parser {
   #earlyFields = NO_FIELDS;
   #earlyUrl = "";
   #switched = false;
+  #bodyBytes = 0;
+  /** What is left of a body that goes past llhttp. */
+  #bytesToBypass = 0;
   #onRead: ((error: string | undefined) => void) | undefined;
 
   constructor(kind: "request" | "response", maxHeadBytes: number) {
@@ -123,6 +128,30 @@ export class Parser {
   /** Returns llhttp's code for what is wrong, if anything. `data` may be overwritten afterwards. */
   feed(data: Buffer): string | undefined {
     return this.#judge(this.#native.execute(data), data);
+  }
+
+  /** As `feed`, but a large body of known length is only counted: llhttp would copy each piece into fresh memory. */
+  feedResponse(data: Buffer): string | undefined {
+    if (this.#bytesToBypass === 0) {
+      if (data.length < LARGE_READ_BYTES) return this.feed(data);
+      const headEnd = this.#current ? -1 : data.indexOf("\r\n\r\n", 0, "latin1");
+      if (headEnd >= 0) {
+        const error = this.feed(data.subarray(0, headEnd + 4));
+        data = data.subarray(headEnd + 4);
+        if (this.rest) this.rest = Buffer.concat([this.rest, data]);
+        if (error !== undefined || this.rest || data.length === 0) return error;
+      }
+      const length = this.#current && fieldValue(this.#current.fields, "content-length");
+      if (length === undefined) return this.feed(data);
+      this.#bytesToBypass = Number(length) - this.#bodyBytes;
+    }
+    const body = data.subarray(0, this.#bytesToBypass);
+    this.#onBody(copyOf(body));
+    this.#bytesToBypass -= body.length;
+    if (this.#bytesToBypass > 0) return undefined;
+    this.#onComplete();
+    this.reset();
+    return body.length < data.length ? this.feed(data.subarray(body.length)) : undefined;
   }
 
   /**
@@ -193,6 +222,7 @@ export class Parser {
     keepAlive: boolean,
   ): number {
     this.inHead = false;
+    this.#bodyBytes = 0;
     this.#current = {
       method: method === undefined ? this.method : (binding!.methods[method] ?? ""),
       url: url ?? this.#earlyUrl,
@@ -211,6 +241,7 @@ export class Parser {
 
   #onBody(chunk: Buffer): void {
     const message = this.#current!;
+    this.#bodyBytes += chunk.length;
     if (message.chunks === NO_CHUNKS) message.chunks = [chunk];
     else message.chunks.push(chunk);
   }

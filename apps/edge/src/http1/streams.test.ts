@@ -10,6 +10,7 @@ import { httpTask, tcpTask } from "../testing/tasks.ts";
 vi.setConfig({ testTimeout: 180_000 });
 
 const seed = 9112;
+const MORE_THAN_THE_KERNEL_HOLDS = 12_000_000;
 const bytes = (maxLength) =>
   fc.uint8Array({ maxLength, size: "max" }).map((array) => Buffer.from(array).toString("latin1"));
 const word = fc.stringMatching(/^[a-z0-9]{1,12}$/);
@@ -149,4 +150,52 @@ test("a mutated answer goes to its own client or to none, and leaves nothing in 
   await fc.assert(property, { seed, numRuns: 250 });
   await edge.publish([]);
   expect(edge.proxy.report().inFlight).toEqual({});
+});
+
+test("large answers of known length stay apart, however they are split and whoever reads slowly", async () => {
+  const bodyOf = (id: number, length: number) => Buffer.alloc(length, `${id}\r\n\r\n`).toString("latin1");
+  const answer = fc.record({
+    length: fc.oneof(fc.integer({ min: 16_000, max: 300_000 }), fc.constant(MORE_THAN_THE_KERNEL_HOLDS)),
+    cuts: fc.array(fc.oneof(fc.nat(90), fc.nat(200_000)), { maxLength: 3 }),
+    ending: fc.constantFrom("exact", "exact", "surplus", "short"),
+    isSlow: fc.boolean(),
+  });
+  let plans;
+  const task = await tcpTask((socket) =>
+    socket.on("data", async (data) => {
+      const id = Number(/GET \/(\d+)/.exec(String(data))![1]);
+      const { length, cuts, ending } = plans[id];
+      const body = { exact: bodyOf(id, length), surplus: `${bodyOf(id, length)}x`, short: bodyOf(id, length - 1) };
+      const text = `HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: ${length}\r\n\r\n${body[ending]}`;
+      let from = 0;
+      for (const cut of cuts.filter((at) => at < length).toSorted((a, b) => a - b)) {
+        socket.write(text.slice(from, (from = cut)), "latin1");
+        await turn();
+      }
+      socket[ending === "exact" ? "write" : "end"](text.slice(from), "latin1");
+    }),
+  );
+  const edge = await edgeFor([task], { protocol: "http" });
+  const property = fc.asyncProperty(fc.array(answer, { minLength: 4, maxLength: 8 }), async (drawn) => {
+    plans = drawn;
+    const clients = await Promise.all(
+      drawn.map((_, id) => connect(edge.port, head(`GET /${id}`, "Connection: close"))),
+    );
+    const readAll = (isSlow: boolean) =>
+      Promise.all(
+        clients.map(async ({ socket, ended }, id) => {
+          if (drawn[id]!.isSlow !== isSlow) return;
+          socket.resume();
+          const text = await ended;
+          const expected = bodyOf(id, drawn[id]!.length);
+          const body = text.slice(text.indexOf("\r\n\r\n", text.indexOf("200 OK")) + 4);
+          expect(drawn[id]!.ending === "short" ? expected.slice(0, -1).startsWith(body) : body === expected).toBe(true);
+          socket.destroy();
+        }),
+      );
+    for (const [id, { socket }] of clients.entries()) if (drawn[id]!.isSlow) socket.pause();
+    await readAll(false);
+    await readAll(true);
+  });
+  await fc.assert(property, { seed, numRuns: 15, endOnFailure: true });
 });

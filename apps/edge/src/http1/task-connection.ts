@@ -107,7 +107,7 @@ class TaskConnection implements Upstream, IdleConnection {
     this.#target.heard();
     if (this.#switched) return this.#socket.push(Buffer.from(data));
     if (!this.#listener) this.#fail("invalid");
-    else this.#deliver(this.#parser.feed(data) === undefined);
+    else this.#deliver(this.#parser.feedResponse(data) === undefined);
     return true;
   }
 

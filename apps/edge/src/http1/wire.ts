@@ -1,6 +1,7 @@
 // Writes HTTP/1.1. Heads are rebuilt from parsed fields, so that the peer cannot read them otherwise than the edge did.
 import type { Socket } from "node:net";
 import { byteLength, type Fields, type Request, type Response, STREAMED } from "../http/message.ts";
+import { reuse } from "./spare-buffer.ts";
 
 /** Up to this size, joining a body to its head is cheaper than a vectored write. */
 const JOIN_BYTES = 2048;
@@ -52,6 +53,7 @@ export function writePart(
     for (const chunk of chunks) socket.write(chunk);
     if (after !== "") socket.write(after, "latin1");
     socket.uncork();
+    if (socket.writableLength === 0) reuse(chunks.at(-1)!);
   }
   // A large write that the kernel took at once is no reason to pause.
   return socket.writableLength < socket.writableHighWaterMark;
