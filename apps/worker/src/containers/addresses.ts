@@ -122,10 +122,7 @@ async function nextAddress(
     store.documents.list(nodes),
   ]);
   const inScope = kind === "overlay" ? allNodes : allNodes.filter(({ id }) => id === task.node);
-  const taken = new Set(inUse);
-  for (const node of inScope) {
-    for (const orphan of node.orphans) for (const address of Object.values(orphan.addresses ?? {})) taken.add(address);
-  }
+  const taken = new Set([...inUse, ...inScope.flatMap(({ foundAddresses }) => foundAddresses ?? [])]);
   for (let turn = counter; turn < counter + assignable.count; turn++) {
     const address = numberToIpv4(ipv4ToNumber(assignable.first) + (turn % assignable.count));
     const isClaimed = (claim: Claims): boolean => {

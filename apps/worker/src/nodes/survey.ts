@@ -50,6 +50,7 @@ export async function survey(context: NodeContext, nodeId: string): Promise<Find
     context,
     nodeId,
     orphans.toSorted((a, b) => a.createdAt - b.createdAt),
+    addressesFound(containers, tasks, orphans),
   );
 
   const strays: Unrecorded[] = [];
@@ -71,14 +72,30 @@ async function readUnrecorded({ engine }: NodeContext, containers: ContainerSumm
   return found;
 }
 
-async function noteOrphans({ store }: NodeContext, nodeId: string, found: Task[]): Promise<void> {
+/** Claims show these only once their service has resumed, and the count that handed them out was lost. */
+function addressesFound(containers: ContainerSummary[], tasks: Task[], orphans: Task[]): string[] | undefined {
+  const doubtful = tasks.filter(({ addresses, unexamined }) => !addresses || unexamined);
+  const ids = new Set([...doubtful, ...orphans].map(({ id }) => id));
+  const addresses = containers
+    .filter(({ labels }) => ids.has(labels[TASK_LABEL]!))
+    .flatMap(({ id, labels }) => Object.values(recordOf(labels, id)?.task.addresses ?? {}));
+  return addresses.length > 0 ? addresses.toSorted() : undefined;
+}
+
+async function noteOrphans(
+  { store }: NodeContext,
+  nodeId: string,
+  found: Task[],
+  foundAddresses: string[] | undefined,
+): Promise<void> {
   const { generation } = store.connection;
   await store.documents.transact(async (transaction) => {
     const node = await transaction.get(nodes, nodeId);
     if (!node || store.connection.generation !== generation) return;
-    if (node.surveyed === generation && isSame(node.orphans, found)) return;
+    if (node.surveyed === generation && isSame([node.orphans, node.foundAddresses], [found, foundAddresses])) return;
     const adopted = await Promise.all(found.map(({ service, id }) => transaction.get(tasksOf(service), id)));
-    transaction.put(nodes, nodeId, { ...node, surveyed: generation, orphans: found.filter((_, i) => !adopted[i]) });
+    const orphans = found.filter((_, i) => !adopted[i]);
+    transaction.put(nodes, nodeId, { ...node, surveyed: generation, orphans, foundAddresses });
     await wakeEverything(store, transaction);
   });
 }

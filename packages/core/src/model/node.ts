@@ -73,6 +73,8 @@ export interface Node extends NodeSummary {
   surveyed?: string;
   /** Containers of Baton's that this store has no record of, rebuilt from their labels. */
   orphans: Task[];
+  /** The addresses of containers that the store has lost track of. No new task is given one. */
+  foundAddresses?: string[];
   /** Its tasks are being stopped, after which it is forgotten. */
   removing?: boolean;
 }
