@@ -1,4 +1,4 @@
-import type { Change, ChangeRequest, Node, ServiceRoutes, Task } from "@baton/core";
+import type { Change, ChangeRequest, Node, Service, ServiceRoutes, Task } from "@baton/core";
 import type { RouteTable } from "@baton/store/edge";
 import { type Edge, targetsOf, taskOf } from "../history/edge.ts";
 import type { Container } from "../machine/container.ts";
@@ -103,6 +103,7 @@ export class Checker implements Observer {
     for (const { kind, id, before } of changes) {
       if (kind === "tasks") this.#taskChanged(id, before as Task | undefined, stopped);
       if (kind === "nodes") this.#nodeChanged(this.records.nodes.get(id), before as Node | undefined);
+      if (kind === "services") this.results.serviceChanged(id, before as Service | undefined);
       if (kind === "routes") this.#routesChanged(id, before as ServiceRoutes | undefined);
       if (kind === "changes" && before && !this.records.changes.has(id)) {
         this.results.decided(before as Change);

@@ -1,4 +1,4 @@
-import { type Change, type DecidedChange, type Outcome, outcomeOf, type Release } from "@baton/core";
+import { type Change, type DecidedChange, type Outcome, outcomeOf, type Release, type Service } from "@baton/core";
 import type { Checker } from "./checker.ts";
 import type { Life } from "./life.ts";
 import { CLOCK_ERROR_MS } from "./traffic.ts";
@@ -16,6 +16,9 @@ export class Results {
   /** Each release as it began. What `scale` adds to it later waits for no `monitor`. */
   readonly #begun = new Map<string, Release>();
 
+  /** By service: its slots on nodes that answered when its last rollout was complete. */
+  readonly #presentAtEnd = new Map<string, string[]>();
+
   constructor(checker: Checker) {
     this.#checker = checker;
   }
@@ -25,7 +28,15 @@ export class Results {
     this.#following.set(change, JSON.parse(text as string) as DecidedChange);
   }
 
+  serviceChanged(name: string, before: Service | undefined): void {
+    const { rollout } = this.#checker.records.services.get(name) ?? {};
+    if (rollout?.state !== "complete") this.#presentAtEnd.delete(name);
+    else if (before?.rollout?.state !== "complete" || before.rollout.serial !== rollout.serial)
+      this.#presentAtEnd.set(name, this.#slotsOnReadyNodes(name));
+  }
+
   storeLostWrites(): void {
+    this.#presentAtEnd.clear();
     this.#following.clear();
   }
 
@@ -88,8 +99,13 @@ export class Results {
     }
   }
 
+  #slotsOnReadyNodes(name: string): string[] {
+    const { services, nodes } = this.#checker.records;
+    return Object.keys(services.get(name)!.slots).filter((slot) => nodes.get(slot)?.state === "ready");
+  }
+
   #problemOf(name: string, image: string, replicas: number): string | undefined {
-    const { records, lives, terms, now } = this.#checker;
+    const { lives, terms, now } = this.#checker;
     const { spec, runsOnce, monitorMs } = terms.get(name)!;
     const isOfImage = ({ container }: Life): boolean => container.request.template.image === image;
     const old = this.#checker
@@ -104,11 +120,12 @@ export class Results {
     const passed = new Set(
       lives.filter((life) => life.service === name && isOfImage(life) && hasPassed(life)).map(({ slot }) => slot),
     );
-    const slots = Object.keys(records.services.get(name)!.slots);
+    // A node that joins or returns after the service has rolled out catches up, like a slot that `scale` adds.
+    const isDue = (slot: string): boolean => this.#presentAtEnd.get(name)?.includes(slot) ?? true;
     const wanted = spec.autoscale
       ? 1
       : spec.mode === "global"
-        ? slots.filter((slot) => records.nodes.get(slot)?.state === "ready").length
+        ? this.#slotsOnReadyNodes(name).filter(isDue).length
         : replicas;
     return passed.size < wanted ? `only ${passed.size} of ${wanted} slots of ${name} have passed monitor` : undefined;
   }
