@@ -14,7 +14,7 @@ import {
 } from "../http/message.ts";
 import { cut } from "../tcp/tunnel.ts";
 import { type Message, Parser, takeChunks } from "./llhttp.ts";
-import { CHUNKED, responseHead, STATUS_LINE_START, writePart } from "./wire.ts";
+import { CHUNKED, joinBurst, responseHead, STATUS_LINE_START, writePart } from "./wire.ts";
 
 /** After its last answer a connection is still read, since closing with unread bytes could destroy that answer. */
 const LINGER_MS = 5000;
@@ -106,6 +106,8 @@ export class ClientConnection implements Client, Session {
   }
 
   send(chunks: Buffer[], trailers: Fields | undefined): boolean {
+    // A last answer that is written at once lets the connection be closed at once.
+    if (trailers && !this.#isLast) joinBurst(this.#socket, chunks);
     const hasRoom = writePart(this.#socket, this.#head, chunks, this.#isChunked, trailers);
     this.#head = "";
     this.#since = this.#context.clock.now;

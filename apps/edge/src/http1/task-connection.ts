@@ -15,7 +15,7 @@ import {
 import { defaultLimits } from "../limits.ts";
 import { outliveFailedWrites } from "./failed-writes.ts";
 import { type Message, Parser, takeChunks } from "./llhttp.ts";
-import { requestHead, writePart } from "./wire.ts";
+import { joinBurst, requestHead, writePart } from "./wire.ts";
 
 /** Every connection reads into this one buffer: what is passed on is copied out before the next read. */
 const readBuffer = Buffer.allocUnsafeSlow(128 * 1024);
@@ -73,6 +73,7 @@ class TaskConnection implements Upstream, IdleConnection {
       this.#uploads = "sound";
       outliveFailedWrites(this.#socket, () => (this.#uploads = "failed"));
     }
+    if (head !== "" && this.#requestSent) joinBurst(this.#socket, chunks);
     return writePart(this.#socket, head, chunks, request.length === STREAMED, trailers);
   }
 

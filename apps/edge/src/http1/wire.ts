@@ -27,6 +27,21 @@ export function requestHead({ method, url, host, fields, length, upgrade, accept
 export const responseHead = ({ status, reason, fields }: Response, framing: string): string =>
   `${STATUS_LINE_START}${status} ${reason}\r\n${lines(fields)}${framing}\r\n`;
 
+let corked: Socket[] = [];
+
+function uncorkAll(): void {
+  const sockets = corked;
+  corked = [];
+  for (const socket of sockets) socket.uncork();
+}
+
+/** Holds a small write to the end of this turn of the event loop. Sent in a burst, writes wake their readers less often. */
+export function joinBurst(socket: Socket, chunks: Buffer[]): void {
+  if (byteLength(chunks) > JOIN_BYTES) return;
+  socket.cork();
+  if (corked.push(socket) === 1) setImmediate(uncorkAll);
+}
+
 /** Writes a head, if any, and a part of a body in one system call. Returns false when the sender should pause. */
 export function writePart(
   socket: Socket,
