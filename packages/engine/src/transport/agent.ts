@@ -1,5 +1,6 @@
 import { Agent, type ClientRequest } from "node:http";
 import type { Duplex } from "node:stream";
+import { inspect } from "node:util";
 
 /** Keeps connections to one engine alive, and shields dockerode from two replies that it mishandles. */
 export function createAgent(dial: () => Promise<Duplex>, keepAlive: boolean = true): Agent {
@@ -8,6 +9,8 @@ export function createAgent(dial: () => Promise<Duplex>, keepAlive: boolean = tr
   };
   const addRequest = agent.addRequest.bind(agent);
   return Object.assign(agent, {
+    // dockerode formats each request's options for a debug log, on or off, and would walk through every open socket.
+    [inspect.custom]: (): string => "[Agent]",
     createConnection(_options: unknown, done: (error: unknown, stream?: Duplex) => void): void {
       dial().then((stream) => done(null, stream), done);
     },

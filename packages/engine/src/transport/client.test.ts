@@ -3,10 +3,12 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { createServer, type RequestListener } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { inspect } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createContainer } from "../containers/create.ts";
 import { ensureImage } from "../images/images.ts";
 import { containerRequest } from "../testing/contract.ts";
+import { createAgent } from "./agent.ts";
 import { Client } from "./client.ts";
 import { connectionError } from "./dialer.ts";
 
@@ -140,4 +142,9 @@ test("no Docker, no permission, a bad endpoint and a closed client each say so",
   expect(connectionError(denied, "unix:///s").message).toContain("docker group");
   client.close();
   await expect(client.negotiate()).rejects.toThrow("closed");
+});
+
+test("the agent shows dockerode's debug log none of its insides", () => {
+  const agent = createAgent(() => Promise.reject(new Error("unused")));
+  expect(inspect({ agent }, { showHidden: true, depth: null })).not.toContain("ockets");
 });
