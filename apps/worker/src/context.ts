@@ -6,6 +6,8 @@ import type { Pulls } from "./containers/pulls.ts";
 export interface ProbeResult {
   passed: boolean;
   output: string;
+  /** Its host answered that nothing listens on the port. */
+  isRefused?: boolean;
 }
 
 /** How a worker reaches a task's ports. */

@@ -7,6 +7,7 @@ const TIMEOUT_MS = 2000;
 interface Result {
   passed: boolean;
   output: string;
+  isRefused?: boolean;
 }
 
 /** A hung app still accepts connections. */
@@ -16,7 +17,7 @@ async function probe(target: SocketAddress, needsAnswer: boolean): Promise<Resul
     const container = containerAt(caller, target);
     if (container === "silence" || (needsAnswer && container?.phase === "hung")) return undefined;
     const passed = container?.probe(needsAnswer) ?? false;
-    return { passed, output: passed ? "status 200" : "nothing listens there" };
+    return { passed, output: passed ? "status 200" : "nothing listens there", isRefused: !passed && !needsAnswer };
   });
   return result ?? caller.call(TIMEOUT_MS, () => ({ passed: false, output: "no answer in 2 s" }));
 }

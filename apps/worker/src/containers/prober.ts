@@ -9,7 +9,8 @@ const TIMEOUT_MS = 2000;
 const PROXY_CLOSE_MS = 150;
 
 function failure({ code, message }: NodeJS.ErrnoException): ProbeResult {
-  return { passed: false, output: code === "ECONNREFUSED" ? "nothing listens there" : message };
+  const isRefused = code === "ECONNREFUSED";
+  return { passed: false, output: isRefused ? "nothing listens there" : message, isRefused };
 }
 
 function accepts({ address, port }: SocketAddress, { viaProxy }: { viaProxy: boolean }): Promise<ProbeResult> {

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { ContainerDetails } from "@baton/engine";
 import type { DueTime, ProbeResult } from "../context.ts";
 import { declaredCheck, endIfOver, OUTPUT_POLL_MS, passOnOutput, readLastLogs } from "./observe.ts";
-import { probeReadiness } from "./readiness.ts";
+import { isTooEarlyForCheck, probeReadiness } from "./readiness.ts";
 import { registerInLb } from "./register-in-lb.ts";
 import type { TaskRun } from "./task-run.ts";
 
@@ -10,21 +10,30 @@ const QUICKEST_PROBE_MS = 100;
 const SLOWEST_PROBE_MS = 1000;
 /** A failing probe is the normal thing at first, and not worth a write. */
 const REPORT_AFTER_MS = 1500;
-/** Requests are held during a wake, so there one job probes many times. An app that takes seconds gains nothing by it. */
-const EAGER = { everyMs: 5, perJobMs: 300, untilAgeMs: 3000 };
+/** One job may take many quick looks at a young task. An app that needs seconds gains nothing by them. */
+const YOUNG_MS = 3000;
+const LOOKING_PER_JOB_MS = 300;
+const LOOK_EVERY_MS = 25;
+const LOOK_EVERY_MS_IN_WAKE = 5;
 
-const isEager = (run: TaskRun): boolean =>
-  run.service.scaling?.waking === true && run.now() - (run.task.startedAt ?? 0) < EAGER.untilAgeMs;
+const isYoung = (run: TaskRun): boolean => run.now() - (run.task.startedAt ?? 0) < YOUNG_MS;
 
-async function probeEagerly(run: TaskRun, container: ContainerDetails): Promise<ProbeResult> {
-  const end = run.now() + EAGER.perJobMs;
-  for (;;) {
+/** Nothing, if it is not ready and the next job should look again at once. */
+async function probeWhileCheap(run: TaskRun, container: ContainerDetails): Promise<ProbeResult | undefined> {
+  // Requests are held during a wake, so then every probe is worth its cost.
+  const isWaking = run.service.scaling?.waking;
+  for (const end = run.now() + LOOKING_PER_JOB_MS; run.now() < end;) {
     const began = run.now();
-    const result = await probeReadiness(run, container);
-    if (result.passed || !isEager(run) || run.now() >= end) return result;
-    // A costly probe, such as a command, leaves the app as much time as it took.
-    await sleep(Math.max(EAGER.everyMs, Math.min(run.now() - began, QUICKEST_PROBE_MS)));
+    if (!isYoung(run) || !(await isTooEarlyForCheck(run, container))) {
+      const result = await probeReadiness(run, container);
+      if (result.passed || !isWaking || !isYoung(run)) return result;
+    }
+    // The app is left as much time as the look took.
+    await sleep(
+      Math.max(isWaking ? LOOK_EVERY_MS_IN_WAKE : LOOK_EVERY_MS, Math.min(run.now() - began, QUICKEST_PROBE_MS)),
+    );
   }
+  return undefined;
 }
 
 /** A failed probe of Baton's own never fails a task: only the declared start period, interval and retries do. */
@@ -34,7 +43,9 @@ export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
   await passOnOutput(run);
   if (run.task.job) return run.now() + OUTPUT_POLL_MS;
 
-  const { passed, output } = await probeEagerly(run, container);
+  const result = await probeWhileCheap(run, container);
+  if (!result) return run.now();
+  const { passed, output } = result;
   if (passed) {
     // With no names to give, registering is one write, and not worth a job of its own.
     if (!run.task.wiring.movesNames) return registerInLb(run);
@@ -53,7 +64,6 @@ export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
     return undefined;
   }
   if (age > REPORT_AFTER_MS && probe?.output !== output) await run.record({ probe: { failures: 0, output } });
-  if (isEager(run)) return run.now();
   const backOff = Math.min(SLOWEST_PROBE_MS, Math.max(QUICKEST_PROBE_MS, age / 6));
   return run.now() + (template.healthcheck?.startIntervalMs || backOff);
 }

@@ -1,3 +1,4 @@
+import type { SocketAddress } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
 import type { ProbeResult } from "../context.ts";
 import { declaredCheck, oneLine } from "./observe.ts";
@@ -6,20 +7,20 @@ import type { TaskRun } from "./task-run.ts";
 
 const passed: ProbeResult = { passed: true, output: "" };
 
-async function probePort(
-  { context: { prober }, node, task }: TaskRun,
-  port: number,
-  path?: string,
-): Promise<ProbeResult> {
+function wayTo({ context, node, task }: TaskRun, port: number): { target?: SocketAddress; viaProxy: boolean } {
   const { direct, published } = task.endpoints?.[port] ?? {};
-  const isLocal = node.host === prober.host && direct !== undefined;
-  const target = isLocal ? direct : published;
+  const isLocal = node.host === context.prober.host && direct !== undefined;
+  return { target: isLocal ? direct : published, viaProxy: !isLocal || !node.engine.routableContainers };
+}
+
+async function probePort(run: TaskRun, port: number, path?: string): Promise<ProbeResult> {
+  const { prober } = run.context;
+  const { target, viaProxy } = wayTo(run, port);
   if (!target)
     return {
       passed: false,
-      output: `port ${port} cannot be reached. Give the node an address: baton node update --address IP ${node.name}`,
+      output: `port ${port} cannot be reached. Give the node an address: baton node update --address IP ${run.node.name}`,
     };
-  const viaProxy = !isLocal || !node.engine.routableContainers;
   const result = await (path === undefined ? prober.accepts(target, { viaProxy }) : prober.answers(target, path));
   return { ...result, output: `${path === undefined ? "" : `GET ${path} on `}port ${port}: ${result.output}` };
 }
@@ -45,6 +46,17 @@ export function ongoingCheck(run: TaskRun, container: ContainerDetails): Ongoing
   if (ready) return { probe: () => probePort(run, ready.port, ready.http), everyMs: 2000, retries: 3 };
   const check = pausable ? declaredCheck(run.task, container) : undefined;
   return check && { probe: () => runCheck(run, check), everyMs: check.intervalMs, retries: check.retries };
+}
+
+/** A command costs the host fifty times what a connection does, so it can wait while every routed port refuses. */
+export async function isTooEarlyForCheck(run: TaskRun, container: ContainerDetails): Promise<boolean> {
+  const { ready, routedPorts, healthcheck } = run.task.template;
+  if (ready || !container.healthcheck || container.health === "healthy" || healthcheck?.startIntervalMs) return false;
+  const refusals = routedPorts.map(async (port) => {
+    const { target } = wayTo(run, port);
+    return target && (await run.context.prober.accepts(target, { viaProxy: false })).isRefused;
+  });
+  return routedPorts.length > 0 && (await Promise.all(refusals)).every(Boolean);
 }
 
 /** Guarantee 1's check: `x-baton.ready`, else the health check, else open ports, else nothing more than running. */
