@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { outcomeOf } from "../index.ts";
-import { spec } from "../testing/fixtures.ts";
+import { node, spec } from "../testing/fixtures.ts";
 import { World } from "../testing/world.ts";
 
 test("a rollout that stalls asks for another pass, which sees to its stuck task", () => {
@@ -54,4 +54,14 @@ test.each([
 test("a pause has no deadline while every slot is filled", () => {
   const world = scaledAndPaused({}).boot().wait(6_000_000);
   expect(world.end("2", { kind: "interrupted" }).remove().service().rollout.state).toBe("rolling");
+});
+
+test.each([
+  ["is moved", "rolling", (world) => world.setNode("n1", { availability: "drain" }).prepare()],
+  ["has failed", "failed", (world) => world.prove("1").end("1").prepare()],
+])("after a long stop of a new task that %s, the rollout is %s", (_, state, act) => {
+  const world = new World(node("n1"), node("n2"));
+  const update = { parallelism: 0, monitorMs: 60_000 };
+  world.deploy({ web: spec("v1", { replicas: 2, update, progressDeadlineMs: 20_000, drainTimeoutMs: 90_000 }) });
+  expect(act(world.boot()).wait(80_000).remove().service().rollout.state).toBe(state);
 });

@@ -104,7 +104,9 @@ function failIfStalled(pass: Pass, slots: Standing[], left: Task[]): void {
   const isNextStep = before?.step !== rollout.canary?.step || before?.passed !== rollout.canary?.passed;
   const isOtherGoal = status?.serial !== rollout.serial || status.wanted !== slots.length || isNextStep;
   const wasAtRest = pass.target.paused && status !== undefined && isFilled(status);
-  if (mark > rollout.progress.mark || isOtherGoal || wasAtRest) rollout.progress = { mark, at: now };
+  // A stop may take longer than the deadline, and what follows it needs time too. A new task's failure earns none.
+  const hasStopped = pass.archived.some((task) => !task.ending || task.createdAt < rollout.startedAt);
+  if (mark > rollout.progress.mark || isOtherGoal || wasAtRest || hasStopped) rollout.progress = { mark, at: now };
   const deadline = deadlineOf(pass);
   if (now < deadline) return pass.wakeBy(deadline);
   pass.fail(`no progress for ${duration(now - rollout.progress.at)}: ${pass.reasons[0] ?? "it is still waiting"}`);
