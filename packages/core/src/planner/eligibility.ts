@@ -122,6 +122,8 @@ export function causeToReplace(pass: Pass, task: Task): string | undefined {
   if (node.state === "lost") return `${node.name} was lost`;
   if (isLeftToFinish(pass, task)) return undefined;
   if (isOutdated(pass, task) && !pass.halted) return `replaced by release ${pass.target.release}`;
+  // It has its predecessor's address, so the two cannot run together.
+  if (task.inherited && task.desired === "prepared" && pass.startsFirst) return "the order is now start-first";
   const unfit = misfit(pass, task.slot, node);
   if (unfit) return `${node.name} ${unfit}`;
   return isOutOfReach(pass, task, node) ? `${node.name} has a new address` : undefined;

@@ -72,7 +72,8 @@ export function addTask(pass: Pass, slot: string): Task | undefined {
 
   const { node } = placed;
   const wiring = wiringFor(pass, template, node);
-  const keepsAddress = !pass.startsFirst && wiring.movesNames && predecessor?.node === node.id;
+  const mayOverlap = pass.startsFirst || isCanarySlot(slot);
+  const keepsAddress = !mayOverlap && wiring.movesNames && predecessor?.node === node.id;
   const task: Task = {
     id: digest([service.name, slot, nonce]).slice(0, 12),
     stack: service.stack,
