@@ -3,6 +3,7 @@ import { EngineError } from "@baton/engine";
 import { EDGE_LEASE_MS, taskJob } from "@baton/store";
 import { setNames } from "../containers/names.ts";
 import type { DueTime } from "../context.ts";
+import { stopAfterExit } from "./stop-after-exit.ts";
 import type { TaskRun } from "./task-run.ts";
 
 /** An edge that has died sends no report, so its lease is looked at on a timer. */
@@ -26,7 +27,8 @@ export async function drain(run: TaskRun): Promise<DueTime> {
   const waits = [edgeWait, nameWait].filter((time) => time !== undefined);
   if (waits.length > 0) return Math.min(...waits);
   await run.record({ state: "drained" });
-  return undefined;
+  // Its replacement may be waiting, so the signal does not queue for a job of its own.
+  return stopAfterExit(run);
 }
 
 const note = (run: TaskRun, changes: Partial<Drain>): Promise<void> =>
