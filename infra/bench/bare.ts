@@ -6,14 +6,14 @@ import { appImageName, type AppSettings, request } from "../bed/index.ts";
 export function createBare(
   docker: Docker,
   settings: AppSettings,
-  Healthcheck?: Docker.HealthConfig,
+  { Healthcheck, NetworkMode }: { Healthcheck?: Docker.HealthConfig; NetworkMode?: string } = {},
 ): Promise<Docker.Container> {
   const Env = Object.entries(settings).map(([name, value]) => `${name}=${value}`);
-  return docker.createContainer({ Image: appImageName, Env, Healthcheck });
+  return docker.createContainer({ Image: appImageName, Env, Healthcheck, HostConfig: { NetworkMode } });
 }
 
 export async function addressOf(container: Docker.Container): Promise<string> {
-  return (await container.inspect()).NetworkSettings.Networks.bridge!.IPAddress;
+  return Object.values((await container.inspect()).NetworkSettings.Networks)[0]!.IPAddress;
 }
 
 export async function untilAnswer(host: string, pollMs: number): Promise<void> {

@@ -47,7 +47,7 @@ const untilOnly = (history: History, owner: string, version: string): Promise<un
     300_000,
   );
 
-async function bareUpdate(docker: Docker, seconds: number): Promise<number> {
+async function bareUpdate(docker: Docker, seconds: number, NetworkMode: string): Promise<number> {
   const slots: Docker.Container[] = [];
   const replaceAll = (version: string): Promise<unknown> => {
     const turns = Array(REPLICAS).keys();
@@ -55,7 +55,8 @@ async function bareUpdate(docker: Docker, seconds: number): Promise<number> {
       Array.from({ length: PARALLELISM }, async () => {
         for (const slot of turns) {
           const old = slots[slot];
-          await startBare((slots[slot] = await createBare(docker, app(version), engineCheck(seconds))), 25);
+          slots[slot] = await createBare(docker, app(version), { Healthcheck: engineCheck(seconds), NetworkMode });
+          await startBare(slots[slot], 25);
           if (old) await removeBare(old);
         }
       }),
@@ -103,14 +104,16 @@ test("rollout", async () => {
   ]);
   await host.docker.createNetwork({ Name: "bench", Driver: "overlay" });
   const history = await History.record(local, host);
-  const delays = new Delays(`${baton.env.BATON_DATA_DIR}/run/redis.sock`);
+  await local.docker.createNetwork({ Name: "named" });
+  const socket = `${baton.env.BATON_DATA_DIR}/run/redis.sock`;
+  const [busy, calm] = [new Delays(socket), new Delays(socket)];
 
-  async function batonUpdate(stack: string, seconds: number): Promise<number> {
+  async function batonUpdate(stack: string, seconds: number, parallelism: number, delays?: Delays): Promise<number> {
     const port = await freePort();
     const keys = {
       port,
       healthcheck: healthcheck({ interval: `${seconds}s` }),
-      deploy: { replicas: REPLICAS, update_config: { parallelism: PARALLELISM, order: "start-first" } },
+      deploy: { replicas: REPLICAS, update_config: { parallelism, order: "start-first" } },
     };
     const deploy = (version: string, ...flags: string[]): Promise<string> =>
       succeeds(baton.deploy(stack, { web: appService(app(version), keys) }, ...flags));
@@ -119,43 +122,48 @@ test("rollout", async () => {
     const time = await timed(() => deploy("v2", "--detach").then(() => untilOnly(history, stack, "v2")));
     expect(await traffic.stop()).toEqual([]);
     await deploy("v2");
-    if (seconds === 10) await delays.collect(`${stack}_web`, history);
+    await delays?.collect(`${stack}_web`, history);
     await succeeds(baton.cli("rm", stack));
     return time;
   }
 
-  const rows: (string | number)[][] = [
-    ["Check interval", "Baton s", "Swarm s", "Times as fast as Swarm", "Bare engine s", "Times the bare engine's"],
+  const rows: string[][] = [
+    ["Check interval", "Baton s", "Swarm s", "Bare, named network s", "Bare, default bridge s"],
   ];
   for (const seconds of [10, 1]) {
-    const times: [number, number, number][] = [];
+    const times: number[][] = [];
     for (let round = 0; round < ROUNDS; round++) {
       const name = `${seconds}-${round}`;
       times.push([
-        await batonUpdate(`baton${name}`, seconds),
+        await batonUpdate(`baton${name}`, seconds, PARALLELISM, seconds === 10 ? busy : undefined),
         await swarmUpdate(host.docker, history, `swarm${name}`, seconds),
-        await bareUpdate(local.docker, seconds),
+        await bareUpdate(local.docker, seconds, "named"),
+        await bareUpdate(local.docker, seconds, "bridge"),
       ]);
     }
-    const [own = 0, swarm = 0, bare = 0] = [0, 1, 2].map((column) => median(times.map((row) => row[column]!)) / 1000);
+    const [own = 0, ...others] = times[0]!.map((_, column) => median(times.map((row) => row[column]!)) / 1000);
     rows.push([
       `${seconds} s`,
       own.toFixed(1),
-      swarm.toFixed(1),
-      (swarm / own).toFixed(2),
-      bare.toFixed(1),
-      (own / bare).toFixed(2),
+      ...others.map((time) => `${time.toFixed(1)} (${(time / own).toFixed(2)})`),
     ]);
   }
-  printTable(`Updating ${REPLICAS} replicas, ${PARALLELISM} at a time, medians of ${ROUNDS}`, rows);
+  printTable(
+    `Updating ${REPLICAS} replicas, ${PARALLELISM} at a time: medians of ${ROUNDS}, and ratios to Baton's`,
+    rows,
+  );
+
+  for (let round = 0; round < ROUNDS; round++) await batonUpdate(`calm${round}`, 10, 1, calm);
   const spread = (values: number[]): (string | number)[] => [
     values.length,
     median(values).toFixed(0),
     quantile(values, 0.99).toFixed(0),
   ];
-  printTable("Delays within the updates with a 10 s interval", [
-    ["Delay", "Samples", "Median ms", "p99 ms"],
-    ["Seen ready to routed", ...spread(delays.routed)],
-    ["Drained to signalled", ...spread(delays.signalled)],
+  printTable("Delays within updates with a 10 s interval", [
+    ["Delay", "At a time", "Samples", "Median ms", "p99 ms"],
+    ["Seen ready to routed", 1, ...spread(calm.routed)],
+    ["Seen ready to routed", PARALLELISM, ...spread(busy.routed)],
+    ["Drained to signalled", 1, ...spread(calm.signalled)],
+    ["Drained to signalled", PARALLELISM, ...spread(busy.signalled)],
   ]);
 });
