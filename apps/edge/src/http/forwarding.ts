@@ -30,6 +30,16 @@ export function identify(request: Request): void {
   if (request.id === undefined || !REQUEST_ID.test(request.id)) request.id = idPrefix + (idCount++).toString(36);
 }
 
+/** Counts `Max-Forwards` down. False if it has run out, and the edge must give the answer. */
+export function takeHop({ method, fields }: Request): boolean {
+  if (method !== "OPTIONS" && method !== "TRACE") return true;
+  const at = fields.findIndex((name, index) => index % 2 === 0 && name.toLowerCase() === "max-forwards") + 1;
+  if (at === 0 || !/^\d{1,9}$/.test(fields[at]!)) return true;
+  const hops = Number(fields[at]);
+  fields[at] = `${hops - 1}`;
+  return hops > 0;
+}
+
 /** Whether the client used HTTPS, to the edge or to a trusted proxy in front of it. */
 export const cameSecurely = ({ claims }: Request, { secure, trusted }: Peer): boolean =>
   secure || (trusted !== undefined && claims !== undefined && fieldValue(claims, "x-forwarded-proto") === "https");

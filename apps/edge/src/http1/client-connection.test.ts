@@ -125,6 +125,21 @@ describe.each([
     expect(text).not.toContain("X-Private");
   });
 
+  test("Max-Forwards counts down for OPTIONS and TRACE, and the edge answers when it has run out", async () => {
+    const task = await httpTask();
+    const asks = [
+      head("OPTIONS /", "Max-Forwards: 0"),
+      head("TRACE /", "Max-Forwards: 0"),
+      head("OPTIONS /", "Max-Forwards: 1"),
+      head("GET /", "Max-Forwards: 0", CLOSE),
+    ];
+    expect(statuses(await talk(await portFor(task), asks.join("")))).toEqual([200, 501, 200, 200]);
+    expect(task.requests).toMatchObject([
+      { method: "OPTIONS", headers: { "max-forwards": "0" } },
+      { method: "GET", headers: { "max-forwards": "0" } },
+    ]);
+  });
+
   test("an absolute URL names the host", async () => {
     const task = await httpTask();
     await talk(await portFor(task), head("GET http://other.test?q=1", CLOSE));

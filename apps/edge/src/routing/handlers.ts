@@ -2,7 +2,7 @@
 import type { Context } from "../context.ts";
 import type { Problem } from "../http/answers.ts";
 import { type Destination, Exchange } from "../http/exchange.ts";
-import { addForwarding, identify, type Peer } from "../http/forwarding.ts";
+import { addForwarding, identify, type Peer, takeHop } from "../http/forwarding.ts";
 import type { Handler, Request } from "../http/message.ts";
 import type { Guards } from "./guards.ts";
 import { hostName, isPlain, normalPath } from "./paths.ts";
@@ -24,7 +24,8 @@ function handler(context: Context, dispatch: (exchange: Exchange, request: Reque
     addForwarding(request, client.peer);
     const exchange = new Exchange(context, client, request);
     exchange.onRequestBody(chunks, trailers);
-    dispatch(exchange, request, client.peer);
+    if (takeHop(request)) dispatch(exchange, request, client.peer);
+    else exchange.answer({ status: request.method === "OPTIONS" ? 200 : 501, text: "", fields: [] });
     return exchange;
   };
 }
