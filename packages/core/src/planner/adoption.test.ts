@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { spec } from "../testing/fixtures.ts";
+import { node, spec, volume } from "../testing/fixtures.ts";
 import { World } from "../testing/world.ts";
 
 /** A deploy of the same file to a rewound store, whose one task has these fields. */
@@ -38,4 +38,15 @@ test.each(["draining", "stopping", "removed"])("a task that was %s does not keep
   const world = redeployed({ state, desired: "stopped" }).examine();
   expect(world.service().status.adopting).toBeUndefined();
   expect(world.settle().release.state).toBe("succeeded");
+});
+
+test.each([
+  [{ template: volume }, []],
+  [{ onNodeLoss: "wait" }, []],
+  [{}, ["n1"]],
+])("while a lost node has not listed its containers, a new slot with %o runs on %o", (rest, nodes) => {
+  const world = new World(node("n1"), node("n2", { state: "lost", surveyed: undefined }));
+  expect(world.run({ web: spec("v1", rest) }).nodesOf()).toEqual(nodes);
+  expect(world.setNode("n2", { state: "ready" }).nodesOf()).toEqual(nodes);
+  expect(world.setNode("n2", { surveyed: "g1" }).nodesOf()).toEqual(["n1"]);
 });

@@ -1,4 +1,5 @@
 import { hasReached, type Task } from "../model/task.ts";
+import { localData } from "../placement/data.ts";
 import type { Pass } from "./pass.ts";
 import { pinOf } from "./pins.ts";
 
@@ -23,11 +24,23 @@ export function abandonUnneeded(pass: Pass): void {
   }
 }
 
+/** After lost writes, only a node's containers show which slots have their data or their one copy there. */
+function waitsForUnlistedNode(pass: Pass, slot: string): string | undefined {
+  const { spec, input } = pass;
+  if (spec.mode === "global" || pass.tasksIn(slot).length > 0 || pinOf(pass, slot)) return undefined;
+  const hasData = localData(spec.template, input.service.name, slot).length > 0;
+  if (!hasData && spec.onNodeLoss !== "wait") return undefined;
+  const node = input.nodes.find(({ surveyed }) => surveyed !== input.generation);
+  if (!node) return undefined;
+  const wait = `waits for ${node.name} to list its containers, since it may ${hasData ? "have its data" : "still run it"}`;
+  return node.state === "lost" ? `${wait}. To give it up: baton node rm --force ${node.name}` : wait;
+}
+
 /** Guarantee 3's one exception does not apply to this slot, which therefore stands still. Says why, if so. */
 export function waitsForLostNode(pass: Pass, slot: string): string | undefined {
   const stranded = pass.tasksIn(slot).find((task) => !task.abandoned && pass.isOnLostNode(task));
   const node = pass.node(pass.spec.mode === "global" ? slot : (stranded?.node ?? ""));
-  if (node?.state !== "lost") return undefined;
+  if (node?.state !== "lost") return waitsForUnlistedNode(pass, slot);
   if (pass.spec.mode === "global") return "waits for that node, which is lost";
   if (forbidsSecondCopy(pass, slot)) {
     const cause = pinOf(pass, slot) ? "has its data" : "may still run it (on_node_loss: wait)";
