@@ -9,7 +9,7 @@ import { missingOf, type SystemPackage } from "./packages.ts";
 const logFile = "/var/log/baton-dockerd.log";
 
 /** Why the user's engine cannot be used, if it cannot. */
-export async function engineProblem(): Promise<string | undefined> {
+async function engineProblem(): Promise<string | undefined> {
   const engine = openEngine(localEndpoint(process.env));
   return engine
     .ping()

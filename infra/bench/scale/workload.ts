@@ -4,7 +4,7 @@ import { readChange, releasesOf, submitChange } from "@baton/store";
 import { type Cluster, until } from "./cluster.ts";
 
 export const REPLICAS = 10;
-export const SERVICES_PER_STACK = 5;
+const SERVICES_PER_STACK = 5;
 const DEPLOYS_AT_ONCE = 4;
 
 /** Alone on its network, so that it spreads over the nodes, and with a route, so that its stops wait for the edge. */

@@ -54,7 +54,7 @@ const syncScript = script<Sync, [Delta, string[]]>(`${pulseFunction} ${deltaFunc
  * The table to route by. Only entries of the store's current generation are believed over the edge's own:
  * after the store was emptied or rewound, an edge keeps each service's routes until a deploy speaks for it again.
  */
-export function mergeTables(current: RouteTable, stored: RouteTable, generation: string, isFirst: boolean): RouteTable {
+function mergeTables(current: RouteTable, stored: RouteTable, generation: string, isFirst: boolean): RouteTable {
   const table = new Map([...current].filter(([, entry]) => entry.generation !== generation));
   for (const [service, entry] of stored) {
     if (isFirst || entry.generation === generation) table.set(service, entry);

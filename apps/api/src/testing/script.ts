@@ -21,7 +21,7 @@ export const webSpec = {
 
 const spec = ServiceSpec.parse(webSpec);
 
-export const engineFacts = {
+const engineFacts = {
   id: "engine",
   hostname: "host",
   version: "27.0.1",

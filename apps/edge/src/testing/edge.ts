@@ -6,7 +6,7 @@ import { onTestFinished } from "vitest";
 import { Proxy } from "../proxy.ts";
 import { readSettings } from "../settings.ts";
 
-export const HOST_ID = "this-host";
+const HOST_ID = "this-host";
 
 export const targetOf = (task) => ({
   task: task.name,

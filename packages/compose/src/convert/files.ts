@@ -15,7 +15,7 @@ export const fileContent = (path: string, report: Report): Content => ({
 });
 
 /** The bytes of a secret or config that the model declares, or for an external one its name in `baton secret`. */
-export function declaredContent(project: Project, kind: Kind, key: string): Content {
+function declaredContent(project: Project, kind: Kind, key: string): Content {
   const {
     name = key,
     external,

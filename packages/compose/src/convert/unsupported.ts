@@ -17,7 +17,7 @@ const noTemplates = error("Baton does not render files; render this one before t
 const notLabelled = warning("Baton keeps no labels on secrets and configs");
 
 /** The keys that Baton cannot honour. `*` stands for any name, or any entry of a list. */
-export const unsupportedKeys: Record<string, Unsupported> = {
+const unsupportedKeys: Record<string, Unsupported> = {
   "services.*.annotations": warning("Baton sets no annotations; use labels"),
   "services.*.attach": warning("Baton does not attach to containers; use baton logs"),
   "services.*.blkio_config": warning("Baton does not limit block I/O"),

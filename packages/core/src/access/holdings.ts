@@ -3,7 +3,7 @@ import { serviceName } from "../model/basics.ts";
 import { RefusedError, type Release } from "../model/stack.ts";
 import type { Holdings } from "../model/token.ts";
 
-export const heldKinds = ["volume", "network", "service"] as const;
+const heldKinds = ["volume", "network", "service"] as const;
 export type HeldKind = (typeof heldKinds)[number];
 
 const hasPrefixOf = (stack: string, name: string): boolean => name.startsWith(`${stack}_`);

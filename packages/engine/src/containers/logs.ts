@@ -24,7 +24,7 @@ export async function readLogs(
 
 const asSeconds = (nanoseconds: bigint): string => String(nanoseconds).replace(/\d{9}$/, ".$&");
 
-export function parseLog(output: Buffer, cursor: string | undefined): { lines: string[]; cursor?: string } {
+function parseLog(output: Buffer, cursor: string | undefined): { lines: string[]; cursor?: string } {
   let newest = BigInt(cursor ?? 0);
   // A long line comes in parts, each with the same timestamp, and may be cut inside a character: latin1 keeps the bytes.
   const parts = framesOf(output).flatMap((frame) => frame.toString("latin1").split(/(?<=\n)/));
