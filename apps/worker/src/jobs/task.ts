@@ -1,4 +1,4 @@
-import { nextStep, type Step } from "@baton/core";
+import { isStandingBy, nextStep, type Step } from "@baton/core";
 import { type Job, nodes, services, tasksOf } from "@baton/store";
 import type { DueTime, NodeContext } from "../context.ts";
 import { awaitHealthy } from "../steps/await-healthy.ts";
@@ -34,7 +34,7 @@ export async function attendTask(context: NodeContext, job: Extract<Job, { kind:
   ]);
   // Guarantee 7: after the store lost writes, no step runs until the planner has resumed the service.
   if (!task || !node || service?.resumedIn !== store.connection.generation) return undefined;
-  const step = nextStep(task);
+  const step = nextStep(task) ?? (isStandingBy(task) ? "prepare" : undefined);
   if (!step) return undefined;
   const began = performance.now();
   let failed = false;

@@ -1,4 +1,4 @@
-import { containerName, drainState, hasReached, isSame, type Task } from "@baton/core";
+import { containerName, drainState, hasReached, isSame, isStandingBy, type Task } from "@baton/core";
 import type { ContainerDetails, ContainerSummary } from "@baton/engine";
 import { claims, type Job, nodes, services, taskJob, tasksOf, wakeEverything } from "@baton/store";
 import { removeLateNetworks } from "../containers/addresses.ts";
@@ -15,6 +15,7 @@ export interface Findings {
 }
 
 function looksWrong(task: Task, container: ContainerSummary | undefined): boolean {
+  if (isStandingBy(task)) return !container;
   if (!hasReached(task, "running") || hasReached(task, "removed") || task.ending) return false;
   if (container?.status !== (task.asleep ? "paused" : "running")) return true;
   return container.health === "unhealthy" && !task.template.pausable && !task.template.ready;

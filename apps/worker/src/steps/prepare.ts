@@ -14,6 +14,7 @@ import { ownHostEntries } from "../containers/names.ts";
 import { attachmentsOf } from "../containers/networks.ts";
 import { credentialFor } from "../containers/pulls.ts";
 import type { DueTime } from "../context.ts";
+import { endIfOver } from "./observe.ts";
 import { OvertakenError, type TaskRun } from "./task-run.ts";
 
 const OVERLAY_POLL_MS = 100;
@@ -22,6 +23,8 @@ const neverDue = { intervalMs: 100 * 365 * 86_400_000, startIntervalMs: 100 * 36
 
 /** Guarantee 5: gets the image onto the node and creates the container, which touches nothing that runs. */
 export async function prepare(run: TaskRun): Promise<DueTime> {
+  // The survey asks for this when it misses the container.
+  if (run.task.state === "prepared") return void (await endIfOver(run, await run.inspect()));
   const { notBefore = 0 } = run.task;
   if (notBefore > run.now()) return notBefore;
   try {

@@ -24,6 +24,10 @@ export const hasReached = (task: Task, state: TaskState): boolean =>
 
 export const isReady = (task: Task): boolean => task.state === "ready" && task.desired === "running" && !task.ending;
 
+/** Its container is made, and waits for its turn or for a request: perhaps long enough to be pruned. */
+export const isStandingBy = (task: Task): boolean =>
+  task.state === "prepared" && task.desired === "prepared" && !task.ending;
+
 /** Why a task ended by itself. `interrupted` is the engine's or the host's doing, not the app's. */
 export interface Ending {
   kind: "exited" | "unhealthy" | "failed" | "interrupted";
