@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { hasStatus, ignoring, refused, saysThat, unreachable } from "../errors.ts";
+import { hasStatus, refused, saysThat, unreachable } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { removeCarriers, removeUnusedFiles } from "./files.ts";
 import { wasOverlayDropped } from "./attachments.ts";
