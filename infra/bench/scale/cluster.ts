@@ -1,7 +1,7 @@
 import { type ChildProcess, fork, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { listenersNeeded } from "@baton/core";
 import { addNode, nodes, Store, type StoreSettings } from "@baton/store";
 import { EdgeStore, type RouteFeed } from "@baton/store/edge";
@@ -14,9 +14,11 @@ import type { Call, News } from "./open-engine.ts";
 const workerProgram = resolve(".cache/bench-scale/worker.mjs");
 const silent = pino({ level: "silent" });
 
-/** The real worker, but for the one function through which it reaches Docker. */
+/** The real worker, but for the two functions through which it reaches Docker and the tasks. */
 export async function buildWorker(): Promise<void> {
-  const standIn = resolve("infra/bench/scale/open-engine.ts");
+  const standIn = ({ path }: { path: string }): { path: string } => ({
+    path: resolve("infra/bench/scale", basename(path)),
+  });
   await build({
     entryPoints: ["infra/bench/scale/worker.ts"],
     outfile: workerProgram,
@@ -27,7 +29,7 @@ export async function buildWorker(): Promise<void> {
     plugins: [
       {
         name: "engines",
-        setup: (bundler) => bundler.onResolve({ filter: /\/open-engine\.ts$/ }, () => ({ path: standIn })),
+        setup: (bundler) => bundler.onResolve({ filter: /\/(open-engine|prober)\.ts$/ }, standIn),
       },
     ],
   });
