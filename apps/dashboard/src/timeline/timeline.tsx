@@ -103,7 +103,8 @@ export function Timeline({ tasks, release, clockOffset, showsHour, isLive }: Pro
   const lanes = lanesOf(lives, view);
   if (lanes.length === 0) return <Empty>No task ran in this time.</Empty>;
   const left = (at: number): { left: string } => ({ left: placed({ from: at, to: at }, view).left });
-  const ticks = ticksIn(view, 7);
+  // A time at the very end would be cut in half.
+  const ticks = ticksIn(view, 7).filter((at) => view.to - at > (view.to - view.from) * 0.04);
   const chosen = lives.find(({ task }) => task.id === chosenId);
   // A release that left this service's tasks alone has none of its own.
   const current = Math.max(...tasks.map((task) => (task.release <= release ? task.release : 0)));
