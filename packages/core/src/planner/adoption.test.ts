@@ -50,3 +50,10 @@ test.each([
   expect(world.setNode("n2", { state: "ready" }).nodesOf()).toEqual(nodes);
   expect(world.setNode("n2", { surveyed: "g1" }).nodesOf()).toEqual(["n1"]);
 });
+
+test.each([
+  ["gets ready", "succeeded", (world) => world.settle()],
+  ["hangs too", "failed", (world) => world.remove().prepare().start().wait(600_000)],
+])("a task that is found hung is replaced, and if its successor %s the release has %s", (_, state, act) => {
+  expect(act(redeployed({ state: "running" }).examine().wait(600_000)).release.state).toBe(state);
+});

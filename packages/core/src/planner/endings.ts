@@ -35,10 +35,10 @@ export function archiveRemoved(pass: Pass): void {
   }
 }
 
-/** During a rollout the progress deadline sees to a task that never gets ready. This does so at other times. */
+/** The progress deadline sees to a rollout's own tasks that never get ready. This does so for all others. */
 function endingOfStuck(pass: Pass, task: Task): Ending | undefined {
-  if (pass.rollout.state === "rolling" || task.job || task.state !== "running" || pass.isOnLostNode(task))
-    return undefined;
+  const isOnTrial = pass.rollout.state === "rolling" && !task.outlivedLoss;
+  if (isOnTrial || task.job || task.state !== "running" || pass.isOnLostNode(task)) return undefined;
   const allowance = Math.max(pass.spec.progressDeadlineMs, task.startAllowanceMs ?? 0);
   const deadline = (task.startedAt ?? task.createdAt) + allowance;
   if (pass.now >= deadline)
@@ -54,7 +54,9 @@ export function retireEnded(pass: Pass): void {
     pass.stop(task, ending.message);
     const slot = pass.slots.get(task.slot);
     if (slot && ending.kind === "interrupted") slot.interruptedAt = pass.now;
-    if (!slot || ending.kind === "interrupted") continue;
+    // One that was adopted may have hung long before this rollout. Its successor is judged instead.
+    const wasFoundStuck = !task.ending && pass.rollout.state === "rolling";
+    if (!slot || ending.kind === "interrupted" || wasFoundStuck) continue;
     // An outdated task's slot is about to get the new version anyway.
     if (task.revision !== pass.target.revision && (!pass.halted || slot.finished)) continue;
     if (isCompletion(pass, task, ending)) {
