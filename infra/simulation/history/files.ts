@@ -14,7 +14,7 @@ interface Outline {
 }
 
 const kinds = { plain: 10, global: 3, volume: 2, "host-port": 1, worker: 1, autoscale: 2, canary: 2 };
-export const AWAY_FROM_LABEL = { attribute: "node.labels.away", equals: false, value: "yes" };
+const AWAY_FROM_LABEL = { attribute: "node.labels.away", equals: false, value: "yes" };
 
 function drawUpdate(random: Random): Input["update"] {
   return {

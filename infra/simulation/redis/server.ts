@@ -17,7 +17,7 @@ const LEASE_MS = 9999;
 
 const compiled = new Map<string, { sha: string; script: LuaScript }>();
 
-export const replyError = (message: string): Error => Object.assign(new Error(message), { name: "ReplyError" });
+const replyError = (message: string): Error => Object.assign(new Error(message), { name: "ReplyError" });
 
 /** Redis cuts numbers to whole ones, and a list at its first nil. */
 function toReply(value: unknown): unknown {

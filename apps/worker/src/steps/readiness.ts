@@ -48,7 +48,7 @@ export function ongoingCheck(run: TaskRun, container: ContainerDetails): Ongoing
   return check && { probe: () => runCheck(run, check), everyMs: check.intervalMs, retries: check.retries };
 }
 
-/** A command costs the host fifty times what a connection does, so it can wait while every routed port refuses. */
+/** A command costs the host far more than a connection does, so it can wait while every routed port refuses. */
 export async function isTooEarlyForCheck(run: TaskRun, container: ContainerDetails): Promise<boolean> {
   const { ready, routedPorts, healthcheck } = run.task.template;
   if (ready || !container.healthcheck || container.health === "healthy" || healthcheck?.startIntervalMs) return false;

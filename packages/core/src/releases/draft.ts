@@ -14,7 +14,7 @@ interface Version {
 }
 
 /** What each service runs, or will once the release under way gets to it. */
-export function currentVersions(pass: StackPass): Map<string, Version> {
+function currentVersions(pass: StackPass): Map<string, Version> {
   const versions = new Map<string, Version>();
   for (const [short, { target }] of pass.services) if (!target.removing) versions.set(short, target);
   const { newest } = pass;
