@@ -44,7 +44,7 @@ function takenDown({ containers, commands }: Case): Signalled[] {
     .filter((container) => !isOutsideBudget(container));
 }
 
-/** Guarantees 4 and 5. A slot that a crash emptied is not counted, since Baton may not have known of it yet. */
+/** Guarantees 4 and 5. A slot on a lost node is not counted, nor one that a crash emptied, which Baton may not know yet. */
 export function* judgeStops(subject: Case): Generator<Violation> {
   const { containers, order, parallelism } = subject;
   const rivalsOf = (old: Signalled): Container[] =>
@@ -64,7 +64,9 @@ export function* judgeStops(subject: Case): Generator<Violation> {
     const { name, signalledAt: at } = old;
     if (!rivals.some(({ createdAt }) => createdAt <= at))
       yield { rule: "prepared before stopped", at, message: `${name} was signalled before its replacement existed` };
-    const empty = stops.filter((stop) => stop.old.signalledAt <= at && at < stop.refilledAt);
+    const empty = stops.filter(
+      (stop) => stop.old.signalledAt <= at && at < Math.min(stop.refilledAt, stop.old.strandedAt),
+    );
     if (empty.some((stop) => stop.old === old) && empty.length > (order === "start-first" ? 0 : parallelism))
       yield { rule: "one budget", at, message: `stopping ${name} left ${empty.length} slots without a ready task` };
   }

@@ -48,6 +48,16 @@ test("a clean rollout breaks no rule", () => {
   expect(soak()).toEqual({ broken: [], excuses: [] });
 });
 
+test("an emptied slot leaves the budget once its host can count as lost, and no sooner", () => {
+  const awayFor = (ms) =>
+    soak(({ fresh, faults }) => {
+      fresh[0].startedAt = 31_500;
+      faults.push({ kind: "cut link", host: "host1", from: 31_000 - ms, to: 31_200 });
+    }).broken;
+  expect(awayFor(10_000)).not.toContain("one budget");
+  expect(awayFor(9900)).toContain("one budget");
+});
+
 const breaches: [string, string, (parts: any) => unknown][] = [
   ["no request lost", "a request fails with no fault", ({ requests }) => requests.push(failure("POST", "502", 9000))],
   ["ready before routed", "a sick release answers", ({ requests }) => (requests[0].version = "v3-sick")],
