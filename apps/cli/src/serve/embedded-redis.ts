@@ -9,7 +9,7 @@ import type { Logger } from "pino";
 import { CliError } from "../cli-error.ts";
 import { messageOf } from "./failure.ts";
 import { type Folders, redisSocket } from "./folders.ts";
-import { connectIfListening, isListening } from "./sockets.ts";
+import { connectIfListening } from "./sockets.ts";
 import { type Child, endOf } from "./supervised.ts";
 
 const programs = ["redis-server", "valkey-server"];
@@ -30,7 +30,7 @@ export async function launchRedis(folders: Folders, env: NodeJS.ProcessEnv, log:
   const running = program
     ? launchProgram(program, redisFlags(dir, socket), env, output)
     : await launchImage(dir, socket, env, output);
-  return { ...running, started: untilListening(socket, running.ended, () => `${output.lastWarning} (in ${dir})`) };
+  return { ...running, started: untilServing(socket, running.ended, () => `${output.lastWarning} (in ${dir})`) };
 }
 
 function redisFlags(dir: string, socket: string): string[] {
@@ -116,8 +116,18 @@ async function retireLeftover(socket: string): Promise<void> {
   throw new CliError(`An earlier Redis still listens on ${socket} and does not stop. End it, then start again.`, 1);
 }
 
-async function untilListening(socket: string, ended: Promise<string>, explain: () => string): Promise<void> {
-  while (!(await isListening(socket))) {
+/** Redis listens before it reads its files, so an open socket does not show that they are sound. */
+async function answersPing(path: string): Promise<boolean> {
+  const socket = await connectIfListening(path);
+  if (!socket) return false;
+  return new Promise<boolean>((resolve) => {
+    socket.on("data", (reply) => resolve(String(reply).startsWith("+PONG"))).on("close", () => resolve(false));
+    socket.write("PING\r\n");
+  }).finally(() => socket.destroy());
+}
+
+async function untilServing(socket: string, ended: Promise<string>, explain: () => string): Promise<void> {
+  while (!(await answersPing(socket))) {
     const end = await Promise.race([ended, sleep(10)]);
     if (end !== undefined) throw new CliError(`The embedded Redis did not start, ${end}: ${explain()}`, 1);
   }
