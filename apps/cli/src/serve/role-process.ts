@@ -22,8 +22,6 @@ export async function installedVersion(): Promise<string> {
 export function launchRole(role: Role, options: ServeOptions, env: NodeJS.ProcessEnv): Child {
   const flags = role === "worker" && !options.localNode ? ["--no-local-node"] : [];
   const child = fork(process.argv[1] ?? "", ["serve", role, ...flags], {
-    // Their objects die young, so a larger nursery would only hold memory.
-    execArgv: [...process.execArgv, "--max-semi-space-size=4"],
     env: { ...env, [supervisedFlag]: "1" },
     stdio: ["ignore", "inherit", "inherit", "ipc"],
   });
