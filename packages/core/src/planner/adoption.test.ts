@@ -30,8 +30,20 @@ test.each([
   expect(world.release.state).toBe("succeeded");
 });
 
-test("one that is found running and then dies does", () => {
-  expect(redeployed({ state: "running" }).examine().wait(1).end("1").release.state).toBe("failed");
+test.each([
+  ["gets ready", "succeeded", (world) => world.settle()],
+  ["dies too", "failed", (world) => world.remove().prepare().start().end("1")],
+])(
+  "a task that is found running and then dies is replaced, and if its successor %s the release has %s",
+  (_, state, act) => {
+    expect(act(redeployed({ state: "running" }).examine().wait(1).end("1")).release.state).toBe(state);
+  },
+);
+
+test("a job that is found running and then fails is not run again", () => {
+  const world = redeployed({ state: "running" }, { job: true }).examine().wait(1).end("1");
+  expect(world.release.state).toBe("failed");
+  expect(world.remove().show()).toEqual([]);
 });
 
 test.each(["draining", "stopping", "removed"])("a task that was %s does not keep its service waiting", (state) => {
@@ -56,4 +68,9 @@ test.each([
   ["hangs too", "failed", (world) => world.remove().prepare().start().wait(600_000)],
 ])("a task that is found hung is replaced, and if its successor %s the release has %s", (_, state, act) => {
   expect(act(redeployed({ state: "running" }).examine().wait(600_000)).release.state).toBe(state);
+});
+
+test("a stack that is not found may be on a node that has not listed its containers", () => {
+  const world = new World(node("n1"), node("n2", { state: "unreachable", surveyed: undefined }));
+  expect(world.ask({ kind: "remove" })).toMatchObject({ refusal: { message: expect.stringContaining("is on n2") } });
 });

@@ -35,8 +35,11 @@ export function unsurveyedNodes({ input: { service, generation, nodes } }: Pass)
   return nodes.filter((node) => node.state !== "lost" && node.surveyed !== generation).map(({ name }) => name);
 }
 
-/** A forgotten stop may have ended it, so it says nothing about the rollout that found it. Its successor will. */
-export function wasFoundDead({ rollout }: Pass, task: Task): boolean {
+/**
+ * A forgotten signal may be the cause, however slowly the task took to it. Its end then says nothing about the rollout
+ * that found it, and its successor is judged instead. A job that was seen running is not risked twice.
+ */
+export function mayHaveBeenStopped({ rollout }: Pass, task: Task): boolean {
   if (!task.outlivedLoss || !task.ending || rollout.state !== "rolling") return false;
-  return task.ending.at <= rollout.startedAt || !hasReached(task, "running");
+  return task.ending.at <= rollout.startedAt || !hasReached(task, "running") || !(task.job || task.proven);
 }

@@ -4,7 +4,7 @@ import type { Canary } from "../model/spec.ts";
 import { canarySlot, isCanarySlot, isReady, type Task } from "../model/task.ts";
 import { errorVerdict, latencyVerdict, sumTallies } from "../scaling/judge-canary.ts";
 import { duration } from "../words.ts";
-import { wasFoundDead } from "./adoption.ts";
+import { mayHaveBeenStopped } from "./adoption.ts";
 import { causeToReplace, isOutdated } from "./eligibility.ts";
 import { addTask } from "./new-task.ts";
 import type { Pass } from "./pass.ts";
@@ -31,7 +31,7 @@ export function beginCanary(pass: Pass): void {
 /** Runs before endings are handled: a canary task that ends by itself fails the release. */
 export function failOnCanaryEnding(pass: Pass): void {
   for (const task of canaryTasks(pass)) {
-    if (task.ending && task.ending.kind !== "interrupted" && !isOutdated(pass, task) && !wasFoundDead(pass, task))
+    if (task.ending && task.ending.kind !== "interrupted" && !isOutdated(pass, task) && !mayHaveBeenStopped(pass, task))
       pass.fail(`the canary ${task.ending.message}`);
   }
 }

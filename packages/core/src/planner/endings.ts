@@ -2,7 +2,7 @@ import type { Slot } from "../model/service.ts";
 import { type Ending, isReady, type Task } from "../model/task.ts";
 import { hasPorts } from "../model/template.ts";
 import { duration } from "../words.ts";
-import { wasFoundDead } from "./adoption.ts";
+import { mayHaveBeenStopped } from "./adoption.ts";
 import type { Pass } from "./pass.ts";
 import { countFailure } from "./restart-policy.ts";
 
@@ -62,7 +62,7 @@ export function retireEnded(pass: Pass): void {
     if (isCompletion(pass, task, ending)) {
       slot.finished = { revision: task.revision, outcome: "completed", message: "has completed" };
       slot.completed = [...new Set([...(slot.completed ?? []), task.revision])].slice(-COMPLETIONS_KEPT);
-    } else if (!wasFoundDead(pass, task)) recordFailure(pass, task, slot, ending);
+    } else if (!mayHaveBeenStopped(pass, task)) recordFailure(pass, task, slot, ending);
   }
 }
 

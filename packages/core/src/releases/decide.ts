@@ -36,8 +36,13 @@ export function requireStack(pass: StackPass): void {
     throw new RefusedError("conflict", `${pass.name} is being removed. Deploy it to bring it back.`);
 }
 
-const noSuchStack = ({ name }: StackPass): RefusedError =>
-  new RefusedError("not-found", `There is no stack ${name}. List them with: baton ls`);
+function noSuchStack({ name, input }: StackPass): RefusedError {
+  const unlisted = input.nodes.find(({ surveyed }) => surveyed !== input.generation);
+  const next = unlisted
+    ? `, unless it is on ${unlisted.name}, which has yet to list its containers. Try again once that node answers.`
+    : ". List them with: baton ls";
+  return new RefusedError("not-found", `There is no stack ${name}${next}`);
+}
 
 /** The release that already does what the draft would, if there is one. */
 function twinOf(pass: StackPass, draft: Release): Release | undefined {
