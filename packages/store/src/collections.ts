@@ -33,7 +33,7 @@ export const routes: Collection<ServiceRoutes> = { name: "routes", announced: tr
 export const claims: Collection<Claims> = { name: "claims", cached: true };
 /** By stack. */
 export const pins: Collection<Pin[]> = { name: "pins", cached: true };
-/** By network name: how many of its addresses have been handed out. */
+/** By network name: whose turn it is among its addresses, counted on without wrapping. */
 export const addressCounters: Collection<number> = { name: "address-counters" };
 /** One document, `network`. */
 export const cluster: Collection<ClusterNetwork> = { name: "cluster", cached: true };

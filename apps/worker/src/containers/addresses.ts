@@ -1,8 +1,17 @@
 import { type Claims, ipv4ToNumber, numberToIpv4, type Task } from "@baton/core";
 import { EngineError, type NetworkDetails } from "@baton/engine";
-import { addressCounters, claims, nodes, overlaysOf, stacks, type Store, type Transaction } from "@baton/store";
+import {
+  addressCounters,
+  claims,
+  nodes,
+  overlaysOf,
+  stacks,
+  type Store,
+  tasksOf,
+  type Transaction,
+} from "@baton/store";
 import type { NodeContext } from "../context.ts";
-import type { TaskRun } from "../steps/task-run.ts";
+import { OvertakenError, type TaskRun } from "../steps/task-run.ts";
 import { networksOf, type TaskNetwork } from "./networks.ts";
 
 export type AddressRange = TaskNetwork & Pick<NetworkDetails, "assignable"> & { inUse?: string[] };
@@ -44,14 +53,19 @@ export async function ensureNetworks(run: TaskRun): Promise<AddressRange[] | und
 }
 
 async function orderOverlay(
-  { store, task: { stack } }: TaskRun,
+  { store, task: { id, service, stack } }: TaskRun,
   { network }: TaskNetwork,
 ): Promise<Partial<NetworkDetails> | undefined> {
   const manager = (await store.documents.list(nodes)).find(
     ({ overlay, engine, state }) => overlay && engine.swarm === "manager" && state === "ready",
   );
   const order = await store.documents.transact(async (transaction) => {
-    const known = await transaction.get(overlaysOf(stack), network.name);
+    const [known, task] = await Promise.all([
+      transaction.get(overlaysOf(stack), network.name),
+      transaction.get(tasksOf(service), id),
+    ]);
+    // Its stack may be gone too, and then nothing would clear the order away.
+    if (!task) throw new OvertakenError();
     if (known?.problem) transaction.delete(overlaysOf(stack), network.name);
     if (known?.made || known?.problem || !manager) return known;
     if (!known) transaction.put(overlaysOf(stack), network.name, { network });
@@ -116,7 +130,8 @@ async function nextAddress(
 ): Promise<string | undefined> {
   const { network, kind, assignable, inUse = [] } = range;
   if (!assignable) return undefined;
-  const [counter = 0, allClaims, allNodes] = await Promise.all([
+  // A count that was lost must not begin where it did before: a removed node or a stale table may still have those.
+  const [counter = Number.parseInt(task.id.slice(0, 6), 16), allClaims, allNodes] = await Promise.all([
     transaction.get(addressCounters, network.name),
     store.documents.list(claims),
     store.documents.list(nodes),
