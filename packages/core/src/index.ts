@@ -25,6 +25,7 @@ export * from "./planner/node-state.ts";
 export * from "./planner/plan-service.ts";
 export { imagesOf } from "./releases/images.ts";
 export * from "./releases/notices.ts";
+export { milestonesOf } from "./releases/order.ts";
 export * from "./releases/plan-stack.ts";
 export { differences } from "./releases/preview.ts";
 export { cpuSampleEveryMs, withCpuSample } from "./scaling/cpu.ts";

@@ -122,7 +122,7 @@ export interface Engine {
   /** Every container that has this label, in any state. */
   listContainers(label: string): Promise<ContainerSummary[]>;
   startContainer(id: string): Promise<void>;
-  /** Does nothing if the container has exited or is gone. A paused one is thawed to get the signal. */
+  /** Does nothing if the container has exited or is gone. A paused one is thawed for its stop signal and for SIGKILL. */
   signalContainer(id: string, signal: string): Promise<void>;
   /** Does nothing if the container is so already, or is not running. */
   setPaused(id: string, paused: boolean): Promise<void>;

@@ -16,9 +16,12 @@ export interface Collection<Document> {
   type?: Document;
 }
 
-export interface Listing<Document> {
+export interface Version {
   epoch: string;
   version: number;
+}
+
+export interface Listing<Document> extends Version {
   documents: ReadonlyMap<string, Document>;
 }
 
@@ -107,10 +110,7 @@ export class Documents {
     return this.#connection.call((redis) => redis.hkeys(keys.documents(collection.name)));
   }
 
-  async getVersioned<Document>(
-    { name }: Collection<Document>,
-    id: string,
-  ): Promise<{ epoch: string; version: number; document?: Document }> {
+  async getVersioned<Document>({ name }: Collection<Document>, id: string): Promise<Version & { document?: Document }> {
     const { answer, epoch } = await this.#ask<DocumentAnswer>({ name, id });
     const [version, text] = answer;
     return {

@@ -1,6 +1,6 @@
 export * from "./collections.ts";
 export { StoreUnavailableError } from "./connection.ts";
-export type { Collection, Documents, Listing } from "./documents.ts";
+export type { Collection, Documents, Listing, Version } from "./documents.ts";
 export { hostId } from "./host-id.ts";
 export * from "./job.ts";
 export { channels } from "./keys.ts";

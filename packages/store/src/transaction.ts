@@ -1,5 +1,5 @@
 import { type Connection, StoreUnavailableError } from "./connection.ts";
-import type { Collection, Documents, Listing } from "./documents.ts";
+import type { Collection, Documents, Listing, Version } from "./documents.ts";
 import { type Job, jobKey, type Wake } from "./job.ts";
 import type { Journal, Note } from "./journal.ts";
 import { channels, FORMAT, keys } from "./keys.ts";
@@ -72,6 +72,8 @@ const commitScript = script<Commit, "done" | "conflict" | "newer">(`
 /** Writes that happen together, and only if everything read through it is unchanged. */
 export class Transaction {
   readonly wakes: Wake[] = [];
+  /** Once it has committed: the version of each document that it put. */
+  written: Version | undefined;
   readonly #documents: Documents;
   readonly #commit: Commit = { epochs: [], checks: [], writes: [], appends: [], retired: [], notes: [], due: [] };
 
@@ -92,7 +94,7 @@ export class Transaction {
   }
 
   /** For something read outside the transaction that turned out to matter. */
-  dependOn({ name }: Collection<unknown>, { epoch, version }: { epoch: string; version: number }, id?: string): void {
+  dependOn({ name }: Collection<unknown>, { epoch, version }: Version, id?: string): void {
     if (!this.#commit.epochs.includes(epoch)) this.#commit.epochs.push(epoch);
     this.#commit.checks.push({ name, id, version });
   }
@@ -139,6 +141,11 @@ export class Transaction {
 
   wake(job: Job, name?: string): void {
     this.wakes.push({ job, name });
+    this.remind(job);
+  }
+
+  /** Leaves the job to the sweep, for news that can wait a second. Any run before that will do instead. */
+  remind(job: Job): void {
     this.#commit.due.push(jobKey(job));
   }
 
@@ -154,7 +161,9 @@ export class Transaction {
     if (output === "newer") {
       throw new StoreUnavailableError("The state in Redis was written by a newer Baton. Upgrade this one.");
     }
-    if (output === "done") await connection.replicate(position);
-    return output === "done";
+    if (output !== "done") return false;
+    await connection.replicate(position);
+    this.written = { epoch: position.epoch, version: position.sequence };
+    return true;
   }
 }

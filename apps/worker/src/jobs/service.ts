@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { isSame, nextStep, planService, type Service, type ServicePlan, type Task } from "@baton/core";
+import { isSame, milestonesOf, nextStep, planService, type Service, type ServicePlan, type Task } from "@baton/core";
 import {
   claims,
   eventsOf,
@@ -34,10 +34,9 @@ async function planAndWrite(
   transaction: Transaction,
   name: string,
 ): Promise<{ plan: ServicePlan; edges: unknown } | undefined> {
-  const service = await transaction.get(services, name);
-  if (!service) return undefined;
   const { documents } = store;
-  const [taskList, nodeList, claimList, pinList, edges, table] = await Promise.all([
+  const [service, taskList, nodeList, claimList, pinList, edges, table] = await Promise.all([
+    transaction.get(services, name),
     documents.listVersioned(tasksOf(name)),
     documents.listVersioned(nodes),
     documents.listVersioned(claims),
@@ -45,6 +44,7 @@ async function planAndWrite(
     store.presence.edges(),
     documents.get(routes, name),
   ]);
+  if (!service) return undefined;
   const plan = planService({
     now: store.now(),
     generation: store.connection.generation,
@@ -57,6 +57,8 @@ async function planAndWrite(
     edges,
   });
 
+  // What was decided for a lost node must not be stored once it is back.
+  transaction.dependOn(nodes, nodeList);
   writeTasks(transaction, service, taskList, plan);
   for (const message of plan.announcements) {
     transaction.append(eventsOf(service.stack), { at: store.now(), kind: "service", service: name, message });
@@ -64,9 +66,7 @@ async function planAndWrite(
   const seen = new Set([...plan.tasks, ...plan.archived].map(({ id }) => id));
   for (const node of nodeList.documents.values()) {
     const orphans = node.orphans.filter(({ id }) => !seen.has(id));
-    if (orphans.length === node.orphans.length) continue;
-    transaction.dependOnEntry(nodes, nodeList, node.id);
-    transaction.put(nodes, node.id, { ...node, orphans });
+    if (orphans.length < node.orphans.length) transaction.put(nodes, node.id, { ...node, orphans });
   }
   if (plan.shared) {
     transaction.replace(routes, name, table, plan.shared.routes);
@@ -131,12 +131,6 @@ function noteReplicas(transaction: Transaction, before: Service, after: Service 
   else if (!isSame(countsOf(before), countsOf(after))) transaction.append(journal, { at, ...countsOf(after) });
 }
 
-const whatTheStackReads = ({ rollout, status }: Service): unknown => [
-  rollout?.serial,
-  rollout?.state,
-  { ...status, reasons: [] },
-];
-
 function writeService(transaction: Transaction, before: Service, after: Service | undefined): void {
   const { name, stack } = before;
   if (!after) {
@@ -144,6 +138,5 @@ function writeService(transaction: Transaction, before: Service, after: Service 
     transaction.retire(historyOf(name));
   } else if (transaction.isEmpty) transaction.replace(services, name, before, after);
   else transaction.put(services, name, after);
-  if (!after || !isSame(whatTheStackReads(before), whatTheStackReads(after)))
-    transaction.wake({ kind: "stack", stack });
+  if (!after || !isSame(milestonesOf(before), milestonesOf(after))) transaction.wake({ kind: "stack", stack });
 }

@@ -4,7 +4,7 @@ import type { DueTime, NodeContext } from "../context.ts";
 import { awaitHealthy } from "../steps/await-healthy.ts";
 import { drain } from "../steps/drain.ts";
 import { examine } from "../steps/examine.ts";
-import { prepare } from "../steps/prepare.ts";
+import { confirmPrepared, prepare } from "../steps/prepare.ts";
 import { registerInLb } from "../steps/register-in-lb.ts";
 import { sleep } from "../steps/sleep.ts";
 import { start } from "../steps/start.ts";
@@ -12,7 +12,9 @@ import { stopAfterExit } from "../steps/stop-after-exit.ts";
 import { OvertakenError, TaskRun } from "../steps/task-run.ts";
 import { watch } from "../steps/watch.ts";
 
-const handlers: Record<Step, (run: TaskRun) => Promise<DueTime>> = {
+type Handler = (run: TaskRun) => Promise<DueTime>;
+
+const handlers: Record<Step, Handler> = {
   prepare,
   start,
   "await-healthy": awaitHealthy,
@@ -24,27 +26,42 @@ const handlers: Record<Step, (run: TaskRun) => Promise<DueTime>> = {
   examine,
 };
 
-/** Moves one task by one step. Which step is read from the store, so a late or repeated job does no harm. */
+/** Moves one task until it has to wait. Which step is due is read from the store, so a late or repeated job does no harm. */
 export async function attendTask(context: NodeContext, job: Extract<Job, { kind: "task" }>): Promise<DueTime> {
   const { store } = context;
-  const [task, service, node] = await Promise.all([
-    store.documents.get(tasksOf(job.service), job.task),
+  const [{ document: task, ...version }, service, node] = await Promise.all([
+    store.documents.getVersioned(tasksOf(job.service), job.task),
     store.documents.get(services, job.service),
     store.documents.get(nodes, job.node),
   ]);
   // Guarantee 7: after the store lost writes, no step runs until the planner has resumed the service.
   if (!task || !node || service?.resumedIn !== store.connection.generation) return undefined;
-  const step = nextStep(task) ?? (isStandingBy(task) ? "prepare" : undefined);
-  if (!step) return undefined;
+  const run = new TaskRun(context, node, service, task, version);
+  if (isStandingBy(task) && !task.unexamined) return runStep(run, "prepare", confirmPrepared);
+
+  for (
+    let last: Step | undefined, step = nextStep(task);
+    step && step !== last;
+    last = step, step = nextStep(run.task)
+  ) {
+    // After a restart of Redis, a new job first waits for the node's survey.
+    if (store.connection.epoch !== version.epoch) return store.now();
+    const due = await runStep(run, step, handlers[step]);
+    if (due !== undefined) return due;
+  }
+  return undefined;
+}
+
+async function runStep(run: TaskRun, step: Step, handler: Handler): Promise<DueTime> {
   const began = performance.now();
   let failed = false;
   try {
-    return await handlers[step](new TaskRun(context, node, service, task));
+    return await handler(run);
   } catch (error) {
-    if (error instanceof OvertakenError) return store.now();
+    if (error instanceof OvertakenError) return run.now();
     failed = true;
     throw error;
   } finally {
-    store.stepFigures.note(step, performance.now() - began, { failed });
+    run.store.stepFigures.note(step, performance.now() - began, { failed });
   }
 }

@@ -12,8 +12,8 @@ const SLOWEST_PROBE_MS = 1000;
 const REPORT_AFTER_MS = 1500;
 /** One job may take many quick looks at a young task. An app that needs seconds gains nothing by them. */
 const YOUNG_MS = 3000;
-const LOOKING_PER_JOB_MS = 300;
-const LOOK_EVERY_MS = 25;
+const LOOKING_PER_JOB_MS = 1000;
+const LOOK_EVERY_MS = 40;
 const LOOK_EVERY_MS_IN_WAKE = 5;
 
 const isYoung = (run: TaskRun): boolean => run.now() - (run.task.startedAt ?? 0) < YOUNG_MS;
@@ -47,7 +47,7 @@ export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
   if (!result) return run.now();
   const { passed, output } = result;
   if (passed) {
-    // With no names to give, registering is one write, and not worth a job of its own.
+    // With no names to give, registering is one write, and needs no stored intent.
     if (!run.task.wiring.movesNames) return registerInLb(run);
     await run.record({ state: "healthy" });
     return undefined;

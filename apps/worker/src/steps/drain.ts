@@ -1,9 +1,9 @@
-import { drainState, STREAM_PATIENCE_MS, type Task } from "@baton/core";
+import { type DrainState, drainState, STREAM_PATIENCE_MS, type Task } from "@baton/core";
 import { EngineError } from "@baton/engine";
 import { EDGE_LEASE_MS, taskJob } from "@baton/store";
 import { setNames } from "../containers/names.ts";
 import type { DueTime } from "../context.ts";
-import { stopAfterExit } from "./stop-after-exit.ts";
+import { stopContainer } from "./stop-after-exit.ts";
 import type { TaskRun } from "./task-run.ts";
 
 /** An edge that has died sends no report, so its lease is looked at on a timer. */
@@ -17,7 +17,9 @@ type Drain = NonNullable<Task["drain"]>;
 
 /** Guarantee 2. The planner took the task out of the table in the write that asked for this stop. */
 export async function drain(run: TaskRun): Promise<DueTime> {
-  if (run.task.state !== "draining") {
+  // After lost writes, edges keep their own routes for a service until its planner has gone on.
+  if (run.service.status?.adopting) return run.now() + RECHECK_MS;
+  if (!run.task.drain) {
     const tableVersion = await run.store.presence.tableVersion();
     await run.record({ state: "draining", drain: { since: run.now(), tableVersion } });
   }
@@ -26,9 +28,9 @@ export async function drain(run: TaskRun): Promise<DueTime> {
   const nameWait = edgeWait === undefined || run.task.ending ? await takeNames(run) : undefined;
   const waits = [edgeWait, nameWait].filter((time) => time !== undefined);
   if (waits.length > 0) return Math.min(...waits);
-  await run.record({ state: "drained" });
-  // Its replacement may be waiting, so the signal does not queue for a job of its own.
-  return stopAfterExit(run);
+  // Its replacement may be waiting, so the engine is asked while the decision to signal is stored.
+  const [container] = await Promise.all([run.inspect(), run.record({ state: "stopping" })]);
+  return stopContainer(run, container);
 }
 
 const note = (run: TaskRun, changes: Partial<Drain>): Promise<void> =>
@@ -55,8 +57,11 @@ async function awaitEdges(run: TaskRun): Promise<DueTime> {
   const { store, task } = run;
   if (task.template.routedPorts.length === 0) return undefined;
   const drain = task.drain!;
-  await store.schedule.awaitEdges(taskJob(task));
-  const { waitingFor, streamsOnly, isHolding } = drainState(task, drain.tableVersion, await store.presence.edges());
+  const look = async (): Promise<DrainState> => drainState(task, drain.tableVersion, await store.presence.edges());
+  let state = await look();
+  // Most are done at the first look, and asking to be woken would cost them a further job.
+  if (state.waitingFor) state = await store.schedule.awaitEdges(taskJob(task)).then(look);
+  const { waitingFor, streamsOnly, isHolding } = state;
   if (!waitingFor) return awaitForgottenEdges(run);
 
   const now = run.now();

@@ -16,7 +16,8 @@ export async function examine(run: TaskRun): Promise<DueTime> {
   const { task } = run;
   const isUnstarted = container ? container.status === "created" : task.state === "pending";
   if (task.desired === "stopped" || task.ending) {
-    await run.record(examined);
+    // What the edges had confirmed counts for nothing now, so a drain begins again.
+    await run.record({ ...examined, ...(task.state === "draining" && { drain: undefined }) });
   } else if (isUnstarted) {
     // Its files may be half written, or its slot may have moved on since. A new one costs little.
     await run.end({ kind: "interrupted", message: "was found without having been started" }, examined);

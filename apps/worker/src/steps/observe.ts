@@ -51,6 +51,7 @@ export function progressOfRunning(run: TaskRun, container: ContainerDetails): Pa
     state: "running",
     containerId: container.id,
     startedAt: run.task.startedAt ?? run.now(),
+    engineStartedAt: container.startedAt,
     endpoints: endpointsOf(run, container),
     startAllowanceMs: check && check.startPeriodMs + (check.retries + 1) * (check.intervalMs + check.timeoutMs),
   };
@@ -62,6 +63,9 @@ async function endingOf(
 ): Promise<Omit<Ending, "at"> | undefined> {
   if (!container) return { kind: "interrupted", message: "lost its container, which something else removed" };
   const { status, health, healthOutput, exitCode, outOfMemory, startedAt = 0 } = container;
+  // A second run has passed no check, and its published ports are new. A job is better left to end than run a third time.
+  if (status !== "exited" && !task.job && startedAt !== (task.engineStartedAt ?? startedAt))
+    return { kind: "interrupted", message: "was restarted by something else" };
   // The engine's verdict on a container that has been paused means nothing.
   if (task.template.pausable && status !== "exited") return undefined;
   if (status === "paused") return { kind: "unhealthy", message: "was paused by something else" };

@@ -23,8 +23,6 @@ const neverDue = { intervalMs: 100 * 365 * 86_400_000, startIntervalMs: 100 * 36
 
 /** Guarantee 5: gets the image onto the node and creates the container, which touches nothing that runs. */
 export async function prepare(run: TaskRun): Promise<DueTime> {
-  // The survey asks for this when it misses the container.
-  if (run.task.state === "prepared") return void (await endIfOver(run, await run.inspect()));
   const { notBefore = 0 } = run.task;
   if (notBefore > run.now()) return notBefore;
   try {
@@ -32,6 +30,12 @@ export async function prepare(run: TaskRun): Promise<DueTime> {
   } catch (error) {
     return run.endIfRefused(error, "could not be prepared").finally(() => removeIfUnwanted(run));
   }
+}
+
+/** The survey asks for this when it misses the container of a task that stands by. */
+export async function confirmPrepared(run: TaskRun): Promise<DueTime> {
+  await endIfOver(run, await run.inspect());
+  return undefined;
 }
 
 async function createContainer(run: TaskRun): Promise<DueTime> {

@@ -8,7 +8,7 @@ import type { TaskRun } from "./task-run.ts";
 export async function start(run: TaskRun): Promise<DueTime> {
   if (run.task.state === "prepared") await run.record({ state: "starting" });
   try {
-    await run.engine.startContainer(run.container);
+    await run.context.starts.start(run.container);
   } catch (error) {
     const container = await run.inspect();
     if (container?.status === "created") {

@@ -7,9 +7,10 @@ import type { TaskRun } from "./task-run.ts";
 /** The engine's event normally says that it has exited. This is for an event that was missed. */
 const EXIT_POLL_MS = 1000;
 
+export const stopAfterExit = async (run: TaskRun): Promise<DueTime> => stopContainer(run, await run.inspect());
+
 /** Guarantee 3: the task counts as removed only once its container is seen to have exited, and is gone. */
-export async function stopAfterExit(run: TaskRun): Promise<DueTime> {
-  const container = await run.inspect();
+export async function stopContainer(run: TaskRun, container: ContainerDetails | undefined): Promise<DueTime> {
   if (container?.status === "running" || container?.status === "paused") return signal(run, container);
 
   if (container?.status === "exited") {
@@ -25,7 +26,7 @@ export async function stopAfterExit(run: TaskRun): Promise<DueTime> {
 /** One signal, repeated only if a worker died before it could note having sent it. Then SIGKILL at the deadline. */
 async function signal(run: TaskRun, container: ContainerDetails): Promise<DueTime> {
   if (run.task.signalledAt === undefined) {
-    await run.record({ state: "stopping" });
+    if (run.task.state !== "stopping") await run.record({ state: "stopping" });
     await run.engine.signalContainer(container.id, container.stopSignal);
     await run.record({ signalledAt: run.now() });
   }

@@ -2,7 +2,6 @@ import {
   containerName,
   describeTask,
   type Ending,
-  nextStep,
   type Node,
   type Service,
   type StackEvent,
@@ -10,18 +9,20 @@ import {
   type TaskState,
 } from "@baton/core";
 import { type ContainerDetails, type Engine, EngineError } from "@baton/engine";
-import { eventsOf, type Store, taskJob, tasksOf, type Transaction, VaultError } from "@baton/store";
+import { eventsOf, type Job, type Store, tasksOf, type Transaction, VaultError, type Version } from "@baton/store";
 import type { NodeContext } from "../context.ts";
 
 /** The task has moved on since this step read it, so the step must do nothing more. */
 export class OvertakenError extends Error {}
 
-/** States that the planner acts on. The others lie within one step's work. */
-const plannerStates = new Set<TaskState>(["prepared", "running", "ready", "removed"]);
+/** What the planner acts on. */
+const urgentStates = new Set<TaskState>(["prepared", "ready", "removed"]);
+const urgentFields = ["ending", "proven", "unexamined"] as const;
+/** What it only reports, or reckons a deadline from. */
+const reportedFields = ["startedAt", "probe", "signalledAt", "drain"] as const;
 const toldStates = new Set<TaskState>(["running", "ready", "draining", "removed"]);
-const plannerFields = ["ending", "proven", "unexamined", "probe", "signalledAt", "drain"] as const;
 
-/** One step's view of one task. */
+/** One job's view of one task. */
 export class TaskRun {
   readonly context: NodeContext;
   readonly store: Store;
@@ -29,14 +30,17 @@ export class TaskRun {
   readonly node: Node;
   readonly service: Service;
   task: Task;
+  /** That of `task`, unless a write may have changed it unseen. It spares the next write a read. */
+  #version: Version | undefined;
 
-  constructor(context: NodeContext, node: Node, service: Service, task: Task) {
+  constructor(context: NodeContext, node: Node, service: Service, task: Task, version: Version) {
     this.context = context;
     this.store = context.store;
     this.engine = context.engine;
     this.node = node;
     this.service = service;
     this.task = task;
+    this.#version = version;
   }
 
   now(): number {
@@ -57,8 +61,8 @@ export class TaskRun {
     progress: Partial<Task> | ((transaction: Transaction, task: Task) => Promise<Partial<Task>>),
   ): Promise<void> {
     const { id, service, state, desired, unexamined, asleep } = this.task;
-    this.task = await this.store.documents.transact(async (transaction) => {
-      const before = await transaction.get(tasksOf(service), id);
+    const { transaction: committed, after } = await this.store.documents.transact(async (transaction) => {
+      const before = await this.#read(transaction);
       const isInPlace =
         before?.state === state &&
         before.desired === desired &&
@@ -68,18 +72,32 @@ export class TaskRun {
       const changes = typeof progress === "function" ? await progress(transaction, before) : progress;
       const after = { ...before, ...changes };
       transaction.put(tasksOf(service), id, after);
-
-      const hasMoved = after.state !== before.state;
-      const step = nextStep(after);
-      if (step && step !== nextStep(before)) transaction.wake(taskJob(after), step);
-      if ((hasMoved && plannerStates.has(after.state)) || plannerFields.some((field) => field in changes)) {
-        transaction.wake({ kind: "service", service }, "update");
-      }
-      if (changes.ending || changes.signalledAt || (hasMoved && toldStates.has(after.state) && isWorthTelling(after))) {
-        transaction.append(eventsOf(after.stack), this.event("task", describeTask(after)));
-      }
-      return after;
+      this.#tell(transaction, changes, after.state !== before.state, after);
+      return { transaction, after };
     });
+    this.task = after;
+    this.#version = committed.written;
+  }
+
+  #read(transaction: Transaction): Promise<Task | undefined> | Task {
+    const [{ service, id }, version] = [this.task, this.#version];
+    if (!version) return transaction.get(tasksOf(service), id);
+    this.#version = undefined;
+    transaction.dependOn(tasksOf(service), version, id);
+    return this.task;
+  }
+
+  #tell(transaction: Transaction, changes: Partial<Task>, hasMoved: boolean, after: Task): void {
+    const planner: Job = { kind: "service", service: after.service };
+    const has = (field: keyof Task): boolean => field in changes;
+    // Other services may be waiting for this one's first start.
+    const isFirstStart = after.state === "running" && !this.service.status?.ready;
+    if ((hasMoved && (urgentStates.has(after.state) || isFirstStart)) || urgentFields.some(has))
+      transaction.wake(planner, "update");
+    else if (reportedFields.some(has)) transaction.remind(planner);
+    if (changes.ending || changes.signalledAt || (hasMoved && toldStates.has(after.state) && isWorthTelling(after))) {
+      transaction.append(eventsOf(after.stack), this.event("task", describeTask(after)));
+    }
   }
 
   event(kind: StackEvent["kind"], message: string): StackEvent {

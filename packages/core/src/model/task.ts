@@ -12,7 +12,6 @@ export const taskStates = [
   "healthy",
   "ready",
   "draining",
-  "drained",
   /** The signal was decided, so the container may have got it. */
   "stopping",
   "removed",
@@ -101,6 +100,8 @@ export interface TaskProgress {
   anonymousVolumes?: string[];
   endpoints?: Record<string, Endpoint>;
   startedAt?: number;
+  /** The same on the engine's clock. It changes only if the container is run again. */
+  engineStartedAt?: number;
   /** How long its health check lets it take to get ready. */
   startAllowanceMs?: number;
   /** The last readiness probe that failed, and how many did in a row. */
@@ -158,7 +159,7 @@ export function nextStep(task: Task): Step | undefined {
   if (task.unexamined) return "examine";
   if (task.desired === "stopped") {
     const mayBeRouted = hasReached(task, task.outlivedLoss ? "starting" : "healthy");
-    return mayBeRouted && !hasReached(task, "drained") ? "drain" : "stop-after-exit";
+    return mayBeRouted && !hasReached(task, "stopping") ? "drain" : "stop-after-exit";
   }
   if (task.ending) return undefined;
   if (task.state === "pending") return "prepare";

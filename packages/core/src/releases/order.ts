@@ -1,5 +1,5 @@
 import { rolloutOf, type Service } from "../model/service.ts";
-import { mayBeOneShot, type ServiceSpec } from "../model/spec.ts";
+import { Dependency, mayBeOneShot, type ServiceSpec } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { revisionOf } from "./targets.ts";
@@ -40,11 +40,18 @@ export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> 
   );
 }
 
-export function isOpen({ condition }: Gate, { target, rollout, status }: Service): boolean {
+export function isOpen({ condition }: Pick<Gate, "condition">, { target, rollout, status }: Service): boolean {
   if (rollout?.serial !== target.serial || status?.serial !== target.serial) return false;
   if (rollout.state === "complete") return true;
   if (condition === "completed") return status.completed === status.wanted && status.settled;
   return (condition === "healthy" ? status.upToDate : status.started) >= status.wanted;
+}
+
+/** All of a service's progress that can move its stack's planner, which is woken for nothing less. */
+export function milestonesOf(service: Service): unknown[] {
+  const { rollout, status } = service;
+  const gates = Dependency.options.map((condition) => isOpen({ condition }, service));
+  return [rollout?.serial, rollout?.state, status?.serial, status?.settled, status?.adopting, ...gates];
 }
 
 /** Each member's place in the order, from 1. Members that wait for one another in a circle are left out. */

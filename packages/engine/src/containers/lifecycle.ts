@@ -25,12 +25,9 @@ export async function startContainer(client: Client, id: string): Promise<void> 
 }
 
 export async function signalContainer(client: Client, id: string, signal: string): Promise<void> {
-  const container = await inspectRaw(client, id);
-  if (!container?.State.Running) return;
   const unlessSettled = (error: unknown): void => {
     if (!hasStatus(error, 404) && !saysThat(error, /is not running/)) throw error;
   };
-  if (container.State.Paused) await setPaused(client, id, false);
   await client.call(`send ${signal}`, (docker) => containerOf(docker, id).kill({ signal })).catch(unlessSettled);
 }
 

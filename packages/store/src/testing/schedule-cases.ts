@@ -20,6 +20,16 @@ export function scheduleCases(test: Case) {
     expect(await store.schedule.sweep()).toEqual(nothing);
   });
 
+  test("a reminder is left to the sweep, and a run before that ends it", async ({ store, eventually }) => {
+    const remind = () => store.documents.transact((transaction) => transaction.remind(job));
+    await remind();
+    await eventually(async () => expect((await store.schedule.sweep()).due).toEqual([job]));
+    expect(await store.queues.depth(CONTROL_QUEUE)).toEqual({ waiting: 0, active: 0 });
+    await remind();
+    await store.schedule.attend(job, async () => undefined);
+    expect(await store.schedule.sweep()).toEqual(nothing);
+  });
+
   test("a job is due when its handler says, and not before", async ({ store }) => {
     const later = store.now() + HOUR_MS;
     await store.schedule.attend(job, async () => later);
