@@ -78,6 +78,19 @@ test("a frozen worker that wakes after another went on stops nothing and leaves 
   expect(current.flatMap(({ signals }) => signals)).toEqual([]);
 });
 
+test("a container that was restarted behind the worker's back is replaced", async () => {
+  const { stack, worker } = await startApart();
+  await stack.deploy({ VERSION: "v1" }, { replicas: 1 });
+  const [{ id }] = await stack.running();
+
+  worker.signal("SIGSTOP");
+  await (await localEngine()).docker.getContainer(id).restart();
+  worker.signal("SIGCONT");
+
+  const [first, second] = await stack.untilStarted("v1", 2);
+  expect([first.starts, first.removedAt <= second.startedAt]).toEqual([2, true]);
+});
+
 test.runIf(sealed)("a stop waits for an edge that lags, and for a dead one only until its lease ends", async () => {
   const { stack, serve } = await startApart();
   const host = await startHost();

@@ -17,8 +17,9 @@ export function discrepancy(checker: Checker): string | undefined {
   const { records, edges } = checker;
   const isOnHold = (name: string): boolean =>
     checker.losses > 0 && records.services.get(name)?.generation !== records.generation;
-  for (const { id, name, state, removing } of records.nodes.values()) {
+  for (const { id, name, state, removing, surveyed } of records.nodes.values()) {
     if (state !== "ready") return `${name} stays ${state}`;
+    if (surveyed !== records.generation) return `${name} never lists its containers`;
     const hasHeldTasks = [...records.tasks.values()].some(({ node, service }) => node === id && isOnHold(service));
     if (removing && !hasHeldTasks) return `${name} stays half removed`;
   }
@@ -62,7 +63,9 @@ function serviceDiscrepancy({ terms, edges, records }: Checker, service: Service
       ? undefined
       : `sleeps with [${statuses}]`;
   }
-  const eligible = [...records.nodes.keys()].filter((node) => target.spec.imageNodes?.includes(node) ?? true);
+  const eligible = [...records.nodes.values()].filter(
+    ({ id, removing }) => !removing && (target.spec.imageNodes?.includes(id) ?? true),
+  );
   const wanted = spec.mode === "global" ? eligible.length : (service.scaling?.replicas ?? target.replicas);
   if (running.length !== wanted || lives.length !== wanted)
     return `has ${running.length} of ${lives.length} containers running, not ${wanted}`;

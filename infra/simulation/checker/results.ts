@@ -13,8 +13,8 @@ export class Results {
   readonly #following = new Map<Change, DecidedChange>();
   /** Releases that were tested when they succeeded. */
   readonly #tested = new Set<string>();
-  /** Each release as it began. What `scale` adds to it later waits for no `monitor`. */
-  readonly #begun = new Map<string, Release>();
+  /** By release and service: its lowest count. What `scale` adds to that waits for no `monitor`. */
+  readonly #fewest = new Map<string, number>();
 
   /** By service: its slots on nodes that answered when its last rollout was complete. */
   readonly #presentAtEnd = new Map<string, string[]>();
@@ -66,7 +66,10 @@ export class Results {
         services,
       });
       this.outcomes.set(change.id, outcome);
-      if (release && !this.#begun.has(keyOf(release))) this.#begun.set(keyOf(release), release);
+      for (const [short, count] of Object.entries(release?.replicas ?? {})) {
+        const key = `${keyOf(release!)}/${short}`;
+        this.#fewest.set(key, Math.min(count, this.#fewest.get(key) ?? count));
+      }
       if (release?.state === "succeeded") this.#testRelease(change, release);
       if (outcome.state === "running") continue;
       world.note(`${change.id} ${outcome.state}: ${outcome.message}`);
@@ -93,7 +96,7 @@ export class Results {
     if (this.#tested.has(key)) return;
     this.#tested.add(key);
     for (const short of members) {
-      const replicas = Math.min(release.replicas[short]!, this.#begun.get(key)!.replicas[short]!);
+      const replicas = this.#fewest.get(`${key}/${short}`)!;
       const problem = this.#problemOf(`${stack}_${short}`, services[short]!.template.image, replicas);
       if (problem) world.fail("9", `release ${number} of ${stack} succeeds, though ${problem}`);
     }
