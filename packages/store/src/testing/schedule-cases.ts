@@ -21,10 +21,13 @@ export function scheduleCases(test: Case) {
   });
 
   test("a reminder is left to the sweep, and a run before that ends it", async ({ store, eventually }) => {
-    const remind = () => store.documents.transact((transaction) => transaction.remind(job));
-    await remind();
+    const remind = () =>
+      store.documents.transact((transaction) => {
+        transaction.remind(job);
+        return transaction.wakes;
+      });
+    expect(await remind()).toEqual([]);
     await eventually(async () => expect((await store.schedule.sweep()).due).toEqual([job]));
-    expect(await store.queues.depth(CONTROL_QUEUE)).toEqual({ waiting: 0, active: 0 });
     await remind();
     await store.schedule.attend(job, async () => undefined);
     expect(await store.schedule.sweep()).toEqual(nothing);
