@@ -65,3 +65,15 @@ test.each([
   world.deploy({ web: spec("v1", { replicas: 2, update, progressDeadlineMs: 20_000, drainTimeoutMs: 90_000 }) });
   expect(act(world.boot()).wait(80_000).remove().service().rollout.state).toBe(state);
 });
+
+test.each([
+  ["drain", (now) => ({ state: "draining", drain: { since: now, tableVersion: 1 } }), 40_000],
+  ["signal", (now) => ({ state: "stopping", signalledAt: now }), 10_000],
+])("a %s that an outage made late gets all its time before the deadline", (_, progress, allowedMs) => {
+  const world = new World().run({ web: spec("v1") });
+  world.deploy({ web: spec("v2", { progressDeadlineMs: 1000 }) });
+  world.prepare().now += 100_000;
+  world.tasks = world.tasks.map((task) => (task.stop ? { ...task, ...progress(world.now) } : task));
+  expect(world.wait(allowedMs).release.state).toBe("rolling");
+  expect(world.wait(5000).release.state).toBe("rolling-back");
+});

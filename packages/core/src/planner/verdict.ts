@@ -85,7 +85,11 @@ function deadlineOf(pass: Pass): number {
     // Restarts in a loop would put it off for ever.
     if (task.createdAt > plain) return 0;
     if (pass.rollout.failedSlots.includes(task.slot) && !isOutdated(pass, task)) return 0;
-    if (task.stop) return task.stop.at + task.stop.drainTimeoutMs + task.template.stopGraceMs + SLACK_MS;
+    if (task.stop) {
+      // An outage can make a drain or a signal much later than the stop that asked for it.
+      const drainEnd = (task.drain?.since ?? task.stop.at) + task.stop.drainTimeoutMs;
+      return Math.max(drainEnd, task.signalledAt ?? 0) + task.template.stopGraceMs + SLACK_MS;
+    }
     if (task.readyAt !== undefined) return task.proven ? 0 : task.readyAt + task.monitorMs + SLACK_MS;
     return task.startAllowanceMs ? task.startedAt! + task.startAllowanceMs + SLACK_MS : 0;
   });
