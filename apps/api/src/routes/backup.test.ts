@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { gzipSync } from "node:zlib";
+import { gunzipSync, gzipSync } from "node:zlib";
 import { ServiceSpec } from "@baton/core";
 import * as stored from "@baton/store";
 import { expect, test } from "vitest";
@@ -71,6 +71,19 @@ test("a rebuilt host of the same name does not take over the old one's pins", as
     { id: "id-n1", name: "n1" },
     { id: "n1", name: "n1-n1", pinned: ["shop_db"] },
   ]);
+});
+
+test.each([
+  ["nodes", null],
+  ["stacks", { name: "shop" }],
+  ["services", { name: "shop_web", stack: "shop", slots: {}, target: {} }],
+  ["blobs:shop", 1],
+])("a backup whose %s were edited into %j is refused", async (name, document) => {
+  const { client } = await clusterWithKey(backupFixture.key);
+  const backup = JSON.parse(gunzipSync(fixture()).toString());
+  backup.collections[name] = [["edited", document]];
+  await expect(client.restore(gzipSync(JSON.stringify(backup)))).rejects.toThrow(`"${name}/edited" in that backup`);
+  expect(await client.stacks()).toEqual([]);
 });
 
 test("a store in use, a damaged file and a newer format are refused", async () => {

@@ -1,6 +1,6 @@
 import { promisify } from "node:util";
 import { gunzip, gzip } from "node:zlib";
-import { RefusedError } from "@baton/core";
+import { NodeSummary, RefusedError, Strings } from "@baton/core";
 import { z } from "zod";
 
 /** Every later version must open every earlier format. */
@@ -18,6 +18,21 @@ const Backup = Header.extend({
   collections: z.record(z.string(), z.array(z.tuple([z.string(), z.unknown()]))),
 });
 export type Backup = z.infer<typeof Backup>;
+
+const Part = z.object({});
+const Spec = z.object({ template: Part, ingress: Part, update: Part });
+
+/** By kind of collection: the parts that a restore and the planners go into. They catch an edit that went wrong. */
+const outlines = new Map<string, z.ZodType>([
+  ["nodes", NodeSummary],
+  ["stacks", z.object({ name: z.string(), credentials: Strings })],
+  ["services", z.object({ name: z.string(), stack: z.string(), slots: Part, target: z.object({ spec: Spec }) })],
+  ["releases", z.object({ number: z.int(), members: z.array(z.string()), services: z.record(z.string(), Spec) })],
+  ["claims", z.object({ nodes: Part })],
+  ["pins", z.array(z.object({ data: z.array(z.string()) }))],
+  ["secrets", z.object({ sealed: z.string() })],
+  ["blobs", z.string()],
+]);
 
 /** A backup is JSON in gzip, whose checksum shows a file that was cut short or damaged. */
 export function packBackup(content: Omit<Backup, "kind" | "format">): Promise<Buffer> {
@@ -37,5 +52,16 @@ export async function openBackup(bytes: Uint8Array): Promise<Backup> {
   }
   const backup = Backup.safeParse(content).data;
   if (!backup) throw damaged;
+  for (const [name, documents] of Object.entries(backup.collections)) {
+    const outline = outlines.get(name.split(":")[0]!);
+    const broken = documents.find(([, document]) => document === null || outline?.safeParse(document).error);
+    if (broken) {
+      const where = JSON.stringify(`${name}/${broken[0]}`.slice(0, 200));
+      throw new RefusedError(
+        "invalid",
+        `${where} in that backup is malformed. Give the file as baton backup wrote it.`,
+      );
+    }
+  }
   return backup;
 }
