@@ -1,1 +1,4 @@
-export { main } from "../bench/edge.ts";
+import { main as measure } from "../bench/edge.ts";
+import { inOwnNetwork } from "./own-network.ts";
+
+export const main = inOwnNetwork(measure);

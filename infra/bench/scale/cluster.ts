@@ -12,6 +12,7 @@ import { InstantEngine } from "./engine.ts";
 import type { Call, News } from "./open-engine.ts";
 
 const workerProgram = resolve(".cache/bench-scale/worker.mjs");
+const TURN_MS = 10;
 const silent = pino({ level: "silent" });
 
 /** The real worker, but for the two functions through which it reaches Docker and the tasks. */
@@ -59,7 +60,8 @@ export class Cluster {
   readonly #edge: EdgeStore;
   readonly #feed: RouteFeed;
   readonly #discard = (): void => {
-    this.#redis.kill("SIGKILL");
+    // A worker that is stopped would not notice that its parent has gone.
+    for (const child of [this.#redis, ...this.#workers]) child.kill("SIGKILL");
     rmSync(this.#folder, { recursive: true, force: true });
   };
 
@@ -110,6 +112,21 @@ export class Cluster {
     const { presence, documents } = this.store;
     await until("a worker", async () => (await presence.workerCount()) === count);
     await until("the nodes", async () => (await documents.list(nodes)).every(({ surveyed }) => surveyed));
+  }
+
+  /** Lets each worker run for only a share of the time, in turn, as if each had a slower machine to itself. */
+  async slowed<Result>(turns: number, work: () => Promise<Result>): Promise<Result> {
+    let turn = 0;
+    const ticker = setInterval(() => {
+      turn = (turn + 1) % turns;
+      this.#workers.forEach((worker, index) => worker.kill(index * 2 === turn ? "SIGCONT" : "SIGSTOP"));
+    }, TURN_MS);
+    try {
+      return await work();
+    } finally {
+      clearInterval(ticker);
+      for (const worker of this.#workers) worker.kill("SIGCONT");
+    }
   }
 
   /** Until no job is due or under way. */

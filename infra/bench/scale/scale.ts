@@ -10,6 +10,8 @@ import { type Cost, costOf, deploy, deployStacks, REPLICAS } from "./workload.ts
 const usage = "Usage: npm run bench:scale -- [--services 100..5000, a multiple of 50] [--profile FOLDER]";
 const SERVICES_PER_NODE = 10;
 const IDLE_MS = 20_000;
+/** Workers so slowed are the limit even on two cores, where one at full speed leaves a second none to use. */
+const SLOWED_BY = 4;
 const SINGLE_UPDATES = 15;
 /** Enough to fill the journal of events. */
 const UPDATES_TO_FILL = 42;
@@ -109,9 +111,12 @@ export async function main(args: string[]): Promise<number> {
 
   const small = await withCluster(Math.ceil(nodes / 10), [], async (cluster) => {
     const costs = await fillAndUpdate(cluster, tenth, tenth);
+    const slowly = (): Promise<Cost> => cluster.slowed(SLOWED_BY, () => deployStacks(cluster, tenth));
+    print(`update with one worker that runs 1/${SLOWED_BY} of the time`, await slowly());
     await cluster.addWorker([]);
     await deployStacks(cluster, tenth);
     print("update with two workers", await deployStacks(cluster, tenth));
+    print(`update with two workers that each run 1/${SLOWED_BY} of the time`, await slowly());
     return costs;
   });
   const profile = values.profile ? ["--cpu-prof", `--cpu-prof-dir=${values.profile}`] : [];
