@@ -7,6 +7,7 @@ import {
   sleep,
   startHost,
   startRedis,
+  succeeds,
   until,
   versionsOf,
 } from "@baton/infra/bed";
@@ -78,14 +79,20 @@ test("a frozen worker that wakes after another went on stops nothing and leaves 
   expect(current.flatMap(({ signals }) => signals)).toEqual([]);
 });
 
-test("a container that was restarted behind the worker's back is replaced", async () => {
-  const { stack, worker } = await startApart();
+test.each([
+  ["frozen", (worker) => worker.signal("SIGSTOP"), (worker) => worker.signal("SIGCONT")],
+  ["dead", (worker) => worker.kill(), (_worker, serve) => serve("worker")],
+])("a container that was restarted while the worker was %s is replaced", async (_, leave, comeBack) => {
+  const { stack, serve, worker } = await startApart();
+  // With an address, its port is published, and a restart changes it.
+  const [node] = JSON.parse(await succeeds(stack.baton.cli("node", "ls", "--format", "json")));
+  await succeeds(stack.baton.cli("node", "update", "--address", "127.0.0.1", node.name));
   await stack.deploy({ VERSION: "v1" }, { replicas: 1 });
   const [{ id }] = await stack.running();
 
-  worker.signal("SIGSTOP");
+  await leave(worker);
   await (await localEngine()).docker.getContainer(id).restart();
-  worker.signal("SIGCONT");
+  comeBack(worker, serve);
 
   const [first, second] = await stack.untilStarted("v1", 2);
   expect([first.starts, first.removedAt <= second.startedAt]).toEqual([2, true]);

@@ -3,6 +3,7 @@ import type {
   ContainerDetails,
   ContainerEvent,
   ContainerRequest,
+  ContainerSummary,
   Engine,
   EngineTools,
   NetworkDetails,
@@ -11,7 +12,7 @@ import type {
 /** The calls that a rollout makes. A worker's watch for events is served apart from them. */
 export type RolloutCalls = Omit<
   Engine,
-  "watchContainers" | "close" | "leadSwarm" | "joinSwarm" | "setPaused" | "cpuTimeMs"
+  "watchContainers" | "close" | "leadSwarm" | "joinSwarm" | "setPaused" | "cpuTimeMs" | "removeBridge"
 > &
   Pick<EngineTools, "listOwnNetworks">;
 
@@ -98,8 +99,8 @@ export class InstantEngine implements Instant<RolloutCalls> {
     return request && (details as ContainerDetails);
   }
 
-  listContainers(): Pick<ContainerDetails, "id" | "labels" | "status">[] {
-    return [...this.containers.values()].map(({ id, labels, status }) => ({ id, labels, status }));
+  listContainers(): ContainerSummary[] {
+    return [...this.containers.keys()].map((id) => this.inspectContainer(id)!);
   }
 
   startContainer(id: string): void {

@@ -24,6 +24,9 @@ test.runIf(sealed)(
     await succeeds(baton.cli("network", "enable"));
     await succeeds(baton.cli("node", "add", host.name, host.endpoint));
     const stack = await openStack(baton, [local, host]);
+    // As a node has that was away when an earlier stack of this name was removed.
+    for (const { docker } of [local, host])
+      await docker.createNetwork({ Name: `${stack.name}_default`, Labels: { "baton.stack": stack.name } });
     const key = join(scratchFolder(), "key");
     writeFileSync(key, "sesame");
     const file = (VERSION, on?) =>

@@ -141,6 +141,7 @@ export class Checker implements Observer {
   #taskChanged(id: string, before: Task | undefined, stopped: Task[]): void {
     const task = this.records.tasks.get(id);
     if (task?.ending) for (const life of this.#livesOf(id)) life.endingKnownAt ??= this.now;
+    if (!task && this.#loss?.isUnnoticed) for (const life of this.#livesOf(id)) life.wasForgotten = life.outlivedLoss;
     // An adopted task has a new life, unless it was on its way out.
     if (task && task.desired !== "stopped" && (!before || before.unexamined)) {
       for (const life of this.#livesOf(id)) life.dismissedAt = undefined;

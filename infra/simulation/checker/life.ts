@@ -19,6 +19,8 @@ export class Life {
   wasNodeRemoved = false;
   /** The store lost writes during its life. */
   outlivedLoss = false;
+  /** Its record was dropped by a store that could not know of having lost its start. */
+  wasForgotten = false;
 
   constructor(container: Container, terms: Terms) {
     const { labels } = container;
@@ -42,7 +44,7 @@ export class Life {
 
   /** Guarantee 3's exception: its slot may move on without having seen it exit. */
   get isWrittenOff(): boolean {
-    return this.wasNodeRemoved || (this.wasNodeLost && this.terms.mayReplaceLost);
+    return this.wasNodeRemoved || this.wasForgotten || (this.wasNodeLost && this.terms.mayReplaceLost);
   }
 
   /** Ready, unless Baton had stopped it or heard of its end by `time`. */

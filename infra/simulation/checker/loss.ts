@@ -10,6 +10,7 @@ import type { Life } from "./life.ts";
 export class Loss {
   readonly #checker: Checker;
   readonly #at: number;
+  readonly #generation: string;
   /** The processes that can tell. All can, if the store is empty. */
   readonly #witnesses: Set<Process> | undefined;
   /** Containers that were strays already. */
@@ -22,9 +23,15 @@ export class Loss {
     const processes = [...redis.clients].map(({ owner }) => owner);
     this.#checker = checker;
     this.#at = checker.now;
+    this.#generation = checker.records.generation;
     this.#witnesses =
       redis.sequence === 0 ? undefined : new Set(processes.filter(({ sequence }) => sequence > redis.sequence));
     this.#strays = new Set(checker.lives.filter(({ task }) => !checker.records.tasks.has(task)));
+  }
+
+  /** No process or label has shown the store what it lost. */
+  get isUnnoticed(): boolean {
+    return this.#checker.records.generation === this.#generation;
   }
 
   /** Whether a process is still at work on what it read before. */

@@ -24,7 +24,7 @@ export function exitedBeforeReplaced(checker: Checker, life: Life): void {
       `${container.title} starts while ${previous.container.title} is ${previous.container.status}`,
     );
   }
-  const running = [life, ...others.filter((other) => other.container.isRunning)];
+  const running = [life, ...others.filter((other) => other.container.isRunning && !other.wasNodeLost)];
   const extras = running.length - new Set(running.map((each) => each.slot)).size;
   if (extras > terms.parallelism) world.fail("4", `${container.title} starts, which makes ${extras} extra containers`);
 }

@@ -113,7 +113,7 @@ export class Results {
     const isOfImage = ({ container }: Life): boolean => container.request.template.image === image;
     const old = this.#checker
       .present(name)
-      .find((life) => life.container.isRunning && !isOfImage(life) && !life.wasNodeLost && !life.wasNodeRemoved);
+      .find((life) => life.container.isRunning && !isOfImage(life) && !life.wasNodeLost && !life.isWrittenOff);
     if (old) return `${old.container.title} still runs`;
 
     // A hang shows only after some failed checks, so only an exit counts.

@@ -97,6 +97,13 @@ export class SimulatedEngine implements Engine {
     });
   }
 
+  removeBridge(stack: string, name: string): Promise<void> {
+    return this.#call(20, (machine) => {
+      const network = machine.networks.get(name);
+      if (network?.stack === stack && machine.members(network).length === 0) machine.networks.delete(name);
+    });
+  }
+
   createContainer(request: ContainerRequest): Promise<string> {
     return this.#call(30, (machine) => {
       const { name, labels, template } = request;
@@ -126,11 +133,13 @@ export class SimulatedEngine implements Engine {
     return this.#call(10, ({ containers }) =>
       containers
         .filter(({ labels }) => label in labels)
-        .map(({ id, labels, status, health }) => ({
+        .map(({ id, labels, status, health, attachments, publishedPorts }) => ({
           id,
           labels,
           status,
           health: status === "running" ? health : undefined,
+          attachments: attachments.map(({ network, address }) => ({ network, address })),
+          publishedPorts,
         })),
     );
   }

@@ -27,6 +27,9 @@ export interface ContainerSummary {
   status: "created" | "running" | "paused" | "exited";
   /** The verdict of the engine's own health check, if there is one. */
   health?: "starting" | "healthy" | "unhealthy";
+  attachments: Omit<Attachment, "aliases">[];
+  /** The host port of each TCP container port that was published on `publishOn`, by container port. */
+  publishedPorts: Record<string, { address: string; port: number }[]>;
 }
 
 export interface ContainerDetails extends ContainerSummary {
@@ -42,8 +45,6 @@ export interface ContainerDetails extends ContainerSummary {
   /** The template's signal, else the image's, else SIGTERM. */
   stopSignal: string;
   attachments: Attachment[];
-  /** The host port of each TCP container port that was published on `publishOn`, by container port. */
-  publishedPorts: Record<string, { address: string; port: number }[]>;
 }
 
 export interface ImageDetails {
@@ -115,6 +116,8 @@ export interface Engine {
   ensureNetwork(request: NetworkRequest): Promise<NetworkDetails>;
   /** Removes the networks that Baton made for a stack, except those that any container still uses. */
   removeNetworks(stack: string): Promise<void>;
+  /** The same for one network, and only if it is a bridge. */
+  removeBridge(stack: string, name: string): Promise<void>;
 
   /** Makes volumes, the container, its attachments and its files, or finishes an earlier try. Returns its id. */
   createContainer(request: ContainerRequest): Promise<string>;

@@ -30,6 +30,8 @@ export function openEngine(endpoint: string, credentials: EngineCredentials = {}
     inspectNetwork: (name) => inspectNetwork(client, name),
     ensureNetwork: (request) => ensureNetwork(client, request),
     removeNetworks: (stack) => removeNetworks(client, stack),
+    removeBridge: (stack, name) =>
+      removeNetworks(client, stack, ({ Name, Driver }) => Name === name && Driver === "bridge"),
     createContainer: (request) => createContainer(client, request),
     inspectContainer: (idOrName) => inspectContainer(client, idOrName),
     listContainers: (label) => listContainers(client, label),

@@ -21,6 +21,8 @@ export async function ensureNetwork(
   stack: string,
   network: TaskNetwork,
 ): Promise<NetworkDetails> {
+  // A node that missed a stack's removal still has its bridges, and would take one for the overlay of its name.
+  if (network.kind === "overlay") await engine.removeBridge(stack, network.network.name);
   const avoid = (await store.documents.list(nodes)).flatMap(({ address }) => address ?? []);
   return engine.ensureNetwork({ ...network, stack, pool: addressPool, avoid });
 }
@@ -53,9 +55,10 @@ export async function ensureNetworks(run: TaskRun): Promise<AddressRange[] | und
 }
 
 async function orderOverlay(
-  { store, task: { id, service, stack } }: TaskRun,
+  { store, engine, task: { id, service, stack } }: TaskRun,
   { network }: TaskNetwork,
 ): Promise<Partial<NetworkDetails> | undefined> {
+  await engine.removeBridge(stack, network.name);
   const manager = (await store.documents.list(nodes)).find(
     ({ overlay, engine, state }) => overlay && engine.swarm === "manager" && state === "ready",
   );

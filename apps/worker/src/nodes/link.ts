@@ -4,7 +4,7 @@ import { type Consumer, hostId, type Job, nodeIdOf, nodeQueue, type Store, taskJ
 import { SERVICE_LABEL, TASK_LABEL } from "../containers/labels.ts";
 import { networkProber } from "../containers/prober.ts";
 import { Pulls } from "../containers/pulls.ts";
-import { Starts } from "../containers/starts.ts";
+import { Turns } from "../containers/turns.ts";
 import type { DueTime, NodeContext } from "../context.ts";
 import type { Dispatcher } from "../dispatcher.ts";
 import { attendNodeJob } from "../jobs/index.ts";
@@ -68,7 +68,7 @@ export class NodeLink {
     this.#settings = settings;
     const report = (error: unknown): void => troubles.report(error, { node: node.name });
     const pulls = new Pulls(engine, (image) => void notePulled(store, node.id, image).catch(report));
-    const starts = new Starts(engine, node.engine.nanoCpus / 1e9);
+    const starts = new Turns(node.engine.nanoCpus / 1e9);
     this.#context = { store, engine, addressPool, pulls, starts, prober: networkProber() };
     this.#strays = new StrayRemover(this.#context);
     this.#loops = {
@@ -166,7 +166,7 @@ export class NodeLink {
   async #survey(): Promise<void> {
     if (!this.#session) return;
     const { epoch } = this.#context.store.connection;
-    const { suspects, strays } = await survey(this.#context, this.node.id);
+    const { suspects, strays } = await survey(this.#context, this.node);
     if (this.#surveyedEpoch === undefined) this.#loops.cleanUp.soon(FIRST_CLEAN_UP_MS);
     this.#surveyedEpoch = epoch;
     this.#settings.dispatcher.enqueue(suspects);

@@ -1,7 +1,8 @@
-import { containerName, drainState, hasReached, isSame, isStandingBy, type Task } from "@baton/core";
+import { containerName, drainState, hasReached, isSame, isStandingBy, type Node, type Task } from "@baton/core";
 import type { ContainerDetails, ContainerSummary } from "@baton/engine";
 import { claims, type Job, nodes, services, taskJob, tasksOf, wakeEverything } from "@baton/store";
 import { removeLateNetworks } from "../containers/addresses.ts";
+import { endpointsOf } from "../containers/endpoints.ts";
 import { type ContainerRecord, recordOf, SERVICE_LABEL, TASK_LABEL } from "../containers/labels.ts";
 import type { NodeContext } from "../context.ts";
 
@@ -14,10 +15,12 @@ export interface Findings {
   strays: Unrecorded[];
 }
 
-function looksWrong(task: Task, container: ContainerSummary | undefined): boolean {
+function looksWrong(task: Task, node: Node, container: ContainerSummary | undefined): boolean {
   if (isStandingBy(task)) return !container;
   if (!hasReached(task, "running") || hasReached(task, "removed") || task.ending) return false;
   if (container?.status !== (task.asleep ? "paused" : "running")) return true;
+  // It was restarted while no worker listened.
+  if (!isSame(task.endpoints, endpointsOf(task, node, container))) return true;
   return container.health === "unhealthy" && !task.template.pausable && !task.template.ready;
 }
 
@@ -26,8 +29,9 @@ function looksWrong(task: Task, container: ContainerSummary | undefined): boolea
  * the store knows the position in its labels. If not, the store has lost writes or is another one: the container is
  * then an orphan, which is noted for adoption and left running.
  */
-export async function survey(context: NodeContext, nodeId: string): Promise<Findings> {
+export async function survey(context: NodeContext, node: Node): Promise<Findings> {
   const { store, engine } = context;
+  const nodeId = node.id;
   // In this order: a task is stored before its container is made, so one that is missing afterwards is really gone.
   const containers = await engine.listContainers(TASK_LABEL);
   const expected = (await store.documents.list(claims))
@@ -38,7 +42,7 @@ export async function survey(context: NodeContext, nodeId: string): Promise<Find
 
   const byId = new Map(containers.map((container) => [container.id, container]));
   const suspects = tasks
-    .filter((task) => task.node === nodeId && looksWrong(task, byId.get(task.containerId ?? "")))
+    .filter((task) => task.node === nodeId && looksWrong(task, node, byId.get(task.containerId ?? "")))
     .map(taskJob);
   const taskIds = new Set(tasks.map(({ id }) => id));
   const unrecorded = await readUnrecorded(

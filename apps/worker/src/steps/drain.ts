@@ -3,6 +3,7 @@ import { EngineError } from "@baton/engine";
 import { EDGE_LEASE_MS, taskJob } from "@baton/store";
 import { setNames } from "../containers/names.ts";
 import type { DueTime } from "../context.ts";
+import { isRunning } from "./observe.ts";
 import { stopContainer } from "./stop-after-exit.ts";
 import type { TaskRun } from "./task-run.ts";
 
@@ -38,7 +39,7 @@ const note = (run: TaskRun, changes: Partial<Drain>): Promise<void> =>
 
 async function takeNames(run: TaskRun): Promise<DueTime> {
   const { wiring, ending } = run.task;
-  if (!wiring.movesNames || (ending && ending.kind !== "unhealthy")) return undefined;
+  if (!wiring.movesNames || (ending && !isRunning(await run.inspect()))) return undefined;
   if (run.task.drain!.callersDoneAt === undefined) {
     const begunAt = run.now();
     // A refusal must not keep the task alive: its names go with its exit anyway.
@@ -68,7 +69,7 @@ async function awaitEdges(run: TaskRun): Promise<DueTime> {
   const streamsOnlySince = streamsOnly ? (drain.streamsOnlySince ?? now) : undefined;
   const streamsEnd = isHolding && streamsOnlySince !== undefined ? streamsOnlySince + STREAM_PATIENCE_MS : Infinity;
   const deadline = Math.min(streamsEnd, await timeoutOf(run));
-  if (now >= deadline) return undefined;
+  if (now >= deadline) return awaitForgottenEdges(run);
   // Most drains end within a moment, and then the counts are not worth a write each.
   const isNews = waitingFor !== drain.waitingFor && now - drain.since >= RECHECK_MS;
   if (isNews || streamsOnlySince !== drain.streamsOnlySince) await note(run, { waitingFor, streamsOnlySince });

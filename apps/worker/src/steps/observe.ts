@@ -1,7 +1,7 @@
-import { type Ending, type Endpoint, mayBeOneShot, type Task } from "@baton/core";
+import { type Ending, mayBeOneShot, type Task } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
 import { eventsOf } from "@baton/store";
-import { networksOf } from "../containers/networks.ts";
+import { endpointsOf } from "../containers/endpoints.ts";
 import type { TaskRun } from "./task-run.ts";
 
 export const OUTPUT_POLL_MS = 500;
@@ -15,23 +15,8 @@ export const clip = (text: string, length: number = LINE_LENGTH): string =>
 /** A probe's output as part of a one-line message. */
 export const oneLine = (text: string): string => clip(text.trim().replace(/\s+/g, " "), 300);
 
-function endpointsOf({ task, node }: TaskRun, container: ContainerDetails): Record<string, Endpoint> {
-  const first = networksOf(task)[0]?.network.name;
-  const { address } = container.attachments.find(({ network }) => network === first) ?? container.attachments[0] ?? {};
-  const endpointOf = (port: number): Endpoint => {
-    if (task.template.options.networkMode === "host") {
-      return {
-        direct: { address: "127.0.0.1", port },
-        published: node.address ? { address: node.address, port } : undefined,
-      };
-    }
-    const [binding] = container.publishedPorts[port] ?? [];
-    // Where containers are out of reach, the port on the loopback address stands in for them.
-    if (!node.engine.routableContainers) return { direct: binding, published: node.address ? binding : undefined };
-    return { direct: address ? { address, port } : undefined, published: binding };
-  };
-  return Object.fromEntries(task.template.routedPorts.map((port) => [port, endpointOf(port)]));
-}
+export const isRunning = (container: ContainerDetails | undefined): boolean =>
+  container?.status === "running" || container?.status === "paused";
 
 const DEFAULT_CHECK_INTERVAL_MS = 30_000;
 
@@ -52,7 +37,7 @@ export function progressOfRunning(run: TaskRun, container: ContainerDetails): Pa
     containerId: container.id,
     startedAt: run.task.startedAt ?? run.now(),
     engineStartedAt: container.startedAt,
-    endpoints: endpointsOf(run, container),
+    endpoints: endpointsOf(run.task, run.node, container),
     startAllowanceMs: check && check.startPeriodMs + (check.retries + 1) * (check.intervalMs + check.timeoutMs),
   };
 }

@@ -9,6 +9,8 @@ const RECHECK_MS = 1000;
 /** Pauses a task once no edge routes to it. There is no timeout: a request in flight makes the planner call it off. */
 export async function sleep(run: TaskRun): Promise<DueTime> {
   const { store, task } = run;
+  // As for a drain: the edges may still be routing by a table that the store has lost.
+  if (run.service.status?.adopting) return run.now() + RECHECK_MS;
   const container = await run.inspect();
   if ((await endIfOver(run, container)) || container?.status === "paused") return undefined;
 

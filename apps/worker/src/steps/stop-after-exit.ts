@@ -1,7 +1,7 @@
 import { hasReached } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
 import type { DueTime } from "../context.ts";
-import { readLastLogs } from "./observe.ts";
+import { isRunning, readLastLogs } from "./observe.ts";
 import type { TaskRun } from "./task-run.ts";
 
 /** The engine's event normally says that it has exited. This is for an event that was missed. */
@@ -11,7 +11,7 @@ export const stopAfterExit = async (run: TaskRun): Promise<DueTime> => stopConta
 
 /** Guarantee 3: the task counts as removed only once its container is seen to have exited, and is gone. */
 export async function stopContainer(run: TaskRun, container: ContainerDetails | undefined): Promise<DueTime> {
-  if (container?.status === "running" || container?.status === "paused") return signal(run, container);
+  if (container && isRunning(container)) return signal(run, container);
 
   if (container?.status === "exited") {
     const state = hasReached(run.task, "starting") ? "stopping" : run.task.state;

@@ -40,11 +40,14 @@ test.each([
   },
 );
 
-test("a job that is found running and then fails is not run again", () => {
-  const world = redeployed({ state: "running" }, { job: true }).examine().wait(1).end("1");
-  expect(world.release.state).toBe("failed");
-  expect(world.remove().show()).toEqual([]);
-});
+test.each([{ job: true }, { restart: { condition: "none" }, ingress: {} }])(
+  "a one-shot with %o that is found running and then fails is not run again",
+  (rest) => {
+    const world = redeployed({ state: "running" }, rest).examine().wait(1).end("1");
+    expect(world.release.state).toBe("failed");
+    expect(world.remove().show()).toEqual([]);
+  },
+);
 
 test.each(["draining", "stopping", "removed"])("a task that was %s does not keep its service waiting", (state) => {
   const world = redeployed({ state, desired: "stopped" }).examine();

@@ -1,3 +1,4 @@
+import { mayBeOneShot } from "../model/spec.ts";
 import { hasReached, type Task } from "../model/task.ts";
 import type { Pass } from "./pass.ts";
 
@@ -37,9 +38,13 @@ export function unsurveyedNodes({ input: { service, generation, nodes } }: Pass)
 
 /**
  * A forgotten signal may be the cause, however slowly the task took to it. Its end then says nothing about the rollout
- * that found it, and its successor is judged instead. A job that was seen running is not risked twice.
+ * that found it, and its successor is judged instead. A one-shot that was seen running is not risked twice.
  */
-export function mayHaveBeenStopped({ rollout }: Pass, task: Task): boolean {
+export function mayHaveBeenStopped({ rollout, spec }: Pass, task: Task): boolean {
   if (!task.outlivedLoss || !task.ending || rollout.state !== "rolling") return false;
-  return task.ending.at <= rollout.startedAt || !hasReached(task, "running") || !(task.job || task.proven);
+  return (
+    task.ending.at <= rollout.startedAt ||
+    !hasReached(task, "running") ||
+    !(task.job || mayBeOneShot(spec) || task.proven)
+  );
 }

@@ -44,7 +44,9 @@ export function planStack(input: StackInput): StackPlan {
   judgeRestored(pass);
   // A release that has just ended is judged before the next change can supersede it.
   advance(pass);
-  const turn = change ? takeTurn(pass, change) : {};
+  // A removal that has just ended is stored by itself, so that a new stack of that name inherits nothing.
+  const hasJustGone = input.stack !== undefined && !pass.stack;
+  const turn = change && !hasJustGone ? takeTurn(pass, change) : {};
   advance(pass);
 
   const { stack, releases, services, events } = pass;

@@ -28,11 +28,16 @@ export async function listContainers(client: Client, label: string): Promise<Con
   const containers = await client.call("list containers", (docker) =>
     docker.listContainers({ all: true, filters: { label: [label] } }),
   );
-  return containers.map(({ Id, Labels, State, Status }) => ({
+  return containers.map(({ Id, Labels, State, Status, NetworkSettings, Ports }) => ({
     id: Id,
     labels: Labels,
     status: statusOf(State),
     health: healthOf(/\((?:health: )?(\w+)\)$/.exec(Status)?.[1]),
+    attachments: Object.entries(NetworkSettings?.Networks ?? {}).map(([network, { IPAddress }]) => ({
+      network,
+      address: IPAddress || undefined,
+    })),
+    publishedPorts: publishedOn(Labels, Ports ?? []),
   }));
 }
 
@@ -88,14 +93,24 @@ export function attachmentsIn({ Id, NetworkSettings }: Inspected): Attachment[] 
   });
 }
 
-function publishedPortsOf({ Config, NetworkSettings }: Inspected): ContainerDetails["publishedPorts"] {
-  const address = Config.Labels?.[publishedOnLabel];
-  const ports: ContainerDetails["publishedPorts"] = {};
-  for (const [key, bindings] of Object.entries(NetworkSettings.Ports ?? {})) {
-    const [port = "", protocol] = key.split("/");
-    const own = (bindings ?? []).filter(({ HostIp }) => HostIp === address);
-    if (protocol !== "tcp" || own.length === 0) continue;
-    ports[port] = own.map(({ HostIp, HostPort }) => ({ address: HostIp, port: Number(HostPort) }));
+function publishedPortsOf({ Config, NetworkSettings }: Inspected): ContainerSummary["publishedPorts"] {
+  const ports = Object.entries(NetworkSettings.Ports ?? {}).flatMap(([key, bindings]) => {
+    const [port, Type = ""] = key.split("/");
+    return (bindings ?? []).map(({ HostIp: IP, HostPort }) => ({
+      IP,
+      PrivatePort: Number(port),
+      PublicPort: Number(HostPort),
+      Type,
+    }));
+  });
+  return publishedOn(Config.Labels ?? {}, ports);
+}
+
+function publishedOn(labels: Record<string, string>, ports: Docker.Port[]): ContainerSummary["publishedPorts"] {
+  const published: ContainerSummary["publishedPorts"] = {};
+  for (const { IP, PrivatePort, PublicPort, Type } of ports) {
+    if (Type === "tcp" && IP && IP === labels[publishedOnLabel])
+      (published[PrivatePort] ??= []).push({ address: IP, port: PublicPort });
   }
-  return ports;
+  return published;
 }

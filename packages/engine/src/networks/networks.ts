@@ -124,11 +124,15 @@ function networkBody(
   };
 }
 
-export async function removeNetworks(client: Client, stack: string): Promise<void> {
+export async function removeNetworks(
+  client: Client,
+  stack: string,
+  isMeant: (network: Docker.NetworkInspectInfo) => boolean = () => true,
+): Promise<void> {
   const networks = await client.call("list networks", (docker) =>
     docker.listNetworks({ filters: { label: [`${stackLabel}=${stack}`] } }),
   );
-  for (const { Id: id, Name: name } of networks) await removeNetwork(client, { id, name, stack });
+  for (const { Id: id, Name: name } of networks.filter(isMeant)) await removeNetwork(client, { id, name, stack });
 }
 
 export async function removeNetwork(client: Client, { id, name }: OwnNetwork): Promise<void> {

@@ -106,7 +106,7 @@ export function engineContract(setUp: () => Promise<Subject>): void {
       });
       await running(wanted);
       const labels = expect.objectContaining({ own: "1", [wanted.name]: "yes" });
-      expect(await engine.listContainers(wanted.name)).toEqual([{ id, status: "running", labels }]);
+      expect(await engine.listContainers(wanted.name)).toMatchObject([{ id, status: "running", labels }]);
       expect(await engine.removeContainer(id)).toBe(false);
 
       await engine.signalContainer(id, (await inspect(id)).stopSignal);
@@ -147,10 +147,16 @@ export function engineContract(setUp: () => Promise<Subject>): void {
       await expect(engine.createContainer(request({ mounts }))).rejects.toThrow("docker volume create");
     });
 
-    test("routed ports are published on the given address alone", async () => {
+    test("routed ports are published on the given address alone, and a listing shows where it is reached", async () => {
       const attachments = [{ network: (await network({ kind: "edge" })).name, aliases: [] }];
-      const id = await running(request({ routedPorts: [80] }, { attachments, publishOn: "127.0.0.1" }));
-      expect((await inspect(id)).publishedPorts).toEqual({ 80: [{ address: "127.0.0.1", port: expect.any(Number) }] });
+      const wanted = request({ routedPorts: [80] }, { attachments, publishOn: "127.0.0.1" });
+      const details = await inspect(await running(wanted));
+      expect(details.publishedPorts).toEqual({ 80: [{ address: "127.0.0.1", port: expect.any(Number) }] });
+      const [listed] = await engine.listContainers(wanted.name);
+      expect(listed!.publishedPorts).toEqual(details.publishedPorts);
+      expect(listed!.attachments).toEqual([
+        { network: attachments[0]!.network, address: details.attachments[0]!.address },
+      ]);
     });
 
     test("a check passes, fails, times out, and fails once the container has exited", async () => {
@@ -166,9 +172,11 @@ export function engineContract(setUp: () => Promise<Subject>): void {
 
     test("a paused one counts as running, and is thawed for its signal", async () => {
       const id = await running();
+      const { startedAt } = await inspect(id);
+      expect(startedAt).toBeGreaterThan(0);
       for (const paused of [true, true, false, false, true]) {
         await engine.setPaused(id, paused);
-        expect((await inspect(id)).status).toBe(paused ? "paused" : "running");
+        expect(await inspect(id)).toMatchObject({ status: paused ? "paused" : "running", startedAt });
       }
       expect(await engine.removeContainer(id)).toBe(false);
       await engine.signalContainer(id, "SIGTERM");
@@ -233,11 +241,20 @@ export function engineContract(setUp: () => Promise<Subject>): void {
       const { name, assignable } = await network();
       const bare = { network: name, address: assignable!.first, aliases: [] };
       const id = await running(request({}, { attachments: [bare] }));
+      const { startedAt } = await inspect(id);
       for (const aliases of [["web", "tasks.web"], ["web", "tasks.web"], []]) {
         await engine.setAttachment(id, { ...bare, aliases });
-        expect((await inspect(id)).attachments).toEqual([{ ...bare, aliases }]);
+        expect(await inspect(id)).toMatchObject({ attachments: [{ ...bare, aliases }], startedAt });
       }
       expect((await engine.inspectNetwork(name))!.inUse).toEqual([bare.address]);
+    });
+
+    test("one bridge of a stack is removed by its name", async () => {
+      const stack = subject.uniqueName("stack");
+      const all = [await network({ stack }), await network({ stack }), await network()];
+      for (const { name } of [all[0]!, all[2]!]) await engine.removeBridge(stack, name);
+      const left = await Promise.all(all.map(({ name }) => engine.inspectNetwork(name)));
+      expect(left).toEqual([undefined, all[1], all[2]]);
     });
 
     test("a stack's networks are removed, but for one that a container yet to start uses", async () => {

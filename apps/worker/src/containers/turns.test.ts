@@ -1,14 +1,14 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { Starts } from "./starts.ts";
+import { Turns } from "./turns.ts";
 
 afterEach(() => void vi.useRealTimers());
 
 function startFour(cores) {
   vi.useFakeTimers();
   const calls = new Map();
-  const startContainer = (id) => new Promise<void>((resolve, reject) => calls.set(id, { resolve, reject }));
-  const starts = new Starts({ startContainer }, cores);
-  const results = ["a", "b", "c", "d"].map((id) => starts.start(id).catch(({ message }) => message));
+  const start = (id) => new Promise<void>((resolve, reject) => calls.set(id, { resolve, reject }));
+  const turns = new Turns(cores);
+  const results = ["a", "b", "c", "d"].map((id) => turns.take(() => start(id)).catch(({ message }) => message));
   const begunAfter = (ms) => vi.advanceTimersByTimeAsync(ms).then(() => [...calls.keys()].join(""));
   return { calls, results, begunAfter };
 }
