@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Position } from "@baton/core";
 import { Redis } from "ioredis";
+import { Clock } from "./clock.ts";
 import { type Script, script } from "./script.ts";
 import { describeTarget, type Log, parseRedisUrl, type RedisTarget } from "./settings.ts";
 
@@ -42,6 +43,7 @@ export class Connection {
   readonly #target: RedisTarget;
   readonly #log: Log;
   readonly #redis: Redis;
+  readonly #clock = new Clock();
   readonly #extras: Redis[] = [];
   readonly #nonce = randomBytes(4).toString("hex");
   readonly #inspection: NodeJS.Timeout;
@@ -49,7 +51,6 @@ export class Connection {
   #process: string | undefined;
   #problem: string | undefined;
   #hasReplicas = false;
-  #clockOffset = Date.now() - performance.now();
 
   constructor(redisUrl: string, log: Log) {
     this.#target = parseRedisUrl(redisUrl);
@@ -78,9 +79,9 @@ export class Connection {
     return this.ready ? this.#redis.stream.localAddress : undefined;
   }
 
-  /** The time on Redis's clock, so that hosts need not agree on theirs. It errs on the early side. */
+  /** The time on Redis's clock. */
   now(): number {
-    return Math.floor(performance.now() + this.#clockOffset);
+    return this.#clock.now();
   }
 
   onReady(listener: () => void): void {
@@ -90,6 +91,7 @@ export class Connection {
   async run<Input, Output>(code: Script<Input, Output>, input: Input): Promise<Reply<Output>> {
     const caller = JSON.stringify({ process: this.#process, nonce: this.#nonce, seen: this.seen });
     const argument = JSON.stringify(input);
+    const askedAt = performance.now();
     const raw = await this.call((redis) =>
       redis.evalsha(code.sha, 0, caller, argument).catch((error: Error) => {
         if (!error.message.startsWith("NOSCRIPT")) throw error;
@@ -98,7 +100,7 @@ export class Connection {
     );
     const [store, epoch, sequence, generation, now, output] = raw as [string, string, number, string, number, Output];
     const position = { store, epoch, sequence };
-    this.#clockOffset = now - performance.now();
+    this.#clock.hear(now, askedAt);
     this.generation = generation;
     this.epoch = epoch;
     if (!this.#hasReplicas) this.seen = position;
