@@ -6,10 +6,10 @@ import { appImageName, type AppSettings, request } from "../bed/index.ts";
 export function createBare(
   docker: Docker,
   settings: AppSettings,
-  { Healthcheck, NetworkMode }: { Healthcheck?: Docker.HealthConfig; NetworkMode?: string } = {},
+  { name, Healthcheck, NetworkMode }: { name?: string; Healthcheck?: Docker.HealthConfig; NetworkMode?: string } = {},
 ): Promise<Docker.Container> {
   const Env = Object.entries(settings).map(([name, value]) => `${name}=${value}`);
-  return docker.createContainer({ Image: appImageName, Env, Healthcheck, HostConfig: { NetworkMode } });
+  return docker.createContainer({ name, Image: appImageName, Env, Healthcheck, HostConfig: { NetworkMode } });
 }
 
 export async function addressOf(container: Docker.Container): Promise<string> {

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { appImage, appService, freePort, sleep, succeeds } from "../bed/index.ts";
 import { startBatonOnDisk } from "./on-disk.ts";
-import { printTable } from "./table.ts";
+import { printTable, printTargets } from "./table.ts";
 
 const SERVICES = 20;
 const SETTLE_MS = 45_000;
@@ -44,5 +44,9 @@ test("idle", async () => {
     ["Process", "% of a core", "MB, shared pages split (PSS)", "MB resident (RSS)"],
     ...family.map((pid, i) => [nameOf(pid), ...shown(figures[i]!)]),
     ["all", ...shown(totals)],
+  ]);
+  printTargets([
+    ["% of a core", totals[0]!, "at most", 2],
+    ["MB (PSS)", totals[1]!, "at most", 350],
   ]);
 });

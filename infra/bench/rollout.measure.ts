@@ -21,7 +21,7 @@ import {
 import { createBare, removeBare, startBare } from "./bare.ts";
 import { Delays } from "./delays.ts";
 import { startBatonOnDisk } from "./on-disk.ts";
-import { median, printTable, quantile, timed } from "./table.ts";
+import { median, printTable, printTargets, quantile, type Target, timed } from "./table.ts";
 
 const REPLICAS = 20;
 const PARALLELISM = 5;
@@ -47,7 +47,13 @@ const untilOnly = (history: History, owner: string, version: string): Promise<un
     300_000,
   );
 
-async function bareUpdate(docker: Docker, seconds: number, NetworkMode: string): Promise<number> {
+/** `stops` gets the moment at which each old container was asked to stop, by its short id. */
+async function bareUpdate(
+  docker: Docker,
+  seconds: number,
+  NetworkMode: string,
+  stops?: Map<string, number>,
+): Promise<number> {
   const slots: Docker.Container[] = [];
   const replaceAll = (version: string): Promise<unknown> => {
     const turns = Array(REPLICAS).keys();
@@ -55,9 +61,12 @@ async function bareUpdate(docker: Docker, seconds: number, NetworkMode: string):
       Array.from({ length: PARALLELISM }, async () => {
         for (const slot of turns) {
           const old = slots[slot];
-          slots[slot] = await createBare(docker, app(version), { Healthcheck: engineCheck(seconds), NetworkMode });
+          const options = { name: `bare.${slot}.${version}`, Healthcheck: engineCheck(seconds), NetworkMode };
+          slots[slot] = await createBare(docker, app(version), options);
           await startBare(slots[slot], 25);
-          if (old) await removeBare(old);
+          if (!old) continue;
+          stops?.set(old.id.slice(0, 12), Date.now());
+          await removeBare(old);
         }
       }),
     );
@@ -130,18 +139,29 @@ test("rollout", async () => {
   const rows: string[][] = [
     ["Check interval", "Baton s", "Swarm s", "Bare, named network s", "Bare, default bridge s"],
   ];
-  for (const seconds of [10, 1]) {
+  const bareStops = new Map<string, number>();
+  const targets: Target[] = [];
+  for (const [seconds, timesSwarm] of [
+    [10, 4],
+    [1, 1.5],
+  ] as const) {
     const times: number[][] = [];
     for (let round = 0; round < ROUNDS; round++) {
       const name = `${seconds}-${round}`;
       times.push([
         await batonUpdate(`baton${name}`, seconds, PARALLELISM, seconds === 10 ? busy : undefined),
         await swarmUpdate(host.docker, history, `swarm${name}`, seconds),
-        await bareUpdate(local.docker, seconds, "named"),
+        await bareUpdate(local.docker, seconds, "named", seconds === 10 ? bareStops : undefined),
         await bareUpdate(local.docker, seconds, "bridge"),
       ]);
     }
     const [own = 0, ...others] = times[0]!.map((_, column) => median(times.map((row) => row[column]!)) / 1000);
+    const [swarm = 0, named = 0, bridge = 0] = others;
+    targets.push([`Times as fast as Swarm, ${seconds} s interval`, swarm / own, "at least", timesSwarm]);
+    if (seconds === 10) {
+      targets.push(["Times the bare calls, named network", own / named, "at most", 1.5]);
+      targets.push(["Times the bare calls, default bridge", own / bridge, "at most", 1.5]);
+    }
     rows.push([
       `${seconds} s`,
       own.toFixed(1),
@@ -154,16 +174,28 @@ test("rollout", async () => {
   );
 
   for (let round = 0; round < ROUNDS; round++) await batonUpdate(`calm${round}`, 10, 1, calm);
-  const spread = (values: number[]): (string | number)[] => [
+  const engineAlone = history
+    .created("bare")
+    .flatMap(({ id, signalledAt }) => (bareStops.has(id) ? signalledAt! - bareStops.get(id)! : []));
+  const delays: [string, number[]][] = [
+    ["Seen ready to routed, 1 at a time", calm.routed],
+    [`Seen ready to routed, ${PARALLELISM} at a time`, busy.routed],
+    ["Drained to signalled, 1 at a time", calm.signalled],
+    [`Drained to signalled, ${PARALLELISM} at a time`, busy.signalled],
+  ];
+  const spread = ([what, values]: [string, number[]]): (string | number)[] => [
+    what,
     values.length,
     median(values).toFixed(0),
     quantile(values, 0.99).toFixed(0),
   ];
   printTable("Delays within updates with a 10 s interval", [
-    ["Delay", "At a time", "Samples", "Median ms", "p99 ms"],
-    ["Seen ready to routed", 1, ...spread(calm.routed)],
-    ["Seen ready to routed", PARALLELISM, ...spread(busy.routed)],
-    ["Drained to signalled", 1, ...spread(calm.signalled)],
-    ["Drained to signalled", PARALLELISM, ...spread(busy.signalled)],
+    ["Delay", "Samples", "Median ms", "p99 ms"],
+    ...delays.map(spread),
+    spread([`A bare call to signalled, ${PARALLELISM} at a time`, engineAlone]),
+  ]);
+  printTargets([
+    ...targets,
+    ...delays.map(([what, values]): Target => [`${what}: p99 ms`, quantile(values, 0.99), "at most", 50]),
   ]);
 });

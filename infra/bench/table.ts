@@ -8,6 +8,16 @@ export function printTable(title: string, [columns = [], ...rows]: (string | num
   process.stdout.write(`\n${title}\n\n${lines.join("\n")}\n`);
 }
 
+export type Target = [what: string, measured: number, bound: "at least" | "at most", target: number];
+
+export function printTargets(targets: Target[]): void {
+  const rows = targets.map(([what, measured, bound, target]) => {
+    const isMet = bound === "at least" ? measured >= target : measured <= target;
+    return [what, measured.toFixed(2), `${bound} ${target}`, isMet ? "met" : "missed"];
+  });
+  printTable("Targets", [["", "Measured", "Target", ""], ...rows]);
+}
+
 export async function timed(work: () => Promise<unknown>): Promise<number> {
   const began = performance.now();
   await work();

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { updateNode } from "@baton/store";
 import { findProgram } from "../../images/programs.ts";
+import { median, printTargets } from "../table.ts";
 import { leftovers } from "./bounds.ts";
 import { buildWorker, Cluster } from "./cluster.ts";
 import { type Cost, costOf, deploy, deployStacks, REPLICAS } from "./workload.ts";
@@ -17,7 +18,6 @@ const SINGLE_UPDATES = 15;
 const UPDATES_TO_FILL = 42;
 
 const sum = (numbers: number[]): number => numbers.reduce((total, each) => total + each, 0);
-const median = (numbers: number[]): number => numbers.toSorted((a, b) => a - b)[numbers.length >> 1]!;
 const perTask = ({ workersMs, redisMs, tasks }: Cost): number => (sum(workersMs) + redisMs) / tasks;
 
 function print(title: string, { tasks, seconds, workersMs, redisMs }: Cost): void {
@@ -131,13 +131,21 @@ export async function main(args: string[]): Promise<number> {
     });
   });
 
-  const ratios: [string, number, number][] = [
-    ["CPU a task in a first deploy, against a tenth of the size", perTask(large.fill) / perTask(small.fill), 1.5],
-    ["CPU a task in an update, against a tenth of the size", perTask(large.update) / perTask(small.update), 1.5],
-    ["Time for an update of one service, against an empty cluster", large.single, 2],
-  ];
-  for (const [what, ratio, target] of ratios)
-    console.log(`${what}: ${ratio.toFixed(2)} (${ratio <= target ? "within" : "misses"} the target of ${target})`);
+  printTargets([
+    [
+      "CPU a task in a first deploy, against a tenth of the size",
+      perTask(large.fill) / perTask(small.fill),
+      "at most",
+      1.5,
+    ],
+    [
+      "CPU a task in an update, against a tenth of the size",
+      perTask(large.update) / perTask(small.update),
+      "at most",
+      1.5,
+    ],
+    ["Time for an update of one service, against an empty cluster", large.single, "at most", 2],
+  ]);
   console.log(`What a stack leaves in Redis is ${large.bounded ? "bounded" : "growing"}.`);
   return large.bounded ? 0 : 1;
 }
