@@ -14,7 +14,8 @@ export class Dispatcher {
   readonly #troubles: Troubles;
   readonly #sweep: Loop;
   readonly #edgeNews: Loop;
-  readonly #underWay = new Set<Promise<void>>();
+  /** By job: its last run. */
+  readonly #underWay = new Map<string, Promise<void>>();
 
   constructor(store: Store, troubles: Troubles) {
     this.#store = store;
@@ -32,14 +33,18 @@ export class Dispatcher {
 
   consume(queue: string, concurrency: number, handler: (job: Job) => Promise<DueTime>): Consumer {
     return this.#store.queues.consume(queue, concurrency, (job) => {
-      const running = this.#attend(job, handler).finally(() => this.#underWay.delete(running));
-      this.#underWay.add(running);
+      const key = jobKey(job);
+      // After a freeze, BullMQ can hand a worker the job that it is still at. Two starts at once could run a task twice.
+      const running: Promise<void> = Promise.resolve(this.#underWay.get(key))
+        .then(() => this.#attend(job, handler))
+        .finally(() => this.#underWay.get(key) === running && this.#underWay.delete(key));
+      this.#underWay.set(key, running);
       return running;
     });
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.#sweep.stop(), this.#edgeNews.stop(), ...this.#underWay]);
+    await Promise.all([this.#sweep.stop(), this.#edgeNews.stop(), ...this.#underWay.values()]);
   }
 
   async #attend(job: Job, handler: (job: Job) => Promise<DueTime>): Promise<void> {

@@ -24,6 +24,8 @@ export class Checker implements Observer {
   readonly lives: Life[] = [];
   /** By full name. */
   readonly terms = new Map<string, Terms>();
+  /** The names of the nodes that Baton has ever taken to be away. */
+  readonly wereAway = new Set<string>();
   /** How often the store has lost writes. */
   losses = 0;
   /** Whether any fault so far could have made a worker do a thing twice. */
@@ -163,6 +165,7 @@ export class Checker implements Observer {
     }
     if (node?.state === before?.state) return;
     this.world.note(`${machine.name} is ${node?.state ?? "removed"}`);
+    if (node?.state !== "ready") this.wereAway.add(machine.name);
     if (node?.state !== "lost") return;
     for (const life of here) life.wasNodeLost = true;
     const wasWell =

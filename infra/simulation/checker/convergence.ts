@@ -106,7 +106,11 @@ export function leftovers(checker: Checker): string | undefined {
   );
   if (edge) return `${edge.process.name} keeps the routes of ${[...edge.table.keys()].join(", ")}`;
   const machine = world.machines.find(
-    (each) => records.nodeOf(each) && each.networks.size > 0 && each.troubledAt === -Infinity,
+    (each) =>
+      records.nodeOf(each) &&
+      each.networks.size > 0 &&
+      each.troubledAt === -Infinity &&
+      !checker.wereAway.has(each.name),
   );
   return machine && checker.losses === 0
     ? `the network ${[...machine.networks.keys()].join(", ")} is left on ${machine.name}`

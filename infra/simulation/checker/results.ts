@@ -117,9 +117,8 @@ export class Results {
     if (old) return `${old.container.title} still runs`;
 
     // A hang shows only after some failed checks, so only an exit counts.
-    const hasPassed = ({ readyAt = Infinity, container: { finishedAt = now, exitCode, signalledAt } }: Life): boolean =>
-      (runsOnce && exitCode === 0 && signalledAt === undefined) ||
-      (!spec.job && finishedAt - readyAt >= monitorMs - CLOCK_ERROR_MS);
+    const hasPassed = ({ readyAt = Infinity, container: { finishedAt = now, hasCompleted } }: Life): boolean =>
+      (runsOnce && hasCompleted) || (!spec.job && finishedAt - readyAt >= monitorMs - CLOCK_ERROR_MS);
     const passed = new Set(
       lives.filter((life) => life.service === name && isOfImage(life) && hasPassed(life)).map(({ slot }) => slot),
     );

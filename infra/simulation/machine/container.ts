@@ -30,6 +30,8 @@ export class Container {
   signalledAt: number | undefined;
   finishedAt: number | undefined;
   exitCode: number | undefined;
+  /** It has exited with 0, and with no signal. */
+  hasCompleted = false;
   removedAt: number | undefined;
   wereLastLogsRead = false;
   #healthOutput: string | undefined;
@@ -113,6 +115,7 @@ export class Container {
     this.status = "exited";
     this.health &&= "unhealthy";
     this.exitCode = code;
+    this.hasCompleted ||= code === 0 && this.signalledAt === undefined;
     this.finishedAt = world.clock.now;
     this.publishedPorts = {};
     if (this.signalledAt === undefined) this.brokeAt ??= world.clock.now;

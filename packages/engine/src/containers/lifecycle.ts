@@ -7,10 +7,11 @@ import { containerOf, inspectRaw } from "./inspect.ts";
 import { filesLabel } from "./labels.ts";
 
 const timeoutMs = 120_000;
+const staleAfterMs = 500;
 
 export async function startContainer(client: Client, id: string): Promise<void> {
   for (let attempt = 1; ; attempt++) {
-    const container = await inspectRaw(client, id);
+    const container = await inspectLately(client, id);
     if (!container) throw refused("The container was removed before it started.");
     // The engine would run an exited container a second time.
     if (container.State.Status !== "created") return;
@@ -21,6 +22,15 @@ export async function startContainer(client: Client, id: string): Promise<void> 
       if (hasStatus(error, 304)) return;
       if (attempt === 3 || !wasOverlayDropped(error)) throw error;
     }
+  }
+}
+
+/** The engine has no conditional start. While an answer was held up, another worker may have run the container. */
+async function inspectLately(client: Client, id: string): ReturnType<typeof inspectRaw> {
+  for (let look = 1; ; look++) {
+    const askedAt = performance.now();
+    const container = await inspectRaw(client, id);
+    if (look === 3 || performance.now() - askedAt < staleAfterMs) return container;
   }
 }
 

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { inspect } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createContainer } from "../containers/create.ts";
+import { startContainer } from "../containers/lifecycle.ts";
 import { ensureImage } from "../images/images.ts";
 import { containerRequest } from "../testing/contract.ts";
 import { createAgent } from "./agent.ts";
@@ -147,4 +148,20 @@ test("no Docker, no permission, a bad endpoint and a closed client each say so",
 test("the agent shows dockerode's debug log none of its insides", () => {
   const agent = createAgent(() => Promise.reject(new Error("unused")));
   expect(inspect({ agent }, { showHidden: true, depth: null })).not.toContain("ockets");
+});
+
+test.each([
+  [0, true],
+  [1000, false],
+])("a container that was seen as created %i ms ago, and has run since, is started: %s", async (heldMs, isStarted) => {
+  vi.useFakeTimers({ toFake: ["performance"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const states = ["created", "exited"];
+  const { fake, client } = await fakeEngine((_request, response) => {
+    if (states.length === 2) vi.advanceTimersByTime(heldMs);
+    response.statusCode = fake.urls.at(-1)!.includes("/start") ? 204 : 200;
+    response.end(JSON.stringify({ State: { Status: states.shift() } }));
+  });
+  await startContainer(client, "c1");
+  expect(fake.urls.some((url) => url.includes("/start"))).toBe(isStarted);
 });
