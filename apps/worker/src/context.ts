@@ -2,7 +2,6 @@ import type { SocketAddress } from "@baton/core";
 import type { Engine } from "@baton/engine";
 import type { Store } from "@baton/store";
 import type { Pulls } from "./containers/pulls.ts";
-import type { Turns } from "./containers/turns.ts";
 
 export interface ProbeResult {
   passed: boolean;
@@ -24,7 +23,6 @@ export interface NodeContext {
   store: Store;
   engine: Engine;
   pulls: Pulls;
-  starts: Turns;
   prober: Prober;
   /** The CIDR block from which networks get their subnets. */
   addressPool: string;

@@ -4,7 +4,6 @@ import { type Consumer, hostId, type Job, nodeIdOf, nodeQueue, type Store, taskJ
 import { SERVICE_LABEL, TASK_LABEL } from "../containers/labels.ts";
 import { networkProber } from "../containers/prober.ts";
 import { Pulls } from "../containers/pulls.ts";
-import { Turns } from "../containers/turns.ts";
 import type { DueTime, NodeContext } from "../context.ts";
 import type { Dispatcher } from "../dispatcher.ts";
 import { attendNodeJob } from "../jobs/index.ts";
@@ -68,8 +67,7 @@ export class NodeLink {
     this.#settings = settings;
     const report = (error: unknown): void => troubles.report(error, { node: node.name });
     const pulls = new Pulls(engine, (image) => void notePulled(store, node.id, image).catch(report));
-    const starts = new Turns(node.engine.nanoCpus / 1e9);
-    this.#context = { store, engine, addressPool, pulls, starts, prober: networkProber() };
+    this.#context = { store, engine, addressPool, pulls, prober: networkProber() };
     this.#strays = new StrayRemover(this.#context);
     this.#loops = {
       ping: new Loop(PING_EVERY_MS, () => this.#ping(), report),

@@ -4,23 +4,23 @@ import type { DueTime } from "../context.ts";
 import { endIfOver, progressOfRunning } from "./observe.ts";
 import type { TaskRun } from "./task-run.ts";
 
+/** The intent is stored first: from then on the planner takes the container to be running. */
 export async function start(run: TaskRun): Promise<DueTime> {
-  const failure = await run.context.starts.take(() => tryToStart(run));
-  const container = await run.inspect();
-  if (failure && container?.status === "created") {
-    await forgetOverlays(run);
-    return run.endIfRefused(failure.error, "could not start");
+  if (run.task.state === "prepared") await run.record({ state: "starting" });
+  try {
+    await run.engine.startContainer(run.container);
+  } catch (error) {
+    const container = await run.inspect();
+    if (container?.status === "created") {
+      await forgetOverlays(run);
+      return run.endIfRefused(error, "could not start");
+    }
   }
+  const container = await run.inspect();
   if (await endIfOver(run, container)) return undefined;
   if (container!.status === "created") return run.now() + 100;
   await run.record(progressOfRunning(run, container!));
   return undefined;
-}
-
-/** The intent is stored first, and only if it still stands: from then on the planner takes the container to be running. */
-async function tryToStart(run: TaskRun): Promise<{ error: unknown } | void> {
-  await run.record({ state: "starting" });
-  return run.engine.startContainer(run.container).catch((error: unknown) => ({ error }));
 }
 
 /** The cause may be an overlay that someone has removed, so the next task asks for it anew. */
