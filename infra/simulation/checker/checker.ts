@@ -24,8 +24,6 @@ export class Checker implements Observer {
   readonly lives: Life[] = [];
   /** By full name. */
   readonly terms = new Map<string, Terms>();
-  /** The names of the nodes that Baton has ever taken to be away. */
-  readonly wereAway = new Set<string>();
   /** How often the store has lost writes. */
   losses = 0;
   /** Whether any fault so far could have made a worker do a thing twice. */
@@ -67,7 +65,8 @@ export class Checker implements Observer {
     const task = this.records.tasks.get(life.task);
     if (!task || task.desired === "stopped") life.dismissedAt = this.now;
     life.outlivedLoss = this.#loss?.interrupts(this.world.actor!) ?? false;
-    life.wasNodeRemoved = !this.records.nodeOf(container.machine) && !life.outlivedLoss;
+    const node = this.records.nodeOf(container.machine);
+    life.wasNodeRemoved = node ? node.removing === true : !life.outlivedLoss;
     this.lives.push(life);
     this.world.note(`${this.world.actor!.name} creates ${container.title}`);
   }
@@ -165,7 +164,6 @@ export class Checker implements Observer {
     }
     if (node?.state === before?.state) return;
     this.world.note(`${machine.name} is ${node?.state ?? "removed"}`);
-    if (node?.state !== "ready") this.wereAway.add(machine.name);
     if (node?.state !== "lost") return;
     for (const life of here) life.wasNodeLost = true;
     const wasWell =

@@ -104,15 +104,13 @@ export function leftovers(checker: Checker): string | undefined {
     ({ process, table }) =>
       process.isAlive && [...table.values()].some(({ generation }) => generation === records.generation),
   );
-  if (edge) return `${edge.process.name} keeps the routes of ${[...edge.table.keys()].join(", ")}`;
-  const machine = world.machines.find(
-    (each) =>
-      records.nodeOf(each) &&
-      each.networks.size > 0 &&
-      each.troubledAt === -Infinity &&
-      !checker.wereAway.has(each.name),
-  );
-  return machine && checker.losses === 0
+  return edge && `${edge.process.name} keeps the routes of ${[...edge.table.keys()].join(", ")}`;
+}
+
+/** What `rm` misses on a node is left to the workers' clean-up. A store that lost writes may not know it as Baton's. */
+export function leftoverNetworks({ world, records, losses }: Checker): string | undefined {
+  const machine = world.machines.find((each) => records.nodeOf(each) && each.networks.size > 0);
+  return machine && losses === 0
     ? `the network ${[...machine.networks.keys()].join(", ")} is left on ${machine.name}`
     : undefined;
 }

@@ -1,5 +1,5 @@
 import { Checker } from "../checker/checker.ts";
-import { discrepancy, leftovers } from "../checker/convergence.ts";
+import { discrepancy, leftoverNetworks, leftovers } from "../checker/convergence.ts";
 import { Container } from "../machine/container.ts";
 import { World } from "../world.ts";
 import { Cluster } from "./cluster.ts";
@@ -8,6 +8,8 @@ import { User } from "./user.ts";
 
 /** Far longer than anything that a history's files allow. */
 const PATIENCE_MS = 240_000;
+/** A worker cleans up every ten minutes. */
+const CLEAN_UP_PATIENCE_MS = 660_000;
 const LOOK_EVERY_MS = 100;
 const MAX_STEPS = 400_000;
 
@@ -92,6 +94,7 @@ class History {
     const failure = ids.map((id) => checker.results.outcomes.get(id)).find((outcome) => outcome?.state === "failed");
     if (failure && ending === "deploy") this.world.fail("convergence", `a sound deploy failed: ${failure.message}`);
     await this.#until(() => (ending === "deploy" ? discrepancy(checker) : leftovers(checker)));
+    if (ending === "remove") await this.#until(() => leftoverNetworks(checker), CLEAN_UP_PATIENCE_MS);
   }
 
   /** Asked at every look, since a worker may yet bring back a drained node that the store has lost. */
@@ -130,9 +133,9 @@ class History {
     });
   }
 
-  async #until(problem: () => string | undefined): Promise<void> {
+  async #until(problem: () => string | undefined, patienceMs = PATIENCE_MS): Promise<void> {
     const { world } = this;
-    for (const deadline = world.clock.now + PATIENCE_MS; !world.violation; await this.#pass(LOOK_EVERY_MS)) {
+    for (const deadline = world.clock.now + patienceMs; !world.violation; await this.#pass(LOOK_EVERY_MS)) {
       const found = problem();
       if (found === undefined) return;
       if (world.clock.now > deadline) world.fail("convergence", found);

@@ -81,27 +81,37 @@ export class SimulatedEngine implements Engine {
         const taken = [...networks.values()].map(({ prefix }) => prefix);
         let number = kind === "overlay" ? 200 : 100;
         while (taken.includes(`10.${number}.`)) number++;
-        networks.set(name, { name, stack, kind, prefix: `10.${number}.` });
+        networks.set(name, { id: `${world.clock.steps}`, name, stack, kind, prefix: `10.${number}.` });
       }
       return describe(machine, machine.network(name)!);
     });
   }
 
-  removeNetworks(stack: string): Promise<void> {
-    return this.#call(20, (machine) => {
-      for (const networks of [machine.networks, ...(machine.swarm === "manager" ? [machine.world.overlays] : [])]) {
-        for (const network of networks.values()) {
-          if (network.stack === stack && machine.members(network).length === 0) networks.delete(network.name);
-        }
-      }
+  listOwnNetworks(): Promise<Network[]> {
+    return this.#call(5, (machine) => machine.removable().flatMap((networks) => [...networks.values()]));
+  }
+
+  /** Two calls, as with Docker, which itself protects only the networks of running containers. */
+  async removeNetwork({ id, name }: Pick<Network, "id" | "name">): Promise<void> {
+    const holderOn = (machine: Machine): Map<string, Network> | undefined =>
+      machine.removable().find((networks) => networks.get(name)?.id === id);
+    const usersOn = (machine: Machine): Container[] => {
+      const network = holderOn(machine)?.get(name);
+      return network ? machine.members(network) : [];
+    };
+    if ((await this.#call(5, usersOn)).length > 0) return;
+    await this.#call(20, (machine) => {
+      if (!usersOn(machine).some(({ isRunning }) => isRunning)) holderOn(machine)?.delete(name);
     });
   }
 
-  removeBridge(stack: string, name: string): Promise<void> {
-    return this.#call(20, (machine) => {
-      const network = machine.networks.get(name);
-      if (network?.stack === stack && machine.members(network).length === 0) machine.networks.delete(name);
-    });
+  async removeNetworks(stack: string): Promise<void> {
+    for (const network of await this.listOwnNetworks()) if (network.stack === stack) await this.removeNetwork(network);
+  }
+
+  async removeBridge(stack: string, name: string): Promise<void> {
+    const network = await this.#call(5, (machine) => machine.networks.get(name));
+    if (network?.stack === stack) await this.removeNetwork(network);
   }
 
   createContainer(request: ContainerRequest): Promise<string> {

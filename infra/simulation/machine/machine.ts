@@ -5,6 +5,7 @@ import type { World } from "../world.ts";
 import type { Container } from "./container.ts";
 
 export interface Network extends Pick<NetworkRequest, "stack" | "kind"> {
+  id: string;
   name: string;
   /** The first two numbers of its addresses, and a dot. */
   prefix: string;
@@ -70,6 +71,11 @@ export class Machine {
 
   network(name: string): Network | undefined {
     return this.networks.get(name) ?? (this.swarm === "none" ? undefined : this.world.overlays.get(name));
+  }
+
+  /** The networks that its engine may remove, by name. */
+  removable(): Map<string, Network>[] {
+    return this.swarm === "manager" ? [this.networks, this.world.overlays] : [this.networks];
   }
 
   /** On this network, wherever they are. */

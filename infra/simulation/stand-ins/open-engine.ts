@@ -7,6 +7,5 @@ export function openEngine(endpoint: string): Engine {
   const machine = caller.world.machines.find(({ name, address }) =>
     endpoint.startsWith("unix://") ? name === caller.host : endpoint.includes(`/${address}:`),
   );
-  // The clean-up of images and networks is not simulated: it finds nothing.
-  return Object.assign(new SimulatedEngine(caller, machine), { listOwnNetworks: () => Promise.resolve([]) });
+  return new SimulatedEngine(caller, machine);
 }
