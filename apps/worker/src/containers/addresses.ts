@@ -54,11 +54,11 @@ export async function ensureNetworks(run: TaskRun): Promise<AddressRange[] | und
   return ranges;
 }
 
-async function orderOverlay(
-  { store, engine, task: { id, service, stack } }: TaskRun,
-  { network }: TaskNetwork,
-): Promise<Partial<NetworkDetails> | undefined> {
-  await engine.removeBridge(stack, network.name);
+async function orderOverlay(run: TaskRun, { network }: TaskNetwork): Promise<Partial<NetworkDetails> | undefined> {
+  const { store } = run;
+  const { id, service, stack } = run.task;
+  // As in `ensureNetwork`, which runs on the manager alone.
+  await run.engine.removeBridge(stack, network.name);
   const manager = (await store.documents.list(nodes)).find(
     ({ overlay, engine, state }) => overlay && engine.swarm === "manager" && state === "ready",
   );

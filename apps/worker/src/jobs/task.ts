@@ -39,15 +39,14 @@ export async function attendTask(context: NodeContext, job: Extract<Job, { kind:
   const run = new TaskRun(context, node, service, task, version);
   if (isStandingBy(task) && !task.unexamined) return runStep(run, "prepare", confirmPrepared);
 
-  for (
-    let last: Step | undefined, step = nextStep(task);
-    step && step !== last;
-    last = step, step = nextStep(run.task)
-  ) {
+  let step = nextStep(task);
+  while (step) {
     // After a restart of Redis, a new job first waits for the node's survey.
     if (store.connection.epoch !== version.epoch) return store.now();
     const due = await runStep(run, step, handlers[step]);
-    if (due !== undefined) return due;
+    const next = nextStep(run.task);
+    if (due !== undefined || next === step) return due;
+    step = next;
   }
   return undefined;
 }

@@ -31,18 +31,17 @@ function looksWrong(task: Task, node: Node, container: ContainerSummary | undefi
  */
 export async function survey(context: NodeContext, node: Node): Promise<Findings> {
   const { store, engine } = context;
-  const nodeId = node.id;
   // In this order: a task is stored before its container is made, so one that is missing afterwards is really gone.
   const containers = await engine.listContainers(TASK_LABEL);
   const expected = (await store.documents.list(claims))
-    .filter((claim) => claim.nodes[nodeId])
+    .filter((claim) => claim.nodes[node.id])
     .map(({ service }) => service);
   const names = new Set([...expected, ...containers.map(({ labels }) => labels[SERVICE_LABEL] ?? "")]);
   const tasks = (await Promise.all([...names].map((name) => store.documents.list(tasksOf(name))))).flat();
 
   const byId = new Map(containers.map((container) => [container.id, container]));
   const suspects = tasks
-    .filter((task) => task.node === nodeId && looksWrong(task, node, byId.get(task.containerId ?? "")))
+    .filter((task) => task.node === node.id && looksWrong(task, node, byId.get(task.containerId ?? "")))
     .map(taskJob);
   const taskIds = new Set(tasks.map(({ id }) => id));
   const unrecorded = await readUnrecorded(
@@ -50,10 +49,10 @@ export async function survey(context: NodeContext, node: Node): Promise<Findings
     containers.filter(({ labels }) => !taskIds.has(labels[TASK_LABEL]!)),
   );
   const known = unrecorded.length > 0 ? await store.connection.witness(unrecorded.map(({ position }) => position)) : [];
-  const orphans = unrecorded.filter((_, i) => !known[i]).map(({ task }) => ({ ...task, node: nodeId }));
+  const orphans = unrecorded.filter((_, i) => !known[i]).map(({ task }) => ({ ...task, node: node.id }));
   await noteOrphans(
     context,
-    nodeId,
+    node.id,
     orphans.toSorted((a, b) => a.createdAt - b.createdAt),
     addressesFound(containers, tasks, orphans),
   );
