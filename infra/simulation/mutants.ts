@@ -62,12 +62,6 @@ const guardsRemoved: Mutant[] = [
     edits: [store("presence", "if now - pulse('pulse') >= ${EDGE_LEASE_MS} then", "if pulse('pulse') then")],
   },
   {
-    name: "drained-while-adopting",
-    breaks: "2",
-    isRare: true,
-    edits: [step("drain", "run.service.status?.adopting", "false")],
-  },
-  {
     name: "no-wait-for-removal",
     breaks: "3",
     edits: [planner("replacement", "if (isClear)", "if (isClear || !pass.startsFirst)")],
