@@ -67,6 +67,7 @@ export class Checker implements Observer {
     life.outlivedLoss = this.#loss?.interrupts(this.world.actor!) ?? false;
     const node = this.records.nodeOf(container.machine);
     life.wasNodeRemoved = node ? node.removing === true : !life.outlivedLoss;
+    life.wasNodeLost = node?.state === "lost";
     this.lives.push(life);
     this.world.note(`${this.world.actor!.name} creates ${container.title}`);
   }
@@ -77,6 +78,7 @@ export class Checker implements Observer {
     if (!life) return this.world.fail("8", `${container.title} is not Baton's`);
     if (action === "name") return readyBeforeNamed(this, life);
     this.#loss?.leavesAlone(life, action);
+    if (action === "remove" && this.#loss?.interrupts(this.world.actor!)) this.#volumes.loseTrackOf(life);
     if (action === "start") {
       exitedBeforeReplaced(this, life);
       this.#volumes.staysWithItsData(life);

@@ -33,6 +33,11 @@ export class Volumes {
 
   /** Only a container can then show where a slot's data is. */
   storeLostWrites(): void {
-    for (const [key, { container }] of this.#writers) if (container.removedAt !== undefined) this.#writers.delete(key);
+    for (const life of this.#writers.values()) if (life.container.removedAt !== undefined) this.loseTrackOf(life);
+  }
+
+  /** Also for a container whose removal was under way as the store lost writes. */
+  loseTrackOf(life: Life): void {
+    for (const [key, writer] of this.#writers) if (writer === life) this.#writers.delete(key);
   }
 }
