@@ -85,12 +85,15 @@ class History {
 
     const ending = this.world.random.weighted({ rest: checker.losses > 0 ? 0 : 6, deploy: 2, remove: 2 });
     if (ending === "rest") return;
+    const { generation } = checker.records;
     const ids = user.stacks.map((files) =>
       ending === "deploy"
         ? user.deploy(files.stack, files.next({ sound: true }), true)
         : user.submit(files.stack, { kind: "remove" }),
     );
     await this.#until(() => this.#unfinished());
+    // A process that returns late can show the store more that it has lost, which puts the stacks on hold again.
+    if (checker.losses > 0 && checker.records.generation !== generation) return;
     const failure = ids.map((id) => checker.results.outcomes.get(id)).find((outcome) => outcome?.state === "failed");
     if (failure && ending === "deploy") this.world.fail("convergence", `a sound deploy failed: ${failure.message}`);
     await this.#until(() => (ending === "deploy" ? discrepancy(checker) : leftovers(checker)));
