@@ -35,6 +35,13 @@ const engineCheck = (seconds: number): Docker.HealthConfig => ({
   StartPeriod: 60e9,
 });
 
+/** Each update begins from this state. Containers younger than their interval would spare it the engine's checks. */
+function untilAllChecked(docker: Docker): Promise<unknown> {
+  const healthy = async (): Promise<number> =>
+    (await docker.listContainers({ filters: { health: ["healthy"] } })).length;
+  return until("the engine's own checks", async () => (await sleep(500), (await healthy()) === REPLICAS), 300_000);
+}
+
 /** The update is over when the new containers alone run. */
 const untilOnly = (history: History, owner: string, version: string): Promise<unknown> =>
   until(
@@ -72,6 +79,7 @@ async function bareUpdate(
     );
   };
   await replaceAll("v1");
+  await untilAllChecked(docker);
   return timed(() => replaceAll("v2")).finally(() => Promise.all(slots.map(removeBare)));
 }
 
@@ -92,9 +100,7 @@ async function swarmUpdate(docker: Docker, history: History, Name: string, secon
   });
   await docker.createService(spec("v1"));
   const service = docker.getService(Name);
-  const healthy = async (): Promise<number> =>
-    (await docker.listContainers({ filters: { health: ["healthy"] } })).length;
-  await until("Swarm's tasks", async () => (await sleep(500), (await healthy()) === REPLICAS), 300_000);
+  await untilAllChecked(docker);
   const { Version } = (await service.inspect()) as { Version: { Index: number } };
   const time = await timed(() =>
     service.update({ ...spec("v2"), version: Version.Index }).then(() => untilOnly(history, Name, "v2")),
@@ -127,6 +133,7 @@ test("rollout", async () => {
     const deploy = (version: string, ...flags: string[]): Promise<string> =>
       succeeds(baton.deploy(stack, { web: appService(app(version), keys) }, ...flags));
     await deploy("v1");
+    await untilAllChecked(local.docker);
     const traffic = new Traffic(port, { clients: 2 });
     const time = await timed(() => deploy("v2", "--detach").then(() => untilOnly(history, stack, "v2")));
     expect(await traffic.stop()).toEqual([]);
