@@ -16,6 +16,8 @@ export interface TestEngine {
   /** The test's own view of it, which works also while its link is cut. */
   docker: Docker;
   socketPath: string;
+  /** What it sees as /etc/docker. The user's own engine has none. */
+  configFolder?: string;
   /** Stops the engine in good order, which stops its containers. */
   stop(): Promise<void>;
   /** Kills the engine and its containers at once, as a loss of power does. */
@@ -57,7 +59,8 @@ async function startEngine(name: string, address: string, flags: string[], link?
     `--insecure-registry=${lanSubnet}`,
     ...flags,
   ];
-  const command: Command = [...ownMachine, "sh", "-c", boot, name, scratchFolder("etc"), ...dockerd];
+  const configFolder = scratchFolder("etc");
+  const command: Command = [...ownMachine, "sh", "-c", boot, name, configFolder, ...dockerd];
   let daemon: Daemon;
   const start = async (): Promise<void> => {
     rmSync(state, { recursive: true, force: true });
@@ -77,7 +80,8 @@ async function startEngine(name: string, address: string, flags: string[], link?
   await start();
   const restart = (): Promise<void> => stop().then(start);
   const signal = (which: NodeJS.Signals): void => daemon.signal(which);
-  return { name, endpoint: `unix://${socketPath}`, address, docker, socketPath, start, stop, crash, restart, signal };
+  const controls = { start, stop, crash, restart, signal };
+  return { name, endpoint: `unix://${socketPath}`, address, docker, socketPath, configFolder, ...controls };
 }
 
 /** `host` must be named, or dockerode takes it from DOCKER_HOST. */
