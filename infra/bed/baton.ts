@@ -90,6 +90,11 @@ export async function succeeds(command: Promise<CliResult>): Promise<string> {
   return stdout;
 }
 
+/** The rows that a listing command prints as JSON. */
+export async function listed<Row>(baton: Baton, ...command: string[]): Promise<Row[]> {
+  return JSON.parse(await succeeds(baton.cli(...command, "--format", "json"))) as Row[];
+}
+
 /** An installation with nothing running yet. Without BATON_REDIS_URL in `env` it uses the embedded Redis. */
 export async function installBaton(env: NodeJS.ProcessEnv = {}): Promise<Baton> {
   const address = `127.0.0.1:${await freePort()}`;

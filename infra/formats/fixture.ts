@@ -4,7 +4,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { promisify } from "node:util";
-import { appImage, type Baton, localEngine, memoize, repository, succeeds } from "@baton/infra/bed";
+import { appImage, type Baton, listed, localEngine, memoize, repository } from "@baton/infra/bed";
 
 export const fixturePath = (format: number): string =>
   join(repository, `infra/formats/fixtures/format-${format}.tar.gz`);
@@ -30,7 +30,7 @@ export async function listings(baton: Baton): Promise<Record<string, unknown[]>>
   const commands = ["releases shop", "events shop", "secret ls", "token ls"];
   const list = async (command: string): Promise<[string, unknown[]]> => [
     command,
-    JSON.parse(await succeeds(baton.cli(...command.split(" "), "--format", "json"))) as unknown[],
+    await listed(baton, ...command.split(" ")),
   ];
   return Object.fromEntries(await Promise.all(commands.map(list)));
 }

@@ -5,6 +5,7 @@ import {
   batonProgram,
   History,
   installBaton,
+  listed,
   localEngine,
   request,
   run,
@@ -85,7 +86,7 @@ test.runIf(sealed).each(formats)("a host in format %i opens whole, and nothing r
   const traffic = new Traffic(ports.web);
 
   await host.deploy();
-  expect(JSON.parse(await cli("releases", "shop", "--format", "json"))).toHaveLength(2);
+  expect(await listed(baton, "releases", "shop")).toHaveLength(2);
   expect(await host.running("shop_web", "shop_db")).toEqual(before);
   expect(await host.made()).toEqual([]);
   expect([...host.changed.values()].map((id) => id.slice(0, 12))).toContain((await request(ports.sleeper)).container);

@@ -1,6 +1,7 @@
 import {
   idsOf,
   installBaton,
+  listed,
   localEngine,
   mostAtOnce,
   sealed,
@@ -85,7 +86,7 @@ test.each([
 ])("a container that was restarted while the worker was %s is replaced", async (_, leave, comeBack) => {
   const { stack, serve, worker } = await startApart();
   // With an address, its port is published, and a restart changes it.
-  const [node] = JSON.parse(await succeeds(stack.baton.cli("node", "ls", "--format", "json")));
+  const [node] = await listed(stack.baton, "node", "ls");
   await succeeds(stack.baton.cli("node", "update", "--address", "127.0.0.1", node.name));
   await stack.deploy({ VERSION: "v1" }, { replicas: 1 });
   const [{ id }] = await stack.running();

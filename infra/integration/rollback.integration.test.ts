@@ -2,6 +2,7 @@ import {
   appImage,
   appVariant,
   idsOf,
+  listed,
   localEngine,
   request,
   startRegistry,
@@ -94,7 +95,7 @@ describe.concurrent("a bad release", () => {
     const result = await stack.attempt({ VERSION: "v2", BROKEN_BY: path }, { volumes });
 
     expect(result).toMatchObject({ code: 1, output: expect.stringMatching(/failed.*roll(ing )?back.*failed/is) });
-    const releases = JSON.parse(await succeeds(stack.baton.cli("releases", "--format", "json", stack.name)));
+    const releases = await listed(stack.baton, "releases", stack.name);
     expect(releases.find(({ number }) => number === 2).state).toBe("failed");
     expect(releases).toHaveLength(2);
     expect(await stack.started("v2")).toHaveLength(1);

@@ -1,5 +1,5 @@
 // The unit tests script the worker's side. These check that a real worker's state reads as the commands expect.
-import { appImage, appService, appVariant, startBaton, succeeds, uniqueName } from "@baton/infra/bed";
+import { appImage, appService, appVariant, listed, startBaton, succeeds, uniqueName } from "@baton/infra/bed";
 import { expect, test } from "vitest";
 
 const quick = { update_config: { monitor: "1s" } };
@@ -9,7 +9,7 @@ test("a stack's life, from plan to rm", async () => {
   const stack = uniqueName("shop");
   const web = `${stack}_web`;
   const run = (...args: string[]) => succeeds(baton.cli(...args));
-  const list = async (...args: string[]) => JSON.parse(await run(...args, "--format", "json"));
+  const list = (...args: string[]) => listed(baton, ...args);
   const file = baton.file({
     migrate: appService(
       { VERSION: "v1" },
@@ -56,7 +56,7 @@ test("node drain does not wait for a task that must stay with its data", async (
   const stack = uniqueName("shop");
   const db = appService({ VERSION: "v1" }, { deploy: quick, volumes: ["data:/data"] });
   await succeeds(baton.deploy(stack, JSON.stringify({ services: { db }, volumes: { data: {} } })));
-  const [{ name }] = JSON.parse(await succeeds(baton.cli("node", "ls", "--format", "json")));
+  const [{ name }] = await listed(baton, "node", "ls");
   const drain = await baton.cli("node", "drain", "--timeout", "1m", name);
   expect(drain).toMatchObject({ code: 1, stderr: expect.stringContaining(`still runs ${stack}_db`) });
   await succeeds(baton.cli("rm", stack));

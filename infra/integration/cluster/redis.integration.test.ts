@@ -4,6 +4,7 @@ import {
   freePort,
   idsOf,
   installBaton,
+  listed,
   localEngine,
   mostAtOnce,
   run,
@@ -15,7 +16,7 @@ import {
   versionsOf,
 } from "@baton/infra/bed";
 import { beforeAll, describe, expect, test } from "vitest";
-import { app, listed, openStack, startAppHost, untilAnswering } from "./testing/cluster.ts";
+import { app, openStack, startAppHost, untilAnswering } from "./testing/cluster.ts";
 
 const password = "p@ss/word%";
 
@@ -140,7 +141,8 @@ describe.runIf(sealed)("each role apart, on a Redis with a password and TLS", ()
     await redis.cli("flushall");
     await untilWorkerHasLooked();
 
-    expect((await listed(baton, "node", "ls")).map(({ name }) => name).toSorted()).toEqual(["host1", "local"]);
+    const nodes = await listed<{ name: string }>(baton, "node", "ls");
+    expect(nodes.map(({ name }) => name).toSorted()).toEqual(["host1", "local"]);
     expect(await stack.created()).toEqual(before);
     await untilAnswering(stack.traffic(), before);
     await stack.deploy(rolling(stack, "v1"));

@@ -5,6 +5,7 @@ import {
   appImageName,
   appVariant,
   idsOf,
+  listed,
   localEngine,
   request,
   scratchFolder,
@@ -14,7 +15,7 @@ import {
 } from "@baton/infra/bed";
 import { beforeAll, describe, expect, test } from "vitest";
 import { login, startPrivateRegistry } from "../../../packages/engine/src/testing/servers.ts";
-import { app, enginesOf, listed, openStack, shell, startAppHost } from "../cluster/testing/cluster.ts";
+import { app, enginesOf, openStack, shell, startAppHost } from "../cluster/testing/cluster.ts";
 
 let baton, local;
 const open = () => openStack(baton, [local]);

@@ -32,9 +32,6 @@ export async function startAppHost(options?) {
   return host;
 }
 
-export const listed = async (baton: Baton, ...command: string[]) =>
-  JSON.parse(await succeeds(baton.cli(...command, "--format", "json")));
-
 /** Asks the API, which costs far less than a command at each look. */
 export function untilNode(baton: Baton, { name }: TestEngine, state: string) {
   return until(`${name} to be ${state}`, async () => {
