@@ -1,15 +1,14 @@
 import { defineConfig } from "vitest/config";
-import { sealedPool } from "./infra/bed/sealed-pool.ts";
+import { sealedBed } from "./infra/bed/sealed-pool.ts";
 import { canSeal } from "./infra/bed/sealing.ts";
 
 const integrationTests = "{apps,packages,infra}/**/*.integration.test.ts";
 const installTest = "infra/install/install.integration.test.ts";
 
 const onTheBed = {
-  pool: canSeal() ? sealedPool : "forks",
-  setupFiles: ["infra/bed/setup.ts"],
+  ...sealedBed,
+  pool: canSeal() ? sealedBed.pool : "forks",
   testTimeout: 420_000,
-  hookTimeout: 120_000,
   // These tests mostly wait, so more files than cores run at once.
   maxWorkers: 3,
   sequence: { groupOrder: 2 },

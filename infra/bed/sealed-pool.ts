@@ -15,10 +15,13 @@ const prepare = `
   exit`;
 
 /** Runs each test file with a network and a process table of its own. All that it starts ends with it. */
-export const sealedPool: PoolRunnerInitializer = {
+const sealedPool: PoolRunnerInitializer = {
   name: "sealed",
   createPoolWorker: (options) => new SealedWorker(options),
 };
+
+/** The Vitest settings of everything that runs on the bed. */
+export const sealedBed = { pool: sealedPool, setupFiles: ["infra/bed/setup.ts"], hookTimeout: 120_000 };
 
 class SealedWorker implements PoolWorker {
   readonly name = "sealed";
