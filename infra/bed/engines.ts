@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import Docker from "dockerode";
+import { defaultEngineKind, dockerdOf, type EngineKind } from "./docker-versions.ts";
 import { addLink, lanAddress, lanSubnet, type Link, startLan } from "./network.ts";
 import { type Command, Daemon, programPath } from "./processes.ts";
 import { atEnd, memoize, needSealed, runId, scratchFolder, sealed } from "./scope.ts";
@@ -31,6 +32,7 @@ export interface TestEngine {
 export type Host = TestEngine & Link;
 
 export interface HostOptions {
+  kind?: EngineKind;
   /** Further flags for dockerd, given the host's address. */
   flags?: (address: string) => string[] | Promise<string[]>;
   /** False leaves out the plain TCP listener on port 2375, so `endpoint` is the unix socket. */
@@ -43,13 +45,19 @@ const ownMachine = ["unshare", "--uts", "--mount", "--pid", "--fork", "--kill-ch
 const boot =
   'echo "$0" >/proc/sys/kernel/hostname; [ ! -d /etc/docker ] || mount --bind "$1" /etc/docker; shift; "$@"; exit';
 
-async function startEngine(name: string, address: string, flags: string[], link?: Link): Promise<TestEngine> {
+async function startEngine(name: string, kind: EngineKind, flags: string[], link?: Link): Promise<TestEngine> {
+  const address = link?.address ?? lanAddress;
+  const {
+    command: [program = "", ...features],
+    env,
+  } = dockerdOf(kind);
   const folder = scratchFolder(name);
   const socketPath = join(folder, "docker.sock");
   const state = join(folder, "state");
   const docker = clientOf(socketPath);
   const dockerd = [
-    programPath("dockerd"),
+    programPath(program),
+    ...features,
     `--host=unix://${socketPath}`,
     `--data-root=${folder}/data`,
     `--exec-root=${state}`,
@@ -64,7 +72,7 @@ async function startEngine(name: string, address: string, flags: string[], link?
   let daemon: Daemon;
   const start = async (): Promise<void> => {
     rmSync(state, { recursive: true, force: true });
-    daemon = new Daemon(`dockerd-${name}`, link?.inside(command) ?? command);
+    daemon = new Daemon(`dockerd-${name}`, link?.inside(command) ?? command, env);
     await daemon.unlessEnded(until(`the engine ${name}`, () => docker.ping()));
   };
   const stop = async (): Promise<void> => void (await daemon.stop());
@@ -89,7 +97,9 @@ const clientOf = (socketPath: string): Docker => new Docker({ socketPath, host: 
 
 /** The engine of the machine that the test and its Baton run on. It is also put in DOCKER_HOST. */
 export const localEngine = memoize(async (): Promise<TestEngine> => {
-  const engine = sealed ? await startLan().then(() => startEngine("local", lanAddress, [])) : await usersEngine();
+  const engine = sealed
+    ? await startLan().then(() => startEngine("local", defaultEngineKind(), []))
+    : await usersEngine();
   process.env.DOCKER_HOST = engine.endpoint;
   return engine;
 });
@@ -97,12 +107,16 @@ export const localEngine = memoize(async (): Promise<TestEngine> => {
 let hosts = 0;
 
 /** Another machine, named host1, host2 and so on, with an engine and a link that can be cut. */
-export async function startHost({ flags, plainTcp = true }: HostOptions = {}): Promise<Host> {
+export async function startHost({
+  kind = defaultEngineKind(),
+  flags,
+  plainTcp = true,
+}: HostOptions = {}): Promise<Host> {
   const name = `host${++hosts}`;
   const link = await addLink(name);
   const tcp = `tcp://${link.address}:2375`;
   const listener = plainTcp ? ["--tls=false", `--host=${tcp}`] : [];
-  const engine = await startEngine(name, link.address, [...listener, ...((await flags?.(link.address)) ?? [])], link);
+  const engine = await startEngine(name, kind, [...listener, ...((await flags?.(link.address)) ?? [])], link);
   return { ...engine, ...link, endpoint: plainTcp ? tcp : engine.endpoint };
 }
 
