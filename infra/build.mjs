@@ -8,7 +8,7 @@ const { build } = await import("esbuild").catch((error) => {
   // npm hands --global on to the install inside its clone, which then gets no dependencies.
   const next =
     process.env.npm_config_global === "true"
-      ? 'npm cannot build a package while it installs it globally. Run: npm install -g "./$(npm pack --silent GIT_URL)"'
+      ? 'npm cannot build a package while it installs it globally. Run: npm install -g "./$(npm pack --silent --allow-git=all GIT_URL)"'
       : "Run: npm ci --include=dev";
   console.error(`${error.message}\n${next}`);
   process.exit(1);

@@ -28,7 +28,9 @@ if (major < 20 || (major === 20 && minor < 19)) {
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 if (!matchesLockfile()) {
   console.log("Installing Node packages with npm ci");
-  const { status } = spawnSync("npm", ["ci", "--include=dev", "--no-audit", "--no-fund"], { stdio: "inherit" });
+  // The dependencies' scripts only compile optional add-ons, which takes longer than the rest. npm 12 skips them too.
+  const flags = ["--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"];
+  const { status } = spawnSync("npm", ["ci", ...flags], { stdio: "inherit" });
   if (status !== 0) fail("npm ci failed. Its reason is above.");
 }
 

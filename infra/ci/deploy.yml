@@ -51,7 +51,8 @@ jobs:
           BATON_TOKEN: ${{ secrets.BATON_TOKEN }}
           BATON_PACKAGE: ${{ vars.BATON_PACKAGE }}
         run: |
-          npm install --prefix "$RUNNER_TEMP/baton" "$BATON_PACKAGE"
+          tarball=$(cd "$RUNNER_TEMP" && npm pack --silent --allow-git=all --allow-remote=all "$BATON_PACKAGE")
+          npm install --prefix "$RUNNER_TEMP/baton" "$RUNNER_TEMP/$tarball"
           export PATH="$RUNNER_TEMP/baton/node_modules/.bin:$PATH"
           baton plan -c compose.yaml shop
           baton deploy -c compose.yaml --prune shop

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
-import { existsSync, openSync } from "node:fs";
+import { existsSync, openSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { parseEnv } from "node:util";
 import { localEndpoint, openEngine } from "@baton/engine";
 import { findProgram } from "../images/programs.ts";
 import { hasSystemd, isRoot, mustRun } from "./commands.ts";
@@ -26,7 +27,17 @@ export function enginePackages(): SystemPackage[] {
   return missingOf([
     { name: "docker.io", programs: ["dockerd"] },
     { name: "iptables", programs: ["iptables"] },
+    ...(hasCliPackage() ? [{ name: "docker-cli", programs: ["docker"] }] : []),
   ]);
+}
+
+/** From Debian 13 on, `docker.io` only recommends the `docker` command. Ubuntu's still contains it. */
+function hasCliPackage(): boolean {
+  const { ID, VERSION_ID } = existsSync("/etc/os-release")
+    ? (parseEnv(readFileSync("/etc/os-release", "utf8")) as NodeJS.Dict<string>)
+    : {};
+  // Testing and unstable have no version.
+  return ID === "debian" && Number(VERSION_ID ?? Infinity) >= 13;
 }
 
 /** An engine that this starts is left running, as its containers are. */
