@@ -2,19 +2,16 @@ import { type ChildProcess, execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { inject } from "vitest";
 import { stringify } from "yaml";
 import type { ComposeService } from "./app.ts";
 import { type Host, localEngine } from "./engines.ts";
-import { type Command, Daemon, run } from "./processes.ts";
-import { atEnd, logFolder, memoize, repository, scratchFolder, uniqueName } from "./scope.ts";
+import { type Command, Daemon } from "./processes.ts";
+import { atEnd, scratchFolder, uniqueName } from "./scope.ts";
 import { freePort, until } from "./wait.ts";
 
-/** Built from the working tree for each test file, so no test runs stale code. */
-export const batonProgram = memoize(async (): Promise<string> => {
-  const folder = join(logFolder(), "dist");
-  await run(process.execPath, join(repository, "infra/build.mjs"), folder);
-  return join(folder, "baton.js");
-});
+/** Built from the working tree for each run, so no test runs stale code. All test files share it: do not change it. */
+export const batonProgram = async (): Promise<string> => inject("batonProgram");
 
 export interface CliResult {
   code: number | null;

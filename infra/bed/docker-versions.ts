@@ -32,6 +32,11 @@ export function defaultEngineKind(): EngineKind {
   return kind;
 }
 
+/** Makes this test file's engines of one kind, whatever the run's default. Call it before any of them starts. */
+export function useEngineKind(kind: EngineKind): void {
+  process.env.BATON_TEST_DOCKER = kind;
+}
+
 /** The program, flags and environment that start an engine of this kind. */
 export function dockerdOf(kind: EngineKind): { command: string[]; env: NodeJS.ProcessEnv } {
   if (kind === "system") return { command: ["dockerd"], env: process.env };
@@ -48,6 +53,17 @@ export function dockerdOf(kind: EngineKind): { command: string[]; env: NodeJS.Pr
 export async function downloadCurrentDocker(): Promise<void> {
   if (existsSync(currentDocker)) return;
   console.log("Downloading the current Docker from Debian unstable");
+  await download().catch((error: Error) => {
+    throw new Error(
+      `Could not get the current Docker: ${error.message.trim()}\n` +
+        "The download needs apt-get and an up-to-date debian-archive-keyring package, as Debian 12 and 13 have. " +
+        `Elsewhere, put these programs of Docker 28 or later in ${currentDocker}: ` +
+        `${programs.map((path) => basename(path)).join(", ")}. docs/testing.md says where to get them.`,
+    );
+  });
+}
+
+async function download(): Promise<void> {
   const work = `${currentDocker}.partial`;
   rmSync(work, { recursive: true, force: true });
   for (const folder of ["lists/partial", "archives/partial", "bin"]) mkdirSync(join(work, folder), { recursive: true });
@@ -69,6 +85,8 @@ export async function downloadCurrentDocker(): Promise<void> {
   const archives = readdirSync(work).filter((name) => name.endsWith(".deb"));
   await Promise.all(archives.map((archive) => run("dpkg-deb", "--extract", archive, "root")));
   for (const program of programs) copyFileSync(join(work, "root", program), join(work, "bin", basename(program)));
+  // Unstable's programs may come to need a newer C library than this system has.
+  await run(join(work, "bin/dockerd"), "--version");
   // The folder appears in one step, so an interrupted download is not taken for a whole one.
   renameSync(join(work, "bin"), currentDocker);
   rmSync(work, { recursive: true });

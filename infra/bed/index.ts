@@ -1,6 +1,7 @@
 export { findProgram } from "../images/programs.ts";
 export * from "./app.ts";
 export * from "./baton.ts";
+export { useEngineKind } from "./docker-versions.ts";
 export * from "./engines.ts";
 export * from "./history.ts";
 export { addLink, lanAddress } from "./network.ts";

@@ -47,7 +47,9 @@ export function scratchFolder(word = "scratch"): string {
 /** Keeps the logs of this file's processes until it runs again. */
 export const logFolder = memoize((): string => {
   const file = relative(repository, expect.getState().testPath ?? "unknown").replace(/\.integration\.test\.ts$/, "");
-  const folder = join(repository, ".cache/bed", file.replaceAll("/", "-"));
+  // One file may run on several engines at once.
+  const name = [...file.split("/"), process.env.BATON_TEST_DOCKER].filter(Boolean).join("-");
+  const folder = join(repository, ".cache/bed", name);
   rmSync(folder, { recursive: true, force: true });
   mkdirSync(folder, { recursive: true });
   return folder;

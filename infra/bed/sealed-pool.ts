@@ -21,7 +21,12 @@ const sealedPool: PoolRunnerInitializer = {
 };
 
 /** The Vitest settings of everything that runs on the bed. */
-export const sealedBed = { pool: sealedPool, setupFiles: ["infra/bed/setup.ts"], hookTimeout: 120_000 };
+export const sealedBed = {
+  pool: sealedPool,
+  globalSetup: ["infra/bed/global-setup.ts"],
+  setupFiles: ["infra/bed/setup.ts"],
+  hookTimeout: 240_000,
+};
 
 class SealedWorker implements PoolWorker {
   readonly name = "sealed";

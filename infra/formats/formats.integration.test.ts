@@ -14,11 +14,15 @@ import {
   succeeds,
   Traffic,
   until,
+  useEngineKind,
 } from "@baton/infra/bed";
 import { expect, onTestFinished, test } from "vitest";
 import { FORMAT } from "../../packages/store/src/keys.ts";
 import { loadEngine } from "./engine-snapshot.ts";
 import { fixturePath, listings, ports, provideApp, secrets } from "./fixture.ts";
+
+// The fixtures name their image by its id in the classic store, and no host keeps its containers when it changes store.
+useEngineKind("classic");
 
 const formats = Array.from({ length: FORMAT }, (_, i) => i + 1);
 

@@ -9,6 +9,8 @@ import { importImage } from "../images/local-image.ts";
 import { saveEngine } from "./engine-snapshot.ts";
 import { appFolder, fixturePath, listings, ports, provideApp, secrets } from "./fixture.ts";
 
+bed.useEngineKind("classic");
+
 const image = "shop-app:1";
 
 function composeFile(VERSION: string): string {

@@ -3,6 +3,7 @@ import { chmodSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from "node:fs"
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
+import { createGzip } from "node:zlib";
 import type Docker from "dockerode";
 
 export interface ImageRecipe {
@@ -21,8 +22,10 @@ export async function importImage(docker: Docker, name: string, recipe: ImageRec
     const tar = spawn("tar", ["-ch", "--owner=0", "--group=0", "--mode=a+rX", "-C", root, "."], {
       stdio: ["ignore", "pipe", "inherit"],
     });
+    // The containerd store spends seconds compressing a plain archive, but keeps one that is in gzip's format as it is.
+    const archive = tar.stdout.pipe(createGzip({ level: 0, chunkSize: 2 ** 20 }));
     const changes = ["ENV PATH=/bin", ...recipe.instructions];
-    await followProgress(await docker.importImage(tar.stdout, { repo: name, changes }));
+    await followProgress(await docker.importImage(archive, { repo: name, changes }));
   } finally {
     rmSync(root, { recursive: true, force: true });
   }

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { Baton, batonProgram, installBaton, openStream, request, succeeds, until } from "@baton/infra/bed";
+import { Baton, batonProgram, installBaton, logFolder, openStream, request, succeeds, until } from "@baton/infra/bed";
 import { expect, test } from "vitest";
 import { Stack } from "../integration/testing/stack.ts";
 
@@ -16,7 +16,7 @@ const edgesUnder = (pid) =>
 /** As `npm install -g` leaves it: a link to a folder whose files each install replaces. */
 async function globalInstall() {
   const built = dirname(await batonProgram());
-  const [folder, link] = [join(built, "../installed"), join(built, "../baton")];
+  const [folder, link] = [join(logFolder(), "installed"), join(logFolder(), "baton")];
   const install = (firstLine = "") => {
     rmSync(folder, { recursive: true, force: true });
     cpSync(built, folder, { recursive: true });

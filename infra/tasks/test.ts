@@ -1,4 +1,3 @@
-import { downloadCurrentDocker } from "../bed/docker-versions.ts";
 import { canSeal, mayUnshare } from "../bed/sealing.ts";
 import { runVisibly } from "./commands.ts";
 import { howToInstall, install, missingOf, type SystemPackage } from "./packages.ts";
@@ -31,8 +30,7 @@ const forHosts: SystemPackage[] = [
 export async function main(args: string[]): Promise<number> {
   const missing = [...missingOf([...everywhere, ...(mayUnshare() ? forHosts : [])]), ...enginePackages()];
   if (!(await install(missing))) throw new Error(howToInstall(missing));
-  if (canSeal()) await downloadCurrentDocker();
-  else {
+  if (!canSeal()) {
     console.log("Testing on your own Docker engine. Tests with several hosts need root on Linux and are left out.");
     await ensureEngine();
   }

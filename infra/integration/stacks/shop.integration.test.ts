@@ -64,7 +64,7 @@ async function setUpShop(baton, { docker }) {
 }
 
 test.runIf(sealed)(
-  "the shop keeps every order through an update, a new password, a failed migration, a rollback and `rm`",
+  "the shop keeps every order through an update, a new password, a failed migration, a rollback, crashes and `rm`",
   { timeout: 600_000 },
   async () => {
     const port = await freePort();
@@ -107,6 +107,13 @@ test.runIf(sealed)(
     expect(await restartedBy(() => succeeds(baton.cli("rollback", "shop", "--to", "2")))).toEqual(usersOfTheApp);
     await stop();
     expect(failures).toEqual([]);
+
+    for (const service of ["shop_app", "shop_worker", "shop_db"]) {
+      const { length: count } = history.started(service);
+      await engine.docker.getContainer(history.running(service)[0].id).kill();
+      await until(`${service} to be healed`, () => history.started(service).length > count);
+    }
+    await until("the healed shop to have every order", async () => (await orders()).length === placed.length);
 
     await succeeds(baton.cli("rm", "shop"));
     baton.env.SHOP_VERSION = "2";
