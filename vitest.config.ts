@@ -20,6 +20,7 @@ const onTheBed = {
   ...sealedBed,
   env,
   pool: canSeal() ? sealedBed.pool : "forks",
+  provide: { buildFlags: ["--for-tests"] },
   testTimeout: 420_000,
   // These tests mostly wait, so more files than cores run at once.
   maxWorkers: 3,

@@ -3,6 +3,7 @@
 import { chmodSync, readFileSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
 
 const { build } = await import("esbuild").catch((error) => {
   // npm hands --global on to the install inside its clone, which then gets no dependencies.
@@ -17,11 +18,31 @@ const { build } = await import("esbuild").catch((error) => {
 const root = fileURLToPath(new URL("..", import.meta.url));
 const { dependencies } = JSON.parse(readFileSync(`${root}package.json`, "utf8"));
 
-const outdir = resolve(root, process.argv[2] ?? "dist");
+const { values, positionals } = parseArgs({ allowPositionals: true, options: { "for-tests": { type: "boolean" } } });
+const outdir = resolve(root, positionals[0] ?? "dist");
 const shared = { absWorkingDir: root, bundle: true, format: "esm", logLevel: "warning" };
 
 /** Preact is bundled, so its licence must travel with it. */
 const preactLicence = `/*! Preact\n\n${readFileSync(`${root}node_modules/preact/LICENSE`, "utf8")}*/`;
+
+/** The tests start Baton hundreds of times, and loading these file by file is more than half of each start. */
+const slowToLoad = [
+  "@hono/node-server",
+  "@hono/zod-openapi",
+  "bullmq",
+  "commander",
+  "dockerode",
+  "hono",
+  "ioredis",
+  "yaml",
+  "zod",
+];
+const forTests = {
+  external: Object.keys(dependencies).filter((name) => !slowToLoad.includes(name)),
+  mainFields: ["module", "main"],
+  // Bundled CommonJS packages still call `require` for Node's own modules.
+  banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
+};
 
 rmSync(outdir, { recursive: true, force: true });
 await Promise.all([
@@ -33,6 +54,7 @@ await Promise.all([
     platform: "node",
     target: "node20.19",
     external: Object.keys(dependencies),
+    ...(values["for-tests"] && forTests),
   }),
   build({
     ...shared,

@@ -10,6 +10,8 @@ import { canSeal } from "./sealing.ts";
 declare module "vitest" {
   interface ProvidedContext {
     batonProgram: string;
+    /** Flags for build.mjs. Benchmarks set none, so they measure the build that is shipped. */
+    buildFlags?: string[];
   }
 }
 
@@ -19,8 +21,9 @@ export async function setup(project: TestProject): Promise<() => void> {
   // The bundle must be in the repository to find its dependencies, and each run needs its own.
   mkdirSync(join(root, ".cache"), { recursive: true });
   const folder = mkdtempSync(join(root, ".cache/dist-"));
+  const { buildFlags = [] } = project.getProvidedContext();
   const build = async (): Promise<void> =>
-    void (await promisify(execFile)(process.execPath, [join(root, "infra/build.mjs"), folder]));
+    void (await promisify(execFile)(process.execPath, [join(root, "infra/build.mjs"), folder, ...buildFlags]));
   await build();
   project.onTestsRerun(build);
   project.provide("batonProgram", join(folder, "baton.js"));

@@ -38,21 +38,28 @@ export interface TrafficOptions extends RequestOptions {
   pauseMs?: number;
 }
 
+let activeTraffics = 0;
+
+/** A file's concurrent tests slow each other down, so together they send no more than one does alone, down to a floor. */
+const sharedPauseMs = (): number => Math.min(50 * activeTraffics, 200);
+
 /** Steady requests until `stop`. Unless told a method, it mixes GET and POST, on kept and on fresh connections. */
 export class Traffic {
   readonly answers: Answer[] = [];
   readonly #clients: Promise<void>[];
   #stopped = false;
 
-  constructor(port: number, { clients = 4, pauseMs = 50, ...options }: TrafficOptions = {}) {
+  constructor(port: number, { clients = 4, pauseMs, ...options }: TrafficOptions = {}) {
+    activeTraffics++;
     this.#clients = Array.from({ length: clients }, async (_, index) => {
       const agent = index % 4 < 2 && new Agent({ keepAlive: true });
       do {
         this.answers.push(await request(port, { agent, method: index % 2 ? "POST" : "GET", ...options }));
-        await sleep(pauseMs);
+        await sleep(pauseMs ?? sharedPauseMs());
       } while (!this.#stopped);
       if (agent) agent.destroy();
     });
+    void Promise.all(this.#clients).then(() => activeTraffics--);
     atEnd(() => (this.#stopped = true));
   }
 

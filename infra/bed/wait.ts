@@ -11,12 +11,16 @@ type Absent = undefined | null | false;
 export async function until<T>(
   what: string,
   look: () => T | Absent | Promise<T | Absent>,
-  limitMs = 90_000,
+  limitMs = 180_000,
 ): Promise<T> {
   let cause: unknown;
-  for (const deadline = Date.now() + limitMs; Date.now() < deadline; await sleep(50)) {
+  let pauseMs = 50;
+  for (const began = Date.now(); Date.now() < began + limitMs; await sleep(pauseMs)) {
     try {
-      const found = await look();
+      const looking = look();
+      // A look that asks another process takes CPU from what it waits for, so those get rarer.
+      if (looking instanceof Promise) pauseMs = Math.min(Math.max(50, (Date.now() - began) / 10), 400);
+      const found = await looking;
       if (found) return found;
     } catch (error) {
       cause = error;

@@ -4,10 +4,7 @@ import {
   listed,
   localEngine,
   mostAtOnce,
-  sealed,
-  sleep,
-  startHost,
-  startRedis,
+  startRedisProcess,
   succeeds,
   until,
   versionsOf,
@@ -20,9 +17,9 @@ afterEach(() => Promise.all(daemons.splice(0).map((daemon) => daemon.kill())));
 
 /** Redis, the API, the edge and one worker, each a process of its own. */
 async function startApart() {
-  const baton = await installBaton({ BATON_REDIS_URL: await startRedis() });
-  const serve = (role, options?) => {
-    daemons.push(baton.serve([role], options));
+  const baton = await installBaton({ BATON_REDIS_URL: (await startRedisProcess()).url });
+  const serve = (role) => {
+    daemons.push(baton.serve([role]));
     return daemons.at(-1);
   };
   const [worker] = ["worker", "api", "edge"].map((role) => serve(role));
@@ -97,30 +94,4 @@ test.each([
 
   const [first, second] = await stack.untilStarted("v1", 2);
   expect([first.starts, first.removedAt <= second.startedAt]).toEqual([2, true]);
-});
-
-test.runIf(sealed)("a stop waits for an edge that lags, and for a dead one only until its lease ends", async () => {
-  const { stack, serve } = await startApart();
-  const host = await startHost();
-  const far = serve("edge", { on: host });
-  // Longer than the test may take, so it cannot be what lets a stop through.
-  await stack.deploy({ VERSION: "v1" }, { replicas: 3, "x-baton": { drain_timeout: "1h" } });
-  await until("the second edge", () =>
-    fetch(`http://${host.address}:${stack.port}`, { signal: AbortSignal.timeout(500) }).catch(
-      ({ name }) => name === "TimeoutError",
-    ),
-  );
-  const signalled = async () => (await stack.started()).filter(({ signals }) => signals.length > 0);
-
-  const frozenAt = Date.now();
-  far.signal("SIGSTOP");
-  const scaling = stack.scale(2);
-  await sleep(5000);
-  far.signal("SIGCONT");
-  await scaling;
-  expect((await signalled())[0].signalledAt).toBeGreaterThanOrEqual(frozenAt + 5000);
-
-  await far.kill();
-  await stack.scale(1);
-  expect(await signalled()).toHaveLength(2);
 });

@@ -54,7 +54,7 @@ test.runIf(sealed)(
     });
     const [doomed] = hosts.map((host) => setUp(baton, host, hosts));
     for (const { name, address } of hosts) {
-      await until(`${name} to join`, async () => (await baton.cli("node", "ls")).stdout.includes(name));
+      await until(`${name} to join`, async () => (await (await baton.api("/v1/nodes")).text()).includes(name));
       const login = ["--no-auth-warning", "-a", secrets.REDIS_PASSWORD, "-h", address, "-p", "26379"];
       await until("Sentinel", async () => (await run("redis-cli", ...login, "info")).includes("slaves=2,sentinels=3"));
     }

@@ -1,11 +1,12 @@
 // The unit tests script the worker's side. These check that a real worker's state reads as the commands expect.
-import { appImage, appService, appVariant, listed, startBaton, succeeds, uniqueName } from "@baton/infra/bed";
+import { appImage, appService, appVariant, listed, memoize, startBaton, succeeds, uniqueName } from "@baton/infra/bed";
 import { expect, test } from "vitest";
 
+const sharedBaton = memoize(startBaton);
 const quick = { update_config: { monitor: "1s" } };
 
 test("a stack's life, from plan to rm", async () => {
-  const [baton] = await Promise.all([startBaton(), appImage()]);
+  const [baton] = await Promise.all([sharedBaton(), appImage()]);
   const stack = uniqueName("shop");
   const web = `${stack}_web`;
   const run = (...args: string[]) => succeeds(baton.cli(...args));
@@ -52,7 +53,7 @@ test("a stack's life, from plan to rm", async () => {
 });
 
 test("node drain does not wait for a task that must stay with its data", async () => {
-  const [baton] = await Promise.all([startBaton(), appImage()]);
+  const [baton] = await Promise.all([sharedBaton(), appImage()]);
   const stack = uniqueName("shop");
   const db = appService({ VERSION: "v1" }, { deploy: quick, volumes: ["data:/data"] });
   await succeeds(baton.deploy(stack, JSON.stringify({ services: { db }, volumes: { data: {} } })));
