@@ -125,6 +125,11 @@ const guardsRemoved: Mutant[] = [
       releases("advance", "if (fatal)", "if (false)"),
     ],
   },
+  {
+    name: "data-goes-back",
+    breaks: "12",
+    edits: [planner("data-version", "!hasWritableData(task)", "true")],
+  },
 ];
 
 export const mutants = [...knownFaults, ...guardsRemoved];

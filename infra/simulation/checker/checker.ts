@@ -1,9 +1,10 @@
-import type { Change, ChangeRequest, Node, Service, ServiceRoutes, Task } from "@baton/core";
+import type { Change, ChangeRequest, Node, Release, Service, ServiceRoutes, Task } from "@baton/core";
 import type { RouteTable } from "@baton/store/edge";
 import { type Edge, targetsOf, taskOf } from "../history/edge.ts";
 import type { Container } from "../machine/container.ts";
 import type { ContainerAction, DocumentWrite, Observer, World } from "../world.ts";
 import { exitedBeforeReplaced, oneBudget, preparedBeforeStopped, signalledInOrder, takedowns } from "./replacing.ts";
+import { Data } from "./data.ts";
 import { Life } from "./life.ts";
 import { Loss } from "./loss.ts";
 import { Records } from "./records.ts";
@@ -29,6 +30,7 @@ export class Checker implements Observer {
   /** Whether any fault so far could have made a worker do a thing twice. */
   mayRepeatCalls = false;
   readonly #volumes = new Volumes(this);
+  readonly #data = new Data(this);
   #loss: Loss | undefined;
   #disturbedAt = -Infinity;
 
@@ -82,6 +84,7 @@ export class Checker implements Observer {
     if (action === "start") {
       exitedBeforeReplaced(this, life);
       this.#volumes.staysWithItsData(life);
+      this.#data.neverGoesBack(life);
     } else if (action !== "pause") signalledInOrder(this, life, action);
     if (action === "signal" || action === "kill") drainedBeforeSignalled(this, life);
   }
@@ -101,12 +104,13 @@ export class Checker implements Observer {
   }
 
   committed(writes: DocumentWrite[]): void {
-    const changes = writes.map((write) => ({ id: write.id, ...this.records.apply(write) }));
+    const changes = writes.map((write) => ({ id: write.id, text: write.text, ...this.records.apply(write) }));
     const stopped: Task[] = [];
-    for (const { kind, id, before } of changes) {
+    for (const { kind, id, text, before } of changes) {
       if (kind === "tasks") this.#taskChanged(id, before as Task | undefined, stopped);
       if (kind === "nodes") this.#nodeChanged(this.records.nodes.get(id), before as Node | undefined);
       if (kind === "services") this.results.serviceChanged(id, before as Service | undefined);
+      if (kind === "releases" && text && !before) this.#data.releaseBegan(JSON.parse(text) as Release);
       if (kind === "routes") this.#routesChanged(id, before as ServiceRoutes | undefined);
       if (kind === "changes" && before && !this.records.changes.has(id)) {
         this.results.decided(before as Change);
@@ -128,6 +132,7 @@ export class Checker implements Observer {
     this.records.reload();
     this.results.storeLostWrites();
     this.#volumes.storeLostWrites();
+    this.#data.storeLostWrites();
     for (const life of this.lives) life.outlivedLoss = true;
   }
 
@@ -143,6 +148,8 @@ export class Checker implements Observer {
 
   #taskChanged(id: string, before: Task | undefined, stopped: Task[]): void {
     const task = this.records.tasks.get(id);
+    if (task?.readyAt !== undefined && before?.readyAt === undefined)
+      for (const life of this.#livesOf(id)) this.#data.gotReady(life);
     if (task?.ending) for (const life of this.#livesOf(id)) life.endingKnownAt ??= this.now;
     if (!task && this.#loss?.isUnnoticed) for (const life of this.#livesOf(id)) life.wasForgotten = life.outlivedLoss;
     // An adopted task has a new life, unless it was on its way out.

@@ -122,7 +122,6 @@ export class Script {
         state: settled ? "complete" : "rolling",
         startedAt: 0,
         failedSlots: [],
-        wroteData: false,
         progress: { mark: 0, at: 0 },
       },
       resumedIn: this.#store.connection.generation,

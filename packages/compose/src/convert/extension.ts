@@ -1,7 +1,7 @@
 import type { ServiceSpec, Template } from "@baton/core";
 import { z } from "zod";
 import { isMapping } from "../records.ts";
-import { milliseconds, oneOf, orEmpty, readAs, section, text } from "../schema/fields.ts";
+import { flag, milliseconds, oneOf, orEmpty, readAs, section, text } from "../schema/fields.ts";
 import { portNumber } from "../schema/ports.ts";
 import { suggestion } from "../text/suggest.ts";
 import type { ServiceContext } from "./context.ts";
@@ -14,6 +14,7 @@ export const Extension = orEmpty(
     hold_timeout: milliseconds,
     progress_deadline: milliseconds.refine((value) => value > 0, "expected a duration above 0"),
     on_node_loss: oneOf("replace", "wait"),
+    shares_data: flag,
     ready: section({
       http: text.refine((path) => /^\/[\x21-\x7e]*$/.test(path), "expected a path such as /health, with no spaces"),
       port: portNumber,

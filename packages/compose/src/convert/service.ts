@@ -117,6 +117,7 @@ export function serviceOf(context: ServiceContext, ports: IngressPort[]): Servic
     restart: restartOf(context),
     dependsOn: dependenciesOf(context),
     ...timingOf(extension),
+    sharesData: extension.shares_data || undefined,
     autoscale:
       extension.autoscale &&
       autoscaleOf(extension.autoscale, routedPorts.length > 0, context.report.at("x-baton", "autoscale")),

@@ -17,7 +17,7 @@ export interface ServiceTarget {
   /** Whether another service shares a network with it, and so could ask for its name. */
   hasPeers: boolean;
   /** The other services that bridge networks tie to one node with it, and what they all ask of that node. */
-  group?: { services: string[]; constraints: Constraint[]; nodes?: string[] };
+  group?: { services: string[]; constraints: Constraint[]; nodes?: string[]; platforms?: string[] };
   /** The version that last rolled out, if it is another. Slots added during a canary or a pause get it. */
   stable?: Version;
   /** The last canary step that the user has passed, from 0. One past the end skips them all. */
@@ -26,6 +26,10 @@ export interface ServiceTarget {
   paused?: boolean;
   /** An automatic rollback reruns no one-shot. */
   skipJobs?: boolean;
+  /** It has no tasks, since a service of another name has its data. A rollback may give that back. */
+  handedOver?: boolean;
+  /** The services that had its data, by full name. It starts no task until theirs are gone. */
+  takesOverFrom?: string[];
   removing?: boolean;
 }
 
@@ -68,8 +72,8 @@ export interface Rollout {
   /** Why it failed. */
   failure?: string;
   failedSlots: string[];
-  /** Whether a task of the target's revision has become ready with a volume that it can write to. */
-  wroteData: boolean;
+  /** Only read: an earlier Baton stored this where `Service.dataVersion` now names the target's version. */
+  wroteData?: boolean;
   canary?: CanaryProgress;
   /** Since when an edge has been unable to open one of its ports. */
   unboundSince?: number;
@@ -133,7 +137,13 @@ export interface Service {
   slots: Record<string, Slot>;
   scaling?: Scaling;
   status?: ServiceStatus;
+  /** The newest version that was ready with data that it can write to. A release that succeeds also moves it on. */
+  dataVersion?: Version;
 }
+
+/** An automatic rollback aims at another version than the one that the data has seen. */
+export const goesBackOnData = ({ target, dataVersion }: Pick<Service, "target" | "dataVersion">): boolean =>
+  target.skipJobs === true && !target.removing && dataVersion !== undefined && dataVersion.revision !== target.revision;
 
 /** The rollout of the service's present target, once its planner has begun it. */
 export const rolloutOf = ({ target, rollout }: Service): Rollout | undefined =>

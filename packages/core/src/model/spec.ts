@@ -104,6 +104,8 @@ export const ServiceSpec = z.strictObject({
   holdTimeoutMs: Milliseconds.optional(),
   progressDeadlineMs: Milliseconds.default(600_000),
   onNodeLoss: z.enum(["replace", "wait"]).default("replace"),
+  /** Other tasks may write to its volumes and binds at the same time. */
+  sharesData: z.boolean().optional(),
   autoscale: Autoscale.optional(),
   canary: Canary.optional(),
 });
@@ -112,6 +114,8 @@ export type ServiceSpec = z.infer<typeof ServiceSpec>;
 /** It may be meant to run once, though it is not declared a job. Only its exit will show. */
 export const mayBeOneShot = ({ restart, template }: ServiceSpec): boolean =>
   restart.condition === "none" && !hasPorts(template);
+
+export const mayShareData = ({ sharesData, job }: ServiceSpec): boolean => sharesData === true || job;
 
 /** Each service carries the definitions of its networks, volumes and files, so it stands alone. */
 export const StackSpec = z.strictObject({

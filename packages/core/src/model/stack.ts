@@ -48,6 +48,8 @@ export interface Release {
   state: ReleaseState;
   /** Why it did not succeed. */
   reason?: string;
+  /** The user ended it, so no more of it is started. */
+  aborted?: boolean;
   notes: string[];
   createdAt: number;
   endedAt?: number;

@@ -1,7 +1,6 @@
 import type { NodeSummary } from "../model/node.ts";
 import type { Constraint } from "../model/spec.ts";
-
-const architectures: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };
+import { architectureOf } from "./platform.ts";
 
 function labelOf(labels: Record<string, string>, key: string): string | undefined {
   return Object.hasOwn(labels, key) ? labels[key] : undefined;
@@ -39,7 +38,8 @@ function matches(node: NodeSummary, { attribute, value }: Constraint): boolean {
   if (actual === undefined) return false;
   if (/^node\.ip$/i.test(attribute) && wanted.includes("/")) return isInBlock(actual, wanted);
   if (/^node\.platform\.arch$/i.test(attribute)) {
-    return (architectures[actual] ?? actual) === (architectures[wanted] ?? wanted);
+    const [has, asked] = [architectureOf(actual), architectureOf(wanted)];
+    return has.name === asked.name && (wanted === "arm" || has.variant === asked.variant);
   }
   return actual === wanted;
 }

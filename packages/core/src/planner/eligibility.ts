@@ -1,8 +1,10 @@
 import type { Node } from "../model/node.ts";
-import { hasReached, type Task, type Wiring } from "../model/task.ts";
+import { hasReached, isReady, type Task, type Wiring } from "../model/task.ts";
 import type { Template } from "../model/template.ts";
 import { describeConstraint, unmetConstraint } from "../placement/constraints.ts";
 import { isSharedVolume, localData } from "../placement/data.ts";
+import { unmetPlatform } from "../placement/platform.ts";
+import { isOlderThanData } from "./data-version.ts";
 import type { Pass } from "./pass.ts";
 import { pinOf } from "./pins.ts";
 
@@ -14,6 +16,16 @@ export function unfitness({ spec }: Pass, node: Node): string | undefined {
     return `lacks the image ${spec.template.image}, which is in no registry`;
   }
   return undefined;
+}
+
+/** A ready task shows that its node emulates the platform, so it stays until it is replaced for another cause. */
+function foreignPlatform(pass: Pass, slot: string, node: Node): string | undefined {
+  const { platform } = pass.spec.template.options;
+  if (!platform) return undefined;
+  if (pass.tasksIn(slot).some((task) => task.node === node.id && isReady(task) && !isOutdated(pass, task)))
+    return undefined;
+  const candidates = pass.input.nodes.filter((one) => !one.removing && !unfitness(pass, one));
+  return unmetPlatform(node, [platform], candidates) && `is ${node.engine.os}/${node.engine.arch}, not ${platform}`;
 }
 
 const homes = new WeakMap<Pass, { node: Node | undefined }>();
@@ -46,17 +58,30 @@ function homeOfGroup(pass: Pass): Node | undefined {
 
 function groupObjection(pass: Pass, node: Node): string | undefined {
   const { group } = pass.target;
-  if (!group || (!unmetConstraint(node, group.constraints) && (group.nodes?.includes(node.id) ?? true)))
-    return undefined;
+  if (!group) return undefined;
+  const { nodes, pins, service } = pass.input;
+  const fits = (one: Node): boolean =>
+    !unmetConstraint(one, group.constraints) && (group.nodes?.includes(one.id) ?? true);
+  // Data outranks a platform, which the node may be emulating.
+  const isForeign =
+    group.platforms !== undefined &&
+    unmetPlatform(node, group.platforms, nodes.filter(fits)) !== undefined &&
+    !pins.some((pin) => pin.node === node.id && [service.name, ...group.services].includes(pin.service));
+  if (fits(node) && !isForeign) return undefined;
   return `cannot run all of ${group.services.join(", ")}, which share a bridge network with it`;
 }
 
-/** The nodes on which other services keep a volume that this one mounts too. */
+/** The nodes on which other services keep a volume that this one mounts too, or the data that it takes over. */
 function nodesWithSharedVolume(pass: Pass, slot: string): Node[] {
   const { service, pins, nodes } = pass.input;
   const volumes = localData(pass.spec.template, service.name, slot).filter(isSharedVolume);
-  if (volumes.length === 0) return [];
-  const sharing = pins.filter((pin) => pin.service !== service.name && pin.data.some((data) => volumes.includes(data)));
+  const { takesOverFrom = [] } = pass.target;
+  if (volumes.length + takesOverFrom.length === 0) return [];
+  const inherited = pins.filter((pin) => takesOverFrom.includes(pin.service) && pin.slot === slot);
+  const sharing =
+    inherited.length > 0
+      ? inherited
+      : pins.filter((pin) => pin.service !== service.name && pin.data.some((data) => volumes.includes(data)));
   return nodes.filter((node) => sharing.some((pin) => pin.node === node.id) && !unfitness(pass, node));
 }
 
@@ -65,7 +90,8 @@ export function misfit(pass: Pass, slot: string, node: Node): string | undefined
   if (node.removing) return "is being removed";
   const unfit = unfitness(pass, node);
   if (unfit) return unfit;
-  if (pass.spec.mode === "global") return node.availability === "drain" ? "is drained" : undefined;
+  if (pass.spec.mode === "global")
+    return node.availability === "drain" ? "is drained" : foreignPlatform(pass, slot, node);
 
   // Guarantee 8: data outranks a drain, since a task that moved would start without it.
   const pin = pinOf(pass, slot);
@@ -76,7 +102,11 @@ export function misfit(pass: Pass, slot: string, node: Node): string | undefined
   const home = homeOfGroup(pass);
   if (home === node) return undefined;
   if (home) return `is not ${home.name}, where its bridge network is (see: baton network enable)`;
-  return node.availability === "drain" ? "is drained" : groupObjection(pass, node);
+  return node.availability === "drain"
+    ? "is drained"
+    : pass.target.group
+      ? groupObjection(pass, node)
+      : foreignPlatform(pass, slot, node);
 }
 
 /** Why a node cannot be given a new task of this slot. */
@@ -122,6 +152,8 @@ export function causeToReplace(pass: Pass, task: Task): string | undefined {
   if (node.state === "lost") return `${node.name} was lost`;
   if (isLeftToFinish(pass, task)) return undefined;
   if (isOutdated(pass, task) && !pass.halted) return `replaced by release ${pass.target.release}`;
+  if (!hasReached(task, "starting") && isOutdated(pass, task) && isOlderThanData(pass, task))
+    return "a newer version was ready on its data";
   // It has its predecessor's address, so the two cannot run together.
   if (task.inherited && task.desired === "prepared" && pass.startsFirst) return "the order is now start-first";
   const unfit = misfit(pass, task.slot, node);

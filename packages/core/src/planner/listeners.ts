@@ -14,7 +14,7 @@ function edgesLacking(key: string, edges: LiveEdge[]): LiveEdge[] {
 }
 
 export function listenersOf({ spec, target, input: { edges } }: Pass): Listeners {
-  const needed = target.removing ? [] : listenersNeeded(spec.ingress);
+  const needed = target.removing || target.handedOver ? [] : listenersNeeded(spec.ingress);
   if (needed.length > 0 && edges.length === 0) {
     return { state: "no-edge", reason: "no edge is running to open its ports. Start one with: baton serve edge" };
   }

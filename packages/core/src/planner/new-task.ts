@@ -5,6 +5,7 @@ import { hasReached, isCanarySlot, type Task, type Version } from "../model/task
 import { addClaim, claimsByNode, emptyClaim, fixedHostPorts, sumClaims } from "../placement/claims.ts";
 import { localData } from "../placement/data.ts";
 import { place } from "../placement/place.ts";
+import { isOlderThanData } from "./data-version.ts";
 import { objection, wiringFor } from "./eligibility.ts";
 import type { Pass } from "./pass.ts";
 import { pinToData } from "./pins.ts";
@@ -14,10 +15,11 @@ import { restartTime } from "./restart-policy.ts";
 const PLACEMENT_RETRY_MS = 2000;
 const OBSTACLES_SHOWN = 10;
 
-/** While a rollout is halted or its canary is on trial, each slot keeps the version that it has. */
+/** While a rollout is halted or its canary is on trial, each slot keeps the version that it has, if its data allows. */
 function versionFor(pass: Pass, slot: string, predecessor: Task | undefined): Version {
   const { target } = pass;
-  const kept = predecessor && !predecessor.adopted ? predecessor : target.stable;
+  const own = predecessor && !predecessor.adopted ? predecessor : target.stable;
+  const kept = own && isOlderThanData(pass, own) ? pass.dataVersion : own;
   const { release, revision, template, job, ingress } = (pass.halted && !isCanarySlot(slot) && kept) || {
     ...target,
     ...target.spec,

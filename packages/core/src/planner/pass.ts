@@ -2,7 +2,7 @@ import type { Node } from "../model/node.ts";
 import type { LiveEdge } from "../model/routes.ts";
 import type { Claims, Pin, Rollout, Scaling, Service, ServiceTarget, Slot } from "../model/service.ts";
 import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
-import { hasReached, isReady, type Task } from "../model/task.ts";
+import { hasReached, isReady, type Task, type Version } from "../model/task.ts";
 import { possibleConfig } from "../releases/targets.ts";
 
 export interface ServiceInput {
@@ -39,6 +39,7 @@ export class Pass {
   readonly announcements: string[] = [];
   /** Set for an autoscaled service. */
   scaling: Scaling | undefined;
+  dataVersion: Version | undefined;
   wakeAt: number | undefined;
   /** Whether a placement counted on other services' claims and pins staying as they are. */
   reliesOnOthers = false;
@@ -50,6 +51,7 @@ export class Pass {
     this.now = now;
     this.target = service.target;
     this.spec = service.target.spec;
+    this.dataVersion = service.dataVersion;
     this.slots = new Map(Object.entries(service.slots).map(([name, slot]) => [name, { ...slot }]));
     this.pins = new Map(input.pins.filter((pin) => pin.service === service.name).map((pin) => [pin.slot, pin]));
     this.#nodes = new Map(input.nodes.map((node) => [node.id, node]));
@@ -63,7 +65,6 @@ export class Pass {
             state: "rolling",
             startedAt: now,
             failedSlots: [],
-            wroteData: false,
             progress: { mark: 0, at: now },
           };
   }

@@ -1,6 +1,6 @@
 import type { Pin } from "../model/service.ts";
 import { hasReached, isCanarySlot, type Task } from "../model/task.ts";
-import { anonymousVolumePrefix, localData } from "../placement/data.ts";
+import { anonymousVolumePrefix, isHostFacility, localData } from "../placement/data.ts";
 import type { Pass } from "./pass.ts";
 
 /** A pin binds while the slot would mount any of its data. Only a node can tell which volumes an image declares. */
@@ -34,6 +34,12 @@ export function pinToData(pass: Pass, task: Task): void {
 }
 
 export function refreshPins(pass: Pass): void {
+  // A store may hold pins for sockets, which an earlier Baton took for data.
+  for (const [slot, pin] of pass.pins) {
+    const data = pin.data.filter((source) => !isHostFacility(source));
+    if (data.length === 0) pass.pins.delete(slot);
+    else if (data.length < pin.data.length) pass.pins.set(slot, { ...pin, data });
+  }
   for (const task of pass.tasks) {
     if (task.state !== "removed" || task.startedAt !== undefined) pinToData(pass, task);
   }

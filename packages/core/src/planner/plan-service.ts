@@ -4,6 +4,7 @@ import type { Task } from "../model/task.ts";
 import { claimsByNode } from "../placement/claims.ts";
 import { learnWhatRuns, unsurveyedNodes } from "./adoption.ts";
 import { advanceCanary, beginCanary, failOnCanaryEnding } from "./canary.ts";
+import { awaitsNewTarget, recordDataVersion } from "./data-version.ts";
 import { archiveRemoved, forgiveAtNewRollout, retireEnded } from "./endings.ts";
 import { failIfUnbound, listenersOf } from "./listeners.ts";
 import { abandonUnneeded } from "./node-loss.ts";
@@ -46,6 +47,10 @@ export function planService(input: ServiceInput): ServicePlan {
   if (unsurveyed.length > 0) return standStill(pass, [`waits for ${unsurveyed.join(", ")} to list containers`]);
   if (!learnWhatRuns(pass)) return standStill(pass, pass.reasons, { resumedIn: generation });
 
+  recordDataVersion(pass);
+  const { dataVersion } = pass;
+  if (awaitsNewTarget(pass)) return standStill(pass, ["keeps the version that was ready on its data"], { dataVersion });
+
   const stateBefore = pass.rollout.state;
   refreshPins(pass);
   archiveRemoved(pass);
@@ -87,6 +92,7 @@ export function planService(input: ServiceInput): ServicePlan {
       resumedIn: generation,
       rollout: pass.rollout,
       scaling: pass.scaling,
+      dataVersion,
       slots: Object.fromEntries(pass.slots),
       status,
     },

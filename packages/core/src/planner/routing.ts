@@ -40,7 +40,7 @@ function withTargets<Entry extends { target: number }>(
   isSameEntry: (a: Entry, b: Entry) => boolean,
 ): (Entry & { targets: Target[] })[] {
   const tasks = routedTasks(pass);
-  const entries = [...entriesOf(pass.spec.ingress)];
+  const entries = pass.target.handedOver ? [] : [...entriesOf(pass.spec.ingress)];
   for (const task of tasks) {
     entries.push(...entriesOf(task.ingress).filter((own) => !entries.some((entry) => isSameEntry(entry, own))));
   }

@@ -47,7 +47,7 @@ function shouldSleep(pass: Pass, before: Scaling, { min, idleMs }: Autoscale): b
 /** Decides how many slots an autoscaled service has, and whether it sleeps. Both are outside the budget. */
 export function followLoad(pass: Pass): void {
   const settings = pass.spec.autoscale;
-  if (!settings || pass.target.removing) return;
+  if (!settings || pass.target.removing || pass.target.handedOver) return;
   const before: Scaling = pass.input.service.scaling ?? { replicas: pass.target.replicas };
   const asleep = shouldSleep(pass, before, settings);
   const decision = asleep ? { replicas: 1 } : autoscale(settings, before, demandOf(pass, settings), pass.now);

@@ -5,9 +5,10 @@ import type { Pass } from "./pass.ts";
 
 /** Settles which slots should have a task. Scaling down stops tasks at once: it is outside the budget. */
 export function settleSlots(pass: Pass): void {
-  if (pass.target.removing) {
+  if (pass.target.removing || pass.target.handedOver) {
     pass.slots.clear();
-    for (const task of pass.tasks) pass.stop(task, "the service was removed");
+    const reason = pass.target.removing ? "the service was removed" : "another service takes over its data";
+    for (const task of pass.tasks) pass.stop(task, reason);
     return;
   }
   if (pass.spec.mode === "global") followNodes(pass);

@@ -1,6 +1,5 @@
 import { isFilled, type ServiceStatus, type Slot } from "../model/service.ts";
 import { hasReached, isReady, type Task } from "../model/task.ts";
-import { hasWritableData } from "../placement/data.ts";
 import { describeTask, duration } from "../words.ts";
 import { isOutdated, misfit, unfitness } from "./eligibility.ts";
 import type { Listeners } from "./listeners.ts";
@@ -131,9 +130,6 @@ export function judge(pass: Pass, listeners: Listeners): ServiceStatus {
   const settled = isSteady && left.length === 0 && (isScale || listeners.state === "open");
 
   explainTasks(pass);
-  rollout.wroteData ||= pass.tasks.some(
-    (task) => !isOutdated(pass, task) && task.readyAt !== undefined && hasWritableData(task),
-  );
   if (rollout.state === "rolling") {
     const isScaled = isScale && (settled || isAtRest);
     if (isScaled || (settled && count(stages.proven) === slots.length)) rollout.state = "complete";

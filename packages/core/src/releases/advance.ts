@@ -1,25 +1,35 @@
-import { isSame } from "../digest.ts";
 import { rolloutOf, type Service } from "../model/service.ts";
 import type { UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import { gatesOf, isOpen } from "./order.ts";
 import { removeService } from "./removal.ts";
+import { endHandovers, formerNames, handOverData } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
-import { revisionOf, targetOf } from "./targets.ts";
+import { acceptDataVersions, correctRollbacks, takeServicesBack } from "./take-back.ts";
+import { targetOf } from "./targets.ts";
 
 const sentence = (text: string): string => (/[.!?]$/.test(text) ? text : `${text}.`);
 const failureOf = (service: Service): string => sentence(`${service.name}: ${service.rollout?.failure}`);
 
 /** Moves the newest release on: hands services their targets in order, and judges the whole. */
 export function advanceRelease(pass: StackPass): void {
+  correctRollbacks(pass);
   const release = pass.newest;
   if (release?.state === "rolling") advanceRolling(pass, release);
   else if (release?.state === "rolling-back") advanceRollback(pass, release);
-  // A first release that failed stays, so the rest of it still comes up as far as it can.
-  else if (release?.state === "failed" && !pass.lastGood) {
-    handOver(pass, release, (short) => !pass.services.has(short) && pass.orphansOf(short).length === 0);
-  }
+  else if (release && isStillComingUp(pass, release)) handOver(pass, release, (short) => isAbsent(pass, short));
+  endHandovers(pass);
 }
+
+const isAbsent = (pass: StackPass, short: string): boolean =>
+  !pass.services.has(short) && pass.orphansOf(short).length === 0;
+
+/** A first release that failed stays, so the rest of it still comes up as far as it can, unless it was aborted. */
+export const isStillComingUp = (pass: StackPass, release: Release): boolean =>
+  release.state === "failed" &&
+  !release.aborted &&
+  !pass.lastGood &&
+  release.members.some((short) => isAbsent(pass, short));
 
 function begun(pass: StackPass, release: Release, short: string): Service | undefined {
   const service = pass.living(short);
@@ -33,8 +43,9 @@ function handOver(pass: StackPass, release: Release, isAllowed: (short: string) 
       const service = begun(pass, release, gate.service);
       return service && isOpen(gate, service);
     });
-    if (isClear)
-      pass.retarget(short, targetOf(pass, release, short, release.cause === "rollback" ? "rollback" : "update"));
+    if (!isClear) continue;
+    for (const name of formerNames(pass, release, short)) handOverData(pass, name);
+    pass.retarget(short, targetOf(pass, release, short, release.cause === "rollback" ? "rollback" : "update"));
   }
 }
 
@@ -55,6 +66,7 @@ function advanceRolling(pass: StackPass, release: Release): void {
 
   pass.moveTo(release, "succeeded");
   pass.stack = { ...pass.stack!, lastGood: release.number };
+  acceptDataVersions(pass, release);
   for (const short of release.prune) removeService(pass, short);
 }
 
@@ -76,36 +88,13 @@ export function giveUp(
   advanceRelease(pass);
 }
 
-/** Going back could mean an old program on data that the new one has already changed. */
-function hasTouchedData({ target, rollout }: Service, good: Release, short: string): boolean {
-  const isChanged = target.revision !== revisionOf(good.services[short]!);
-  return isChanged && rollout?.wroteData === true;
-}
-
 function takeBack(pass: StackPass, release: Release, good: Release, reason: string): void {
-  const notes: string[] = [];
-  for (const short of new Set([...pass.services.keys(), ...Object.keys(good.services)])) {
-    const service = pass.living(short);
-    if (!Object.hasOwn(good.services, short)) removeService(pass, short);
-    else if (service && hasTouchedData(service, good, short)) {
-      notes.push(
-        `${service.name} stays on its new version, which may have written to its volume. To take it back too: baton rollback ${pass.name}`,
-      );
-    } else if (!service || !isAsGood(service, good, short)) {
-      pass.retarget(short, { ...targetOf(pass, good, short, "rollback"), skipJobs: true });
-    }
-  }
+  const notes = takeServicesBack(pass, good);
   pass.moveTo(release, "rolling-back", reason);
   pass.revise(release, { notes: [...release.notes, ...notes], reason: [reason, ...notes].join(" ") });
   for (const note of notes) pass.announce(note);
   advanceRelease(pass);
 }
-
-/** The release did not reach this service, or changed nothing of it. */
-const isAsGood = ({ target, rollout }: Service, good: Release, short: string): boolean =>
-  isSame(target.spec, good.services[short]) &&
-  target.replicas === good.replicas[short] &&
-  rollout?.state === "complete";
 
 function advanceRollback(pass: StackPass, release: Release): void {
   const services = [...pass.services.values()];

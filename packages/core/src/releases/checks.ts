@@ -5,6 +5,7 @@ import type { ServiceSpec } from "../model/spec.ts";
 import { RefusedError, type Release } from "../model/stack.ts";
 import { describeConstraint, unmetConstraint } from "../placement/constraints.ts";
 import { writesData } from "../placement/data.ts";
+import { runsNatively } from "../placement/platform.ts";
 import { mentionsHost, scalingProblem } from "../scaling/rules.ts";
 import { gatesOf, stagesOf } from "./order.ts";
 import type { StackPass } from "./stack-pass.ts";
@@ -39,6 +40,7 @@ export function checkRelease(pass: StackPass, release: Release): string[] {
   return release.members.flatMap((short) => [
     ...orderWarnings(pass, release, short),
     ...placementWarnings(pass, release, short),
+    ...platformWarnings(pass, release, short),
     ...sleepWarnings(pass, release, short),
   ]);
 }
@@ -84,7 +86,7 @@ function orderWarnings(pass: StackPass, release: Release, short: string): string
   const name = pass.fullName(short);
   const obstacle = obstacleToStartFirst(spec);
   if (obstacle) return [`${name} is updated stop-first, not start-first, because ${obstacle}.`];
-  if (!writesData(spec.template)) return [];
+  if (!writesData(spec.template) || spec.sharesData) return [];
   return [
     `${name} is start-first and writes to a volume, so two of its tasks will use the same data at once. If it cannot do that, use stop-first.`,
   ];
@@ -107,6 +109,16 @@ function sleepWarnings(pass: StackPass, release: Release, short: string): string
   if (who.length === 0) return [];
   return [
     `${pass.fullName(short)} may sleep, and ${verb} called by name from ${who.map(([name]) => name).join(", ")}. Such calls wake nothing: send them through its port or route, or set autoscale.min to 1.`,
+  ];
+}
+
+function platformWarnings(pass: StackPass, release: Release, short: string): string[] {
+  const { template, placement } = release.services[short]!;
+  const { platform } = template.options;
+  const candidates = pass.input.nodes.filter((node) => !unmetConstraint(node, placement.constraints));
+  if (!platform || candidates.length === 0 || candidates.some((node) => runsNatively(node, platform))) return [];
+  return [
+    `No node that ${pass.fullName(short)} may run on is ${platform}, so it starts only if its node emulates that. Add such a node, or remove "platform".`,
   ];
 }
 

@@ -4,11 +4,14 @@ import { isSame } from "../digest.ts";
 import { type Change, type Decision, RefusedError, type Release } from "../model/stack.ts";
 import { rolloutOf } from "../model/service.ts";
 import { checkRelease } from "./checks.ts";
+import { dataWarnings, leftRunningWarnings, secondTaskWarnings } from "./data-warnings.ts";
 import { currentVersion, draftDeploy, draftRollback, draftUpdate } from "./draft.ts";
 import { abort, promote } from "./override.ts";
 import { previewOf } from "./preview.ts";
 import { presentServices } from "./removal.ts";
+import { refuseSecondWriters } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
+import { releasesOnData } from "./take-back.ts";
 
 const RELEASES_KEPT = 20;
 
@@ -68,9 +71,18 @@ function twinOf(pass: StackPass, draft: Release): Release | undefined {
   return lastGood && isDone && isAlike(lastGood) ? lastGood : undefined;
 }
 
+/** Refuses a release that puts data at risk, and returns what the user should know of it. */
+function checkData(pass: StackPass, { request }: Change, draft: Release): string[] {
+  const isDeploy = request.kind === "deploy";
+  const named = request.kind === "update" ? [request.service] : Object.keys((isDeploy ? request.spec : draft).services);
+  refuseSecondWriters(pass, draft, named);
+  return [...dataWarnings(pass, draft, named), ...(isDeploy ? leftRunningWarnings(pass, draft, named) : [])];
+}
+
 function accept(pass: StackPass, change: Change, draft: Release, warnings: Set<string>): Decision {
   confineRelease(change, draft, pass.input);
   refuseTakenNames(pass.input.holdings ?? [], draft);
+  for (const warning of checkData(pass, change, draft)) warnings.add(warning);
   for (const warning of checkRelease(pass, draft)) warnings.add(warning);
   const twin = twinOf(pass, draft);
   const decision = { outcome: twin ? ("unchanged" as const) : ("accepted" as const), warnings: [...warnings] };
@@ -99,10 +111,12 @@ function supersede(pass: StackPass, reason: string): void {
 }
 
 /** However many releases fail, the last two good ones stay, for `rollback`. */
-function forgetOldReleases({ releases }: StackPass): void {
+function forgetOldReleases(pass: StackPass): void {
+  const { releases } = pass;
   const all = [...releases.values()];
   const good = all.filter(({ state }) => state === "succeeded").slice(-2);
-  for (const release of all.slice(0, -RELEASES_KEPT)) if (!good.includes(release)) releases.delete(release.number);
+  for (const release of all.slice(0, -RELEASES_KEPT))
+    if (!good.includes(release) && !releasesOnData(pass).includes(release.number)) releases.delete(release.number);
 }
 
 function scale(pass: StackPass, counts: Record<string, number>): Decision {
@@ -120,6 +134,12 @@ function scale(pass: StackPass, counts: Record<string, number>): Decision {
         `${pass.fullName(short)} is global: it has one task on each node and cannot be scaled.`,
       );
     }
+    if (pass.living(short)?.target.handedOver) {
+      throw new RefusedError(
+        "conflict",
+        `${pass.fullName(short)} is stopped, since another service has taken over its data. To bring it back, deploy its file with --prune.`,
+      );
+    }
     if (!pass.living(short)) {
       throw new RefusedError(
         "conflict",
@@ -127,6 +147,9 @@ function scale(pass: StackPass, counts: Record<string, number>): Decision {
       );
     }
   }
+  const warnings = Object.entries(counts).flatMap(([short, replicas]) =>
+    secondTaskWarnings(pass, short, currentVersion(pass, short).spec, replicas),
+  );
   // A rollback keeps the count that the user chose.
   for (const release of new Set([pass.newest, pass.lastGood])) {
     if (!release) continue;
@@ -134,7 +157,7 @@ function scale(pass: StackPass, counts: Record<string, number>): Decision {
     pass.revise(release, { replicas: { ...release.replicas, ...Object.fromEntries(own) } });
   }
   for (const [short, replicas] of Object.entries(counts)) scaleService(pass, short, replicas);
-  return { outcome: "accepted", warnings: [] };
+  return { outcome: "accepted", warnings };
 }
 
 function scaleService(pass: StackPass, short: string, replicas: number): void {

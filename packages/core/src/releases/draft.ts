@@ -77,7 +77,9 @@ function draftOf(pass: StackPass, { named, prunes, ...cause }: Outline): Release
   const { newest, stack } = pass;
   const isUnderWay = newest?.state === "rolling";
   const unnamed = [...new Set([...presentServices(pass), ...current.keys()])].filter((short) => !named.has(short));
-  const prune = unnamed.filter((short) => prunes || (isUnderWay && newest.prune.includes(short)));
+  const prune = unnamed.filter(
+    (short) => prunes || pass.living(short)?.target.handedOver || (isUnderWay && newest.prune.includes(short)),
+  );
   const carried = [...current].filter(([short]) => !named.has(short) && !prune.includes(short));
   const isUnfinished = (short: string): boolean => {
     const service = pass.living(short);

@@ -40,7 +40,6 @@ test("services that moved off a lost node together stay when it returns", () => 
 
 const hostPort = { hostPorts: [{ published: 8080, target: 80 }] };
 test.each([
-  ["a volume to a new name", volume, { pg: spec("v1", { template: volume }) }],
   ["a host port to a new name", hostPort, { pg: spec("v1", { template: hostPort }) }],
   ["a host port to the edge", hostPort, { db: spec("v1", port) }],
 ])("handing %s is refused until the old tasks are stopped", (_, template, next) => {

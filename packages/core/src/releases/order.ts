@@ -1,4 +1,4 @@
-import { rolloutOf, type Service } from "../model/service.ts";
+import { goesBackOnData, rolloutOf, type Service } from "../model/service.ts";
 import { Dependency, mayBeOneShot, type ServiceSpec } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import type { StackPass } from "./stack-pass.ts";
@@ -51,7 +51,15 @@ export function isOpen({ condition }: Pick<Gate, "condition">, { target, rollout
 export function milestonesOf(service: Service): unknown[] {
   const { rollout, status } = service;
   const gates = Dependency.options.map((condition) => isOpen({ condition }, service));
-  return [rollout?.serial, rollout?.state, status?.serial, status?.settled, status?.adopting, ...gates];
+  return [
+    rollout?.serial,
+    rollout?.state,
+    status?.serial,
+    status?.settled,
+    status?.adopting,
+    goesBackOnData(service),
+    ...gates,
+  ];
 }
 
 /** Each member's place in the order, from 1. Members that wait for one another in a circle are left out. */

@@ -1,6 +1,6 @@
 import { type ChangeRequest, type Decision, RefusedError } from "../model/stack.ts";
 import { rolloutOf } from "../model/service.ts";
-import { giveUp } from "./advance.ts";
+import { giveUp, isStillComingUp } from "./advance.ts";
 import type { StackPass } from "./stack-pass.ts";
 
 /** Passes the present step of each canary under way, or with `full` all its steps. */
@@ -29,12 +29,13 @@ export function promote(pass: StackPass, { service, full }: Extract<ChangeReques
 export function abort(pass: StackPass): Decision {
   const { newest } = pass;
   if (newest?.state === "rolling-back") return { outcome: "unchanged", release: newest.number, warnings: [] };
-  if (newest?.state !== "rolling" && newest?.state !== "paused") {
+  if (!newest || (newest.state !== "rolling" && newest.state !== "paused" && !isStillComingUp(pass, newest))) {
     throw new RefusedError(
       "conflict",
       `No release of ${pass.name} is under way. To go back one: baton rollback ${pass.name}`,
     );
   }
-  giveUp(pass, newest, "it was aborted.", "rollback");
+  pass.revise(newest, { aborted: true });
+  if (newest.state !== "failed") giveUp(pass, newest, "it was aborted.", "rollback");
   return { outcome: "accepted", release: newest.number, warnings: [] };
 }

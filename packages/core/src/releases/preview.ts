@@ -4,6 +4,7 @@ import type { PlanEntry, Release } from "../model/stack.ts";
 import type { Template } from "../model/template.ts";
 import { plural } from "../words.ts";
 import { type Gate, gatesOf, stagesOf } from "./order.ts";
+import { formerNames } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { possibleConfig, revisionOf } from "./targets.ts";
 
@@ -39,6 +40,7 @@ const specParts: Partial<Record<keyof ServiceSpec, string>> = {
   holdTimeoutMs: "hold_timeout",
   progressDeadlineMs: "progress_deadline",
   onNodeLoss: "on_node_loss",
+  sharesData: "shares_data",
   autoscale: "autoscale",
   canary: "canary",
 };
@@ -127,11 +129,13 @@ export function previewOf(pass: StackPass, release: Release): PlanEntry[] {
   });
   const last = Math.max(0, ...stages.values()) + 1;
   const removals = release.prune.map((short): PlanEntry => {
+    const heir = release.members.find((name) => formerNames(pass, release, name).includes(short));
+    const stops = heir ? [`stopped earlier, before ${pass.fullName(heir)} starts on its data`] : [];
     return {
       service: pass.fullName(short),
       action: "remove",
       stage: last,
-      details: ["once the rest is ready; its volumes stay"],
+      details: ["once the rest is ready; its volumes stay", ...stops],
     };
   });
   return [...entries, ...removals].toSorted((a, b) => a.stage - b.stage);

@@ -4,6 +4,7 @@ import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import type { Version } from "../model/task.ts";
 import { fixedHostPorts } from "../placement/claims.ts";
+import { stoppingWriters } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
 
 export const revisionOf = ({ template, job }: ServiceSpec): string => digest([template, job]);
@@ -59,17 +60,20 @@ export function groupOf(pass: StackPass, services: Record<string, ServiceSpec>, 
   if (members.length === 1) return undefined;
   const specs = members.map((name) => services[name]!);
   const holders = specs.flatMap(({ imageNodes }) => (imageNodes ? [imageNodes] : []));
+  const platforms = specs.flatMap(({ template }) => template.options.platform ?? []);
   return {
     services: members.filter((name) => name !== short).map((name) => pass.fullName(name)),
     constraints: specs.flatMap(({ placement }) => placement.constraints),
     nodes: holders[0]?.filter((node) => holders.every((list) => list.includes(node))),
+    platforms: platforms.length > 0 ? platforms : undefined,
   };
 }
 
 function stableVersion(service: Service | undefined, nextRevision: string): Version | undefined {
   if (!service) return undefined;
-  const { serial, release, revision, spec, stable, paused } = service.target;
-  const hasRolledOut = service.rollout?.serial === serial && service.rollout.state === "complete" && !paused;
+  const { serial, release, revision, spec, stable, paused, handedOver } = service.target;
+  const hasRolledOut =
+    service.rollout?.serial === serial && service.rollout.state === "complete" && !paused && !handedOver;
   const version = hasRolledOut
     ? { release, revision, template: spec.template, job: spec.job, ingress: spec.ingress }
     : stable;
@@ -96,5 +100,6 @@ export function targetOf(
     stable: stableVersion(pass.living(short), revisionOf(spec)),
     hasPeers: hasPeers(pass, release.services, short),
     group: groupOf(pass, release.services, short),
+    takesOverFrom: stoppingWriters(pass, short, spec),
   };
 }

@@ -83,6 +83,7 @@ services:
       hold_timeout: 20s
       progress_deadline: 3m
       on_node_loss: wait
+      shares_data: true
       ready: { http: /health, port: 81 }
       routes: [{ host: shop.example.com, port: 80 }]
 

@@ -1,0 +1,91 @@
+// Guarantee 12: a service that takes the data of one that the file no longer has never runs beside it.
+import { mayShareData, type ServiceSpec } from "../model/spec.ts";
+import { RefusedError, type Release } from "../model/stack.ts";
+import type { Template } from "../model/template.ts";
+import { commonData } from "../placement/data.ts";
+import { presentServices } from "./removal.ts";
+import type { StackPass } from "./stack-pass.ts";
+
+/** The data that both write to, unless one says that this is meant. Jobs run beside services by design. */
+export function contestedData(a: ServiceSpec, b: ServiceSpec): string | undefined {
+  return mayShareData(a) || mayShareData(b) ? undefined : commonData(a.template, b.template);
+}
+
+/** What a service runs. After lost writes, only its containers may tell. */
+function runningTemplate(pass: StackPass, short: string): Template | undefined {
+  const target = pass.living(short)?.target;
+  if (target) return target.handedOver ? undefined : target.spec.template;
+  return pass.orphansOf(short).at(-1)?.template;
+}
+
+/** The data of `old` that a service would begin to write to. Services that already share theirs go on doing so. */
+function dataTaken(pass: StackPass, short: string, spec: ServiceSpec, old: ServiceSpec): string | undefined {
+  const running = runningTemplate(pass, short);
+  return running && commonData(running, old.template) ? undefined : contestedData(spec, old);
+}
+
+/** The services that a release prunes and that must exit before this one starts. Start-first allows an overlap. */
+export function formerNames(pass: StackPass, release: Release, short: string): string[] {
+  return release.prune.filter((name) => {
+    const old = pass.living(name)?.target.spec;
+    return old && old.update.order !== "start-first" && dataTaken(pass, short, release.services[short]!, old);
+  });
+}
+
+/** Stops a service's tasks, but keeps its count and its data's version in case the release is rolled back. */
+export function handOverData(pass: StackPass, short: string): void {
+  const { target } = pass.services.get(short)!;
+  if (target.handedOver) return;
+  pass.retarget(short, { ...target, kind: "scale", paused: undefined, skipJobs: undefined, handedOver: true });
+}
+
+/** The full names of the services that are stopping, and whose exit this one has to wait for. */
+export function stoppingWriters(pass: StackPass, short: string, spec: ServiceSpec): string[] | undefined {
+  const awaited = pass.services.get(short)?.target.takesOverFrom ?? [];
+  const names = [...pass.services].flatMap(([other, { name, target }]) => {
+    const isStopping = other !== short && (target.handedOver || target.removing);
+    return isStopping && (awaited.includes(name) || dataTaken(pass, short, spec, target.spec)) ? name : [];
+  });
+  return names.length > 0 ? names : undefined;
+}
+
+/** A service that is gone, or that a deploy has brought back to share its data, is no longer waited for. */
+export function endHandovers(pass: StackPass): void {
+  for (const [short, { target }] of pass.services) {
+    if (!target.takesOverFrom) continue;
+    const left = target.takesOverFrom.filter((name) =>
+      [...pass.services.values()].some((old) => old.name === name && (old.target.handedOver || old.target.removing)),
+    );
+    if (left.length < target.takesOverFrom.length)
+      pass.amend(short, { takesOverFrom: left.length > 0 ? left : undefined });
+  }
+}
+
+/** `named` are the services that the change speaks of. The release only carries or prunes the others. */
+export function refuseSecondWriters(pass: StackPass, release: Release, named: string[]): void {
+  const others = [...new Set([...presentServices(pass), ...Object.keys(release.services)])].filter(
+    (name) => !named.includes(name),
+  );
+  for (const short of named) {
+    const spec = release.services[short]!;
+    for (const name of others) {
+      const isUnknown = pass.isServiceHeld(name) || pass.orphansOf(name).length > 0;
+      if (!isUnknown && !Object.hasOwn(release.services, name)) continue;
+      const found = pass.orphansOf(name).at(-1);
+      const old =
+        release.services[name] ??
+        pass.services.get(name)?.target.spec ??
+        (found && { ...spec, template: found.template, job: found.job });
+      const data = old && dataTaken(pass, short, spec, old);
+      if (!data) continue;
+      const [heirName, oldName] = [pass.fullName(short), pass.fullName(name)];
+      const rename = isUnknown
+        ? `Redis lost writes, so deploy it as ${name} first, and then rename it with --prune.`
+        : `If ${name} was renamed, deploy with --prune: ${oldName} then exits before ${heirName} starts.`;
+      throw new RefusedError(
+        "conflict",
+        `${heirName} would write to ${data} beside ${oldName}, which is deployed but not in the file. Two databases on the same data corrupt it. ${rename} If they are meant to share it, set x-baton.shares_data: true on ${short}.`,
+      );
+    }
+  }
+}
