@@ -1,4 +1,4 @@
-// One story in Chromium, on a real Baton and engine. Each test goes on from the one before.
+// Runs in Chromium against a real Baton and engine. Each test depends on the state left by the one before.
 import {
   appImage,
   appService,
@@ -11,7 +11,7 @@ import {
   uniqueName,
 } from "@baton/infra/bed";
 import { beforeAll, expect, test } from "vitest";
-import { expectText, keepPicture, openPage, signIn, tabTo } from "./testing/browser.ts";
+import { expectText, saveScreenshot, openPage, signIn, tabTo } from "./testing/browser.ts";
 
 const markup = "<img src=x onerror=alert(1)>";
 const password = "hunter2-must-stay-hidden";
@@ -30,8 +30,8 @@ function deploy(settings, canary?, ...flags) {
   return succeeds(baton.deploy(stack, { web }, ...flags));
 }
 
-async function open(place, options = {}, token = baton.env.BATON_TOKEN) {
-  const page = await openPage(`${baton.env.BATON_URL}/#/${place}`, options);
+async function open(route, options = {}, token = baton.env.BATON_TOKEN) {
+  const page = await openPage(`${baton.env.BATON_URL}/#/${route}`, options);
   await signIn(page, token);
   return page;
 }
@@ -44,14 +44,14 @@ test("it takes only a right token, says how to begin, and forgets the token on s
   expect(headers.get("content-security-policy")).toMatch(/^default-src 'none'; script-src 'self';/);
   const page = await open("", {}, "not-the-token");
   await expectText(page.getByRole("alert")).toMatch(/token is wrong/);
-  await keepPicture(page, "sign-in");
+  await saveScreenshot(page, "sign-in");
 
   await signIn(page, baton.env.BATON_TOKEN);
   await expectText(panel(page, "Stacks")).toContain("Nothing is deployed yet");
   await expectText(panel(page, "Nodes")).toMatch(/ready.*Docker \d/s);
   await deploy({ VERSION: markup });
   await expectText(panel(page, stack)).toMatch(/web\s+ready\s+1\/1 ready/);
-  await keepPicture(page, "overview");
+  await saveScreenshot(page, "overview");
 
   await page.reload();
   await button(page, "Sign out").click();
@@ -102,14 +102,14 @@ test("it follows a canary, promotes it, and rolls back after showing what that c
   expect(await traffic.stop()).toEqual([]);
   await page.getByRole("button", { name: /^Slot 1, release 1/ }).click();
   await expectText(panel(page, "Task")).toMatch(/ready.*draining.*stopping.*ended.*exit code\s+0/s);
-  await keepPicture(page, "rollout-dark");
+  await saveScreenshot(page, "rollout-dark");
 
   await page.getByRole("link", { name: `${stack}, release 2` }).click();
   await expectText(panel(page, "Releases")).toContain("environment: PASSWORD, VERSION");
   await button(page, "Roll back").click();
   await expectText(page.getByRole("dialog")).toMatch(/back to release 1\?.*environment: PASSWORD, VERSION/s);
   expect(await page.content()).not.toContain(password);
-  await keepPicture(page, "rollback-dark");
+  await saveScreenshot(page, "rollback-dark");
   await page.keyboard.press("Escape");
   expect(await (await baton.api(`/v1/stacks/${stack}`)).json()).toMatchObject({ release: 2 });
   await button(page, "Roll back").click();
@@ -123,7 +123,7 @@ test("on a phone it says what a release waits for, and aborts it", async () => {
   const page = await open(`services/${service}`, { viewport: { width: 360, height: 740 }, hasTouch: true });
   await expectText(page.getByRole("status")).toContain("is updating to release 4");
   await page.locator(".bar.current .starting").waitFor();
-  await keepPicture(page, "phone");
+  await saveScreenshot(page, "phone");
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(360);
 
   await button(page, "Abort").tap();
@@ -150,7 +150,7 @@ test("it says so while Redis or the API is away, and keeps what it last saw", as
   await redis.daemon.kill();
   await expectText(page.getByRole("alert")).toContain("Redis is away.");
   await expectText(panel(page, stack)).toContain("2/2 ready");
-  await keepPicture(page, "redis-away");
+  await saveScreenshot(page, "redis-away");
   await redis.start();
   await expectText(page.getByRole("alert")).toBe("");
 

@@ -1,6 +1,6 @@
 import type { Service, Stack } from "@baton/api/client";
 import type { JSX } from "preact";
-import { linkTo, type Place, usePlace } from "./data/place.ts";
+import { linkTo, type Route, useRoute } from "./data/route.ts";
 import { useSession } from "./data/session.ts";
 import { usePoll } from "./data/use-poll.ts";
 import { shortName } from "./format.ts";
@@ -16,8 +16,8 @@ interface Cluster {
   services: Service[];
 }
 
-function Menu({ stacks, services, place }: Cluster & { place: Place }): JSX.Element {
-  const here = place.page === "overview" ? "#/" : linkTo(place.page, place.name);
+function Menu({ stacks, services, route }: Cluster & { route: Route }): JSX.Element {
+  const here = route.page === "overview" ? "#/" : linkTo(route.page, route.name);
   const link = (href: string): { href: string; "aria-current"?: "page" } => ({
     href,
     "aria-current": href === here ? "page" : undefined,
@@ -48,24 +48,24 @@ function Menu({ stacks, services, place }: Cluster & { place: Place }): JSX.Elem
 }
 
 interface PageProps extends Cluster {
-  place: Place;
+  route: Route;
   role: string | undefined;
   isLive: boolean;
 }
 
-function Page({ stacks, services, place, role, isLive }: PageProps): JSX.Element {
-  if (place.page === "overview") {
+function Page({ stacks, services, route, role, isLive }: PageProps): JSX.Element {
+  if (route.page === "overview") {
     return <Overview stacks={stacks} services={services} showsNodes={role === "admin" || role === "read"} />;
   }
   const mayChange = role === "admin" || role === "deploy";
-  const service = place.page === "services" ? services.find(({ name }) => name === place.name) : undefined;
-  const stack = stacks.find(({ name }) => name === (place.page === "stacks" ? place.name : service?.stack));
+  const service = route.page === "services" ? services.find(({ name }) => name === route.name) : undefined;
+  const stack = stacks.find(({ name }) => name === (route.page === "stacks" ? route.name : service?.stack));
   if (!stack) {
     return (
       <>
-        <Heading title={place.name} />
+        <Heading title={route.name} />
         <Empty>
-          There is no such {place.page.slice(0, -1)}. It may have been removed. <a href="#/">See what is deployed.</a>
+          There is no such {route.page.slice(0, -1)}. It may have been removed. <a href="#/">See what is deployed.</a>
         </Empty>
       </>
     );
@@ -79,19 +79,19 @@ function Page({ stacks, services, place, role, isLive }: PageProps): JSX.Element
 
 export function Shell(): JSX.Element {
   const session = useSession();
-  const place = usePlace();
+  const route = useRoute();
   const me = usePoll("", Infinity, (client) => client.whoami()).value;
   const stacks = usePoll<Stack[]>("", 1000, (client, watch) => client.stacks(watch));
   const services = usePoll<Service[]>("", 1000, (client, watch) => client.services({}, watch));
   const value = stacks.value && services.value && { stacks: stacks.value, services: services.value };
-  const trouble = stacks.trouble ?? services.trouble;
+  const failure = stacks.failure ?? services.failure;
   return (
     <div class="shell">
       <aside>
         <a class="brand" href="#/">
           <img src="assets/icon.svg" alt="" /> Baton
         </a>
-        {value && <Menu {...value} place={place} />}
+        {value && <Menu {...value} route={route} />}
         <div class="account">
           <small class="grow">{me && (me.name === me.role ? me.name : `${me.name} (${me.role})`)}</small>
           <button class="quiet" onClick={() => session.signOut()}>
@@ -100,14 +100,14 @@ export function Shell(): JSX.Element {
         </div>
       </aside>
       <main>
-        {trouble?.kind === "outage" && (
+        {failure?.kind === "outage" && (
           <p class="notice bad outage" role="alert">
-            <strong>{trouble.title}</strong> {trouble.detail} Containers keep running.{" "}
+            <strong>{failure.title}</strong> {failure.detail} Containers keep running.{" "}
             {value ? "This page shows what it last saw, and keeps trying." : "This page keeps trying."}
           </p>
         )}
-        <Loaded reading={{ value, trouble }}>
-          {(cluster) => <Page {...cluster} place={place} role={me?.role} isLive={!trouble} />}
+        <Loaded loadable={{ value, failure }}>
+          {(cluster) => <Page {...cluster} route={route} role={me?.role} isLive={!failure} />}
         </Loaded>
       </main>
     </div>

@@ -1,24 +1,24 @@
 export const TICK_MS = 250;
 
-export interface Timed {
+export interface Tickable {
   tick(): void;
 }
 
 /**
- * One timer for every deadline, since a timer for each request would cost more than its parsing.
- * `now` counts ticks, so a pause of this process is never taken for a peer's silence.
+ * One timer drives all timeouts, since a timer per request would cost more than parsing the request.
+ * `now` advances only on ticks, so a pause of this process is not mistaken for a peer's timeout.
  */
 export class Clock {
   now = 0;
-  readonly #watched = new Set<Timed>();
+  readonly #watched = new Set<Tickable>();
   readonly #timer = setInterval(() => this.#tick(), TICK_MS).unref();
 
-  watch(timed: Timed): void {
-    this.#watched.add(timed);
+  watch(tickable: Tickable): void {
+    this.#watched.add(tickable);
   }
 
-  forget(timed: Timed): void {
-    this.#watched.delete(timed);
+  forget(tickable: Tickable): void {
+    this.#watched.delete(tickable);
   }
 
   stop(): void {
@@ -27,6 +27,6 @@ export class Clock {
 
   #tick(): void {
     this.now += TICK_MS;
-    for (const timed of this.#watched) timed.tick();
+    for (const tickable of this.#watched) tickable.tick();
   }
 }

@@ -1,13 +1,13 @@
-import type { WaitingRoom } from "./balancing/waiting-room.ts";
+import type { HoldQueue } from "./balancing/hold-queue.ts";
 import type { Clock } from "./clock.ts";
 import type { AccessLog } from "./http/access-log.ts";
 import type { Transport } from "./http/message.ts";
-import type { EdgeSettings, Log } from "./settings.ts";
+import type { EdgeSettings } from "./settings.ts";
 
 /** A client's connection, of any protocol. */
 export interface Session {
-  /** Ends it at the next point where nothing is lost. One between requests gets `idleMs` to send a last one. */
-  windDown(idleMs: number): void;
+  /** Closes it once no request would be lost. An idle connection gets `idleMs` to send one last request. */
+  shutDown(idleMs: number): void;
   destroy(): void;
 }
 
@@ -15,8 +15,7 @@ export interface Session {
 export interface Context {
   settings: EdgeSettings;
   clock: Clock;
-  log: Log;
-  waitingRoom: WaitingRoom;
+  holdQueue: HoldQueue;
   accessLog: AccessLog | undefined;
   transports: Record<"http" | "h2c", Transport>;
 }

@@ -22,7 +22,7 @@ function checkWritable(accessLog: string): void {
   }
 }
 
-/** The edge runs this process's own command line again for each child, so the caller must come back here. */
+/** Each child re-runs this process's command line, so that command must call `startEdge` again. */
 export async function startEdge({ store, env, log }: EdgeOptions): Promise<{ stop(): Promise<void> }> {
   const settings = readSettings(env);
   // Imported late, so that the parent stays small.

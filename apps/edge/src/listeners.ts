@@ -16,7 +16,6 @@ export interface Binding {
   port: number;
 }
 
-/** Where listening sockets come from. */
 export interface SocketSource {
   listen(server: Server, binding: Binding): Promise<void>;
   release(binding: Binding): void;
@@ -44,7 +43,7 @@ interface Listener {
   binding: Binding;
   server?: Server;
   state?: true | string;
-  /** Settles once it has a state. */
+  /** Resolves once the port is open or its failure has been reported. */
   tried?: Promise<void>;
 }
 

@@ -1,4 +1,4 @@
-// The edge leans on parts of Node that differ between versions, so its data path is tested on each.
+// The edge uses parts of Node that differ between versions, so its data path is tested on each.
 import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";

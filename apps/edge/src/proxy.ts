@@ -8,25 +8,23 @@ import {
   type TrafficCounts,
 } from "@baton/core/edge";
 import type { RouteFollower, RouteTable } from "@baton/store/edge";
+import { Acceptor, type Frontend } from "./acceptor.ts";
+import { HoldQueue } from "./balancing/hold-queue.ts";
 import { Pool } from "./balancing/pool.ts";
 import { Targets } from "./balancing/targets.ts";
 import { Traffic } from "./balancing/traffic.ts";
-import { WaitingRoom } from "./balancing/waiting-room.ts";
 import { Clock } from "./clock.ts";
 import type { Context } from "./context.ts";
-import { type Door, Entrance } from "./entrance.ts";
-import { NodeConnection } from "./fallback/client-connection.ts";
 import { nodeTransport } from "./fallback/task-connection.ts";
 import { AccessLog } from "./http/access-log.ts";
 import type { Destination } from "./http/exchange.ts";
 import type { Handler } from "./http/message.ts";
-import { ClientConnection } from "./http1/client-connection.ts";
 import { http1Transport } from "./http1/task-connection.ts";
 import { h2cTransport } from "./http2/task-session.ts";
 import { type Binding, Listeners, type SocketSource } from "./listeners.ts";
-import { type Claim, winningClaims } from "./routing/claims.ts";
-import { Guards } from "./routing/guards.ts";
-import { portHandler, type Site, siteHandler } from "./routing/handlers.ts";
+import { type OwnedEntry, resolveConflicts } from "./routing/conflicts.ts";
+import { BypassDetector } from "./routing/bypass-detector.ts";
+import { portHandler, type Routing, routeHandler } from "./routing/handlers.ts";
 import { normalPath } from "./routing/paths.ts";
 import { Route } from "./routing/route.ts";
 import { Router, type Rule } from "./routing/router.ts";
@@ -46,47 +44,47 @@ export interface ProxyOptions {
   log: Log;
   /** Whether Node's llhttp passed its check. */
   useLlhttp: boolean;
-  /** Called when the report has changed in a way that someone may be waiting for. */
-  nudge: () => void;
+  /** Called when the report has changed in a way that a rollout or a wake-up may be waiting for. */
+  reportNow: () => void;
 }
 
-/** Turns route tables into open ports and pools of tasks, and says what is still in flight. */
-export class Proxy implements RouteFollower, Site {
+/** Turns route tables into open ports and pools of targets, and reports what is still in flight. */
+export class Proxy implements RouteFollower, Routing {
   router = new Router<Route>();
-  guards = new Guards([]);
+  bypassDetector = new BypassDetector([]);
   readonly #context: Context;
   readonly #targets: Targets;
   readonly #secrets: Secrets;
   readonly #keyring: Keyring;
   readonly #certificates: AutoCertificates;
-  readonly #entrance: Entrance;
+  readonly #acceptor: Acceptor;
   readonly #listeners: Listeners;
-  readonly #siteHandler: Handler;
+  readonly #routeHandler: Handler;
   readonly #storeTime: () => number;
   #pools = new Map<string, Pool>();
-  #doors = new Map<string, Door>();
+  #frontends = new Map<string, Frontend>();
   #traffic = new Map<string, Traffic>();
-  /** Kept connections go on using the one of their port, so it is changed in place. */
+  /** Open connections keep a reference to their port's destination, so it is updated in place. */
   readonly #destinations = new WeakMap<Pool, Destination>();
   #isAccepting = true;
   #isClosed = false;
 
-  constructor({ settings, store, sockets, hostId, log, useLlhttp, nudge }: ProxyOptions) {
+  constructor({ settings, store, sockets, hostId, log, useLlhttp, reportNow }: ProxyOptions) {
     const clock = new Clock();
-    const waitingRoom = new WaitingRoom(settings.limits, nudge);
+    const holdQueue = new HoldQueue(settings.limits, reportNow);
     const accessLog = settings.accessLog === undefined ? undefined : new AccessLog(settings.accessLog, log);
     const transports = { http: useLlhttp ? http1Transport : nodeTransport, h2c: h2cTransport };
-    this.#context = { settings, clock, log, waitingRoom, accessLog, transports };
+    this.#context = { settings, clock, holdQueue, accessLog, transports };
     this.#storeTime = () => store.now();
-    clock.watch(waitingRoom);
-    this.#targets = new Targets(hostId, clock, { onRecovered: () => waitingRoom.tick(), onDrained: nudge });
+    clock.watch(holdQueue);
+    this.#targets = new Targets(hostId, clock, { onRecovered: () => holdQueue.tick(), onDrained: reportNow });
     this.#secrets = new Secrets((stack, content) => store.vault.read(stack, content), log);
     this.#keyring = new Keyring(log);
-    this.#entrance = new Entrance(this.#context, useLlhttp ? ClientConnection : NodeConnection, this.#keyring);
-    this.#listeners = new Listeners(sockets, { onConnection: this.#admit, onChange: nudge }, log);
+    this.#acceptor = new Acceptor(this.#context, useLlhttp, this.#keyring);
+    this.#listeners = new Listeners(sockets, { onConnection: this.#onConnection, onChange: reportNow }, log);
     const canAnswer = (): boolean => this.#listeners.states().http === true;
     this.#certificates = new AutoCertificates(store, this.#keyring, settings.acme, log, canAnswer);
-    this.#siteHandler = siteHandler(this.#context, this);
+    this.#routeHandler = routeHandler(this.#context, this);
   }
 
   async apply(table: RouteTable): Promise<void> {
@@ -94,7 +92,7 @@ export class Proxy implements RouteFollower, Site {
     const routes = services.flatMap((service) => service.routes);
     await this.#secrets.load(services);
     this.#keyring.update(services, this.#secrets);
-    this.#entrance.useUnnamed(await this.#keyring.unnamed());
+    this.#acceptor.setDefaultCertificate(await this.#keyring.defaultCertificate());
     await this.#certificates.want(
       routes.flatMap(({ host, tls }) => (tls === "auto" && host && !host.includes("*") ? [host] : [])),
     );
@@ -107,7 +105,7 @@ export class Proxy implements RouteFollower, Site {
     return {
       ...measured,
       inFlight: this.#targets.inFlightToRetired(),
-      held: this.#context.waitingRoom.counts(),
+      held: this.#context.holdQueue.counts(),
       listeners: this.#listeners.states(),
       reached: this.#targets.takeReachedNodes(),
     };
@@ -136,12 +134,12 @@ export class Proxy implements RouteFollower, Site {
     return this.#listeners.allTried();
   }
 
-  /** Takes no more connections, and resolves when the last has ended. Tables are followed meanwhile. */
+  /** Stops accepting, and resolves when the last connection has ended. New route tables still apply meanwhile. */
   drain(idleMs: number): Promise<void> {
     this.#isAccepting = false;
     this.#listeners.want([]);
-    this.#entrance.windDown(idleMs);
-    return this.#entrance.whenEmpty();
+    this.#acceptor.shutDown(idleMs);
+    return this.#acceptor.whenEmpty();
   }
 
   async close(): Promise<void> {
@@ -149,30 +147,30 @@ export class Proxy implements RouteFollower, Site {
     this.#isClosed = true;
     this.#isAccepting = false;
     this.#listeners.want([]);
-    this.#entrance.destroyAll();
+    this.#acceptor.destroyAll();
     this.#targets.close();
     this.#context.clock.stop();
     await this.#certificates.close();
     await this.#context.accessLog?.close();
   }
 
-  readonly #admit = (key: string, port: number, socket: Socket): void => {
-    const door = this.#doors.get(key);
-    if (door) this.#entrance.admit(key, port, socket, door);
+  readonly #onConnection = (key: string, port: number, socket: Socket): void => {
+    const frontend = this.#frontends.get(key);
+    if (frontend) this.#acceptor.accept(key, port, socket, frontend);
     else socket.destroy();
   };
 
   /** Synchronous, so that no request sees half of a table. */
   #switchTo(services: ServiceRoutes[]): void {
-    const [oldPools, oldDoors] = [this.#pools, this.#doors];
+    const [oldPools, oldFrontends] = [this.#pools, this.#frontends];
     this.#pools = new Map();
-    this.#doors = new Map();
+    this.#frontends = new Map();
     this.#traffic = new Map(
       services.map(({ service }) => [service, this.#traffic.get(service) ?? new Traffic(this.#storeTime)]),
     );
-    for (const entry of services) this.#traffic.get(entry.service)!.follow(entry);
+    for (const entry of services) this.#traffic.get(entry.service)!.configure(entry);
     for (const pool of oldPools.values()) pool.state = { ...pool.state, expected: false, targets: [] };
-    const poolFor = (key: string, { owner, entry }: Claim<{ targets: TargetEntry[] }>): Pool => {
+    const poolFor = (key: string, { owner, entry }: OwnedEntry<{ targets: TargetEntry[] }>): Pool => {
       const { service, expected, holdTimeoutMs } = owner;
       const targets = entry.targets.flatMap((target) => this.#targets.resolve(target) ?? []);
       const state = { service, traffic: this.#traffic.get(service)!, expected, holdTimeoutMs, targets };
@@ -184,46 +182,46 @@ export class Proxy implements RouteFollower, Site {
     const bindings = [...this.#openRoutes(services, poolFor), ...this.#openPorts(services, poolFor)];
     this.#targets.retireAllBut(new Set([...this.#pools.values()].flatMap(({ state }) => state.targets)));
     if (this.#isAccepting) this.#listeners.want(bindings);
-    const closed = [...oldDoors.keys()].filter((key) => !this.#doors.has(key));
-    if (closed.length > 0) this.#entrance.windDown(CLOSED_PORT_IDLE_MS, (key) => closed.includes(key));
-    this.#context.waitingRoom.tick();
+    const closed = [...oldFrontends.keys()].filter((key) => !this.#frontends.has(key));
+    if (closed.length > 0) this.#acceptor.shutDown(CLOSED_PORT_IDLE_MS, (key) => closed.includes(key));
+    this.#context.holdQueue.tick();
   }
 
   #openPorts(services: ServiceRoutes[], poolFor: PoolFor): Binding[] {
-    return [...winningClaims(services, ({ ports }: ServiceRoutes) => ports, listenerKey)].map(([key, claim]) => {
-      const { protocol, hostIp, published } = claim.entry;
-      const pool = poolFor(`port ${key}`, claim);
+    return [...resolveConflicts(services, ({ ports }: ServiceRoutes) => ports, listenerKey)].map(([key, owned]) => {
+      const { protocol, hostIp, published } = owned.entry;
+      const pool = poolFor(`port ${key}`, owned);
       const destination = this.#destinations.get(pool) ?? { pool, protocol: "http" };
       destination.protocol = protocol === "h2c" ? "h2c" : "http";
       this.#destinations.set(pool, destination);
-      this.#doors.set(key, {
+      this.#frontends.set(key, {
         handler: protocol === "tcp" ? undefined : portHandler(this.#context, destination),
         tcp: protocol === "tcp" || protocol === undefined ? pool : undefined,
         secure: false,
       });
       // 0.0.0.0 and :: together are one socket for both families.
-      const isDual = claim.owner.ports.some((port) => listenerKey(port) === key && port.hostIp !== hostIp);
+      const isDual = owned.owner.ports.some((port) => listenerKey(port) === key && port.hostIp !== hostIp);
       return { key, host: isDual ? undefined : hostIp, port: published };
     });
   }
 
   #openRoutes(services: ServiceRoutes[], poolFor: PoolFor): Binding[] {
     const { httpPort, httpsPort } = this.#context.settings;
-    const claims = winningClaims(services, ({ routes }: ServiceRoutes) => routes, routeKey);
-    const rules = [...claims].map(([key, claim]): [Rule, Route] => [
-      { ...claim.entry, path: normalPath(claim.entry.path) },
-      new Route(claim.entry, poolFor(`route ${key}`, claim), this.#secrets, httpsPort),
+    const winners = resolveConflicts(services, ({ routes }: ServiceRoutes) => routes, routeKey);
+    const rules = [...winners].map(([key, owned]): [Rule, Route] => [
+      { ...owned.entry, path: normalPath(owned.entry.path) },
+      new Route(owned.entry, poolFor(`route ${key}`, owned), this.#secrets, httpsPort),
     ]);
     this.router = new Router();
     for (const [rule, route] of rules) this.router.add(rule, route);
-    this.guards = new Guards(rules);
-    const bindings: Binding[] = claims.size > 0 ? [{ key: "http", host: undefined, port: httpPort }] : [];
+    this.bypassDetector = new BypassDetector(rules);
+    const bindings: Binding[] = winners.size > 0 ? [{ key: "http", host: undefined, port: httpPort }] : [];
     if (services.some(({ routes }) => routes.some(({ tls }) => tls)))
       bindings.push({ key: "https", host: undefined, port: httpsPort });
     for (const { key } of bindings)
-      this.#doors.set(key, { handler: this.#siteHandler, tcp: undefined, secure: key === "https" });
+      this.#frontends.set(key, { handler: this.#routeHandler, tcp: undefined, secure: key === "https" });
     return bindings;
   }
 }
 
-type PoolFor = (key: string, claim: Claim<{ targets: TargetEntry[] }>) => Pool;
+type PoolFor = (key: string, owned: OwnedEntry<{ targets: TargetEntry[] }>) => Pool;

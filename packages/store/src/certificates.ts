@@ -71,7 +71,7 @@ export class Certificates {
   }
 
   /** Whether `owner` is now the one to order. */
-  claim(host: string, directory: string, owner: string): Promise<boolean> {
+  acquire(host: string, directory: string, owner: string): Promise<boolean> {
     return this.#documents.transact(async (transaction) => {
       const record = await transaction.get(certificates, host);
       const now = this.#now();

@@ -3,21 +3,21 @@ import { NoAnswerError } from "@baton/api/client";
 import type { ComponentChildren, JSX } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { useSession } from "../data/session.ts";
-import { troubleOf } from "../data/trouble.ts";
+import { toFailure } from "../data/failure.ts";
 
 const DECISION_WAIT_SECONDS = 10;
 
 export interface ActionProps {
   label: string;
   question: string;
-  /** The words on the button that does it. */
+  /** The label of the confirm button. */
   verb: string;
   tone?: "primary" | "danger";
   submit: (client: Client, options: SubmitOptions, form: FormData) => Promise<Change>;
   children: ComponentChildren;
 }
 
-/** What the user must read before the dialog goes. `isFinal`: the change was made, so it is not offered again. */
+/** A message that keeps the dialog open. `isFinal` means the change was made, so it cannot be sent again. */
 interface Outcome {
   text: string;
   isFinal: boolean;
@@ -28,10 +28,10 @@ function outcomeOf({ state, message, warnings }: Change): Outcome | undefined {
   return warnings.length > 0 ? { text: warnings.join(" "), isFinal: true } : undefined;
 }
 
-function failureOf(error: unknown): Outcome {
-  const { title, detail } = troubleOf(error);
-  const doubt = "The change may still have arrived, so look before you try again.";
-  return { text: error instanceof NoAnswerError ? `${title} ${doubt}` : detail, isFinal: false };
+function errorOf(error: unknown): Outcome {
+  const { title, detail } = toFailure(error);
+  const advice = "The change may still have arrived, so look before you try again.";
+  return { text: error instanceof NoAnswerError ? `${title} ${advice}` : detail, isFinal: false };
 }
 
 function Dialog({
@@ -52,7 +52,7 @@ function Dialog({
   const send = async (form: HTMLFormElement): Promise<void> => {
     if (isBusy || outcome?.isFinal) return;
     setBusy(true);
-    const next = await submit(client, { wait: DECISION_WAIT_SECONDS }, new FormData(form)).then(outcomeOf, failureOf);
+    const next = await submit(client, { wait: DECISION_WAIT_SECONDS }, new FormData(form)).then(outcomeOf, errorOf);
     setBusy(false);
     setOutcome(next);
     if (!next) dialog.current?.close();
@@ -88,7 +88,7 @@ function Dialog({
   );
 }
 
-/** A button that asks before it changes anything. What it asks is fixed when it opens, while the page moves on. */
+/** A button with a confirmation dialog. The dialog's props are frozen when it opens, so polling cannot alter them. */
 export function Action(props: ActionProps): JSX.Element {
   const [asked, setAsked] = useState<ActionProps>();
   return (

@@ -24,8 +24,8 @@ export function RollBack({ stack, to, label }: { stack: Stack; to: number; label
   );
 }
 
-/** Abort while a release is under way, else a step back. Each has a key, so that one's dialog never becomes the other's. */
-export function TakeBack({ stack }: { stack: Stack }): JSX.Element | null {
+/** Offers Abort during a release, else Roll back. The keys close an open dialog when the action changes. */
+export function AbortOrRollBack({ stack }: { stack: Stack }): JSX.Element | null {
   const { name, release, state } = stack;
   const releases = usePoll(`${release} ${state}`, Infinity, (client) => client.releases(name)).value;
   if (state === "rolling" || state === "paused") {

@@ -11,7 +11,7 @@ export interface Series {
 
 export interface ChartProps {
   title: string;
-  /** The first is filled, and its value is the large one. */
+  /** The first series is drawn filled, and its value is shown large. */
   series: [Series, ...Series[]];
   format: (value: number) => string;
   isStepped?: boolean;
@@ -19,7 +19,7 @@ export interface ChartProps {
 
 interface Cursor {
   times: string[];
-  /** The step that is pointed at. Unset is the last. */
+  /** The step under the pointer. Defaults to the last. */
   cursor: number | undefined;
   onCursor: (index: number | undefined) => void;
 }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { ceilingFor, shapesOf } from "./shapes.ts";
 
-test("the scale ends at a round number that holds every value", () => {
+test("the scale ends at a round number that covers every value", () => {
   expect([0, 0.2, 1, 3, 81, 1000, 1001].map(ceilingFor)).toEqual([1, 0.2, 1, 4, 100, 1000, 2000]);
 });
 

@@ -4,7 +4,7 @@ export const SIDE = 100;
 /** `undefined` is a gap. */
 export type Values = (number | undefined)[];
 
-/** The least of 1, 2, 4, 6, 8 and 10 times a power of ten that holds the value. Half of it is round too. */
+/** Rounds up to 1, 2, 4, 6, 8 or 10 times a power of ten, so that the axis's midpoint is a round number too. */
 export function ceilingFor(value: number): number {
   if (value <= 0) return 1;
   const power = 10 ** Math.floor(Math.log10(value));

@@ -8,7 +8,7 @@ function chartsOf({ steps, stepSeconds, replicas, now }: Traffic): ChartProps[] 
   type Step = Traffic["steps"][number];
   const rate = (count: (step: Step) => number): number[] => steps.map((step) => count(step) / stepSeconds);
   const latency = (quantile: "p50" | "p95"): (number | undefined)[] => steps.map((step) => step.latencyMs?.[quantile]);
-  // As at each step's end. The last step runs up to now.
+  // Replica counts are taken at the end of each step, or now for the last step.
   const counts = steps.map((_, index) => replicas.findLast(({ at }) => at <= (steps[index + 1]?.at ?? now)));
   return [
     {

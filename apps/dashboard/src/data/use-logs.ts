@@ -1,8 +1,8 @@
 import type { LogEntry } from "@baton/api/client";
 import { useEffect, useState } from "preact/hooks";
 import { useSession } from "./session.ts";
-import { troubleOf } from "./trouble.ts";
-import { type Reading, useIsVisible } from "./use-poll.ts";
+import { toFailure } from "./failure.ts";
+import { type Loadable, useIsVisible } from "./use-poll.ts";
 
 const FIRST_LINES = 100;
 const KEPT_LINES = 1000;
@@ -12,10 +12,10 @@ const RETRY_MS = 3000;
 export type Line = LogEntry & { number: number };
 
 /** Follows a service's logs while the tab is visible. After a break it begins again with the last lines. */
-export function useLogs(service: string, isPaused: boolean): Reading<Line[]> {
+export function useLogs(service: string, isPaused: boolean): Loadable<Line[]> {
   const { client } = useSession();
   const isFollowing = useIsVisible() && !isPaused;
-  const [reading, setReading] = useState<Reading<Line[]>>({ value: [] });
+  const [loadable, setLoadable] = useState<Loadable<Line[]>>({ value: [] });
   const [attempt, setAttempt] = useState(0);
   useEffect(() => {
     if (!isFollowing) return undefined;
@@ -23,10 +23,10 @@ export function useLogs(service: string, isPaused: boolean): Reading<Line[]> {
     let lines: Line[] = [];
     let count = 0;
     let retry: number | undefined;
-    // A flood of lines must not become a flood of drawing.
+    // Redraw on a timer, so that a burst of lines does not cause a render for each.
     let drawn: Line[] | undefined;
     const redraw = window.setInterval(() => {
-      if (drawn !== lines && count > 0) setReading({ value: (drawn = lines) });
+      if (drawn !== lines && count > 0) setLoadable({ value: (drawn = lines) });
     }, REDRAW_MS);
     const follow = async (): Promise<void> => {
       try {
@@ -34,11 +34,11 @@ export function useLogs(service: string, isPaused: boolean): Reading<Line[]> {
           lines = [...lines, ...entries.map((entry) => ({ ...entry, number: count++ }))].slice(-KEPT_LINES);
         }
       } catch (error) {
-        if (!over.signal.aborted) setReading(({ value }) => ({ value, trouble: troubleOf(error) }));
+        if (!over.signal.aborted) setLoadable(({ value }) => ({ value, failure: toFailure(error) }));
       }
       if (!over.signal.aborted) retry = window.setTimeout(() => setAttempt(attempt + 1), RETRY_MS);
     };
-    setReading(({ value }) => ({ value }));
+    setLoadable(({ value }) => ({ value }));
     void follow();
     return () => {
       over.abort();
@@ -46,5 +46,5 @@ export function useLogs(service: string, isPaused: boolean): Reading<Line[]> {
       clearTimeout(retry);
     };
   }, [client, service, isFollowing, attempt]);
-  return reading;
+  return loadable;
 }

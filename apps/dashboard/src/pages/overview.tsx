@@ -1,6 +1,6 @@
 import type { Node, Service, Stack } from "@baton/api/client";
 import type { JSX } from "preact";
-import { linkTo } from "../data/place.ts";
+import { linkTo } from "../data/route.ts";
 import { usePoll } from "../data/use-poll.ts";
 import { amount, plural } from "../format.ts";
 import { Heading } from "../parts/heading.tsx";
@@ -39,10 +39,10 @@ const NodeTable = ({ nodes }: { nodes: Node[] }): JSX.Element => (
 );
 
 function Nodes(): JSX.Element {
-  const reading = usePoll<Node[]>("", 2000, (client, watch) => client.nodes(watch));
+  const loadable = usePoll<Node[]>("", 2000, (client, watch) => client.nodes(watch));
   return (
     <Panel title="Nodes">
-      <Loaded reading={reading}>
+      <Loaded loadable={loadable}>
         {(nodes) =>
           nodes.length > 0 ? (
             <NodeTable nodes={nodes} />

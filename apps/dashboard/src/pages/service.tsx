@@ -1,10 +1,10 @@
 import type { Service, Stack, Task } from "@baton/api/client";
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { Promote, TakeBack } from "../actions/releases.tsx";
+import { Promote, AbortOrRollBack } from "../actions/releases.tsx";
 import { Scale } from "../actions/scale.tsx";
 import { TrafficCharts } from "../charts/traffic-charts.tsx";
-import { linkTo } from "../data/place.ts";
+import { linkTo } from "../data/route.ts";
 import { usePoll } from "../data/use-poll.ts";
 import { Heading } from "../parts/heading.tsx";
 import { Loaded } from "../parts/loaded.tsx";
@@ -12,7 +12,7 @@ import { Logs } from "../parts/logs.tsx";
 import { Choice, Panel } from "../parts/panel.tsx";
 import { addressesOf, replicasOf } from "../parts/service-table.tsx";
 import { Badge } from "../parts/state.tsx";
-import { LastWords } from "../timeline/task-details.tsx";
+import { TaskOutput } from "../timeline/task-details.tsx";
 import { Timeline } from "../timeline/timeline.tsx";
 
 const spans: [number, string][] = [
@@ -32,7 +32,7 @@ function Why({ service: { name, state } }: { service: Service }): JSX.Element | 
           {reason}
         </p>
       ))}
-      {why.failure && <LastWords task={why.failure} />}
+      {why.failure && <TaskOutput task={why.failure} />}
     </div>
   );
 }
@@ -80,7 +80,7 @@ export function ServicePage({ stack, service, mayChange, isLive }: Props): JSX.E
           <>
             <Promote service={service} />
             <Scale service={service} />
-            <TakeBack stack={stack} />
+            <AbortOrRollBack stack={stack} />
           </>
         )}
       </Heading>
@@ -88,7 +88,7 @@ export function ServicePage({ stack, service, mayChange, isLive }: Props): JSX.E
         title="Rollout"
         tools={<Choice label="Time shown" options={views} value={showsHour} onChoose={setShowsHour} />}
       >
-        <Loaded reading={{ value: both, trouble: tasks.trouble ?? traffic.trouble }}>
+        <Loaded loadable={{ value: both, failure: tasks.failure ?? traffic.failure }}>
           {(value) => <Timeline {...value} release={service.release} showsHour={showsHour} isLive={isLive} />}
         </Loaded>
         <Why service={service} />
@@ -97,7 +97,7 @@ export function ServicePage({ stack, service, mayChange, isLive }: Props): JSX.E
         title="Traffic"
         tools={<Choice label="Time shown" options={spans} value={minutes} onChoose={setMinutes} />}
       >
-        <Loaded reading={traffic}>{(value) => <TrafficCharts traffic={value} />}</Loaded>
+        <Loaded loadable={traffic}>{(value) => <TrafficCharts traffic={value} />}</Loaded>
       </Panel>
       <Logs service={name} />
     </>

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { connect } from "../data/session.ts";
-import { troubleOf } from "../data/trouble.ts";
+import { toFailure } from "../data/failure.ts";
 
 interface Props {
   /** Why the last session ended. */
@@ -23,7 +23,7 @@ export function SignIn({ reason, onToken }: Props): JSX.Element {
       await connect(token).whoami();
       onToken(token);
     } catch (error) {
-      const { kind, title, detail } = troubleOf(error);
+      const { kind, title, detail } = toFailure(error);
       setProblem(kind === "outage" ? `${title} ${detail}` : detail);
     }
   };

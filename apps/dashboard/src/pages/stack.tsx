@@ -1,6 +1,6 @@
 import type { Service, Stack } from "@baton/api/client";
 import type { JSX } from "preact";
-import { TakeBack } from "../actions/releases.tsx";
+import { AbortOrRollBack } from "../actions/releases.tsx";
 import { Heading } from "../parts/heading.tsx";
 import { Panel } from "../parts/panel.tsx";
 import { Releases } from "../parts/releases.tsx";
@@ -16,7 +16,7 @@ interface Props {
 export const StackPage = ({ stack, services, mayChange }: Props): JSX.Element => (
   <>
     <Heading title={stack.name} badge={<Badge state={stack.state} />} facts={`Release ${stack.release}`}>
-      {mayChange && <TakeBack stack={stack} />}
+      {mayChange && <AbortOrRollBack stack={stack} />}
     </Heading>
     <Panel title="Services">
       <ServiceTable services={services} />

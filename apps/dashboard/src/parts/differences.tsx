@@ -5,16 +5,16 @@ import { Loaded } from "./loaded.tsx";
 interface Props {
   stack: string;
   release: number;
-  /** Unset is the release that it replaced. */
+  /** Defaults to the release that `release` replaced. */
   from?: number;
 }
 
 export function DifferenceList({ stack, release, from }: Props): JSX.Element {
-  const reading = usePoll(`${stack} ${release} ${from}`, Infinity, (client) =>
+  const loadable = usePoll(`${stack} ${release} ${from}`, Infinity, (client) =>
     client.differences(stack, release, { from }),
   );
   return (
-    <Loaded reading={reading}>
+    <Loaded loadable={loadable}>
       {({ from: compared, services }) => (
         <div class="differences">
           <p class="muted">

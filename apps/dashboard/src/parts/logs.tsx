@@ -18,7 +18,7 @@ const drawLine = (line: Line): JSX.Element => (
 export function Logs({ service }: { service: string }): JSX.Element {
   const [filter, setFilter] = useState("");
   const [isPaused, setPaused] = useState(false);
-  const { value: lines = [], trouble } = useLogs(service, isPaused);
+  const { value: lines = [], failure } = useLogs(service, isPaused);
   const rows = useMemo(
     () => lines.filter(({ text }) => text.toLowerCase().includes(filter.toLowerCase())).map(drawLine),
     [lines, filter],
@@ -41,7 +41,7 @@ export function Logs({ service }: { service: string }): JSX.Element {
   );
   return (
     <Panel title="Logs" tools={tools}>
-      {trouble && trouble.kind !== "outage" && <p class="notice bad">{trouble.detail}</p>}
+      {failure && failure.kind !== "outage" && <p class="notice bad">{failure.detail}</p>}
       {rows.length === 0 ? (
         <Empty>{lines.length > 0 ? "No line matches." : "No lines yet."}</Empty>
       ) : (

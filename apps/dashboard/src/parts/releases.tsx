@@ -50,10 +50,10 @@ function Entry({ stack, release, mayChange }: Props & { release: Release }): JSX
 }
 
 export function Releases({ stack, mayChange }: Props): JSX.Element {
-  const reading = usePoll(`${stack.release} ${stack.state}`, 10_000, (client) => client.releases(stack.name));
+  const loadable = usePoll(`${stack.release} ${stack.state}`, 10_000, (client) => client.releases(stack.name));
   return (
     <Panel title="Releases">
-      <Loaded reading={reading}>
+      <Loaded loadable={loadable}>
         {(releases) =>
           releases.map((release) => (
             <Entry key={release.number} stack={stack} release={release} mayChange={mayChange} />

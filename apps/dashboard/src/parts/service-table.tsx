@@ -1,6 +1,6 @@
 import type { Service } from "@baton/api/client";
 import type { JSX } from "preact";
-import { linkTo } from "../data/place.ts";
+import { linkTo } from "../data/route.ts";
 import { shortName } from "../format.ts";
 import { Badge } from "./state.tsx";
 

@@ -3,7 +3,7 @@ import { atEnd, findProgram, logFolder, memoize } from "@baton/infra/bed";
 import { type BrowserContextOptions, chromium, type Locator, type Page } from "playwright-core";
 import { expect, onTestFinished } from "vitest";
 
-const PATIENCE_MS = 90_000;
+const TIMEOUT_MS = 90_000;
 
 const browser = memoize(async () => {
   const executablePath = ["chromium", "chromium-browser", "google-chrome"].map(findProgram).find(Boolean);
@@ -16,7 +16,7 @@ const browser = memoize(async () => {
 /** A page that fails its test if it throws, breaks its security policy or asks anything of another server. */
 export async function openPage(url: string, options: BrowserContextOptions = {}): Promise<Page> {
   const context = await (await browser()).newContext({ viewport: { width: 1280, height: 900 }, ...options });
-  context.setDefaultTimeout(PATIENCE_MS);
+  context.setDefaultTimeout(TIMEOUT_MS);
   const page = await context.newPage();
   const faults: string[] = [];
   page.on("pageerror", ({ message }) => faults.push(message));
@@ -36,7 +36,7 @@ export async function signIn(page: Page, token: string): Promise<void> {
 }
 
 export const expectText = (locator: Locator) =>
-  expect.poll(async () => (await locator.allInnerTexts()).join("\n"), { timeout: PATIENCE_MS, interval: 100 });
+  expect.poll(async () => (await locator.allInnerTexts()).join("\n"), { timeout: TIMEOUT_MS, interval: 100 });
 
 /** Presses Tab until the element has the focus. */
 export async function tabTo(page: Page, locator: Locator): Promise<void> {
@@ -48,6 +48,6 @@ export async function tabTo(page: Page, locator: Locator): Promise<void> {
   throw new Error(`Tab never reaches ${String(locator)}`);
 }
 
-/** For a person to look at. It stays beside the test's logs. */
-export const keepPicture = (page: Page, name: string) =>
+/** Saves a screenshot beside the test's logs, for debugging. */
+export const saveScreenshot = (page: Page, name: string) =>
   page.screenshot({ path: join(logFolder(), `${name}.png`), fullPage: true });

@@ -11,65 +11,65 @@ export interface Span {
   to: number;
 }
 
-export interface Life extends Span {
+export interface Lifetime extends Span {
   task: Task;
   phases: (Span & { phase: (typeof phases)[number] })[];
 }
 
 export interface Lane {
   slot: string;
-  /** Lives that overlap are on different rows. */
-  rows: Life[][];
+  /** Tasks that overlap in time are on different rows. */
+  rows: Lifetime[][];
   newest: Task;
 }
 
-/** A phase lasts until the next one that the task reached. Until a task has ended, its life has no end. */
-export function lifeOf(task: Task): Life {
+/** A phase lasts until the next one that the task reached. `to` is Infinity until the task has ended. */
+export function lifetimeOf(task: Task): Lifetime {
   const from = Date.parse(task.createdAt);
   const to = task.endedAt === undefined ? Infinity : Math.max(from, Date.parse(task.endedAt));
   const beginnings = [task.createdAt, task.startedAt, task.readyAt, task.drainingAt, task.signalledAt];
-  const life: Life = { task, from, to, phases: [] };
+  const lifetime: Lifetime = { task, from, to, phases: [] };
   for (const [index, at] of beginnings.entries()) {
-    const last = life.phases.at(-1);
+    const last = lifetime.phases.at(-1);
     const began = Math.max(Date.parse(at ?? ""), last?.from ?? from);
-    // A task that crashed is drained and signalled after its end.
+    // Skip phases that begin after the end: a crashed task is still marked as drained and signalled afterwards.
     if (Number.isNaN(began) || began > to) continue;
     if (last) last.to = began;
-    life.phases.push({ phase: phases[index]!, from: began, to });
+    lifetime.phases.push({ phase: phases[index]!, from: began, to });
   }
-  return life;
+  return lifetime;
 }
 
-/** When something was under way: any phase but `ready`, an end, or a canary's trial. */
-const activityOf = ({ task, phases: spans, to }: Life): Span[] => [
+/** The times that count as a change: every phase but `ready`, a task's end, and a canary task's whole lifetime. */
+const activityOf = ({ task, phases: spans, to }: Lifetime): Span[] => [
   ...spans.filter(({ phase }) => phase !== "ready" || task.slot.startsWith("canary-")),
   ...(to === Infinity ? [] : [{ from: to, to }]),
 ];
 
 /** The last stretch of activity, but not from before the newest release began, with a margin on each side. */
-export function latestChange(lives: Life[], now: number): Span {
+export function latestChange(lifetimes: Lifetime[], now: number): Span {
   let change = { from: now, to: -Infinity };
-  for (const { from, to } of lives.flatMap(activityOf).toSorted((a, b) => a.from - b.from)) {
+  for (const { from, to } of lifetimes.flatMap(activityOf).toSorted((a, b) => a.from - b.from)) {
     change = from > change.to + QUIET_MS ? { from, to } : { from: change.from, to: Math.max(change.to, to) };
   }
-  const newest = Math.max(...lives.map(({ task }) => task.release));
-  const released = Math.min(...lives.filter(({ task }) => task.release === newest).map(({ from }) => from));
+  const newest = Math.max(...lifetimes.map(({ task }) => task.release));
+  const released = Math.min(...lifetimes.filter(({ task }) => task.release === newest).map(({ from }) => from));
   const from = Math.min(now, Math.max(change.from, released));
   const length = Math.max(SHORTEST_WINDOW_MS, Math.min(now, change.to) - from);
   return { from: from - length * 0.08, to: from + length * 1.08 };
 }
 
-/** `lives` come by slot and then by age, as the API lists them. */
-export function lanesOf(lives: Life[], window: Span): Lane[] {
+/** `lifetimes` must be sorted by slot and then by age, as the API lists tasks. */
+export function lanesOf(lifetimes: Lifetime[], window: Span): Lane[] {
   const lanes = new Map<string, Lane>();
-  for (const life of lives.filter(({ from, to }) => to > window.from && from < window.to)) {
-    const { task } = life;
+  for (const lifetime of lifetimes.filter(({ from, to }) => to > window.from && from < window.to)) {
+    const { task } = lifetime;
     const lane = lanes.get(task.slot) ?? { slot: task.slot, rows: [], newest: task };
     lanes.set(task.slot, lane);
     if (task.endedAt === undefined || lane.newest.endedAt !== undefined) lane.newest = task;
-    const row = lane.rows.find((others) => others.at(-1)!.to <= life.from);
-    if (row) row.push(life);
-    else lane.rows.push([life]);
+    const row = lane.rows.find((others) => others.at(-1)!.to <= lifetime.from);
+    if (row) row.push(lifetime);
+    else lane.rows.push([lifetime]);
   }
   return [...lanes.values()];
 }

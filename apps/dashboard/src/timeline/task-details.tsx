@@ -1,10 +1,10 @@
 import type { Task } from "@baton/api/client";
 import type { JSX } from "preact";
 import { duration, plainText, timeOfDay } from "../format.ts";
-import type { Life } from "./lanes.ts";
+import type { Lifetime } from "./lanes.ts";
 
-/** What a task that is gone, or that will not get ready, has to say. */
-export function LastWords({ task: { name, message, probeOutput, lastLogs } }: { task: Task }): JSX.Element {
+/** A task's status message, probe output and last log lines. */
+export function TaskOutput({ task: { name, message, probeOutput, lastLogs } }: { task: Task }): JSX.Element {
   return (
     <div class="column">
       <p>
@@ -16,7 +16,7 @@ export function LastWords({ task: { name, message, probeOutput, lastLogs } }: { 
   );
 }
 
-export function TaskDetails({ life: { task, phases }, now }: { life: Life; now: number }): JSX.Element {
+export function TaskDetails({ lifetime: { task, phases }, now }: { lifetime: Lifetime; now: number }): JSX.Element {
   const facts = [
     ["node", task.node],
     ["release", `${task.release}`],
@@ -29,7 +29,7 @@ export function TaskDetails({ life: { task, phases }, now }: { life: Life; now: 
   ];
   return (
     <div class="task column" role="region" aria-label="Task">
-      <LastWords task={task} />
+      <TaskOutput task={task} />
       <dl>
         {facts.map(([term, text]) => (
           <div key={term}>

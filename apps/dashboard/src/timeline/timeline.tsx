@@ -3,7 +3,7 @@ import type { JSX } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { moment, timeOfDay } from "../format.ts";
 import { Empty } from "../parts/loaded.tsx";
-import { lanesOf, latestChange, type Life, lifeOf, phases, type Span, ticksIn } from "./lanes.ts";
+import { lanesOf, latestChange, type Lifetime, lifetimeOf, phases, type Span, ticksIn } from "./lanes.ts";
 import { TaskDetails } from "./task-details.tsx";
 
 const FRAME_MS = 250;
@@ -15,7 +15,7 @@ const within = (span: Span, outer: Span): Span => ({
   to: Math.min(span.to, outer.to),
 });
 
-function placed({ from, to }: Span, outer: Span): { left: string; width: string } {
+function positionOf({ from, to }: Span, outer: Span): { left: string; width: string } {
   const length = outer.to - outer.from || 1;
   return { left: percent((from - outer.from) / length), width: percent(Math.max(0, to - from) / length) };
 }
@@ -30,7 +30,7 @@ function useElapsed(isRunning: boolean): number {
 }
 
 interface BarProps {
-  life: Life;
+  lifetime: Lifetime;
   view: Span;
   now: number;
   isCurrent: boolean;
@@ -38,27 +38,27 @@ interface BarProps {
   onChoose: () => void;
 }
 
-function Bar({ life, view, now, isCurrent, isChosen, onChoose }: BarProps): JSX.Element {
-  const { task } = life;
-  const shown = within(life, { from: view.from, to: Math.min(view.to, now) });
+function Bar({ lifetime, view, now, isCurrent, isChosen, onChoose }: BarProps): JSX.Element {
+  const { task } = lifetime;
+  const shown = within(lifetime, { from: view.from, to: Math.min(view.to, now) });
   const label = `Slot ${task.slot}, release ${task.release}, on ${task.node}: ${task.message}`;
   return (
     <button
       class={`bar ${isCurrent ? "current" : "former"}`}
-      style={placed(shown, view)}
+      style={positionOf(shown, view)}
       aria-label={label}
       title={label}
       aria-expanded={isChosen}
       onClick={onChoose}
     >
-      {life.phases
+      {lifetime.phases
         .filter(({ from, to }) => to > shown.from && from <= shown.to)
         .map(({ phase, ...span }) => (
-          <span key={phase} class={`phase ${phase}`} style={placed(within(span, shown), shown)}>
+          <span key={phase} class={`phase ${phase}`} style={positionOf(within(span, shown), shown)}>
             {phase === "ready" && <b>release {task.release}</b>}
           </span>
         ))}
-      {life.to <= view.to && <span class={task.failed ? "end failed" : "end"} />}
+      {lifetime.to <= view.to && <span class={task.failed ? "end failed" : "end"} />}
     </button>
   );
 }
@@ -84,29 +84,29 @@ const Legend = (): JSX.Element => (
 
 interface Props {
   tasks: Task[];
-  /** The one that the service is on, or on its way to. */
+  /** The release that the service runs or is updating to. */
   release: number;
-  /** The store's clock, less `performance.now()`. */
+  /** The store's clock minus `performance.now()`. */
   clockOffset: number;
   showsHour: boolean;
-  /** Time stands still while nothing is heard of the tasks. */
+  /** False while polling fails, which freezes the timeline. */
   isLive: boolean;
 }
 
 export function Timeline({ tasks, release, clockOffset, showsHour, isLive }: Props): JSX.Element {
   const now = useElapsed(isLive) + clockOffset;
   const [chosenId, setChosenId] = useState<string>();
-  const lives = useMemo(() => tasks.map(lifeOf), [tasks]);
-  if (lives.length === 0) return <Empty>It has no tasks.</Empty>;
+  const lifetimes = useMemo(() => tasks.map(lifetimeOf), [tasks]);
+  if (lifetimes.length === 0) return <Empty>It has no tasks.</Empty>;
 
-  const view = showsHour ? { from: now - HOUR_MS, to: now + HOUR_MS / 100 } : latestChange(lives, now);
-  const lanes = lanesOf(lives, view);
+  const view = showsHour ? { from: now - HOUR_MS, to: now + HOUR_MS / 100 } : latestChange(lifetimes, now);
+  const lanes = lanesOf(lifetimes, view);
   if (lanes.length === 0) return <Empty>No task ran in this time.</Empty>;
-  const left = (at: number): { left: string } => ({ left: placed({ from: at, to: at }, view).left });
-  // A time at the very end would be cut in half.
+  const left = (at: number): { left: string } => ({ left: positionOf({ from: at, to: at }, view).left });
+  // A label at the right border would be clipped.
   const ticks = ticksIn(view, 7).filter((at) => view.to - at > (view.to - view.from) * 0.04);
-  const chosen = lives.find(({ task }) => task.id === chosenId);
-  // A release that left this service's tasks alone has none of its own.
+  const chosen = lifetimes.find(({ task }) => task.id === chosenId);
+  // If the release did not change this service, its current tasks belong to an earlier release.
   const current = Math.max(...tasks.map((task) => (task.release <= release ? task.release : 0)));
   return (
     <>
@@ -128,13 +128,13 @@ export function Timeline({ tasks, release, clockOffset, showsHour, isLive }: Pro
             <div>
               {rows.map((row, index) => (
                 <div key={index} class="track">
-                  {row.map((life) => (
+                  {row.map((lifetime) => (
                     <Bar
-                      key={life.task.id}
-                      {...{ life, view, now }}
-                      isCurrent={life.task.release === current}
-                      isChosen={life === chosen}
-                      onChoose={() => setChosenId(life === chosen ? undefined : life.task.id)}
+                      key={lifetime.task.id}
+                      {...{ lifetime, view, now }}
+                      isCurrent={lifetime.task.release === current}
+                      isChosen={lifetime === chosen}
+                      onChoose={() => setChosenId(lifetime === chosen ? undefined : lifetime.task.id)}
                     />
                   ))}
                 </div>
@@ -147,7 +147,7 @@ export function Timeline({ tasks, release, clockOffset, showsHour, isLive }: Pro
         <Legend />
         {now - view.to > HOUR_MS && <small class="muted">{moment(view.from)}</small>}
       </div>
-      {chosen && <TaskDetails life={chosen} now={now} />}
+      {chosen && <TaskDetails lifetime={chosen} now={now} />}
     </>
   );
 }

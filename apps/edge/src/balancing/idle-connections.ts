@@ -1,5 +1,5 @@
 const MAX_IDLE_MS = 4000;
-/** What a task is taken to allow until it has shown more, or less. */
+/** The task's idle timeout is unknown at first, so assume a very short one. */
 const ASSUMED_MS = 10;
 
 export interface IdleConnection {
@@ -8,10 +8,10 @@ export interface IdleConnection {
 }
 
 /**
- * Kept connections to one target, the most recent last.
+ * Idle keep-alive connections to one target, the most recent last.
  *
- * A request that meets the task's own idle timeout is lost unless it can be sent again. So one that cannot
- * takes a connection only within half the idle time that this task has been seen to allow.
+ * A request fails if the task closes the connection for idleness just as it is sent. So a request that cannot be
+ * retried reuses a connection only if it has been idle for under half as long as the task is known to allow.
  */
 export class IdleConnections {
   readonly #connections: IdleConnection[] = [];

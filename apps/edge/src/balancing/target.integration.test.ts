@@ -41,7 +41,7 @@ describe.runIf(sealed)("a task whose link is cut", () => {
     ]);
   });
 
-  test("fails a POST that it had taken once its node is doubted, and the node is not reported as reached", async () => {
+  test("fails a POST that it had taken once its node is suspect, and the node is not reported as reached", async () => {
     const [far, near] = [await farTask(), await httpTask()];
     const edge = await edgeFor([far, near]);
     const client = await connect(edge.port, "POST /wait HTTP/1.1\r\nHost: a\r\nContent-Length: 0\r\n\r\n");

@@ -1,4 +1,4 @@
-import { connect, type Socket } from "node:net";
+import { connect, type Socket, type TcpNetConnectOpts } from "node:net";
 import type { SocketAddress } from "@baton/core";
 import type { Clock } from "../clock.ts";
 import { IdleConnections } from "./idle-connections.ts";
@@ -6,19 +6,19 @@ import { IdleConnections } from "./idle-connections.ts";
 const PROBE_AFTER_MS = 1000;
 /** Long enough for the kernel to send a lost SYN again. */
 const PROBE_TIMEOUT_MS = 1500;
-/** A full accept queue also drops SYNs, so what cannot be sent again is given longer. */
+/** An overloaded task also drops SYNs, so requests that cannot be retried wait this long before they fail. */
 const GIVE_UP_MS = 15_000;
-const GIVE_UP_IF_DOUBTED_MS = 2500;
-const DOUBT_LASTS_MS = 3000;
+const GIVE_UP_IF_SUSPECT_MS = 2500;
+const SUSPECT_FOR_MS = 3000;
 
-/** The kernel then notices a cut link under a connection that is only waiting. */
-export const KEEP_ALIVE = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 5000 } as const;
+/** TCP keep-alive lets the kernel notice a broken link while a connection waits for an answer. */
+const KEEP_ALIVE = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 5000 } as const;
 
 /** A request or a connection that is in flight to a target. */
-export interface Visitor {
-  /** The target's own note of where it keeps this one. */
-  seat: number;
-  /** With `final`, it must leave. Before that it leaves if it can safely go elsewhere. */
+export interface InFlightItem {
+  /** Its position in the target's list, so that it can be removed in constant time. */
+  inFlightIndex: number;
+  /** The target does not respond. Move to another if that is safe; with `final`, give up on this one regardless. */
   onSilence(final: boolean): void;
 }
 
@@ -30,30 +30,31 @@ export interface TargetEvents {
 
 /**
  * One port of one task: what is in flight to it, and whether it can be reached.
- * A slow handler is told from a cut link by opening a connection, which the task's kernel answers.
+ * When an answer is late, a probe connection tells a slow handler from a broken link: the task's kernel accepts the
+ * connection however busy the handler is.
  */
 export class Target {
   readonly task: string;
   readonly node: string;
   readonly address: SocketAddress;
   readonly idle = new IdleConnections();
-  /** Called when it is retired, by whatever is open to it without being in flight. */
+  /** Callbacks that close connections which are open but not in flight, such as an idle HTTP/2 session. */
   readonly onRetire = new Set<() => void>();
   retired = false;
   isCanary = false;
-  trouble: "refusing" | "silent" | undefined;
-  /** What its first words showed it to be. */
-  manner: "http" | "speaks-first" | undefined;
-  /** Whether it was heard since the last report. */
+  downReason: "refusing" | "silent" | undefined;
+  /** Learned from the first bytes that the task sent. `server-first` is a protocol such as MySQL or SMTP. */
+  detectedProtocol: "http" | "server-first" | undefined;
+  /** Whether it has responded since the last report. */
   reached = false;
   readonly #clock: Clock;
   readonly #events: TargetEvents;
-  /** Not a Set: its outgrown tables would keep ended requests alive, which makes collecting garbage costly. */
-  readonly #visitors: Visitor[] = [];
-  readonly #streams = new Set<Visitor>();
-  #askedAt: number | undefined;
+  /** An array, because a Set's discarded hash tables keep finished requests alive and slow garbage collection. */
+  readonly #inFlight: InFlightItem[] = [];
+  readonly #streams = new Set<InFlightItem>();
+  #waitingSince: number | undefined;
   #silentSince = 0;
-  #doubtedAt = -Infinity;
+  #suspectedAt = -Infinity;
   #probe: Socket | undefined;
   #probedAt = 0;
 
@@ -66,53 +67,57 @@ export class Target {
   }
 
   get inFlight(): number {
-    return this.#visitors.length;
+    return this.#inFlight.length;
   }
 
   get streams(): number {
     return this.#streams.size;
   }
 
-  enter(visitor: Visitor): void {
-    visitor.seat = this.#visitors.push(visitor) - 1;
+  connect(options?: Pick<TcpNetConnectOpts, "allowHalfOpen" | "onread">): Socket {
+    return connect({ host: this.address.address, port: this.address.port, ...KEEP_ALIVE, ...options });
+  }
+
+  track(item: InFlightItem): void {
+    item.inFlightIndex = this.#inFlight.push(item) - 1;
     this.expectAnswer();
   }
 
-  markStream(visitor: Visitor): void {
-    this.#streams.add(visitor);
-    this.#noteProgress();
+  markStream(item: InFlightItem): void {
+    this.#streams.add(item);
+    this.#checkDrained();
   }
 
-  leave(visitor: Visitor): void {
-    if (this.#visitors[visitor.seat] !== visitor) return;
-    const last = this.#visitors.pop()!;
-    if (last !== visitor) this.#visitors[(last.seat = visitor.seat)] = last;
-    if (this.#streams.size > 0) this.#streams.delete(visitor);
-    this.#noteProgress();
+  untrack(item: InFlightItem): void {
+    if (this.#inFlight[item.inFlightIndex] !== item) return;
+    const last = this.#inFlight.pop()!;
+    if (last !== item) this.#inFlight[(last.inFlightIndex = item.inFlightIndex)] = last;
+    if (this.#streams.size > 0) this.#streams.delete(item);
+    this.#checkDrained();
   }
 
   expectAnswer(): void {
-    this.#askedAt ??= this.#clock.now;
+    this.#waitingSince ??= this.#clock.now;
   }
 
-  heard(): void {
-    this.#askedAt = undefined;
+  markAlive(): void {
+    this.#waitingSince = undefined;
     this.reached = true;
-    if (!this.trouble) return;
-    this.trouble = undefined;
-    // Not from inside the caller's read.
+    if (!this.downReason) return;
+    this.downReason = undefined;
+    // Deferred, so that held requests are not dispatched in the middle of the caller's socket read.
     queueMicrotask(() => this.#events.onRecovered());
   }
 
   connectFailed(error: NodeJS.ErrnoException | undefined): void {
     if (error?.code === "EHOSTUNREACH" || error?.code === "ENETUNREACH" || error?.code === "ETIMEDOUT") {
-      this.#fallSilent();
-    } else this.trouble = "refusing";
+      this.#markSilent();
+    } else this.downReason = "refusing";
   }
 
-  /** No worker can reach its node. */
-  doubt(probe: boolean): void {
-    this.#doubtedAt = this.#clock.now;
+  /** Called when no worker can reach the target's node. It shortens the wait before requests fail. */
+  suspect(probe: boolean): void {
+    this.#suspectedAt = this.#clock.now;
     if (probe) this.#startProbe();
   }
 
@@ -123,30 +128,27 @@ export class Target {
     this.onRetire.clear();
   }
 
-  dispose(): void {
-    this.#endProbe();
-  }
-
   tick(): void {
     const { now } = this.#clock;
     this.idle.sweep();
     if (this.#probe && now - this.#probedAt >= PROBE_TIMEOUT_MS) {
-      this.#endProbe();
-      if (this.#askedAt !== undefined && this.#askedAt <= this.#probedAt) this.#fallSilent();
+      this.endProbe();
+      if (this.#waitingSince !== undefined && this.#waitingSince <= this.#probedAt) this.#markSilent();
     }
-    if (this.trouble || (this.#askedAt !== undefined && now - this.#askedAt >= PROBE_AFTER_MS)) this.#startProbe();
-    if (this.trouble !== "silent") return;
-    const patience = now - this.#doubtedAt < DOUBT_LASTS_MS ? GIVE_UP_IF_DOUBTED_MS : GIVE_UP_MS;
-    for (const visitor of this.#visitors.slice()) visitor.onSilence(now - this.#silentSince >= patience);
+    if (this.downReason || (this.#waitingSince !== undefined && now - this.#waitingSince >= PROBE_AFTER_MS))
+      this.#startProbe();
+    if (this.downReason !== "silent") return;
+    const giveUpMs = now - this.#suspectedAt < SUSPECT_FOR_MS ? GIVE_UP_IF_SUSPECT_MS : GIVE_UP_MS;
+    for (const item of this.#inFlight.slice()) item.onSilence(now - this.#silentSince >= giveUpMs);
   }
 
-  #noteProgress(): void {
-    if (this.retired && this.#visitors.length === this.#streams.size) this.#events.onDrained();
+  #checkDrained(): void {
+    if (this.retired && this.#inFlight.length === this.#streams.size) this.#events.onDrained();
   }
 
-  #fallSilent(): void {
-    if (this.trouble === "silent") return;
-    this.trouble = "silent";
+  #markSilent(): void {
+    if (this.downReason === "silent") return;
+    this.downReason = "silent";
     this.#silentSince = this.#clock.now;
     this.idle.closeAll();
   }
@@ -157,16 +159,16 @@ export class Target {
     this.#probedAt = this.#clock.now;
     this.#probe = connect({ host: this.address.address, port: this.address.port })
       .on("connect", () => {
-        this.#endProbe();
-        this.heard();
+        this.endProbe();
+        this.markAlive();
       })
       .on("error", (error) => {
-        this.#endProbe();
+        this.endProbe();
         this.connectFailed(error);
       });
   }
 
-  #endProbe(): void {
+  endProbe(): void {
     this.#probe?.destroy();
     this.#probe = undefined;
   }

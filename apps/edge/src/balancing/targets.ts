@@ -16,7 +16,7 @@ export class Targets {
     clock.watch(this);
   }
 
-  /** Nothing, if this host has no way to it. */
+  /** Returns undefined if the task has no address that this host can reach. */
   resolve({ task, node, direct, published, canary = false }: TargetEntry): Target | undefined {
     const address = direct?.host === this.#hostId ? direct : published;
     if (!address) return undefined;
@@ -54,21 +54,21 @@ export class Targets {
     return [...nodes];
   }
 
-  /** One task that accepts speaks for its node. Those with requests waiting are tried for their own sake. */
+  /** Probes one target per node to see if the node is up, and every target that has requests awaiting an answer. */
   probe(nodeIds: string[]): void {
     for (const node of nodeIds) {
       const targets = [...this.#byKey.values()].filter((target) => target.node === node);
-      const sound = targets.filter(({ trouble, retired }) => !trouble && !retired);
-      // Some databases ban a client that keeps connecting without logging in.
-      const witness = sound.find(({ manner }) => manner === "http") ?? sound[0];
-      for (const target of targets) target.doubt(target === witness || target.inFlight > target.streams);
+      const healthy = targets.filter(({ downReason, retired }) => !downReason && !retired);
+      // Prefer an HTTP task, because some databases ban a client that keeps connecting without logging in.
+      const sample = healthy.find(({ detectedProtocol }) => detectedProtocol === "http") ?? healthy[0];
+      for (const target of targets) target.suspect(target === sample || target.inFlight > target.streams);
     }
   }
 
   tick(): void {
     for (const [key, target] of this.#byKey) {
       if (target.retired && target.inFlight === 0) {
-        target.dispose();
+        target.endProbe();
         this.#byKey.delete(key);
       } else target.tick();
     }
@@ -77,7 +77,7 @@ export class Targets {
   close(): void {
     for (const target of this.#byKey.values()) {
       target.retire();
-      target.dispose();
+      target.endProbe();
     }
   }
 }

@@ -11,7 +11,7 @@ import type { Target } from "./target.ts";
 
 const emptyTally = (): Tally => ({ requests: 0, errors: 0, waitedMs: 0 });
 
-/** What one service's traffic tells the autoscaler, the judge of a canary and the charts. It outlives tables. */
+/** One service's statistics for autoscaling, canary analysis and the charts. It is reused across route tables. */
 export class Traffic {
   split: ServiceRoutes["split"];
   counts = noTraffic();
@@ -19,15 +19,15 @@ export class Traffic {
   #open = 0;
   #meter: LoadMeter | undefined;
   #tallies = { canary: emptyTally(), stable: emptyTally() };
-  /** The canary's share that is due and not yet given, in percent of a request. */
-  #owed = 0;
+  /** Each request adds the canary's percentage. At 100 the canary gets a request, which spreads its share evenly. */
+  #canaryCredit = 0;
 
   /** `now` is the store's clock. */
   constructor(now: () => number) {
     this.#now = now;
   }
 
-  follow({ loadWindowMs, split }: ServiceRoutes): void {
+  configure({ loadWindowMs, split }: ServiceRoutes): void {
     if (loadWindowMs !== this.#meter?.windowMs) {
       this.#meter = loadWindowMs === undefined ? undefined : new LoadMeter(loadWindowMs, this.#now());
       this.#meter?.add(this.#open, this.#now());
@@ -43,15 +43,15 @@ export class Traffic {
   }
 
   isCanarysTurn(): boolean {
-    this.#owed += this.split?.percent ?? 0;
-    if (this.#owed < 100) return false;
-    this.#owed -= 100;
+    this.#canaryCredit += this.split?.percent ?? 0;
+    if (this.#canaryCredit < 100) return false;
+    this.#canaryCredit -= 100;
     return true;
   }
 
-  /** Nothing, unless a canary is being judged. */
-  beginTry({ isCanary }: Target): Try | undefined {
-    return this.split && new Try(isCanary ? this.#tallies.canary : this.#tallies.stable);
+  /** Returns undefined unless the service has a canary. */
+  beginAttempt({ isCanary }: Target): Attempt | undefined {
+    return this.split && new Attempt(isCanary ? this.#tallies.canary : this.#tallies.stable);
   }
 
   /** What was counted since the last call, if anything was. */
@@ -68,11 +68,11 @@ export class Traffic {
   }
 }
 
-/** A task that hangs gives no error but this: its clients give up. */
+/** A hung task produces no error, so a client that gives up after this long counts as a failure. */
 const HUNG_MS = 5000;
 
-/** One try at one task, which counts once in its version's tally. */
-export class Try {
+/** One attempt to send a request to one task. It counts once, for the canary or for the stable version. */
+export class Attempt {
   readonly #tally: Tally;
   readonly #startedAt = performance.now();
   #state: "waiting" | "answered" | "failed" = "waiting";

@@ -1,9 +1,8 @@
-// HTTP/1 through node:http, for a Node whose llhttp fails the start-up check. It is slower, and public.
+// HTTP/1 through the slower, public node:http API. It is used when Node's llhttp fails the start-up check.
 import { createServer, type IncomingMessage, type Server, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import type { Context, Session } from "../context.ts";
 import { answerTo, sendAnswer } from "../http/answers.ts";
-import type { Peer } from "../http/forwarding.ts";
 import { readRequest, readTrailers } from "../http/heads.ts";
 import {
   type Client,
@@ -12,11 +11,12 @@ import {
   NO_BODY,
   NO_CHUNKS,
   NO_FIELDS,
+  type Peer,
   type Response,
   STREAMED,
 } from "../http/message.ts";
 import { responseHead } from "../http1/wire.ts";
-import { cut } from "../tcp/tunnel.ts";
+import { abortSocket } from "../tcp/tunnel.ts";
 import { withoutTrailerField, writeOutgoing } from "./outgoing.ts";
 
 const connections = new WeakMap<object, NodeConnection>();
@@ -47,7 +47,7 @@ function serverOf(context: Context): Server {
   });
   server.on("request", serve).on("checkContinue", serve).on("checkExpectation", serve);
   server.on("upgrade", serveUpgrade).on("connect", serveUpgrade);
-  // The time limits are checked from then on.
+  // node:http starts enforcing its timeouts on this event, and this server never really listens.
   server.emit("listening");
   servers.set(context, server);
   return server;
@@ -57,7 +57,7 @@ export class NodeConnection implements Session {
   readonly #socket: Socket;
   readonly #peer: Peer;
   readonly #handler: Handler;
-  #isWindingDown = false;
+  #isShuttingDown = false;
   #open = 0;
 
   constructor(context: Context, socket: Socket, peer: Peer, handler: Handler) {
@@ -72,8 +72,8 @@ export class NodeConnection implements Session {
     this.#socket.emit("data", data);
   }
 
-  windDown(idleMs: number): void {
-    this.#isWindingDown = true;
+  shutDown(idleMs: number): void {
+    this.#isShuttingDown = true;
     const timer = setInterval(() => this.#open === 0 && this.destroy(), idleMs).unref();
     this.#socket.once("close", () => clearInterval(timer));
   }
@@ -111,9 +111,9 @@ export class NodeConnection implements Session {
       peer: this.#peer,
       pause: () => void incoming.pause(),
       resume: () => void incoming.resume(),
-      inform: (response: Response) => void (version === 11 && socket.write(responseHead(response, ""), "latin1")),
+      sendInterim: (response: Response) => void (version === 11 && socket.write(responseHead(response, ""), "latin1")),
       respond: ({ status, reason, fields }: Response) => {
-        if (this.#isWindingDown) outgoing.shouldKeepAlive = false;
+        if (this.#isShuttingDown) outgoing.shouldKeepAlive = false;
         outgoing.writeHead(status, reason.replace(/[^ -~]/g, ""), withoutTrailerField(fields));
       },
       send: (chunks: Buffer[], trailers: Fields | undefined) => {
@@ -125,7 +125,7 @@ export class NodeConnection implements Session {
         socket.write(responseHead(response, "Connection: Upgrade\r\n"), "latin1");
         return socket;
       },
-      abort: () => (version === 10 ? cut(socket) : void socket.destroy()),
+      abort: () => (version === 10 ? abortSocket(socket) : void socket.destroy()),
     };
   }
 }

@@ -1,6 +1,4 @@
 import { type ClientRequest, type IncomingMessage, request as httpRequest } from "node:http";
-import { connect } from "node:net";
-import { KEEP_ALIVE } from "../balancing/target.ts";
 import { readResponse, readTrailers } from "../http/heads.ts";
 import {
   type Failure,
@@ -34,7 +32,7 @@ function headersOf({ method, host, fields, length, upgrade }: Request): Fields {
 /** One connection for each request, so that none is ever stale. */
 export const nodeTransport: Transport = (target, request, firstListener) => {
   const { method, url: path } = request;
-  const socket = connect({ host: target.address.address, port: target.address.port, ...KEEP_ALIVE });
+  const socket = target.connect();
   let listener: UpstreamListener | undefined = firstListener;
   let outgoing: ClientRequest | undefined;
   let incoming: IncomingMessage | undefined;
@@ -48,13 +46,9 @@ export const nodeTransport: Transport = (target, request, firstListener) => {
     if (listener) socket.destroy();
     leave()?.onFailure(failure);
   };
-  const read = (head: {
-    statusCode?: number | undefined;
-    statusMessage?: string | undefined;
-    rawHeaders: Fields;
-  }): Response | undefined => {
-    target.heard();
-    target.manner = "http";
+  const read = (head: Pick<IncomingMessage, "statusCode" | "statusMessage" | "rawHeaders">): Response | undefined => {
+    target.markAlive();
+    target.detectedProtocol = "http";
     const response = readResponse(method, head.statusCode ?? 0, head.statusMessage ?? "", head.rawHeaders);
     if (!response) fail("invalid");
     return response;
@@ -76,7 +70,7 @@ export const nodeTransport: Transport = (target, request, firstListener) => {
     fail(outgoing ? "broken" : "unsent");
   });
   socket.on("connect", () => {
-    target.heard();
+    target.markAlive();
     const headers = headersOf(request);
     outgoing = httpRequest({
       method,

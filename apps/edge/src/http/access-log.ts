@@ -1,7 +1,7 @@
 import { destination } from "pino";
 import type { Log } from "../settings.ts";
-import { clientAddress, type Peer } from "./forwarding.ts";
-import { fieldValue, type Request } from "./message.ts";
+import { clientAddress } from "./forwarding.ts";
+import { fieldValue, type Peer, type Request } from "./message.ts";
 
 /** Lines are dropped beyond this, so that a slow disk cannot fill the memory. */
 const MAX_PENDING_BYTES = 8 * 1024 * 1024;
@@ -30,7 +30,7 @@ export class AccessLog {
     });
   }
 
-  /** The query is left out, since it often holds tokens. */
+  /** The query is left out, since it often contains tokens. */
   write(request: Request, url: string, peer: Peer, { startedAt, ...outcome }: Outcome): void {
     const line = {
       time: Date.now(),

@@ -1,7 +1,6 @@
 // The answers that the edge gives itself.
 import { STATUS_CODES } from "node:http";
-import { httpDate } from "./heads.ts";
-import { type Client, type Fields, NO_BODY, NO_CHUNKS, NO_FIELDS, type Request } from "./message.ts";
+import { type Client, type Fields, httpDate, NO_BODY, NO_CHUNKS, NO_FIELDS, type Request } from "./message.ts";
 
 const problems = {
   malformed: [400, "The request is not valid HTTP."],

@@ -50,10 +50,10 @@ describe("draining", () => {
     old.finish(1);
     await Promise.race(answers);
     expect(edge.proxy.report().inFlight).toEqual({ [old.name]: { total: 1, streams: 0 } });
-    edge.nudges.length = 0;
+    edge.reports.length = 0;
     old.finish();
     expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([200, 200]);
-    expect(edge.nudges.map(({ inFlight }) => inFlight)).toEqual([{}]);
+    expect(edge.reports.map(({ inFlight }) => inFlight)).toEqual([{}]);
     await expectSoon(() => old.sockets.size).toBe(0);
   });
 
@@ -86,7 +86,7 @@ describe("draining", () => {
     await edge.publish([]);
     expect(edge.proxy.report().inFlight).toEqual({ [task.name]: { total: 1, streams: 1 } });
     client.socket.destroy();
-    await expectSoon(() => [edge.nudges.at(-1).inFlight, task.sockets.size]).toEqual([{}, 0]);
+    await expectSoon(() => [edge.reports.at(-1).inFlight, task.sockets.size]).toEqual([{}, 0]);
   });
 
   test("a client that leaves before its answer frees the task", async () => {
@@ -107,13 +107,13 @@ describe("holding", () => {
     const body = "b".repeat(500_000);
     const answers = [get(edge.port), post(edge.port, body)];
     await expectSoon(() => edge.proxy.report().held).toEqual({ shop_web: 2 });
-    expect(edge.nudges.at(-1).held.shop_web).toBeGreaterThan(0);
+    expect(edge.reports.at(-1).held.shop_web).toBeGreaterThan(0);
 
     const task = await httpTask();
     await edge.publish([task]);
     expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([200, 200]);
     expect(task.requests.find(({ method }) => method === "POST").body).toBe(body);
-    expect(edge.nudges.at(-1).held).toEqual({});
+    expect(edge.reports.at(-1).held).toEqual({});
   });
 
   test.each([

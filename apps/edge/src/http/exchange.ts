@@ -1,9 +1,9 @@
 import type { Socket } from "node:net";
 import { countRequest } from "@baton/core/edge";
-import type { Pool, Wish } from "../balancing/pool.ts";
-import type { Target, Visitor } from "../balancing/target.ts";
-import type { Traffic, Try } from "../balancing/traffic.ts";
-import type { Refusal, Waiter } from "../balancing/waiting-room.ts";
+import type { Pool, CanaryPreference } from "../balancing/pool.ts";
+import type { Target, InFlightItem } from "../balancing/target.ts";
+import type { Traffic, Attempt } from "../balancing/traffic.ts";
+import type { Refusal, Holdable } from "../balancing/hold-queue.ts";
 import type { Context } from "../context.ts";
 import { Tunnel } from "../tcp/tunnel.ts";
 import { type Answer, answerTo, type Problem, sendAnswer } from "./answers.ts";
@@ -20,27 +20,26 @@ import {
   type Upstream,
   type UpstreamListener,
 } from "./message.ts";
-import { pinnedTarget, pinTo } from "./sticky.ts";
+import { pinFields, pinnedTarget } from "./sticky.ts";
 
-/** How much of a body is read before a task takes it, and kept in case it must be sent again. */
-const KEPT_BYTES = 64 * 1024;
-/** Each piece costs hundreds of bytes, however few it holds. */
-const KEPT_PIECES = 32;
-/** A request that kills its task must not be fed to all of them. */
+/** How much of a request body is buffered, both while waiting for a task and for a retry. */
+const MAX_BUFFERED_BYTES = 64 * 1024;
+/** More chunks than this are merged, because each Buffer costs hundreds of bytes however small it is. */
+const MAX_BUFFERED_CHUNKS = 32;
+/** Limits retries, so that a request that crashes its task cannot crash all of them. */
 const MAX_SENDS = 3;
 const IDEMPOTENT = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"]);
 
-/** Where a request goes. */
 export interface Destination {
   pool: Pool;
   protocol: "http" | "h2c";
   stickyCookie?: string | undefined;
 }
 
-/** One request, from its head to the end of its answer, through however many tasks it takes. */
-export class Exchange implements ClientListener, UpstreamListener, Visitor, Waiter {
-  seat = 0;
-  wish: Wish;
+/** One request and its answer, including any holding and retries. */
+export class Exchange implements ClientListener, UpstreamListener, InFlightItem, Holdable {
+  inFlightIndex = 0;
+  preference: CanaryPreference;
   readonly #context: Context;
   readonly #client: Client;
   readonly #request: Request;
@@ -48,12 +47,12 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
   readonly #startedAt = performance.now();
   #destination: Destination | undefined;
   #traffic: Traffic | undefined;
-  #try: Try | undefined;
+  #attempt: Attempt | undefined;
   #target: Target | undefined;
   #upstream: Upstream | undefined;
   /** The whole body so far, while it may still have to be sent. */
-  #kept: Buffer[] | undefined = NO_CHUNKS;
-  #keptBytes = 0;
+  #buffered: Buffer[] | undefined = NO_CHUNKS;
+  #bufferedBytes = 0;
   #trailers: Fields | undefined;
   #isSending = false;
   #isBlocked = false;
@@ -80,16 +79,17 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
     const { pool, stickyCookie } = destination;
     const { split } = (this.#traffic = pool.state.traffic);
     this.#traffic.add(1);
-    const wish = split && fieldValue(this.#request.fields, split.header.toLowerCase())?.toLowerCase();
-    this.wish = wish === "always" || wish === "never" ? wish : undefined;
-    const pinned = stickyCookie === undefined ? undefined : pinnedTarget(pool, this.#request, stickyCookie, this.wish);
+    const preference = split && fieldValue(this.#request.fields, split.header.toLowerCase())?.toLowerCase();
+    this.preference = preference === "always" || preference === "never" ? preference : undefined;
+    const pinned =
+      stickyCookie === undefined ? undefined : pinnedTarget(pool, this.#request, stickyCookie, this.preference);
     if (pinned) this.onTarget(pinned);
-    else this.#seekTarget(undefined);
+    else this.#dispatch(undefined);
   }
 
   answer(answer: Answer, problem?: Problem): void {
     if (this.#ended) return;
-    this.#settleOn(answer.status);
+    this.#recordStatus(answer.status);
     this.#bytes = answer.text.length;
     this.#end(problem);
     sendAnswer(this.#client, this.#request, answer);
@@ -102,14 +102,14 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
   onRequestBody(chunks: Buffer[], trailers: Fields | undefined): void {
     if (this.#ended) return;
     this.#trailers = trailers;
-    if (this.#kept && chunks.length > 0) {
-      if (this.#kept === NO_CHUNKS) this.#kept = [];
-      for (const chunk of chunks) this.#kept.push(chunk);
-      if (this.#kept.length > KEPT_PIECES) this.#kept = [Buffer.concat(this.#kept)];
-      this.#keptBytes += byteLength(chunks);
+    if (this.#buffered && chunks.length > 0) {
+      if (this.#buffered === NO_CHUNKS) this.#buffered = [];
+      for (const chunk of chunks) this.#buffered.push(chunk);
+      if (this.#buffered.length > MAX_BUFFERED_CHUNKS) this.#buffered = [Buffer.concat(this.#buffered)];
+      this.#bufferedBytes += byteLength(chunks);
     }
     if (this.#isSending) this.#send(chunks);
-    else if (this.#keptBytes > KEPT_BYTES) this.#client.pause();
+    else if (this.#bufferedBytes > MAX_BUFFERED_BYTES) this.#client.pause();
   }
 
   onClientDrain(): void {
@@ -118,18 +118,18 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
 
   onClientGone(): void {
     if (this.#ended) return;
-    this.#context.waitingRoom.leave(this);
+    this.#context.holdQueue.remove(this);
     this.#upstream?.abort();
-    if (this.#trailers) this.#try?.abandoned();
-    if (this.#status === 0) this.#settleOn(499);
+    if (this.#trailers) this.#attempt?.abandoned();
+    if (this.#status === 0) this.#recordStatus(499);
     this.#end("client-left");
   }
 
   onTarget(target: Target): void {
-    const reuse = this.#sends > 0 ? "none" : this.#canBeSentAgain() ? "any" : "fresh";
+    const reuse = this.#sends > 0 ? "none" : this.#canResend() ? "any" : "fresh";
     this.#target = target;
-    this.#try = this.pool.state.traffic.beginTry(target);
-    target.enter(this);
+    this.#attempt = this.pool.state.traffic.beginAttempt(target);
+    target.track(this);
     this.#upstream = this.#context.transports[this.#destination!.protocol](target, this.#request, this, reuse);
     if (this.#upstream.connected) this.onConnected();
   }
@@ -138,27 +138,27 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
     this.#isSending = true;
     this.#sends++;
     this.#target!.expectAnswer();
-    if (this.#send(this.#kept!)) this.#client.resume();
+    if (this.#send(this.#buffered!)) this.#client.resume();
   }
 
   onUpstreamDrain(): void {
-    if (this.#isBlocked) this.#target?.heard();
+    if (this.#isBlocked) this.#target?.markAlive();
     this.#isBlocked = false;
     this.#client.resume();
   }
 
   onInterim(response: Response): void {
-    this.#client.inform(response);
+    this.#client.sendInterim(response);
   }
 
   onResponse(response: Response): void {
     const { stickyCookie } = this.#destination!;
-    this.#kept = undefined;
-    this.#settleOn(response.status);
-    if (response.status >= 500) this.#try?.failed();
-    else this.#try?.answered();
+    this.#buffered = undefined;
+    this.#recordStatus(response.status);
+    if (response.status >= 500) this.#attempt?.failed();
+    else this.#attempt?.answered();
     if (stickyCookie !== undefined)
-      pinTo(this.pool, this.#target!, this.#request, response, stickyCookie, this.#client.peer);
+      response.fields.push(...pinFields(this.pool, this.#target!, this.#request, stickyCookie, this.#client.peer));
     if (response.isStream) this.#target!.markStream(this);
     this.#client.respond(response);
   }
@@ -170,38 +170,38 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
   }
 
   onSwitch(response: Response, socket: Socket): void {
-    this.#settleOn(response.status);
-    this.#try?.answered();
+    this.#recordStatus(response.status);
+    this.#attempt?.answered();
     new Tunnel(this.#client.switchProtocols(response), socket, this.#target!, this.#traffic!).open();
     this.#end(undefined);
   }
 
   onFailure(failure: Failure): void {
-    this.#try?.failed();
-    // A task that accepts and then hangs up stays routed, so only the count ends this.
-    if (!this.#isSending && !this.#target!.trouble) this.#sends++;
+    this.#attempt?.failed();
+    // Count this as a send: a task that accepts and then closes stays routed, so the retries would never end.
+    if (!this.#isSending && !this.#target!.downReason) this.#sends++;
     const canRetry =
-      failure === "unsent" ? this.#kept && this.#sends < MAX_SENDS : failure === "broken" && this.#canBeSentAgain();
-    if (canRetry) this.#seekTarget(this.#leaveTarget());
+      failure === "unsent" ? this.#buffered && this.#sends < MAX_SENDS : failure === "broken" && this.#canResend();
+    if (canRetry) this.#dispatch(this.#leaveTarget());
     else this.#fail(failure === "unsent" ? "broken" : failure);
   }
 
   onSilence(final: boolean): void {
-    const canMove = !this.#isSending || this.#canBeSentAgain();
+    const canMove = !this.#isSending || this.#canResend();
     if (!final && !(canMove && this.pool.hasReachable)) return;
     this.#upstream?.abort();
-    this.#try?.failed();
-    if (canMove) this.#seekTarget(this.#leaveTarget());
+    this.#attempt?.failed();
+    if (canMove) this.#dispatch(this.#leaveTarget());
     else this.#fail("silent");
   }
 
-  #canBeSentAgain(): boolean {
-    const fits = this.#kept !== undefined && this.#request.length <= KEPT_BYTES;
+  #canResend(): boolean {
+    const fits = this.#buffered !== undefined && this.#request.length <= MAX_BUFFERED_BYTES;
     return fits && this.#sends < MAX_SENDS && IDEMPOTENT.has(this.#request.method);
   }
 
   #send(chunks: Buffer[]): boolean {
-    if (this.#keptBytes > KEPT_BYTES) this.#kept = undefined;
+    if (this.#bufferedBytes > MAX_BUFFERED_BYTES) this.#buffered = undefined;
     const hasRoom = this.#upstream!.send(chunks, this.#trailers);
     if (hasRoom) return true;
     this.#isBlocked = true;
@@ -210,21 +210,21 @@ export class Exchange implements ClientListener, UpstreamListener, Visitor, Wait
     return false;
   }
 
-  #seekTarget(failed: Target | undefined): void {
-    const target = this.pool.pick(this.wish, failed);
+  #dispatch(failed: Target | undefined): void {
+    const target = this.pool.pick(this.preference, failed);
     if (target) this.onTarget(target);
-    else this.#context.waitingRoom.hold(this, (this.#heldSince ??= performance.now()));
+    else this.#context.holdQueue.hold(this, (this.#heldSince ??= performance.now()));
   }
 
   #leaveTarget(): Target | undefined {
     const target = this.#target;
-    target?.leave(this);
-    this.#target = this.#upstream = this.#try = undefined;
+    target?.untrack(this);
+    this.#target = this.#upstream = this.#attempt = undefined;
     this.#isSending = false;
     return target;
   }
 
-  #settleOn(status: number): void {
+  #recordStatus(status: number): void {
     this.#status = status;
     if (this.#traffic) countRequest(this.#traffic.counts, status, performance.now() - this.#startedAt);
   }

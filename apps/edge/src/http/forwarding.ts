@@ -1,17 +1,7 @@
 // What the edge tells a task about the client.
 import { randomBytes } from "node:crypto";
 import { type BlockList, isIP, type Socket } from "node:net";
-import { fieldValue, type Fields, type Request, withoutFields } from "./message.ts";
-
-/** The other end of a client's connection. */
-export interface Peer {
-  address: string;
-  /** The port that it connected to. */
-  port: string;
-  secure: boolean;
-  /** The proxies whose word is taken, if this is one of them. */
-  trusted: BlockList | undefined;
-}
+import { fieldValue, type Fields, type Peer, type Request, withoutFields } from "./message.ts";
 
 const REQUEST_ID = /^[\w.:=+/@-]{1,128}$/;
 const idPrefix = `${randomBytes(8).toString("hex")}-`;
@@ -26,12 +16,12 @@ export function peerOf(socket: Socket, port: number, secure: boolean, proxies: B
   return { address, port: `${port}`, secure, trusted: proxies && isListed(proxies, address) ? proxies : undefined };
 }
 
-export function identify(request: Request): void {
+export function assignRequestId(request: Request): void {
   if (request.id === undefined || !REQUEST_ID.test(request.id)) request.id = idPrefix + (idCount++).toString(36);
 }
 
-/** Counts `Max-Forwards` down. False if it has run out, and the edge must give the answer. */
-export function takeHop({ method, fields }: Request): boolean {
+/** Returns false if `Max-Forwards` has run out, in which case the edge must answer the request itself. */
+export function decrementMaxForwards({ method, fields }: Request): boolean {
   if (method !== "OPTIONS" && method !== "TRACE") return true;
   const at = fields.findIndex((name, index) => index % 2 === 0 && name.toLowerCase() === "max-forwards") + 1;
   if (at === 0 || !/^\d{1,9}$/.test(fields[at]!)) return true;
@@ -41,18 +31,19 @@ export function takeHop({ method, fields }: Request): boolean {
 }
 
 /** Whether the client used HTTPS, to the edge or to a trusted proxy in front of it. */
-export const cameSecurely = ({ claims }: Request, { secure, trusted }: Peer): boolean =>
-  secure || (trusted !== undefined && claims !== undefined && fieldValue(claims, "x-forwarded-proto") === "https");
+export const isHttps = ({ forwarded }: Request, { secure, trusted }: Peer): boolean =>
+  secure ||
+  (trusted !== undefined && forwarded !== undefined && fieldValue(forwarded, "x-forwarded-proto") === "https");
 
-function chainOf(claims: Fields): string[] {
-  const lists = withoutFields(claims, (name) => name !== "x-forwarded-for").filter((_, index) => index % 2 === 1);
+function chainOf(forwarded: Fields): string[] {
+  const lists = withoutFields(forwarded, (name) => name !== "x-forwarded-for").filter((_, index) => index % 2 === 1);
   return lists.flatMap((list) => list.split(",").map((address) => address.trim())).filter(Boolean);
 }
 
-/** The nearest address that is not a trusted proxy's. Anything before it is the client's own word. */
-export function clientAddress({ claims }: Request, { address, trusted }: Peer): string {
-  if (!trusted || !claims) return address;
-  const chain = chainOf(claims);
+/** The last address in X-Forwarded-For that is not a trusted proxy. The client could have forged earlier ones. */
+export function clientAddress({ forwarded }: Request, { address, trusted }: Peer): string {
+  if (!trusted || !forwarded) return address;
+  const chain = chainOf(forwarded);
   const nearest = chain.findLast((hop) => !isListed(trusted, hop)) ?? chain[0];
   return nearest !== undefined && isIP(nearest) ? nearest : address;
 }
@@ -60,22 +51,22 @@ export function clientAddress({ claims }: Request, { address, trusted }: Peer): 
 const portOf = (host: string, secure: boolean): string => /:(\d+)$/.exec(host)?.[1] ?? (secure ? "443" : "80");
 
 export function addForwarding(request: Request, peer: Peer): void {
-  const { fields, claims, host } = request;
+  const { fields, forwarded, host } = request;
   fields.push("X-Request-Id", request.id ?? "");
-  if (!peer.trusted || !claims) {
+  if (!peer.trusted || !forwarded) {
     fields.push("X-Forwarded-For", peer.address, "X-Real-IP", peer.address, "X-Forwarded-Host", host);
     fields.push("X-Forwarded-Proto", peer.secure ? "https" : "http", "X-Forwarded-Port", peer.port);
     return;
   }
-  const secure = cameSecurely(request, peer);
+  const secure = isHttps(request, peer);
   fields.push(
-    ...withoutFields(claims, (name) => name === "x-forwarded-for" || name === "x-real-ip" || name.includes("_")),
+    ...withoutFields(forwarded, (name) => name === "x-forwarded-for" || name === "x-real-ip" || name.includes("_")),
   );
-  fields.push("X-Forwarded-For", [...chainOf(claims), peer.address].join(", "));
+  fields.push("X-Forwarded-For", [...chainOf(forwarded), peer.address].join(", "));
   fields.push("X-Real-IP", clientAddress(request, peer));
   const defaults = { Host: host, Proto: secure ? "https" : "http", Port: portOf(host, secure) };
   for (const [suffix, value] of Object.entries(defaults)) {
     const name = `X-Forwarded-${suffix}`;
-    if (fieldValue(claims, name.toLowerCase()) === undefined) fields.push(name, value);
+    if (fieldValue(forwarded, name.toLowerCase()) === undefined) fields.push(name, value);
   }
 }

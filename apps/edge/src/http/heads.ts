@@ -1,11 +1,8 @@
-// Turns parsed fields into a request or a response, leaving out what concerns only one connection.
+// Turns parsed header fields into a request or a response, without the hop-by-hop fields.
 import type { Problem } from "./answers.ts";
-import { type Fields, NO_BODY, type Request, type Response, STREAMED, withoutFields } from "./message.ts";
+import { type Fields, httpDate, NO_BODY, type Request, type Response, STREAMED, withoutFields } from "./message.ts";
 
-type Kind =
-  "plain" | "hop" | "connection" | "host" | "length" | "coding" | "upgrade" | "te" | "claim" | "id" | "type" | "date";
-
-const kinds = new Map<string, Kind>([
+const KNOWN_FIELDS = [
   ["connection", "connection"],
   ["host", "host"],
   ["content-length", "length"],
@@ -20,32 +17,37 @@ const kinds = new Map<string, Kind>([
   ["x-request-id", "id"],
   ["content-type", "type"],
   ["date", "date"],
-]);
+] as const;
 
-/** With underscores too, which CGI and its heirs cannot tell from hyphens. */
-const CLAIM = /^(?:forwarded$|x[-_]real[-_]ip$|x[-_]forwarded[-_])/;
+type Kind = (typeof KNOWN_FIELDS)[number][1] | "forwarded" | "plain";
+
+const kinds = new Map<string, Kind>(KNOWN_FIELDS);
+
+/** Also matches underscores, because CGI-style servers treat them as hyphens. */
+const FORWARDED = /^(?:forwarded$|x[-_]real[-_]ip$|x[-_]forwarded[-_])/;
 const HOST = /^(?:[\w.~%!$&'()*+,;=-]*|\[[\da-f:.]+\])(?::\d*)?$/i;
 const ABSOLUTE_URL = /^https?:\/\/([^/?#]+)(.*)$/i;
 const STREAM_TYPE = /^(?:text\/event-stream|application\/grpc|multipart\/x-mixed-replace)/i;
-const MAX_SPELLINGS = 1000;
+const MAX_CACHED_NAMES = 1000;
 
-/** By the name as it was spelt, which saves lowering its case each time. */
-const spellings = new Map<string, Kind>();
+/** Caches each name's kind by its exact spelling, which saves lower-casing it on every request. */
+const kindCache = new Map<string, Kind>();
 
 function kindOf(name: string): Kind {
-  let kind = spellings.get(name);
+  let kind = kindCache.get(name);
   if (kind) return kind;
   const lower = name.toLowerCase();
-  kind = kinds.get(lower) ?? (CLAIM.test(lower) ? "claim" : lower.startsWith(":") ? "hop" : "plain");
-  if (spellings.size >= MAX_SPELLINGS) spellings.clear();
-  if (name.length <= 64) spellings.set(name, kind);
+  kind = kinds.get(lower) ?? (FORWARDED.test(lower) ? "forwarded" : lower.startsWith(":") ? "hop" : "plain");
+  if (kindCache.size >= MAX_CACHED_NAMES) kindCache.clear();
+  if (name.length <= 64) kindCache.set(name, kind);
   return kind;
 }
 
 const tokens = (list: string): string[] => list.split(",").map((token) => token.trim().toLowerCase());
 const joined = (list: string | undefined, item: string): string => (list === undefined ? item : `${list}, ${item}`);
 
-function withoutNominated(fields: Fields, connection: string | undefined): Fields {
+/** Drops the fields that the Connection header names as hop-by-hop. */
+function withoutListedIn(fields: Fields, connection: string | undefined): Fields {
   if (connection === undefined || connection === "keep-alive" || connection === "close") return fields;
   const names = new Set(tokens(connection));
   return withoutFields(fields, (name) => names.has(name) && name !== "content-length");
@@ -61,9 +63,9 @@ export interface RawRequest {
   upgrade: boolean;
 }
 
-export function readRequest({ method, url, version, fields: raw, upgrade: switches }: RawRequest): Request | Problem {
+export function readRequest({ method, url, version, fields: raw, upgrade: isUpgrade }: RawRequest): Request | Problem {
   const fields: Fields = [];
-  let host, coding, connection, upgrade, id, claims: Fields | undefined;
+  let host, coding, connection, upgrade, id, forwarded: Fields | undefined;
   let length = NO_BODY;
   let acceptsTrailers = false;
   for (let i = 0; i < raw.length; i += 2) {
@@ -90,8 +92,8 @@ export function readRequest({ method, url, version, fields: raw, upgrade: switch
       case "te":
         acceptsTrailers ||= tokens(value).includes("trailers");
         break;
-      case "claim":
-        (claims ??= []).push(name, value);
+      case "forwarded":
+        (forwarded ??= []).push(name, value);
         break;
       case "id":
         id = value;
@@ -118,17 +120,17 @@ export function readRequest({ method, url, version, fields: raw, upgrade: switch
     url = rest.startsWith("/") ? rest : `/${rest}`;
   }
   if (host !== undefined && !HOST.test(host)) return "bad-host";
-  // After a switch to h2c the client could ask the task for any path, past every route's rules.
-  const canSwitch = switches && version === 11 && (length === NO_BODY || length === 0) && !/h2c/i.test(upgrade ?? "");
+  // An upgrade to h2c is not passed on: the client could then request any path and bypass the routes' rules.
+  const canSwitch = isUpgrade && version === 11 && (length === NO_BODY || length === 0) && !/h2c/i.test(upgrade ?? "");
   return {
     method,
     url,
     host: host ?? "",
-    fields: withoutNominated(fields, connection),
+    fields: withoutListedIn(fields, connection),
     length,
     upgrade: canSwitch ? upgrade : undefined,
     acceptsTrailers,
-    claims,
+    forwarded,
     id,
   };
 }
@@ -136,7 +138,7 @@ export function readRequest({ method, url, version, fields: raw, upgrade: switch
 export const hasNoBody = (method: string, status: number): boolean =>
   status < 200 || status === 204 || status === 304 || method === "HEAD";
 
-/** Nothing, if its body is framed in a way that cannot be passed on. */
+/** Returns undefined if the body is framed in a way that cannot be passed on. */
 export function readResponse(method: string, status: number, reason: string, raw: Fields): Response | undefined {
   const fields: Fields = [];
   let connection, coding;
@@ -178,20 +180,12 @@ export function readResponse(method: string, status: number, reason: string, raw
   return {
     status,
     reason,
-    fields: status === 101 ? fields : withoutNominated(fields, connection),
+    fields: status === 101 ? fields : withoutListedIn(fields, connection),
     length: hasNoBody(method, status) ? NO_BODY : length,
     isStream,
   };
 }
 
-/** Trailers may not frame, route or speak for a proxy: some servers merge them into the head. */
+/** Drops framing, routing and forwarding fields, because some servers merge trailers into the headers. */
 export const readTrailers = (raw: Fields): Fields =>
   raw.length === 0 ? raw : withoutFields(raw, (name) => kindOf(name) !== "plain");
-
-let date: string | undefined;
-
-export function httpDate(): string {
-  if (date) return date;
-  setTimeout(() => (date = undefined), 1000 - (Date.now() % 1000)).unref();
-  return (date = new Date().toUTCString());
-}

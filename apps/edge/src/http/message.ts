@@ -1,9 +1,18 @@
-// The terms in which clients and tasks of any HTTP version meet.
-import type { Socket } from "node:net";
+// The types that let a client and a task exchange messages, whichever HTTP version each one speaks.
+import type { BlockList, Socket } from "node:net";
 import type { Target } from "../balancing/target.ts";
-import type { Peer } from "./forwarding.ts";
 
-/** Names and values in turn, one byte to a character. */
+/** The other end of a client's connection. */
+export interface Peer {
+  address: string;
+  /** The port that it connected to. */
+  port: string;
+  secure: boolean;
+  /** The list of trusted proxies if this peer is on it, otherwise undefined. */
+  trusted: BlockList | undefined;
+}
+
+/** Header names and values, alternating, as latin1 strings. */
 export type Fields = string[];
 
 /** A body whose length is not known ahead. */
@@ -22,8 +31,8 @@ export interface Request {
   /** The protocols that the client asks to switch to. */
   upgrade: string | undefined;
   acceptsTrailers: boolean;
-  /** The fields in which proxies speak of the client, set apart until it is known who sent them. */
-  claims: Fields | undefined;
+  /** Forwarded, X-Forwarded-* and X-Real-IP. They are separate because only a trusted proxy's are passed on. */
+  forwarded: Fields | undefined;
   id: string | undefined;
 }
 
@@ -36,31 +45,28 @@ export interface Response {
   isStream: boolean;
 }
 
-/** Where a body goes. `trailers` is given, if only empty, with the last part. */
-export interface BodySink {
+/** One end of a request. The last call of `send` has `trailers`, even if they are empty. */
+interface BodyStream {
   /** Returns false when the sender should pause. */
   send(chunks: Buffer[], trailers: Fields | undefined): boolean;
-}
-
-export interface BodySource {
   pause(): void;
   resume(): void;
 }
 
 /** The client's end of one request. */
-export interface Client extends BodySink, BodySource {
+export interface Client extends BodyStream {
   readonly peer: Peer;
-  inform(response: Response): void;
+  sendInterim(response: Response): void;
   /** A call of `send` follows at once. */
   respond(response: Response): void;
   /** Writes the 101 and gives up the connection. */
   switchProtocols(response: Response): Socket;
-  /** Ends it so that the answer cannot look complete. */
+  /** Closes the connection or stream so that a partial answer cannot look complete. */
   abort(): void;
 }
 
 /** The task's end of one request. The head goes with the first `send`. */
-export interface Upstream extends BodySink, BodySource {
+export interface Upstream extends BodyStream {
   readonly connected: boolean;
   abort(): void;
 }
@@ -68,7 +74,7 @@ export interface Upstream extends BodySink, BodySource {
 /** `unsent`: the task saw nothing. `broken`: it may have acted. `invalid`: it answered, but not in HTTP. */
 export type Failure = "unsent" | "broken" | "invalid";
 
-/** What an upstream tells its request. Nothing follows the last part, a switch, a failure or `abort`. */
+/** Events from the task's end. None follows the end of the body, a protocol switch, a failure or `abort`. */
 export interface UpstreamListener {
   onConnected(): void;
   onInterim(response: Response): void;
@@ -80,13 +86,13 @@ export interface UpstreamListener {
   onFailure(failure: Failure): void;
 }
 
-/** `any` kept connection will do, only one that is `fresh` enough not to be closed meanwhile, or `none`. */
+/** Which idle connection may be reused: `any`, only a `fresh` one that the task will not be closing, or `none`. */
 export type Reuse = "any" | "fresh" | "none";
 
-/** It calls the listener only after it has returned. */
+/** Starts a request to a target. It never calls the listener synchronously. */
 export type Transport = (target: Target, request: Request, listener: UpstreamListener, reuse: Reuse) => Upstream;
 
-/** What a client's end tells its request. */
+/** Events from the client's end. */
 export interface ClientListener {
   onRequestBody(chunks: Buffer[], trailers: Fields | undefined): void;
   onClientDrain(): void;
@@ -123,4 +129,12 @@ export function byteLength(chunks: Buffer[]): number {
   let bytes = 0;
   for (const chunk of chunks) bytes += chunk.length;
   return bytes;
+}
+
+let date: string | undefined;
+
+export function httpDate(): string {
+  if (date) return date;
+  setTimeout(() => (date = undefined), 1000 - (Date.now() % 1000)).unref();
+  return (date = new Date().toUTCString());
 }

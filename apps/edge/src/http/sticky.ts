@@ -1,9 +1,9 @@
-// Services on one host share the cookie, so it lists a tag for each: the service's mark, then its task's.
+// Services on one host share the cookie, so it lists one tag per service: a hash of the service, then of the task.
 import { createHash } from "node:crypto";
-import type { Pool, Wish } from "../balancing/pool.ts";
+import type { Pool, CanaryPreference } from "../balancing/pool.ts";
 import type { Target } from "../balancing/target.ts";
-import { cameSecurely, type Peer } from "./forwarding.ts";
-import type { Request, Response } from "./message.ts";
+import { isHttps } from "./forwarding.ts";
+import { type Fields, NO_FIELDS, type Peer, type Request } from "./message.ts";
 
 const SERVICE_CHARS = 6;
 const TAG = /^[\da-f]{18}$/;
@@ -11,11 +11,12 @@ const MAX_TAGS = 16;
 
 const tags = new WeakMap<Target, string>();
 
-const mark = (name: string, length: number): string => createHash("sha256").update(name).digest("hex").slice(0, length);
+const shortHash = (name: string, length: number): string =>
+  createHash("sha256").update(name).digest("hex").slice(0, length);
 
-/** The same on every edge, and it tells the client nothing. */
+/** A hash, so that every edge computes the same tag and the client learns no names from it. */
 function tagOf({ state }: Pool, target: Target): string {
-  const tag = tags.get(target) ?? mark(state.service, SERVICE_CHARS) + mark(target.task, 12);
+  const tag = tags.get(target) ?? shortHash(state.service, SERVICE_CHARS) + shortHash(target.task, 12);
   tags.set(target, tag);
   return tag;
 }
@@ -32,23 +33,22 @@ function tagsIn({ fields }: Request, cookie: string): string[] {
   return found;
 }
 
-export function pinnedTarget(pool: Pool, request: Request, cookie: string, wish: Wish): Target | undefined {
+export function pinnedTarget(
+  pool: Pool,
+  request: Request,
+  cookie: string,
+  preference: CanaryPreference,
+): Target | undefined {
   const sent = tagsIn(request, cookie);
-  return pool.state.targets.find((target) => sent.includes(tagOf(pool, target)) && pool.allows(target, wish));
+  return pool.state.targets.find((target) => sent.includes(tagOf(pool, target)) && pool.allows(target, preference));
 }
 
-export function pinTo(
-  pool: Pool,
-  target: Target,
-  request: Request,
-  response: Response,
-  cookie: string,
-  peer: Peer,
-): void {
+/** The Set-Cookie field that pins the client to `target`, unless it already is. */
+export function pinFields(pool: Pool, target: Target, request: Request, cookie: string, peer: Peer): Fields {
   const [sent, own] = [tagsIn(request, cookie), tagOf(pool, target)];
-  if (sent.includes(own)) return;
+  if (sent.includes(own)) return NO_FIELDS;
   const others = sent.filter((tag) => !tag.startsWith(own.slice(0, SERVICE_CHARS)));
   const value = [own, ...others].slice(0, MAX_TAGS).join(".");
-  const secure = cameSecurely(request, peer) ? "; Secure" : "";
-  response.fields.push("Set-Cookie", `${cookie}=${value}; Path=/; HttpOnly; SameSite=Lax${secure}`);
+  const secure = isHttps(request, peer) ? "; Secure" : "";
+  return ["Set-Cookie", `${cookie}=${value}; Path=/; HttpOnly; SameSite=Lax${secure}`];
 }

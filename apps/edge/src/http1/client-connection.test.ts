@@ -202,7 +202,7 @@ describe.each([
     expect(edge.proxy.report().inFlight).toEqual({ [task.name]: { total: 1, streams: 1 } });
     client.socket.end(" late");
     expect(await client.ended).toMatch(/Upgrade: echo[^]*hello early late bye$/);
-    await expectSoon(() => edge.nudges.at(-1).inFlight).toEqual({});
+    await expectSoon(() => edge.reports.at(-1).inFlight).toEqual({});
   });
 
   test("a switch to h2c is not offered to the task", async () => {

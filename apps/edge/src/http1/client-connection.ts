@@ -2,23 +2,23 @@ import type { Socket } from "node:net";
 import { TICK_MS } from "../clock.ts";
 import type { Context, Session } from "../context.ts";
 import { answerTo, type Problem, sendAnswer } from "../http/answers.ts";
-import type { Peer } from "../http/forwarding.ts";
 import { readRequest, readTrailers } from "../http/heads.ts";
 import {
   type Client,
   type ClientListener,
   type Fields,
   type Handler,
+  type Peer,
   type Response,
   STREAMED,
 } from "../http/message.ts";
-import { cut } from "../tcp/tunnel.ts";
+import { abortSocket } from "../tcp/tunnel.ts";
 import { type Message, Parser, takeChunks } from "./llhttp.ts";
-import { CHUNKED, joinBurst, responseHead, STATUS_LINE_START, writePart } from "./wire.ts";
+import { CHUNKED, batchWrite, responseHead, STATUS_LINE_START, writePart } from "./wire.ts";
 
-/** After its last answer a connection is still read, since closing with unread bytes could destroy that answer. */
+/** Keep reading after the last answer: closing with unread bytes sends a reset, which can discard that answer. */
 const LINGER_MS = 5000;
-/** A client that closes its side under a begun answer has left, unless the answer keeps coming. */
+/** If a client half-closes during an answer and the answer then pauses this long, the client is taken to be gone. */
 const QUIET_AFTER_FIN_MS = 1000;
 
 /** An HTTP/1 connection from a client. Pipelined requests are served one after another. */
@@ -27,10 +27,10 @@ export class ClientConnection implements Client, Session {
   readonly #context: Context;
   readonly #socket: Socket;
   readonly #handler: Handler;
-  /** An idle connection has none. */
+  /** Released while the connection is idle, to save memory. */
   #parser: Parser | undefined;
   #state: "idle" | "awaiting" | "responding" | "closing" | "closed" = "idle";
-  /** When the state, or a head, began; in a request, when it last made progress. */
+  /** The start of the current timeout: when the state or a request head began, or a request last made progress. */
   #since: number;
   #idleMs: number;
   #message: Message | undefined;
@@ -41,7 +41,7 @@ export class ClientConnection implements Client, Session {
   #head = "";
   #isChunked = false;
   #isLast = false;
-  #isWindingDown = false;
+  #isShuttingDown = false;
   #isAdvancing = false;
   #wasInHead = false;
   /** Whether the last answer was still being written at the last tick. */
@@ -63,13 +63,13 @@ export class ClientConnection implements Client, Session {
     socket.on("data", this.#onData).on("drain", this.#onDrain).on("end", this.#onEnd).on("close", this.#onClose);
   }
 
-  /** Bytes that were read to tell the protocol. */
+  /** `data` is what was already read to detect the protocol. */
   start(data: Buffer): void {
     this.#onData(data);
   }
 
-  windDown(idleMs: number): void {
-    this.#isWindingDown = true;
+  shutDown(idleMs: number): void {
+    this.#isShuttingDown = true;
     this.#idleMs = Math.min(this.#idleMs, idleMs);
   }
 
@@ -79,35 +79,35 @@ export class ClientConnection implements Client, Session {
 
   pause(): void {
     this.#isBodyPaused = true;
-    this.#regulate();
+    this.#applyBackpressure();
   }
 
   resume(): void {
     if (!this.#isBodyPaused) return;
     this.#isBodyPaused = false;
     this.#since = this.#context.clock.now;
-    this.#regulate();
+    this.#applyBackpressure();
   }
 
-  inform(response: Response): void {
+  sendInterim(response: Response): void {
     if (this.#message?.version !== 11 || this.#socket.writableNeedDrain) return;
     this.#socket.write(this.#unsent(responseHead(response, "")), "latin1");
   }
 
   respond(response: Response): void {
     const message = this.#message;
-    const isModern = message?.version !== 10;
+    const isHttp11 = message?.version !== 10;
     this.#state = "responding";
-    this.#isChunked = response.length === STREAMED && isModern;
+    this.#isChunked = response.length === STREAMED && isHttp11;
     this.#isLast ||=
-      this.#isWindingDown || !message?.keepAlive || !message.trailers || (response.length === STREAMED && !isModern);
-    const connection = this.#isLast ? "Connection: close\r\n" : isModern ? "" : "Connection: keep-alive\r\n";
+      this.#isShuttingDown || !message?.keepAlive || !message.trailers || (response.length === STREAMED && !isHttp11);
+    const connection = this.#isLast ? "Connection: close\r\n" : isHttp11 ? "" : "Connection: keep-alive\r\n";
     this.#head = this.#unsent(responseHead(response, this.#isChunked ? CHUNKED + connection : connection));
   }
 
   send(chunks: Buffer[], trailers: Fields | undefined): boolean {
-    // A last answer that is written at once lets the connection be closed at once.
-    if (trailers && !this.#isLast) joinBurst(this.#socket, chunks);
+    // The last answer is not batched, so that the connection can be closed right after it.
+    if (trailers && !this.#isLast) batchWrite(this.#socket, chunks);
     const hasRoom = writePart(this.#socket, this.#head, chunks, this.#isChunked, trailers);
     this.#head = "";
     this.#since = this.#context.clock.now;
@@ -132,14 +132,14 @@ export class ClientConnection implements Client, Session {
     this.#state = "closing";
     this.#abandonRequest();
     // Only a reset tells an HTTP/1.0 client that a body with no length is incomplete.
-    if (this.#message?.version === 10) cut(this.#socket);
+    if (this.#message?.version === 10) abortSocket(this.#socket);
     else this.#socket.destroy();
   }
 
   tick(): void {
     const { headMs, stallMs } = this.#context.settings.limits;
     const elapsed = this.#context.clock.now - this.#since - TICK_MS;
-    if (this.#fin !== "none" && this.#listener) this.#checkPresence(elapsed);
+    if (this.#fin !== "none" && this.#listener) this.#probeHalfClosed(elapsed);
     if (this.#socket.writableLength > 0) {
       if (elapsed >= stallMs) this.abort();
       else if (!this.#listener) this.#isFlushing = true;
@@ -191,34 +191,33 @@ export class ClientConnection implements Client, Session {
   };
 
   #dropParser(): void {
-    this.#parser?.giveBack();
+    this.#parser?.recycle();
     this.#parser = undefined;
   }
 
   #noteError(error: string | undefined): void {
-    if (error === undefined) return;
-    this.#problem = error === "HPE_HEADER_OVERFLOW" ? "head-too-large" : "malformed";
+    if (error !== undefined) this.#problem = error === "HPE_HEADER_OVERFLOW" ? "head-too-large" : "malformed";
   }
 
-  /** A loop, not recursion: one read can hold thousands of requests that the edge answers itself. */
+  /** A loop, not recursion: one read can contain thousands of requests that the edge answers itself. */
   #advance(): void {
     if (this.#isAdvancing) return;
     this.#isAdvancing = true;
     while (this.#state === "idle" && this.#beginRequest());
     if (this.#listener && !this.#isBodyDelivered) this.#deliverBody(this.#message!, this.#listener);
     this.#isAdvancing = false;
-    this.#regulate();
+    this.#applyBackpressure();
   }
 
   #beginRequest(): boolean {
     const parser = this.#parser;
     if (this.#socket.writableLength >= this.#socket.writableHighWaterMark) return false;
     if (parser?.rest && parser.messages.length === 0) {
-      // With another parser, since this one may still be inside the read that it stopped in.
+      // Use a new parser, since the old one may still be on the call stack.
       const next = (this.#parser = Parser.forRequests(this.#context.settings.limits.headBytes));
       if (parser.rest.length > 0) this.#noteError(next.feed(parser.rest));
       parser.detach();
-      setImmediate(() => parser.giveBack());
+      setImmediate(() => parser.recycle());
     }
     const message = (this.#message = this.#parser?.messages.shift());
     if (!message) {
@@ -248,12 +247,12 @@ export class ClientConnection implements Client, Session {
   }
 
   #finishRequest(): void {
-    const hasSaidAll =
+    const isFullyRead =
       this.#isLast && this.#message?.keepAlive === false && this.#message.trailers !== undefined && !this.#problem;
     this.#listener = this.#message = undefined;
     this.#isBodyPaused = false;
     if (this.#state !== "responding") return;
-    if (this.#isLast) return this.#close(hasSaidAll);
+    if (this.#isLast) return this.#close(isFullyRead);
     this.#state = "idle";
     this.#advance();
   }
@@ -271,16 +270,16 @@ export class ClientConnection implements Client, Session {
     sendAnswer(this, undefined, answerTo(problem));
   }
 
-  #close(hasSaidAll: boolean): void {
+  #close(isFullyRead: boolean): void {
     this.#state = "closing";
     this.#since = this.#context.clock.now;
-    if (hasSaidAll && !this.peer.secure && this.#socket.writableLength === 0) return this.destroy();
+    if (isFullyRead && !this.peer.secure && this.#socket.writableLength === 0) return this.destroy();
     this.#socket.end();
-    this.#regulate();
+    this.#applyBackpressure();
   }
 
-  /** Reads on while a request is served, to notice the client leaving, but not once more requests are queued. */
-  #regulate(): void {
+  /** Keeps reading during a request, to notice the client leaving, but pauses once further requests are queued. */
+  #applyBackpressure(): void {
     if (this.#state === "closed") return;
     const parser = this.#parser;
     const isFull =
@@ -295,10 +294,10 @@ export class ClientConnection implements Client, Session {
   }
 
   /**
-   * A client that has left and one that only closed its sending side look alike until something is sent.
-   * Every answer begins with the same letter, so that is sent ahead: one that has left resets, which fails the next write.
+   * A client that has left and one that only half-closed look the same until something is written. Every answer begins
+   * with "H", so that byte is sent early. A client that has left replies with a reset, and the next write fails.
    */
-  #checkPresence(quietMs: number): void {
+  #probeHalfClosed(quietMs: number): void {
     if (this.#fin === "tested") this.#socket.write("");
     else if (this.#state === "awaiting") {
       this.#fin = "tested";

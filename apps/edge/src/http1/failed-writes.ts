@@ -3,10 +3,10 @@ import type { Socket } from "node:net";
 type Done = (error?: Error | null) => void;
 
 /**
- * Node closes a socket when a write fails, with whatever is still unread. A task that refuses an upload often
- * hangs up at once, so that would lose its answer. This leaves it to the reading side to find the end.
+ * Node destroys a socket when a write fails, and discards unread data. A task that refuses an upload often answers and
+ * closes at once, so its answer would be lost. With write errors ignored, the reading side detects the close.
  */
-export function outliveFailedWrites(socket: Socket, onFailure: () => void): void {
+export function ignoreWriteErrors(socket: Socket, onFailure: () => void): void {
   const forgiving =
     (done: Done): Done =>
     (error) => {

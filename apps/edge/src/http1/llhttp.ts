@@ -52,7 +52,7 @@ export interface Message {
   fields: Fields;
   upgrade: boolean;
   keepAlive: boolean;
-  /** The body that nobody has taken yet. */
+  /** Body chunks that `takeChunks` has not returned yet. */
   chunks: Buffer[];
   /** Set when it is complete. */
   trailers: Fields | undefined;
@@ -64,7 +64,7 @@ export function takeChunks(message: Message): Buffer[] {
   return chunks;
 }
 
-/** Collects messages for its owner to take after each `feed`, so that none of the owner's code runs inside llhttp. */
+/** Queues parsed messages for the caller to take after `feed`, so that the caller's code never runs inside llhttp. */
 export class Parser {
   static readonly #spare: Parser[] = [];
   readonly messages: Message[] = [];
@@ -82,7 +82,7 @@ export class Parser {
   #earlyUrl = "";
   #switched = false;
   #bodyBytes = 0;
-  /** What is left of a body that goes past llhttp. */
+  /** The remaining bytes of a body that `feedResponse` passes on without llhttp. */
   #bytesToBypass = 0;
   #onRead: ((error: string | undefined) => void) | undefined;
 
@@ -100,7 +100,7 @@ export class Parser {
     this.reset();
   }
 
-  /** Making one costs more than parsing a request, so connections share them. */
+  /** Creating a parser costs more than parsing a request, so parsers are pooled. */
   static forRequests(maxHeadBytes: number): Parser {
     const spare = Parser.#spare.pop();
     if (!spare) return new Parser("request", maxHeadBytes);
@@ -109,8 +109,8 @@ export class Parser {
     return spare;
   }
 
-  /** For one from `forRequests`, which must not be used again. */
-  giveBack(): void {
+  /** Returns a parser from `forRequests` to the pool. The caller must not use it again. */
+  recycle(): void {
     this.detach();
     this.messages.length = 0;
     this.rest = this.#current = undefined;
@@ -127,7 +127,7 @@ export class Parser {
 
   /** Returns llhttp's code for what is wrong, if anything. `data` may be overwritten afterwards. */
   feed(data: Buffer): string | undefined {
-    return this.#judge(this.#native.execute(data), data);
+    return this.#errorOf(this.#native.execute(data), data);
   }
 
   /** As `feed`, but a large body of known length is only counted: llhttp would copy each piece into fresh memory. */
@@ -155,8 +155,8 @@ export class Parser {
   }
 
   /**
-   * Has llhttp read the socket itself, as node:http does, which saves a buffer and an event for each read.
-   * `onRead` gets what `feed` would return. No `data` is emitted and `pause` does nothing, until `detach`.
+   * Lets llhttp read the socket directly, as node:http does, which saves a buffer and an event for each read.
+   * `onRead` gets what `feed` would return. Until `detach`, no `data` is emitted and `pause` does nothing.
    */
   attach(socket: Socket, onRead: (error: string | undefined) => void): void {
     if (this.#onRead || !this.#native.consume || socket.destroyed || socket.readableLength > 0) return;
@@ -180,24 +180,24 @@ export class Parser {
     this.#native.close();
   }
 
-  #judge(parsed: number | NodeJS.ErrnoException, data: Buffer | undefined): string | undefined {
+  #errorOf(parsed: number | NodeJS.ErrnoException, data: Buffer | undefined): string | undefined {
     if (typeof parsed !== "number") return parsed.code ?? "HPE_INTERNAL";
     if (!this.#switched && !this.#current?.upgrade) return undefined;
     const rest = (data ?? this.#native.getCurrentBuffer()).subarray(parsed);
     if (this.#switched) this.rest = Buffer.from(rest);
-    // Node reports no error in a message that has an Upgrade. It just stops.
+    // In a message with an Upgrade header, Node stops parsing at an error without reporting it.
     return this.#switched || rest.length === 0 ? undefined : "HPE_INVALID_UPGRADE";
   }
 
   #onExecute(parsed: number | NodeJS.ErrnoException): void {
-    this.#onRead?.(this.#judge(parsed, undefined));
+    this.#onRead?.(this.#errorOf(parsed, undefined));
   }
 
   #onBegin(): void {
     this.inHead = true;
   }
 
-  /** Trailers come this way, and so do heads with many fields and every head after one. */
+  /** Node calls this for trailers, for a head with many fields, and for every later head on the same parser. */
   #onFields(fields: Fields, url: string): void {
     this.#earlyFields = this.#earlyFields.concat(fields);
     this.#earlyUrl += url;

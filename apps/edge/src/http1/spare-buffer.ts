@@ -1,9 +1,9 @@
-// Fresh memory for a large body costs more than sending it, so one buffer is used again whenever a write has let go of it.
+// Allocating memory for a large body costs more than sending it, so one buffer is reused once it has been written.
 
 let spare: Buffer | undefined;
 let lent: { whole: Buffer; copy: Buffer } | undefined;
 
-/** The copy is the caller's for good, unless it is handed to `reuse`. */
+/** The caller owns the copy until it passes it to `reuse`. */
 export function copyOf(data: Buffer): Buffer {
   const whole = spare && spare.length >= data.length ? spare : Buffer.allocUnsafeSlow(data.length);
   spare = undefined;
@@ -11,7 +11,7 @@ export function copyOf(data: Buffer): Buffer {
   return lent.copy;
 }
 
-/** For a chunk that nothing will read again. Any but the latest copy is ignored. */
+/** Call with a chunk that nothing will read again. Only the latest copy is reused. */
 export function reuse(chunk: Buffer): void {
   if (chunk !== lent?.copy) return;
   spare = lent.whole;

@@ -1,6 +1,6 @@
-import { connect, type Socket } from "node:net";
+import type { Socket } from "node:net";
 import type { IdleConnection } from "../balancing/idle-connections.ts";
-import { KEEP_ALIVE, type Target } from "../balancing/target.ts";
+import type { Target } from "../balancing/target.ts";
 import { readResponse, readTrailers } from "../http/heads.ts";
 import {
   type Failure,
@@ -13,19 +13,19 @@ import {
   type UpstreamListener,
 } from "../http/message.ts";
 import { defaultLimits } from "../limits.ts";
-import { outliveFailedWrites } from "./failed-writes.ts";
+import { ignoreWriteErrors } from "./failed-writes.ts";
 import { type Message, Parser, takeChunks } from "./llhttp.ts";
-import { joinBurst, requestHead, writePart } from "./wire.ts";
+import { batchWrite, requestHead, writePart } from "./wire.ts";
 
 /** Every connection reads into this one buffer: what is passed on is copied out before the next read. */
 const readBuffer = Buffer.allocUnsafeSlow(128 * 1024);
 
-/** These schemes log in the connection, not the request. */
-const CONNECTION_LOGIN = /^(?:ntlm|negotiate) /i;
+/** These schemes authenticate the whole connection, so it must not be reused for another client. */
+const CONNECTION_AUTH = /^(?:ntlm|negotiate) /i;
 
-function logsIn({ fields }: Request): boolean {
+function usesConnectionAuth({ fields }: Request): boolean {
   const authorization = fieldValue(fields, "authorization");
-  return authorization !== undefined && CONNECTION_LOGIN.test(authorization);
+  return authorization !== undefined && CONNECTION_AUTH.test(authorization);
 }
 
 /** An HTTP/1.1 connection to a task, which carries one request at a time. */
@@ -42,13 +42,13 @@ class TaskConnection implements Upstream, IdleConnection {
   #responding = false;
   #paused = false;
   #switched = false;
-  #uploads: "none" | "sound" | "failed" = "none";
+  #uploads: "none" | "ok" | "failed" = "none";
 
   constructor(target: Target) {
     this.#target = target;
-    const { address: host, port } = target.address;
     const onread = { buffer: readBuffer, callback: (bytes: number): boolean => this.#onRead(bytes) };
-    this.#socket = connect({ host, port, onread, allowHalfOpen: true, ...KEEP_ALIVE })
+    this.#socket = target
+      .connect({ onread, allowHalfOpen: true })
       .on("connect", () => this.#onConnect())
       .on("drain", () => this.#listener?.onUpstreamDrain())
       .on("end", () => this.#onEnd())
@@ -70,10 +70,10 @@ class TaskConnection implements Upstream, IdleConnection {
     this.#headSent = true;
     this.#requestSent = trailers !== undefined;
     if (!this.#requestSent && this.#uploads === "none") {
-      this.#uploads = "sound";
-      outliveFailedWrites(this.#socket, () => (this.#uploads = "failed"));
+      this.#uploads = "ok";
+      ignoreWriteErrors(this.#socket, () => (this.#uploads = "failed"));
     }
-    if (head !== "" && this.#requestSent) joinBurst(this.#socket, chunks);
+    if (head !== "" && this.#requestSent) batchWrite(this.#socket, chunks);
     return writePart(this.#socket, head, chunks, request.length === STREAMED, trailers);
   }
 
@@ -99,31 +99,31 @@ class TaskConnection implements Upstream, IdleConnection {
 
   #onConnect(): void {
     this.connected = true;
-    this.#target.heard();
+    this.#target.markAlive();
     this.#listener?.onConnected();
   }
 
   #onRead(bytes: number): boolean {
     const data = readBuffer.subarray(0, bytes);
-    this.#target.heard();
+    this.#target.markAlive();
     if (this.#switched) return this.#socket.push(Buffer.from(data));
     if (!this.#listener) this.#fail("invalid");
     else this.#deliver(this.#parser.feedResponse(data) === undefined);
     return true;
   }
 
-  #deliver(isSound: boolean): void {
+  #deliver(isValid: boolean): void {
     const { messages } = this.#parser;
     for (let message = messages[0]; message && this.#listener; message = messages[0]) {
       const listener = this.#listener;
-      if (!isSound && !message.trailers) break;
+      if (!isValid && !message.trailers) break;
       if (!this.#responding) {
         const response = readResponse(message.method, message.status, message.reason, message.fields);
         if (!response) return this.#fail("invalid");
-        this.#target.manner = "http";
+        this.#target.detectedProtocol = "http";
         if (response.status === 101) {
           if (!this.#parser.rest || this.#request!.upgrade === undefined) return this.#fail("invalid");
-          return listener.onSwitch(response, this.#surrender(this.#parser.rest));
+          return listener.onSwitch(response, this.#takeSocket(this.#parser.rest));
         }
         if (response.status < 200) {
           messages.shift();
@@ -133,28 +133,28 @@ class TaskConnection implements Upstream, IdleConnection {
         this.#responding = true;
         listener.onResponse(response);
       }
-      if (message.trailers) this.#release(message, isSound);
+      if (message.trailers) this.#release(message, isValid);
       return listener.onBody(takeChunks(message), message.trailers && readTrailers(message.trailers));
     }
-    if (!isSound) this.#fail("invalid");
+    if (!isValid) this.#fail("invalid");
   }
 
-  /** Kept only if nothing is left over in either direction, or the next client could get this one's bytes. */
-  #release(message: Message, isSound: boolean): void {
+  /** The connection is reused only if no bytes are left in either direction, or they could reach the next client. */
+  #release(message: Message, isValid: boolean): void {
     const parser = this.#parser;
     parser.messages.shift();
-    const isShareable = this.#uploads !== "failed" && !logsIn(this.#request!);
+    const isShareable = this.#uploads !== "failed" && !usesConnectionAuth(this.#request!);
     this.#listener = this.#request = undefined;
-    // Some servers send a body after all in answer to HEAD.
+    // Some servers wrongly send a body in answer to HEAD.
     const isClean =
-      isSound && message.method !== "HEAD" && this.#requestSent && parser.messages.length === 0 && !parser.inHead;
+      isValid && message.method !== "HEAD" && this.#requestSent && parser.messages.length === 0 && !parser.inHead;
     if (!isClean || !isShareable || !message.keepAlive || this.#target.retired || this.#socket.writableLength > 0)
       return this.close();
     this.resume();
     this.#target.idle.put(this);
   }
 
-  #surrender(rest: Buffer): Socket {
+  #takeSocket(rest: Buffer): Socket {
     this.#listener = undefined;
     this.#switched = true;
     if (rest.length > 0) this.#socket.push(rest);
@@ -163,7 +163,7 @@ class TaskConnection implements Upstream, IdleConnection {
 
   #onEnd(): void {
     if (this.#switched) return;
-    // A failed write has used up the reset, which now reads as an orderly end.
+    // After a failed write, a reset looks like a normal close, so it must not complete the body.
     if (this.#responding && this.#listener && this.#uploads !== "failed") {
       this.#parser.finish();
       this.#requestSent = false;
@@ -186,6 +186,6 @@ class TaskConnection implements Upstream, IdleConnection {
 }
 
 export const http1Transport: Transport = (target, request, listener, reuse) => {
-  const kept = reuse === "none" ? undefined : target.idle.take(reuse === "any");
-  return (kept instanceof TaskConnection ? kept : new TaskConnection(target)).begin(request, listener);
+  const idle = reuse === "none" ? undefined : target.idle.take(reuse === "any");
+  return (idle instanceof TaskConnection ? idle : new TaskConnection(target)).begin(request, listener);
 };

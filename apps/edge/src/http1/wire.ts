@@ -1,4 +1,4 @@
-// Writes HTTP/1.1. Heads are rebuilt from parsed fields, so that the peer cannot read them otherwise than the edge did.
+// Writes HTTP/1.1. Heads are rebuilt from parsed fields, so that the peer cannot parse them differently.
 import type { Socket } from "node:net";
 import { byteLength, type Fields, type Request, type Response, STREAMED } from "../http/message.ts";
 import { reuse } from "./spare-buffer.ts";
@@ -35,8 +35,8 @@ function uncorkAll(): void {
   for (const socket of sockets) socket.uncork();
 }
 
-/** Holds a small write to the end of this turn of the event loop. Sent in a burst, writes wake their readers less often. */
-export function joinBurst(socket: Socket, chunks: Buffer[]): void {
+/** Delays a small write to the end of this event loop turn. Writes sent together wake their readers less often. */
+export function batchWrite(socket: Socket, chunks: Buffer[]): void {
   if (byteLength(chunks) > JOIN_BYTES) return;
   socket.cork();
   if (corked.push(socket) === 1) setImmediate(uncorkAll);

@@ -7,7 +7,6 @@ import {
 import type { Socket } from "node:net";
 import type { Context, Session } from "../context.ts";
 import { answerTo, type Problem, sendAnswer } from "../http/answers.ts";
-import type { Peer } from "../http/forwarding.ts";
 import { readRequest } from "../http/heads.ts";
 import {
   type Client,
@@ -17,26 +16,27 @@ import {
   NO_BODY,
   NO_CHUNKS,
   NO_FIELDS,
+  type Peer,
   type Request,
   type Response,
   STREAMED,
 } from "../http/message.ts";
 import { toFields, toHeaders } from "./headers.ts";
-import { Ending, MAX_FIELDS, readBody, reset, writeBody } from "./streams.ts";
+import { EndOfStream, MAX_FIELDS, readBody, reset, writeBody } from "./streams.ts";
 
 const MAX_STREAMS = 250;
 const STREAM_WINDOW_BYTES = 256 * 1024;
 const SESSION_WINDOW_BYTES = 1024 * 1024;
 /** In megabytes. Node refuses new streams above it, and answers waiting for a slow client count. */
 const MAX_SESSION_MEMORY = 64;
-/** The end of an answer may still be in the kernel, and any frame that meets a closed socket would destroy it. */
+/** The end of an answer may still be in the kernel, where a reset caused by a late frame would discard it. */
 const LINGER_MS = 30_000;
-const REQUEST_TARGET = /^[!-~\x80-\xff]+$/;
+const VALID_PATH = /^[!-~\x80-\xff]+$/;
 
 function requestOf(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): Request | Problem {
   const { ":method": method = "", ":path": url = "", ":authority": authority, host } = headers;
   if (method === "CONNECT") return "connect";
-  if (!REQUEST_TARGET.test(url) || !/^[A-Z-]+$/.test(method)) return "malformed";
+  if (!VALID_PATH.test(url) || !/^[A-Z-]+$/.test(method)) return "malformed";
   if (authority !== undefined && host !== undefined && host !== authority) return "bad-host";
   const fields = toFields(headers);
   if (host === undefined && authority !== undefined) fields.push("host", authority);
@@ -53,7 +53,7 @@ class ClientStream implements Client {
   #listener: ClientListener | undefined;
   #response: Response | undefined;
   #waitsForTrailers = false;
-  #owesBody = false;
+  #expectsBody = false;
   #progressAt: number;
 
   constructor(context: Context, stream: ServerHttp2Stream, peer: Peer) {
@@ -74,11 +74,11 @@ class ClientStream implements Client {
     const request = requestOf(stream, headers);
     if (typeof request === "string") return sendAnswer(this, undefined, answerTo(request));
     // A gRPC client may keep its side open, and quiet, for as long as the call lasts.
-    this.#owesBody = !stream.endAfterHeaders && !headers["content-type"]?.startsWith("application/grpc");
+    this.#expectsBody = !stream.endAfterHeaders && !headers["content-type"]?.startsWith("application/grpc");
     if (!stream.endAfterHeaders) {
-      readBody(stream, new Ending(stream), request.length, (chunks, trailers) => {
+      readBody(stream, new EndOfStream(stream), request.length, (chunks, trailers) => {
         this.#progressAt = this.#context.clock.now;
-        if (trailers) this.#owesBody = false;
+        if (trailers) this.#expectsBody = false;
         if (!stream.aborted) this.#listener?.onRequestBody(chunks, trailers);
       });
     }
@@ -94,7 +94,7 @@ class ClientStream implements Client {
     this.#stream.resume();
   }
 
-  inform({ status, fields }: Response): void {
+  sendInterim({ status, fields }: Response): void {
     if (this.#isOpen) this.#stream.additionalHeaders({ ...toHeaders(fields), ":status": status });
   }
 
@@ -129,8 +129,9 @@ class ClientStream implements Client {
   }
 
   tick(): void {
-    const isOwed = this.#stream.writableLength > 0 || (this.#owesBody && !this.#stream.isPaused());
-    if (isOwed && this.#context.clock.now - this.#progressAt > this.#context.settings.limits.stallMs) this.abort();
+    const isWaitingOnClient = this.#stream.writableLength > 0 || (this.#expectsBody && !this.#stream.isPaused());
+    if (isWaitingOnClient && this.#context.clock.now - this.#progressAt > this.#context.settings.limits.stallMs)
+      this.abort();
   }
 
   get #isOpen(): boolean {
@@ -147,7 +148,7 @@ export class ClientSession implements Session {
   #idleSince: number;
   #idleMs: number;
   #isUsed = false;
-  #isWindingDown = false;
+  #isShuttingDown = false;
 
   constructor(context: Context, socket: Socket, peer: Peer, handler: Handler) {
     const { clock, settings } = context;
@@ -179,15 +180,15 @@ export class ClientSession implements Session {
       });
       client.start(headers, handler);
       this.#isUsed = true;
-      // After this read, which may hold more requests.
-      if (this.#isWindingDown) setImmediate(() => this.#session.close());
+      // Deferred, because the current read may contain more requests.
+      if (this.#isShuttingDown) setImmediate(() => this.#session.close());
     });
   }
 
-  /** GOAWAY tells the client which requests to send again on another connection. A new one gets to ask first. */
-  windDown(idleMs: number): void {
+  /** GOAWAY tells the client which requests to resend elsewhere. An unused connection may first send one request. */
+  shutDown(idleMs: number): void {
     this.#idleMs = Math.min(this.#idleMs, idleMs);
-    this.#isWindingDown = true;
+    this.#isShuttingDown = true;
     if (this.#isUsed) this.#session.close();
   }
 

@@ -7,18 +7,18 @@ import { toFields, toHeaders } from "./headers.ts";
 export const MAX_FIELDS = 2048;
 
 /**
- * Whether the peer has ended its side, which is known before the body has been read.
- * Node also ends a stream that was reset with no error code, but closes it first.
+ * Detects the peer's END_STREAM, even while the body is still unread.
+ * Node also ends a stream that was reset with no error code, but marks it closed first, which tells the two apart.
  */
-export class Ending {
-  hasCome = false;
+export class EndOfStream {
+  received = false;
 
-  constructor(stream: Http2Stream, onCome?: () => void) {
+  constructor(stream: Http2Stream, onReceived?: () => void) {
     const push = stream.push.bind(stream);
     stream.push = (chunk: Buffer | null): boolean => {
       if (chunk === null && !stream.closed) {
-        this.hasCome = true;
-        onCome?.();
+        this.received = true;
+        onReceived?.();
       }
       return push(chunk);
     };
@@ -28,7 +28,7 @@ export class Ending {
 /** Passes on a stream's body, and its end only if it is whole. */
 export function readBody(
   stream: Http2Stream,
-  ending: Ending,
+  endOfStream: EndOfStream,
   length: number,
   sink: (chunks: Buffer[], trailers: Fields | undefined) => void,
 ): void {
@@ -40,7 +40,7 @@ export function readBody(
     sink([chunk], undefined);
   });
   stream.on("end", () => {
-    if (length >= 0 ? bytes === length : ending.hasCome) sink(NO_CHUNKS, trailers);
+    if (length >= 0 ? bytes === length : endOfStream.received) sink(NO_CHUNKS, trailers);
   });
 }
 
@@ -59,7 +59,7 @@ export function writeBody(
   return hasRoom;
 }
 
-/** `close` would first end the body, which would then look complete. */
+/** Uses `destroy`, because `close` would first end the body and make it look complete. */
 export function reset(stream: Http2Stream): void {
   stream.destroy(Object.assign(new Error("cut"), { name: "AbortError", code: constants.NGHTTP2_CANCEL }));
 }

@@ -1,6 +1,5 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants } from "node:http2";
-import { connect as connectTcp } from "node:net";
-import { KEEP_ALIVE, type Target } from "../balancing/target.ts";
+import type { Target } from "../balancing/target.ts";
 import { readResponse } from "../http/heads.ts";
 import {
   type Failure,
@@ -13,7 +12,7 @@ import {
   type UpstreamListener,
 } from "../http/message.ts";
 import { toFields, toHeaders } from "./headers.ts";
-import { Ending, MAX_FIELDS, readBody, reset, writeBody } from "./streams.ts";
+import { EndOfStream, MAX_FIELDS, readBody, reset, writeBody } from "./streams.ts";
 
 /** What the standard asks every server to allow. */
 const ASSUMED_STREAMS = 100;
@@ -33,7 +32,7 @@ class TaskSession {
   #isClosing = false;
 
   constructor(target: Target, peers: Set<TaskSession>) {
-    const socket = connectTcp({ host: target.address.address, port: target.address.port, ...KEEP_ALIVE });
+    const socket = target.connect();
     let isConnected = false;
     socket.once("connect", () => (isConnected = true));
     socket.once("error", (error) => !isConnected && target.connectFailed(error));
@@ -45,8 +44,8 @@ class TaskSession {
     })
       .on("remoteSettings", ({ maxConcurrentStreams = ASSUMED_STREAMS }) => {
         this.#capacity = maxConcurrentStreams;
-        target.heard();
-        target.manner = "http";
+        target.markAlive();
+        target.detectedProtocol = "http";
         if (this.isReady || this.session.destroyed) return;
         this.isReady = true;
         this.session.setLocalWindowSize(WINDOW_BYTES);
@@ -86,7 +85,7 @@ class TaskStream implements Upstream {
   readonly #session: TaskSession;
   #listener: UpstreamListener | undefined;
   #stream: ClientHttp2Stream | undefined;
-  #ending: Ending | undefined;
+  #endOfStream: EndOfStream | undefined;
   #waitsForTrailers = false;
 
   constructor(target: Target, request: Request, listener: UpstreamListener, session: TaskSession) {
@@ -120,7 +119,7 @@ class TaskStream implements Upstream {
   }
 
   pause(): void {
-    if (!this.#ending?.hasCome) this.#stream?.pause();
+    if (!this.#endOfStream?.received) this.#stream?.pause();
   }
 
   resume(): void {
@@ -131,7 +130,7 @@ class TaskStream implements Upstream {
     this.#listener = undefined;
     if (this.#stream) reset(this.#stream);
     else this.#session.leave(this);
-    if (this.#target.trouble === "silent") this.#session.close();
+    if (this.#target.downReason === "silent") this.#session.close();
   }
 
   #open(chunks: Buffer[], trailers: Fields | undefined): ClientHttp2Stream {
@@ -146,8 +145,8 @@ class TaskStream implements Upstream {
     const endStream = !this.#waitsForTrailers && chunks.length === 0;
     const stream = this.#session.session.request(headers, { endStream, waitForTrailers: this.#waitsForTrailers });
     if ((stream.id ?? 0) > LAST_STREAM_ID) this.#session.close();
-    // What is left is at most a window, and Node would drop it if the task closed the connection.
-    const ending = (this.#ending = new Ending(stream, () => stream.isPaused() && stream.resume()));
+    // Once the task has sent everything, read the rest (at most one window): Node drops it if the task disconnects.
+    const endOfStream = (this.#endOfStream = new EndOfStream(stream, () => stream.isPaused() && stream.resume()));
     stream.on("error", () => {});
     stream.on("drain", () => this.#listener?.onUpstreamDrain());
     stream.on("headers", (interim) => {
@@ -159,7 +158,7 @@ class TaskStream implements Upstream {
       if (!response) return this.#fail("invalid");
       const isWhole = (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0;
       if (isWhole) stream.resume();
-      else readBody(stream, ending, response.length, (body, end) => this.#onBody(body, end));
+      else readBody(stream, endOfStream, response.length, (body, end) => this.#onBody(body, end));
       this.#listener?.onResponse(response);
       this.#onBody(NO_CHUNKS, isWhole ? NO_FIELDS : undefined);
     });
@@ -172,7 +171,7 @@ class TaskStream implements Upstream {
 
   #onBody(chunks: Buffer[], trailers: Fields | undefined): void {
     const listener = this.#listener;
-    this.#target.heard();
+    this.#target.markAlive();
     if (trailers) this.#listener = undefined;
     if (trailers && !this.#stream!.writableEnded) reset(this.#stream!);
     listener?.onBody(chunks, trailers);

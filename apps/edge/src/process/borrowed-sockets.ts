@@ -24,7 +24,7 @@ export class BorrowedSockets implements SocketSource {
     try {
       await ownSockets.listen(server, binding);
     } finally {
-      // The bare handle: given the server itself, the parent would accept connections too.
+      // Send only the handle. If it got the server, the parent would accept connections too.
       await tellParent({ kind: "bound", id }, (Reflect.get(server, "_handle") as SocketHandle | null) ?? undefined);
     }
   }

@@ -6,15 +6,15 @@ import type { EdgeSettings, Log } from "../settings.ts";
 import { BorrowedSockets, tellParent } from "./borrowed-sockets.ts";
 import type { SocketHandle, ToChild } from "./messages.ts";
 
-interface Patience {
+interface ShutdownTimeouts {
   /** For a connection between requests. */
   idleMs: number;
   totalMs: number;
 }
 
-const WHEN_STOPPED: Patience = { idleMs: 500, totalMs: 30_000 };
-/** New connections are served meanwhile, so there is no hurry. */
-const WHEN_REPLACED: Patience = { idleMs: 5000, totalMs: 3_600_000 };
+const WHEN_STOPPED: ShutdownTimeouts = { idleMs: 500, totalMs: 30_000 };
+/** The new children serve new connections, so the old ones can take their time. */
+const WHEN_REPLACED: ShutdownTimeouts = { idleMs: 5000, totalMs: 3_600_000 };
 
 /** One process that carries traffic. It has its own lease, so drains wait for it even after it was replaced. */
 export function startChild(storeSettings: StoreSettings, settings: EdgeSettings, log: Log): { stop(): Promise<void> } {
@@ -26,8 +26,9 @@ export function startChild(storeSettings: StoreSettings, settings: EdgeSettings,
   let feed: RouteFeed | undefined;
   let last: RouteTable | undefined;
   let closed: Promise<void> | undefined;
-  const proxy = new Proxy({ settings, store, sockets, hostId: hostId(), log, useLlhttp, nudge: () => feed?.nudge() });
-  const figures = store.feedTraffic(() => proxy.takeCounts());
+  const reportNow = (): void => feed?.nudge();
+  const proxy = new Proxy({ settings, store, sockets, hostId: hostId(), log, useLlhttp, reportNow });
+  const trafficFeed = store.feedTraffic(() => proxy.takeCounts());
 
   const apply = async (table: RouteTable): Promise<void> => {
     await proxy.apply(table);
@@ -39,16 +40,16 @@ export function startChild(storeSettings: StoreSettings, settings: EdgeSettings,
   const close = async (): Promise<void> => {
     await proxy.close();
     await feed?.close();
-    await figures.close();
+    await trafficFeed.close();
     store.close();
   };
-  const stop = async ({ idleMs, totalMs }: Patience): Promise<void> => {
+  const stop = async ({ idleMs, totalMs }: ShutdownTimeouts): Promise<void> => {
     await Promise.race([proxy.drain(idleMs), sleep(totalMs, undefined, { ref: false })]);
     await (closed ??= close());
   };
-  const exitAfter = (patience: Patience): void => void stop(patience).finally(() => process.exit(0));
+  const exitAfter = (timeouts: ShutdownTimeouts): void => void stop(timeouts).finally(() => process.exit(0));
 
-  // A fault on one connection is no reason to cut all the others.
+  // An error on one connection must not end the process and all its other connections.
   process.on("uncaughtException", (error) =>
     log.error(`The edge met a fault and serves on. Please report it: ${error.stack}`),
   );

@@ -10,7 +10,7 @@ export const childFlag = "BATON_INTERNAL_EDGE_CHILD";
 export type ToParent =
   | { kind: "hello" }
   | { kind: "borrow"; id: string }
-  /** The outcome of a `lend` that came with no socket. */
+  /** The reply to a `lend` with no socket. It carries the new socket if the child could bind one. */
   | { kind: "bound"; id: string }
   | { kind: "release"; id: string }
   | { kind: "serving" }
@@ -20,10 +20,10 @@ export type ToChild =
   | { kind: "begin"; inherited: ServiceRoutes[] | undefined }
   /** With no socket, it is this child's turn to bind one. */
   | { kind: "lend"; id: string }
-  /** Others have taken over. */
+  /** New children are serving, so this one should finish its connections and exit. */
   | { kind: "retire" };
 
-/** A listening socket as the kernel knows it. Unlike a `net.Server`, holding one accepts no connection. */
+/** The raw handle of a listening socket. Unlike a `net.Server`, it accepts no connections by itself. */
 export interface SocketHandle {
   close(): void;
 }

@@ -34,7 +34,7 @@ test("SIGHUP replaces every process under load, and no request fails", async () 
     await until("the old processes to end", () => childrenOf(edge).every((pid) => !before.includes(pid)));
   }
   expect(await traffic.stop()).toEqual([]);
-  await cluster.edges("only the new ones to hold a lease", (edges) => edges.length === 2);
+  await cluster.edges("only the new ones to have a lease", (edges) => edges.length === 2);
 });
 
 test("SIGHUP fails no gRPC call", async () => {

@@ -2,20 +2,20 @@ import { type ChildProcess, fork, type SendHandle } from "node:child_process";
 import type { ServiceRoutes } from "@baton/core";
 import type { Log } from "../settings.ts";
 import { childFlag, type SocketHandle, type ToChild, type ToParent } from "./messages.ts";
-import { type Borrower, SocketKeeper } from "./socket-keeper.ts";
+import { type Borrower, SocketRegistry } from "./socket-registry.ts";
 
 const FIRST_RESTART_MS = 50;
 const LAST_RESTART_MS = 5000;
-/** A life this long was no crash loop, so the back-off starts over. */
+/** A child that ran this long was not in a crash loop, so the back-off starts over. */
 const STEADY_MS = 10_000;
-/** A little longer than a child's own limit. */
+/** A little longer than a child's own shutdown timeout. */
 const KILL_AFTER_MS = 35_000;
 
 const childOptions = [
-  // Requests die young, so a small nursery costs no time and saves 25 MB. Nor is it worth waking threads to sweep it.
+  // Requests are short-lived, so a small young generation, collected on one thread, is as fast and saves 25 MB.
   "--max-semi-space-size=4",
   "--no-parallel-scavenge",
-  // A redirect's pattern that backtracks too much is finished in linear time.
+  // Makes V8 finish a redirect pattern in linear time if it backtracks too much.
   "--enable-experimental-regexp-engine-on-excessive-backtracks",
 ];
 
@@ -51,10 +51,10 @@ export class Parent {
   readonly #count: number;
   readonly #env: NodeJS.ProcessEnv;
   readonly #log: Log;
-  readonly #keeper = new SocketKeeper();
+  readonly #sockets = new SocketRegistry();
   readonly #alive = new Set<Child>();
   #current = new Set<Child>();
-  /** Those that serve on, or whose sockets are kept, until all the current ones are serving. */
+  /** Replaced or dead children. They keep serving, or their sockets stay open, until all current ones are serving. */
   readonly #outgoing = new Set<Child>();
   /** The last table that a child applied, for the next to inherit. */
   #table: Map<string, ServiceRoutes> | undefined;
@@ -81,7 +81,7 @@ export class Parent {
 
   async stop(): Promise<void> {
     this.#isStopping = true;
-    for (const child of this.#outgoing) if (!this.#alive.has(child)) this.#keeper.releaseAll(child);
+    for (const child of this.#outgoing) if (!this.#alive.has(child)) this.#sockets.releaseAll(child);
     const signalAll = (signal: NodeJS.Signals): void => {
       for (const child of this.#alive) child.process.kill(signal);
     };
@@ -105,15 +105,13 @@ export class Parent {
 
   #onMessage(child: Child, message: ToParent, handle: SocketHandle | undefined): void {
     if (message.kind === "hello") child.send({ kind: "begin", inherited: this.#table && [...this.#table.values()] });
-    else if (message.kind === "borrow") this.#keeper.borrow(message.id, child);
-    else if (message.kind === "bound") this.#keeper.bound(message.id, handle);
-    else if (message.kind === "release") this.#keeper.release(message.id, child);
+    else if (message.kind === "borrow") this.#sockets.borrow(message.id, child);
+    else if (message.kind === "bound") this.#sockets.bound(message.id, handle);
+    else if (message.kind === "release") this.#sockets.release(message.id, child);
     else if (message.kind === "serving") this.#onServing(child);
     else if (message.kind === "table") {
-      const known = new Map([
-        ...(this.#table ?? []),
-        ...message.changed.map((entry) => [entry.service, entry] as const),
-      ]);
+      const known = new Map(this.#table);
+      for (const entry of message.changed) known.set(entry.service, entry);
       const services = new Set(message.services);
       this.#table = new Map([...known].filter(([service]) => services.has(service)));
     }
@@ -124,16 +122,16 @@ export class Parent {
     if (this.#current.size < this.#count || ![...this.#current].every(({ isServing }) => isServing)) return;
     for (const old of this.#outgoing) {
       if (this.#alive.has(old)) old.send({ kind: "retire" });
-      else this.#keeper.releaseAll(old);
+      else this.#sockets.releaseAll(old);
     }
     this.#outgoing.clear();
   }
 
   #onEnded(child: Child, reason: string): void {
     this.#alive.delete(child);
-    this.#keeper.stopWaitingFor(child);
+    this.#sockets.stopWaitingFor(child);
     if (this.#isStopping || !(this.#current.delete(child) || this.#outgoing.has(child)))
-      return this.#keeper.releaseAll(child);
+      return this.#sockets.releaseAll(child);
     this.#outgoing.add(child);
     const isSteady = performance.now() - child.startedAt > STEADY_MS;
     this.#restartMs = isSteady ? FIRST_RESTART_MS : Math.min(this.#restartMs * 2, LAST_RESTART_MS);

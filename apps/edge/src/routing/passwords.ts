@@ -89,7 +89,7 @@ export class Passwords {
     const known = this.#checks.get(key);
     if (known) return known;
     if (hasher.isBusy) return "busy";
-    // An unknown user costs as much time as a known one.
+    // Hash for an unknown user too, so that timing does not reveal which users exist.
     const check = hasher.matches(password, this.#hashes.get(user) ?? anyHash).then((matches) => {
       if (matches && this.#hashes.has(user)) return user;
       this.#checks.delete(key);

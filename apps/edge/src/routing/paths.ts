@@ -18,7 +18,7 @@ function withoutDotSegments(path: string): string {
 /** Whether every server reads it the same way. */
 export const isPlain = (path: string): boolean => !UNUSUAL.test(path);
 
-/** The same path by RFC 3986, section 6.2.2. */
+/** Normalizes a path as in RFC 3986, section 6.2.2. */
 export const normalPath = (path: string): string =>
   withoutDotSegments(
     path.replace(ESCAPE, (escape) => (UNRESERVED.test(decoded(escape)) ? decoded(escape) : escape.toUpperCase())),

@@ -217,7 +217,7 @@ describe("TLS", () => {
 });
 
 describe("what a task is told of the client", () => {
-  const claims = {
+  const forwarded = {
     "X-Forwarded-For": "192.0.2.1, 198.51.100.7, 10.0.0.2",
     X_Forwarded_For: "x",
     "X-Forwarded-Proto": "https",
@@ -226,9 +226,9 @@ describe("what a task is told of the client", () => {
   };
   const trusting = { env: { BATON_TRUSTED_PROXIES: "127.0.0.1, 10.0.0.0/8" } };
 
-  test("a client's own claims are dropped", async () => {
+  test("a client's own forwarding headers are dropped", async () => {
     const { task, port } = await siteWith([{}], { env: { BATON_TRUSTED_PROXIES: "10.0.0.0/8" } });
-    await get(port, "/", { ...claims, host: "shop.test" });
+    await get(port, "/", { ...forwarded, host: "shop.test" });
     expect(task.requests[0].headers).toEqual({
       host: "shop.test",
       "x-forwarded-for": "127.0.0.1",
@@ -242,7 +242,7 @@ describe("what a task is told of the client", () => {
 
   test("a trusted proxy is believed as far as the first address that is not one", async () => {
     const { task, port } = await siteWith([{ plainHttp: "redirect" }], trusting);
-    await get(port, "/", { ...claims, host: "shop.test" });
+    await get(port, "/", { ...forwarded, host: "shop.test" });
     expect(task.requests[0].headers).toMatchObject({
       "x-forwarded-for": "192.0.2.1, 198.51.100.7, 10.0.0.2, 127.0.0.1",
       "x-real-ip": "198.51.100.7",

@@ -2,8 +2,8 @@ import type { BasicAuth, HttpRoute } from "@baton/core";
 import type { Pool } from "../balancing/pool.ts";
 import { type Answer, answerTo } from "../http/answers.ts";
 import type { Destination, Exchange } from "../http/exchange.ts";
-import { cameSecurely, type Peer } from "../http/forwarding.ts";
-import { fieldValue, type Request, withoutFields } from "../http/message.ts";
+import { isHttps } from "../http/forwarding.ts";
+import { fieldValue, type Peer, type Request, withoutFields } from "../http/message.ts";
 import { Passwords } from "./passwords.ts";
 import { hostName, normalPath } from "./paths.ts";
 import type { Secrets } from "./secrets.ts";
@@ -15,20 +15,20 @@ function redirect({ method }: Request, location: string, permanent: boolean): An
   return { status, text: "", fields: ["Location", location.replace(/[^!-~]/gu, encodeURIComponent)] };
 }
 
-/** What is left of /app../x must not climb above the task's root. */
+/** Normalizes the rest, so that stripping /app from /app../x cannot give a path above the task's root. */
 function stripped(url: string, prefix: string): string {
   const rest = url.slice(prefix.length);
   const [path = "", query = ""] = (rest.startsWith("/") ? rest : `/${rest}`).split(/(\?.*)/s);
   return normalPath(path) + query;
 }
 
-/** What is done with a request that a route has matched: redirects, then the password, then the prefix. */
+/** Handles a matched request: applies redirects, checks the password, strips the prefix, and forwards it. */
 export class Route implements Destination {
   readonly pool: Pool;
   readonly protocol: "http" | "h2c";
   readonly stickyCookie: string | undefined;
-  /** What keeps people out. Routes that let the same people in have the same. */
-  readonly guard: Passwords | "shut" | undefined;
+  /** What restricts access. Routes with the same password file share one value, so it can be compared by identity. */
+  readonly protection: Passwords | "closed" | undefined;
   readonly isClosed: boolean;
   readonly #basicAuth: BasicAuth | undefined;
   readonly #passwords: Passwords | undefined;
@@ -44,7 +44,7 @@ export class Route implements Destination {
     this.isClosed = spec.closed === true;
     this.#basicAuth = spec.basicAuth;
     this.#passwords = users && Passwords.of(users);
-    this.guard = this.isClosed ? "shut" : spec.basicAuth && (this.#passwords ?? "shut");
+    this.protection = this.isClosed ? "closed" : spec.basicAuth && (this.#passwords ?? "closed");
     this.#httpsPort = (spec.plainHttp ?? (spec.tls ? "redirect" : "serve")) === "redirect" ? httpsPort : undefined;
     this.#redirects = (spec.redirects ?? []).map((rule) => ({ ...rule, pattern: new RegExp(rule.pattern) }));
     this.#prefixes = (spec.stripPrefixes ?? []).map(normalPath);
@@ -58,25 +58,24 @@ export class Route implements Destination {
     else this.#forward(exchange, request);
   }
 
-  /** The usual spelling of a path that loses its prefix: the task gets /x for /appx, as it does for /app/x. */
-  rejoined(path: string): string {
+  /** With the prefix /app stripped, the task gets /x for both /appx and /app/x. This returns /app/x for both. */
+  canonicalPath(path: string): string {
     const prefix = this.#prefixOf(path);
     return prefix === undefined || prefix === path ? path : prefix.replace(/\/$/, "") + stripped(path, prefix);
   }
 
   #prefixOf(url: string): string | undefined {
-    for (const prefix of this.#prefixes) if (url.startsWith(prefix)) return prefix;
-    return undefined;
+    return this.#prefixes.find((prefix) => url.startsWith(prefix));
   }
 
   #redirection(request: Request, peer: Peer): Answer | undefined {
-    if (this.#httpsPort !== undefined && !cameSecurely(request, peer)) {
+    if (this.#httpsPort !== undefined && !isHttps(request, peer)) {
       if (request.host === "") return answerTo("bad-host");
       const port = this.#httpsPort === 443 ? "" : `:${this.#httpsPort}`;
       return redirect(request, `https://${hostName(request.host)}${port}${request.url}`, true);
     }
     for (const { pattern, replacement, permanent } of this.#redirects) {
-      const url = `${cameSecurely(request, peer) ? "https" : "http"}://${request.host}${request.url}`;
+      const url = `${isHttps(request, peer) ? "https" : "http"}://${request.host}${request.url}`;
       const location = url.replace(pattern, replacement);
       if (location !== url) return redirect(request, location, permanent);
     }

@@ -17,7 +17,7 @@ export class Secrets {
     this.#log = log;
   }
 
-  /** One that can never be read is left out, which closes its route and holds up no other. */
+  /** An unreadable secret is skipped, which closes its route but does not block the rest of the table. */
   async load(services: ServiceRoutes[]): Promise<void> {
     const known = new Map<string, Buffer>();
     for (const { service, stack, routes } of services) {

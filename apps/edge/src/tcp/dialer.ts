@@ -1,28 +1,28 @@
-import { connect, type Socket } from "node:net";
+import type { Socket } from "node:net";
 import type { Pool } from "../balancing/pool.ts";
-import { KEEP_ALIVE, type Target, type Visitor } from "../balancing/target.ts";
+import type { Target, InFlightItem } from "../balancing/target.ts";
 import type { Traffic } from "../balancing/traffic.ts";
-import type { Waiter, WaitingRoom } from "../balancing/waiting-room.ts";
+import type { Holdable, HoldQueue } from "../balancing/hold-queue.ts";
 
-export interface Line {
+export interface TaskSocket {
   socket: Socket;
   target: Target;
 }
 
 /** Opens a TCP connection to some task of a pool, waiting for one if need be. */
-export class Dialer implements Waiter, Visitor {
-  seat = 0;
+export class Dialer implements Holdable, InFlightItem {
+  inFlightIndex = 0;
   readonly pool: Pool;
-  readonly #waitingRoom: WaitingRoom;
-  readonly #done: (line: Line | undefined) => void;
+  readonly #holdQueue: HoldQueue;
+  readonly #done: (upstream: TaskSocket | undefined) => void;
   readonly #since = performance.now();
   /** Set while this counts as load. */
   #traffic: Traffic | undefined;
-  #attempt: Line | undefined;
+  #connecting: TaskSocket | undefined;
 
-  constructor(pool: Pool, waitingRoom: WaitingRoom, done: (line: Line | undefined) => void) {
+  constructor(pool: Pool, holdQueue: HoldQueue, done: (upstream: TaskSocket | undefined) => void) {
     this.pool = pool;
-    this.#waitingRoom = waitingRoom;
+    this.#holdQueue = holdQueue;
     this.#done = done;
   }
 
@@ -33,30 +33,29 @@ export class Dialer implements Waiter, Visitor {
   }
 
   cancel(): void {
-    this.#waitingRoom.leave(this);
-    this.#hangUp();
+    this.#holdQueue.remove(this);
+    this.#disconnect();
     this.#traffic?.add(-1);
     this.#traffic = undefined;
   }
 
   onTarget(target: Target): void {
-    const { address: host, port } = target.address;
-    const socket = connect({ host, port, allowHalfOpen: true, ...KEEP_ALIVE });
-    this.#attempt = { socket, target };
-    const tried = this.pool.state.traffic.beginTry(target);
-    target.enter(this);
+    const socket = target.connect({ allowHalfOpen: true });
+    this.#connecting = { socket, target };
+    const attempt = this.pool.state.traffic.beginAttempt(target);
+    target.track(this);
     socket.on("error", (error) => {
-      if (this.#attempt?.socket !== socket) return;
-      tried?.failed();
+      if (this.#connecting?.socket !== socket) return;
+      attempt?.failed();
       target.connectFailed(error);
       this.#redial();
     });
     socket.on("connect", () => {
-      target.heard();
+      target.markAlive();
       if (target.retired) return this.#redial();
-      tried?.answered();
-      this.#attempt = undefined;
-      target.leave(this);
+      attempt?.answered();
+      this.#connecting = undefined;
+      target.untrack(this);
       this.cancel();
       this.#done({ socket, target });
     });
@@ -72,15 +71,15 @@ export class Dialer implements Waiter, Visitor {
   }
 
   #redial(): void {
-    this.#hangUp();
+    this.#disconnect();
     const target = this.pool.pick();
     if (target) this.onTarget(target);
-    else this.#waitingRoom.hold(this, this.#since);
+    else this.#holdQueue.hold(this, this.#since);
   }
 
-  #hangUp(): void {
-    this.#attempt?.socket.destroy();
-    this.#attempt?.target.leave(this);
-    this.#attempt = undefined;
+  #disconnect(): void {
+    this.#connecting?.socket.destroy();
+    this.#connecting?.target.untrack(this);
+    this.#connecting = undefined;
   }
 }

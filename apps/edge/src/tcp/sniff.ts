@@ -1,14 +1,14 @@
 import { METHODS } from "node:http";
 
 /** `maybe` could still become a request line. */
-export type Opening = "http" | "http2" | "other" | "maybe";
+export type SniffedProtocol = "http" | "http2" | "other" | "maybe";
 
 const HTTP2_PREFACE = "PRI * HTTP/2.0\r\n";
 const REQUEST_LINE = /^[\r\n]*[\w!#$%&'*+.^`|~-]+ +[^ \r\n]+ +HTTP\/1\./;
 const PARTIAL_LINE = /^[\r\n]*([A-Z-]+) ([^ \r\n]*)(?: (?:H|HT|HTT|HTTP|HTTP\/|HTTP\/1)?)?$/;
 
-/** What a client's first bytes are the start of. */
-export function sniff(data: Buffer): Opening {
+/** Guesses the protocol from a client's first bytes. */
+export function sniff(data: Buffer): SniffedProtocol {
   const text = data.toString("latin1");
   if (REQUEST_LINE.test(text)) return "http";
   if (text.startsWith(HTTP2_PREFACE)) return "http2";

@@ -1,20 +1,20 @@
 import type { Socket } from "node:net";
 import { TLSSocket } from "node:tls";
-import type { Target, Visitor } from "../balancing/target.ts";
+import type { Target, InFlightItem } from "../balancing/target.ts";
 import type { Traffic } from "../balancing/traffic.ts";
 
 /** How long a client may keep its side open, unused, after the task has closed its own. */
 const HALF_OPEN_MS = 60_000;
 
-/** Closes so that the peer sees a failure, not an end. */
-export function cut(socket: Socket): void {
+/** Closes with a reset where possible, so that the peer sees a failure and not a normal end. */
+export function abortSocket(socket: Socket): void {
   if (socket instanceof TLSSocket || socket.destroyed || socket.connecting || socket.writableEnded) socket.destroy();
   else socket.resetAndDestroy();
 }
 
-/** Bytes both ways between a client and a task, each direction closing by itself. */
-export class Tunnel implements Visitor {
-  seat = 0;
+/** Pipes bytes both ways between a client and a task. Each direction closes independently. */
+export class Tunnel implements InFlightItem {
+  inFlightIndex = 0;
   readonly #client: Socket;
   readonly #task: Socket;
   readonly #target: Target;
@@ -29,12 +29,12 @@ export class Tunnel implements Visitor {
 
   open(): void {
     this.#traffic.add(1);
-    this.#target.enter(this);
+    this.#target.track(this);
     this.#target.markStream(this);
-    this.#target.heard();
+    this.#target.markAlive();
     this.#task.once("close", () => {
       this.#traffic.add(-1);
-      this.#target.leave(this);
+      this.#target.untrack(this);
     });
     this.#task.once("end", () => this.#client.setTimeout(HALF_OPEN_MS, () => this.#client.destroy()));
     for (const [from, to] of [
@@ -42,13 +42,13 @@ export class Tunnel implements Visitor {
       [this.#task, this.#client],
     ] as const) {
       from.pipe(to);
-      const onClose = (): void => (from.readableEnded && !from.errored ? to.destroySoon() : cut(to));
+      const onClose = (): void => (from.readableEnded && !from.errored ? to.destroySoon() : abortSocket(to));
       if (from.destroyed) onClose();
       else from.once("close", onClose);
     }
   }
 
   onSilence(final: boolean): void {
-    if (final) cut(this.#task);
+    if (final) abortSocket(this.#task);
   }
 }

@@ -1,4 +1,4 @@
-// Real edge processes on a real Redis, with the test in the planner's place.
+// Real edge processes on a real Redis. The test writes the route table that the planner normally would.
 import { execFileSync } from "node:child_process";
 import { atEnd, installBaton, startRedisProcess, until } from "@baton/infra/bed";
 import { hostId, routes, Store } from "@baton/store";
@@ -41,11 +41,11 @@ export async function startCluster() {
       const entry = service({ generation, ports: ports.map(onThisHost), routes: shared.map(onThisHost), ...fields });
       await store.documents.transact((transaction) => transaction.put(routes, entry.service, entry));
     },
-    /** The live edges, once they all route by the newest table and `holds` is true of them. */
-    edges: (what, holds) =>
+    /** The live edges, once they all route by the newest table and `condition` is true of them. */
+    edges: (what, condition) =>
       until(what, async () => {
         const [version, edges] = [await store.presence.tableVersion(), await store.presence.edges()];
-        return edges.length > 0 && edges.every(({ applied }) => applied >= version) && holds(edges) && edges;
+        return edges.length > 0 && edges.every(({ applied }) => applied >= version) && condition(edges) && edges;
       }),
   };
 }

@@ -62,7 +62,7 @@ export function startProxy({ env = {}, limits = {}, useLlhttp = true, store = no
     release() {},
   };
   /** Each report that the proxy asked to have sent. */
-  const nudges = [];
+  const reports = [];
   const proxy = new Proxy({
     settings: { ...settings, limits: { ...settings.limits, ...limits } },
     store,
@@ -70,7 +70,7 @@ export function startProxy({ env = {}, limits = {}, useLlhttp = true, store = no
     hostId: HOST_ID,
     log: { info: record, warn: record, error: record },
     useLlhttp,
-    nudge: () => queueMicrotask(() => nudges.push(proxy.report())),
+    reportNow: () => queueMicrotask(() => reports.push(proxy.report())),
   });
   onTestFinished(() => proxy.close());
 
@@ -82,12 +82,12 @@ export function startProxy({ env = {}, limits = {}, useLlhttp = true, store = no
     proxy,
     ports,
     logged,
-    nudges,
+    reports,
     apply,
     get port() {
       return ports[8080];
     },
-    /** With the protocol `any`, whoever speaks first decides. */
+    /** The protocol `any` publishes a port with no `app_protocol`, so the edge detects it. */
     publish: (tasks, { protocol = "http", ...fields } = {}) =>
       apply(service({ ports: [published(tasks, { protocol: protocol === "any" ? undefined : protocol })], ...fields })),
     route: (...routes) => apply(service({ routes })),

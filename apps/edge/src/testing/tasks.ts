@@ -70,7 +70,7 @@ export async function slowTask(start = httpTask) {
   });
 }
 
-/** It refuses connections. One that stays open keeps its port from being given to another test. */
+/** A task that refuses connections. One connection stays open, so that no other test is given its port. */
 export async function stoppedTask() {
   const server = net.createServer();
   const task = await startTask(server);

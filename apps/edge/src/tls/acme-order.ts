@@ -9,7 +9,7 @@ const POLLING = { backoffMin: 500, backoffMax: 10_000 };
 const ACCOUNT_GONE = /account.*(not found|not exist|not valid|deactivated)/i;
 
 acme.axios.defaults.timeout = 30_000;
-// The library would sleep through a rate limit for hours. The store's back-off does that, and shows the reason.
+// The library would sleep for hours on a rate limit. Fail at once instead: the store backs off and shows the reason.
 Object.assign(Reflect.get(acme.axios.defaults, "acmeSettings") as object, { retryMaxAttempts: 0 });
 
 let signingIn: Promise<acme.Client> | undefined;
@@ -32,7 +32,7 @@ export async function orderCertificate(
 ): Promise<{ chain: string; key: Buffer }> {
   // Orders that begin together register only once.
   const client = await (signingIn ??= signIn(authority, certificates).finally(() => (signingIn = undefined)));
-  // A common name holds at most 64 characters, so the host goes in the alternative names alone.
+  // A common name is limited to 64 characters, so the host goes in the alternative names alone.
   const [key, csr] = await acme.crypto.createCsr({ altNames: [host] }, await acme.crypto.createPrivateEcdsaKey());
   try {
     const chain = await client.auto({

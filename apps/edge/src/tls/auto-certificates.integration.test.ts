@@ -107,7 +107,7 @@ test("one order gives every edge a trusted certificate, and one more renews it",
   expect(authority.orders() - before).toBe(2);
 });
 
-test("a failed order is logged and waits its turn, with a stand-in certificate meanwhile", async () => {
+test("a failed order is logged and waits its turn, with a self-signed certificate meanwhile", async () => {
   await authority.breakName("late.test");
   const before = authority.orders();
   const { edges, ports, ask, serials, record, edit } = await startEdges("late.test");

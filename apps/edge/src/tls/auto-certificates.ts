@@ -10,7 +10,7 @@ import {
 import type { EdgeSettings, Log } from "../settings.ts";
 import { contextOf, type Keyring } from "./keyring.ts";
 
-const LOOK_EVERY_MS = 1000;
+const POLL_MS = 1000;
 /** Time for every edge to learn of a new host, since the authority may ask any of them. */
 const SETTLE_MS = 1000;
 const MAX_ORDERS = 4;
@@ -21,7 +21,7 @@ type Records = ReadonlyMap<string, HostCertificate> | undefined;
 
 export type CertificateStore = Pick<EdgeStore, "certificates" | "vault" | "now">;
 
-/** Keeps the keyring supplied for the hosts with `tls: auto`, and orders what no edge has or is ordering. */
+/** Loads the certificates of `tls: auto` hosts into the keyring, and orders those that are missing or due. */
 export class AutoCertificates {
   readonly #owner = randomUUID();
   readonly #store: CertificateStore;
@@ -29,10 +29,10 @@ export class AutoCertificates {
   readonly #settings: EdgeSettings["acme"];
   readonly #log: Log;
   readonly #canAnswer: () => boolean;
-  readonly #timer = setInterval(() => void this.refresh(), LOOK_EVERY_MS).unref();
+  readonly #timer = setInterval(() => void this.refresh(), POLL_MS).unref();
   readonly #loadedChains = new Map<string, string>();
   readonly #ordering = new Set<string>();
-  /** Each with when it was first seen. */
+  /** Maps each host to when it was first seen. */
   #hosts = new Map<string, number>();
   #lastRead: Promise<Records> = Promise.resolve(undefined);
   #nextRead: Promise<Records> | undefined;
@@ -91,7 +91,7 @@ export class AutoCertificates {
     await Promise.allSettled([...this.#ordering].map((host) => this.#store.certificates.release(host, this.#owner)));
   }
 
-  /** Anyone can ask for a challenge, so those who ask during one read of the store share the next. */
+  /** Anyone can request a challenge URL, so concurrent callers share one read, which limits the load on Redis. */
   #read(): Promise<Records> {
     return (this.#nextRead ??= this.#lastRead.then(() => {
       this.#nextRead = undefined;
@@ -103,10 +103,8 @@ export class AutoCertificates {
     if (!issued || this.#loadedChains.get(host) === issued.chain) return;
     this.#loadedChains.set(host, issued.chain);
     try {
-      this.#keyring.issued.set(
-        host,
-        contextOf({ cert: issued.chain, key: this.#store.vault.unseal(issued.sealedKey) }),
-      );
+      const key = this.#store.vault.unseal(issued.sealedKey);
+      this.#keyring.issued.set(host, contextOf({ cert: issued.chain, key }));
     } catch (error) {
       this.#log.error(`The certificate for ${host} cannot be used. ${(error as Error).message}`);
     }
@@ -116,7 +114,7 @@ export class AutoCertificates {
     const { certificates } = this.#store;
     this.#ordering.add(host);
     try {
-      if (await certificates.claim(host, this.#settings.directory, this.#owner)) await this.#order(host);
+      if (await certificates.acquire(host, this.#settings.directory, this.#owner)) await this.#order(host);
     } catch (error) {
       if (error instanceof StoreUnavailableError) return;
       const { message } = error as Error;
@@ -140,17 +138,14 @@ export class AutoCertificates {
     const { validFrom, validTo } = new X509Certificate(chain);
     const expiresAt = Date.parse(validTo);
     const renewAt = expiresAt - (expiresAt - Date.parse(validFrom)) / 3;
+    const issued = { chain, directory: this.#settings.directory, renewAt, expiresAt };
     for (let attempt = 1; ; attempt++) {
       try {
-        await this.#store.certificates.complete(
-          host,
-          { chain, directory: this.#settings.directory, renewAt, expiresAt },
-          key,
-        );
+        await this.#store.certificates.complete(host, issued, key);
         break;
       } catch (error) {
         if (attempt === SAVE_ATTEMPTS) throw error;
-        await sleep(LOOK_EVERY_MS, undefined, { ref: false });
+        await sleep(POLL_MS, undefined, { ref: false });
       }
     }
     this.#log.info(`Got a certificate for ${host}, valid until ${validTo}.`);

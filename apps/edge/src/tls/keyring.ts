@@ -27,7 +27,7 @@ export function contextOf(pair: KeyPair): SecureContext {
   return secureContext;
 }
 
-interface Own {
+interface LoadedCertificate {
   pair: KeyPair;
   context: SecureContext;
 }
@@ -38,24 +38,24 @@ const ANY_HOST = "";
 export class Keyring {
   readonly issued = new Map<string, SecureContext>();
   readonly #log: Log;
-  readonly #loaded = new WeakMap<Buffer, Own>();
-  #own = new Map<string, Own>();
-  #others = new Set<string>();
-  #standIn: Promise<Own> | undefined;
+  readonly #loaded = new WeakMap<Buffer, LoadedCertificate>();
+  #provided = new Map<string, LoadedCertificate>();
+  #selfSignedHosts = new Set<string>();
+  #selfSignedCertificate: Promise<LoadedCertificate> | undefined;
 
   constructor(log: Log) {
     this.#log = log;
   }
 
   update(services: ServiceRoutes[], secrets: Secrets): void {
-    this.#own = new Map();
-    this.#others = new Set();
+    this.#provided = new Map();
+    this.#selfSignedHosts = new Set();
     for (const { service, routes } of services.toSorted((a, b) => a.release - b.release)) {
       for (const { host = ANY_HOST, tls } of routes) {
-        if (typeof tls === "string") this.#others.add(host);
+        if (typeof tls === "string") this.#selfSignedHosts.add(host);
         if (typeof tls !== "object") continue;
-        const own = this.#load(service, secrets.get(tls.certificate), secrets.get(tls.key));
-        if (own) this.#own.set(host, own);
+        const provided = this.#load(service, secrets.get(tls.certificate), secrets.get(tls.key));
+        if (provided) this.#provided.set(host, provided);
       }
     }
   }
@@ -63,35 +63,35 @@ export class Keyring {
   async choose(serverName: string): Promise<SecureContext | undefined> {
     const name = serverName.toLowerCase().replace(/\.$/, "");
     const names = [name, wildcardOf(name), ANY_HOST];
-    const own = names.map((candidate) => this.#own.get(candidate)?.context);
-    const real = own[0] ?? this.issued.get(name) ?? own[1] ?? own[2];
-    if (real || !names.some((candidate) => this.#others.has(candidate))) return real;
+    const provided = names.map((candidate) => this.#provided.get(candidate)?.context);
+    const real = provided[0] ?? this.issued.get(name) ?? provided[1] ?? provided[2];
+    if (real || !names.some((candidate) => this.#selfSignedHosts.has(candidate))) return real;
     return (await this.#selfSigned()).context;
   }
 
-  /** For clients that name no host, as when they connect to an address. */
-  async unnamed(): Promise<KeyPair | undefined> {
-    const byAddress = [...this.#own].find(([host]) => /^[\d.]*$/.test(host))?.[1];
-    const wantsStandIn = [...this.#others].some((host) => /^[\d.]*$/.test(host));
-    return (byAddress ?? (wantsStandIn ? await this.#selfSigned() : undefined))?.pair;
+  /** For clients that send no server name, as when they connect to an IP address. */
+  async defaultCertificate(): Promise<KeyPair | undefined> {
+    const byAddress = [...this.#provided].find(([host]) => /^[\d.]*$/.test(host))?.[1];
+    const wantsSelfSigned = [...this.#selfSignedHosts].some((host) => /^[\d.]*$/.test(host));
+    return (byAddress ?? (wantsSelfSigned ? await this.#selfSigned() : undefined))?.pair;
   }
 
-  #selfSigned(): Promise<Own> {
-    return (this.#standIn ??= import("./self-signed.ts")
+  #selfSigned(): Promise<LoadedCertificate> {
+    return (this.#selfSignedCertificate ??= import("./self-signed.ts")
       .then(({ selfSigned }) => selfSigned())
       .then((pair) => ({ pair, context: contextOf(pair) })));
   }
 
-  #load(service: string, cert: Buffer | undefined, key: Buffer | undefined): Own | undefined {
+  #load(service: string, cert: Buffer | undefined, key: Buffer | undefined): LoadedCertificate | undefined {
     if (!cert || !key) return undefined;
     const known = this.#loaded.get(cert);
     if (known?.pair.key === key) return known;
     try {
-      const own = { pair: { cert, key }, context: contextOf({ cert, key }) };
+      const provided = { pair: { cert, key }, context: contextOf({ cert, key }) };
       const { validTo } = new X509Certificate(cert);
       if (Date.parse(validTo) < Date.now()) this.#log.warn(`A certificate of ${service} expired on ${validTo}.`);
-      this.#loaded.set(cert, own);
-      return own;
+      this.#loaded.set(cert, provided);
+      return provided;
     } catch (error) {
       this.#log.error(
         `A certificate of ${service} cannot be used (${(error as Error).message}). Deploy it with a matching certificate and key, both in PEM.`,

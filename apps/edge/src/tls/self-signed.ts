@@ -5,7 +5,7 @@ import type { KeyPair } from "./keyring.ts";
 const DAY_MS = 86_400_000;
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 
-/** No client trusts it. It lets one that does not check connect, and makes the others say what is wrong. */
+/** Lets clients that skip verification connect, and gives the others a clear certificate error. */
 export async function selfSigned(): Promise<KeyPair> {
   const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
   const validity = { notBefore: new Date(Date.now() - DAY_MS), notAfter: new Date(Date.now() + 825 * DAY_MS) };

@@ -20,9 +20,9 @@ async function passing(routes, paths, headers = {}) {
 }
 
 test.each([[{ basicAuth }], [{ closed: true }]])(
-  "no spelling of a guarded path reaches the task by an open route",
-  async (guard) => {
-    const guarded = [{ path: "/admin" }, { path: "/caf%C3%A9" }, { path: "/metrics", match: "exact" }];
+  "no spelling of a protected path reaches the task by an open route",
+  async (protection) => {
+    const protectedRoutes = [{ path: "/admin" }, { path: "/caf%C3%A9" }, { path: "/metrics", match: "exact" }];
     const paths = [
       "/admin",
       "/ADMIN",
@@ -45,11 +45,11 @@ test.each([[{ basicAuth }], [{ closed: true }]])(
       "//caf%c3%a9",
       "/metrics/",
     ];
-    expect(await passing([{}, ...guarded.map((route) => ({ ...route, ...guard }))], paths)).toEqual([]);
+    expect(await passing([{}, ...protectedRoutes.map((route) => ({ ...route, ...protection }))], paths)).toEqual([]);
   },
 );
 
-test("a stripped prefix opens no other way to a guarded path", async () => {
+test("a stripped prefix opens no other way to a protected path", async () => {
   const app = { match: "starts-with", stripPrefixes: ["/app"] };
   const routes = [
     { ...app, path: "/app" },
@@ -66,12 +66,12 @@ test.each(["ADMIN.test.:80", "admin%2etest", "admin.test..", "admin.test,x"])(
   },
 );
 
-test("one password does not open what another guards", async () => {
+test("one password does not open what another protects", async () => {
   const routes = [{ basicAuth }, { path: "/admin", basicAuth: passwordFor("bob") }];
   expect(await passing(routes, ["/shop", "/Admin", "//admin"], login)).toEqual(["/shop"]);
 });
 
-test("unusual paths that lead nowhere near a guard pass", async () => {
+test("unusual paths that lead nowhere near a protected route pass", async () => {
   const routes = [
     { basicAuth },
     { path: "/Open" },

@@ -43,7 +43,7 @@ test("a task that speaks first is heard, and its connection counts as a stream u
   expect(edge.proxy.report().inFlight).toEqual({ [task.name]: { total: 1, streams: 1 } });
   client.socket.end(head("GET /"));
   expect(await client.ended).toBe(`220 ready\r\n${head("GET /")}`);
-  await expectSoon(() => edge.nudges.at(-1).inFlight).toEqual({});
+  await expectSoon(() => edge.reports.at(-1).inFlight).toEqual({});
 });
 
 test("a connection that is silent at first delays no drain, and can still turn out to be HTTP", async () => {

@@ -1,13 +1,13 @@
 import { ApiError, NoAnswerError } from "@baton/api/client";
 
-export interface Trouble {
-  /** `outage` hits every request alike, so it is shown once, at the top of the page. */
+export interface Failure {
+  /** An `outage` affects every request, so it is shown once, at the top of the page. */
   kind: "outage" | "unauthorized" | "other";
   title: string;
   detail: string;
 }
 
-export function troubleOf(error: unknown): Trouble {
+export function toFailure(error: unknown): Failure {
   if (error instanceof NoAnswerError || (error instanceof ApiError && error.problem.code === "not-baton")) {
     return { kind: "outage", title: "Baton's API does not answer.", detail: "Check that baton serve is running." };
   }
