@@ -1,4 +1,4 @@
-import type { EngineFacts } from "@baton/core";
+import type { EngineFacts, Inventory } from "@baton/core";
 import type {
   ContainerDetails,
   ContainerEvent,
@@ -71,10 +71,14 @@ export class InstantEngine implements Instant<RolloutCalls> {
     return this.#networks.get(name);
   }
 
+  inventory(): Inventory {
+    return { networks: [], volumes: [] };
+  }
+
   ensureNetwork({ network: { name } }: { network: { name: string } }): NetworkDetails {
     const index = this.#networks.size;
     const assignable = { first: `10.${208 + (index >> 6)}.${(index & 63) * 4}.2`, count: 766 };
-    const made = { name, driver: "bridge", internal: false, assignable, allowsFixedAddresses: true, inUse: [] };
+    const made = { name, driver: "bridge", internal: false, assignable, inUse: [] };
     if (!this.#networks.has(name)) this.#networks.set(name, made);
     return this.#networks.get(name)!;
   }

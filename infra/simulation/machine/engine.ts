@@ -1,4 +1,4 @@
-import type { EngineFacts, ImageLookup } from "@baton/core";
+import type { EngineFacts, ImageLookup, Inventory } from "@baton/core";
 import {
   type Attachment,
   type ContainerDetails,
@@ -69,6 +69,11 @@ export class SimulatedEngine implements Engine {
       const network = machine.network(name);
       return network && describe(machine, network);
     });
+  }
+
+  /** Simulated networks and volumes have no settings that could differ. */
+  inventory(): Promise<Inventory> {
+    return this.#call(5, () => ({ networks: [], volumes: [] }));
   }
 
   ensureNetwork({ network: { name, external }, stack, kind }: NetworkRequest): Promise<NetworkDetails> {
@@ -208,7 +213,8 @@ export class SimulatedEngine implements Engine {
     return this.#call(130, (machine) => {
       const container = machine.find(id);
       if (!container || container.status === "exited") return;
-      const attachment = { ...wanted };
+      const kept = container.attachments.find(({ network }) => network === wanted.network)?.address;
+      const attachment = { ...wanted, address: wanted.address ?? kept };
       machine.connect(container, attachment);
       if (wanted.aliases.length > 0) machine.world.observer?.acting("name", container);
       container.attachments = [
@@ -296,7 +302,6 @@ function describe(machine: Machine, network: Network): NetworkDetails {
     driver: network.kind === "overlay" ? "overlay" : "bridge",
     internal: false,
     assignable: { first: `${network.prefix}0.2`, count: 766 },
-    allowsFixedAddresses: true,
     inUse: machine.addressesInUse({ ...network, kind: "bridge" }),
   };
 }

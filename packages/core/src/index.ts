@@ -1,5 +1,6 @@
 export * from "./model/basics.ts";
 export * from "./model/ingress.ts";
+export type * from "./model/inventory.ts";
 export * from "./model/node.ts";
 export type * from "./model/relay.ts";
 export * from "./model/routes.ts";
@@ -25,6 +26,7 @@ export * from "./planner/node-state.ts";
 export * from "./planner/plan-service.ts";
 export { imagesOf } from "./releases/images.ts";
 export * from "./releases/notices.ts";
+export { networkDrift } from "./releases/drift.ts";
 export { milestonesOf } from "./releases/order.ts";
 export * from "./releases/plan-stack.ts";
 export { differences } from "./releases/preview.ts";

@@ -5,7 +5,11 @@ import type { Template } from "./model/template.ts";
 const placeholder = /\{\{-?\s*(?:\.([\w.]+)|index\s+\.Service\.Labels\s+"([^"]*)")\s*-?\}\}/g;
 
 /** Fills in Swarm's `{{.Task.Slot}}` and its kin. Other text in braces is the app's own and stays as it is. */
-export function fillPlaceholders(task: Task, node: NodeSummary, serviceLabels: Record<string, string>): Template {
+export function fillPlaceholders(
+  task: Pick<Task, "id" | "stack" | "service" | "slot" | "template">,
+  node: NodeSummary,
+  serviceLabels: Record<string, string>,
+): Template {
   const labels = new Map(Object.entries({ "com.docker.stack.namespace": task.stack, ...serviceLabels }));
   const values = new Map([
     ["Service.ID", task.service],

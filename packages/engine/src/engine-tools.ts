@@ -18,6 +18,8 @@ export interface OwnNetwork {
   id: string;
   name: string;
   stack: string;
+  /** Set if its containers cannot talk to each other. */
+  isolates?: boolean;
 }
 
 /** What people and the clean-up ask of an engine. No rollout depends on it. */

@@ -1,9 +1,20 @@
-import type { EngineFacts, Healthcheck, ImageLookup, Network, RegistryCredential, Template } from "@baton/core";
+import type {
+  EngineFacts,
+  Healthcheck,
+  ImageLookup,
+  Inventory,
+  InventoryQuery,
+  Network,
+  RegistryCredential,
+  Template,
+} from "@baton/core";
 
 export interface Attachment {
   network: string;
   address?: string;
   aliases: string[];
+  /** Set when the container is created, on Docker 25 or later. */
+  macAddress?: string;
 }
 
 export interface ContainerRequest {
@@ -63,8 +74,6 @@ export interface NetworkDetails {
   internal: boolean;
   /** The addresses that Baton may hand out: set only for a network that it laid out itself. */
   assignable?: { first: string; count: number };
-  /** Whether a container may ask for an address of its own choice. */
-  allowsFixedAddresses: boolean;
   /** Addresses that running containers on this engine have. */
   inUse: string[];
 }
@@ -112,7 +121,11 @@ export interface Engine {
   ): Promise<ImageDetails>;
 
   inspectNetwork(name: string): Promise<NetworkDetails | undefined>;
-  /** Creates the network unless it exists. An external one must exist. Safe when several callers race. */
+  inventory(query: InventoryQuery): Promise<Inventory>;
+  /**
+   * Creates the network unless it exists. One of the stack's own that has other settings is created anew, unless a
+   * container is on it. An external one must exist. Safe when several callers race.
+   */
   ensureNetwork(request: NetworkRequest): Promise<NetworkDetails>;
   /** Removes the networks that Baton made for a stack, except those that any container still uses. */
   removeNetworks(stack: string): Promise<void>;
@@ -133,7 +146,7 @@ export interface Engine {
   cpuTimeMs(id: string): Promise<number | undefined>;
   /** Keeps its volumes. Returns false, and does nothing, if it is running. */
   removeContainer(id: string): Promise<boolean>;
-  /** Leaves the container on the network with exactly these aliases, reconnecting it if need be. */
+  /** Leaves the container on the network with exactly these aliases, reconnecting it if need be, at the address that it has. */
   setAttachment(id: string, attachment: Attachment): Promise<void>;
   /** Runs a health check's `test` once. */
   runCheck(id: string, test: string[], timeoutMs: number): Promise<{ passed: boolean; output: string }>;

@@ -43,7 +43,10 @@ export const ignoring =
   };
 
 const advice: [RegExp, string][] = [
-  [/port is already allocated|bind: address already in use/, "Free that port on the node, or publish another."],
+  [
+    /port is already allocated|(bind|listen).*: address already in use/,
+    "Free that port on the node, or publish another.",
+  ],
   [/cannot assign requested address/, "Give an address that the node has, or correct it with `baton node update`."],
   [/bind source path does not exist/, "Create that path on the node, or set bind.create_host_path."],
   [/executable file not found|exec: .*no such file/, "Check the service's command and entrypoint against its image."],
@@ -51,6 +54,7 @@ const advice: [RegExp, string][] = [
   [/no space left on device/, "Free some disk space on the node."],
   [/attaching to network failed/, "Check that the node reaches a swarm manager on TCP port 2377."],
   [/not a swarm manager|from a worker node/, "Overlay networks are made on a manager: run `baton network enable`."],
+  [/cannot restrict inter-container communication/, "Load the kernel module on the node: sudo modprobe br_netfilter"],
   [/live-restore/, "Turn live-restore off in the engine's daemon.json."],
 ];
 

@@ -12,6 +12,7 @@ interface Info {
   KernelVersion: string;
   Architecture: string;
   SystemTime: string;
+  LoggingDriver: string;
   NCPU: number;
   MemTotal: number;
   Labels?: string[] | null;

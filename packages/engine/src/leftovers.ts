@@ -1,11 +1,17 @@
 import type { OwnNetwork } from "./engine-tools.ts";
 import { hasStatus, ignoring } from "./errors.ts";
-import { stackLabel } from "./networks/networks.ts";
+import { stackLabel } from "./networks/labels.ts";
+import { iccOption } from "./networks/networks.ts";
 import type { Client } from "./transport/client.ts";
 
 export async function listOwnNetworks(client: Client): Promise<OwnNetwork[]> {
   const all = await client.call("list networks", (docker) => docker.listNetworks({ filters: { label: [stackLabel] } }));
-  return all.map(({ Id, Name, Labels }) => ({ id: Id, name: Name, stack: Labels?.[stackLabel] ?? "" }));
+  return all.map(({ Id, Name, Labels, Options }) => ({
+    isolates: Options?.[iccOption] === "false",
+    id: Id,
+    name: Name,
+    stack: Labels?.[stackLabel] ?? "",
+  }));
 }
 
 export async function removePulledImage(client: Client, pinned: string, keptIds: Set<string>): Promise<boolean> {

@@ -13,8 +13,10 @@ import type { Engine } from "./engine.ts";
 import type { EngineTools } from "./engine-tools.ts";
 import { engineInfo, facts, startedAt } from "./facts.ts";
 import { ensureImage, lookUpImage } from "./images/images.ts";
+import { inventory } from "./inventory.ts";
 import { listOwnNetworks, removePulledImage } from "./leftovers.ts";
-import { ensureNetwork, inspectNetwork, removeNetwork, removeNetworks } from "./networks/networks.ts";
+import { inspectNetwork } from "./networks/inspect.ts";
+import { ensureNetwork, removeNetwork, removeNetworks } from "./networks/networks.ts";
 import { joinSwarm, leadSwarm } from "./networks/swarm.ts";
 import { Client } from "./transport/client.ts";
 
@@ -28,6 +30,7 @@ export function openEngine(endpoint: string, credentials: EngineCredentials = {}
     lookUpImage: (image, options) => lookUpImage(client, image, options),
     ensureImage: (image, options) => ensureImage(client, image, options),
     inspectNetwork: (name) => inspectNetwork(client, name),
+    inventory: (query) => inventory(client, query),
     ensureNetwork: (request) => ensureNetwork(client, request),
     removeNetworks: (stack) => removeNetworks(client, stack),
     removeBridge: (stack, name) =>

@@ -23,11 +23,18 @@ async function examineNode(store: Store, { id, name, state, endpoint, engine }: 
   try {
     const pipe = await store.relay.call(id, "checkup", null);
     setTimeout(() => pipe.close("it is too slow"), NODE_PATIENCE_MS).unref();
-    for await (const { version, clockAheadMs } of pipe) {
+    for await (const { version, unisolatedStacks = [], clockAheadMs } of pipe) {
       const skew = `The worker for ${name} runs Baton ${version}, and the API ${VERSION}.`;
       return [
         ok("Docker", `The node ${name} runs Docker ${engine.version}.`),
         findings.clock(`The node ${name}`, "Redis", clockAheadMs),
+        ...unisolatedStacks.map((stack) =>
+          warning(
+            "Networks",
+            `On ${name}, services of ${stack} that share no network can reach each other by address, since the kernel lacked br_netfilter.`,
+            `Run sudo modprobe br_netfilter there, then remove ${stack} and deploy it again.`,
+          ),
+        ),
         ...(version === VERSION ? [] : [warning("Versions", skew, "Upgrade the older one, and restart it.")]),
       ];
     }

@@ -1,4 +1,4 @@
-import { type Claims, ipv4ToNumber, numberToIpv4, type Task } from "@baton/core";
+import { type Claims, ipv4ToNumber, isSame, type Network, numberToIpv4, type Task } from "@baton/core";
 import { EngineError, type NetworkDetails } from "@baton/engine";
 import {
   addressCounters,
@@ -54,6 +54,13 @@ export async function ensureNetworks(run: TaskRun): Promise<AddressRange[] | und
   return ranges;
 }
 
+const settingsOf = ({ internal, driverOptions, subnet, gateway }: Network): object => ({
+  internal,
+  driverOptions,
+  subnet,
+  gateway,
+});
+
 async function orderOverlay(run: TaskRun, { network }: TaskNetwork): Promise<Partial<NetworkDetails> | undefined> {
   const { store } = run;
   const { id, service, stack } = run.task;
@@ -63,12 +70,14 @@ async function orderOverlay(run: TaskRun, { network }: TaskNetwork): Promise<Par
     ({ overlay, engine, state }) => overlay && engine.swarm === "manager" && state === "ready",
   );
   const order = await store.documents.transact(async (transaction) => {
-    const [known, task] = await Promise.all([
+    const [stored, task] = await Promise.all([
       transaction.get(overlaysOf(stack), network.name),
       transaction.get(tasksOf(service), id),
     ]);
     // Its stack may be gone too, and then nothing would clear the order away.
     if (!task) throw new OvertakenError();
+    // An overlay that an earlier release had with other settings is asked for again, and made anew if it is unused.
+    const known = stored?.made && !isSame(settingsOf(stored.network), settingsOf(network)) ? undefined : stored;
     if (known?.problem) transaction.delete(overlaysOf(stack), network.name);
     if (known?.made || known?.problem || !manager) return known;
     if (!known) transaction.put(overlaysOf(stack), network.name, { network });

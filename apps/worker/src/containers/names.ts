@@ -1,4 +1,5 @@
 import { mentionsHost, type ServiceTarget, shortNameOf, type Task } from "@baton/core";
+import { eventsOf } from "@baton/store";
 import type { TaskRun } from "../steps/task-run.ts";
 import { attachmentOf, networksOf } from "./networks.ts";
 
@@ -9,15 +10,24 @@ export async function setNames(run: TaskRun, options: { named: boolean }): Promi
   for (const network of networksOf(task)) {
     if (network.kind === "edge") continue;
     const attachment = attachmentOf(task, network, options);
-    attachment.address ??= await addressToKeep(run, attachment.network);
+    const before = attachment.address ? undefined : await addressOn(run, attachment.network);
     await engine.setAttachment(run.container, attachment);
+    if (before) await reportNewAddress(run, attachment.network, before);
   }
 }
 
-/** For a network on which the engine chose the address. */
-async function addressToKeep(run: TaskRun, name: string): Promise<string | undefined> {
-  if (!(await run.engine.inspectNetwork(name))?.allowsFixedAddresses) return undefined;
-  return (await run.inspect())?.attachments.find(({ network }) => network === name)?.address;
+const addressOn = async (run: TaskRun, name: string): Promise<string | undefined> =>
+  (await run.inspect())?.attachments.find(({ network }) => network === name)?.address;
+
+/** Most engines take no chosen address on a network whose subnet they picked themselves. */
+async function reportNewAddress(run: TaskRun, network: string, before: string): Promise<void> {
+  const after = await addressOn(run, network);
+  if (!after || after === before) return;
+  const { service, slot, stack } = run.task;
+  const message = `${service}.${slot} moved from ${before} to ${after} on ${network}, which cut its connections there. Docker keeps the address only on a network that was created with --subnet.`;
+  await run.store.documents.transact((transaction) =>
+    transaction.append(eventsOf(stack), run.event("service", message)),
+  );
 }
 
 /**

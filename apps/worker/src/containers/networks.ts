@@ -4,7 +4,7 @@ import type { Attachment, NetworkRequest } from "@baton/engine";
 export type TaskNetwork = Pick<NetworkRequest, "network" | "kind">;
 
 /** The engine publishes ports on, and routes through, the network whose name sorts first. */
-const edgeNetworkName = (stack: string): string => `0_${stack}`;
+export const edgeNetworkName = (stack: string): string => `0_${stack}`;
 /** Its resolver goes by the same order, and the overlay knows of tasks on all nodes. */
 const twinName = (bridge: string): string => `1_${bridge}`;
 
@@ -50,10 +50,13 @@ export function networkNamesOf(stack: string, template: Template): string[] {
 export function attachmentOf(task: Task, { network, kind }: TaskNetwork, { named }: { named: boolean }): Attachment {
   const names = [shortNameOf(task), task.service];
   const aliases = [...names, ...names.map((name) => `tasks.${name}`), ...network.aliases];
+  // Most engines drop a chosen MAC address when a container rejoins, so that network has the names from the start.
+  const macAddress = task.template.networks[0]?.name === network.name ? task.template.options.macAddress : undefined;
   return {
+    ...(macAddress && { macAddress }),
     network: network.name,
     address: task.addresses?.[network.name],
-    aliases: named && kind !== "edge" ? [...new Set(aliases)] : [],
+    aliases: (named || macAddress) && kind !== "edge" ? [...new Set(aliases)] : [],
   };
 }
 

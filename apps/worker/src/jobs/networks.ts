@@ -3,13 +3,18 @@ import { EngineError } from "@baton/engine";
 import { type Job, overlaysOf, stacks } from "@baton/store";
 import { ensureNetwork } from "../containers/addresses.ts";
 import type { DueTime, NodeContext } from "../context.ts";
+import { answerInventories } from "./inventory.ts";
 
-/** Removes a removed stack's networks from one node, or makes the overlays that other nodes have asked it for. */
+/**
+ * Does what a stack asks of one node's networks: reports those that exist, removes those of a removed stack, and
+ * makes the overlays that other nodes have asked it for.
+ */
 export async function attendNetworks(
   context: NodeContext,
   { node, stack }: Extract<Job, { kind: "networks" }>,
 ): Promise<DueTime> {
   const { documents } = context.store;
+  await answerInventories(context, node, stack);
   if ((await documents.get(stacks, stack))?.clearing?.includes(node)) {
     await context.engine.removeNetworks(stack).catch(refusalOf);
     await documents.transact(async (transaction) => {

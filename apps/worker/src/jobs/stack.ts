@@ -29,6 +29,7 @@ import {
 import { networkNamesOf } from "../containers/networks.ts";
 import type { DueTime } from "../context.ts";
 import { noteEndedReleases } from "./ended-releases.ts";
+import { askForInventories } from "./inventory.ts";
 
 /** Runs the stack's planner and stores what it decided. A pass that writes rewrites the stack, so no two both commit. */
 export function attendStack(store: Store, name: string, options: { notifies: boolean }): Promise<DueTime> {
@@ -70,6 +71,7 @@ export function attendStack(store: Store, name: string, options: { notifies: boo
       );
     for (const event of plan.events) transaction.append(eventsOf(name), event);
     askAboutImages(transaction, plan);
+    askForInventories(transaction, plan);
     const waiting = changes.filter(({ id }) => id !== plan.decided?.id);
     if (plan.decided) {
       transaction.delete(changesOf(name), plan.decided.id);

@@ -1,6 +1,7 @@
 import { clockLead } from "@baton/core";
 import type { Execution, EngineTools } from "@baton/engine";
 import { type CallHandlers, type Store, VERSION, type WorkerPipe } from "@baton/store";
+import { edgeNetworkName } from "../containers/networks.ts";
 
 async function passInput(pipe: WorkerPipe<"exec">, execution: Execution): Promise<void> {
   for await (const message of pipe) {
@@ -29,7 +30,10 @@ export function callHandlers(store: Store, engine: EngineTools): CallHandlers {
     async checkup(_request, pipe): Promise<void> {
       const before = store.now();
       const clockAheadMs = clockLead(await engine.time(), before, store.now());
-      await pipe.send({ version: VERSION, clockAheadMs });
+      const unisolatedStacks = (await engine.listOwnNetworks())
+        .filter(({ name, stack, isolates }) => name === edgeNetworkName(stack) && isolates === false)
+        .map(({ stack }) => stack);
+      await pipe.send({ version: VERSION, unisolatedStacks, clockAheadMs });
     },
   };
 }

@@ -40,6 +40,8 @@ export interface Checkup {
   version: string;
   /** How far the engine's clock is certainly ahead of the store's. */
   clockAheadMs: number;
+  /** Stacks whose network for the edge lets containers talk to each other, since the engine could not prevent it. */
+  unisolatedStacks?: string[];
 }
 
 export interface NodeCalls {

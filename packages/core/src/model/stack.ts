@@ -1,3 +1,4 @@
+import type { InventoryRound } from "./inventory.ts";
 import type { ServiceSpec, StackSpec } from "./spec.ts";
 import type { Author } from "./token.ts";
 
@@ -111,6 +112,8 @@ export interface Change {
   author?: Author;
   /** By node id, then by image. A node with an empty entry has been asked and has not answered yet. */
   lookups: Record<string, Record<string, ImageLookup>>;
+  /** Set once the nodes have been asked which of its networks and volumes they have. */
+  inventory?: InventoryRound;
   /** Encrypted logins, by registry. The stack keeps them if the change is accepted. */
   credentials: Record<string, string>;
 }

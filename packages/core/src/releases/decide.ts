@@ -1,6 +1,7 @@
 import { confineRelease } from "../access/confine.ts";
 import { refuseTakenNames } from "../access/holdings.ts";
 import { isSame } from "../digest.ts";
+import type { InventoryRound } from "../model/inventory.ts";
 import { type Change, type Decision, RefusedError, type Release } from "../model/stack.ts";
 import { rolloutOf } from "../model/service.ts";
 import { checkRelease } from "./checks.ts";
@@ -10,13 +11,14 @@ import { abort, promote } from "./override.ts";
 import { previewOf } from "./preview.ts";
 import { presentServices } from "./removal.ts";
 import { refuseSecondWriters } from "./renames.ts";
+import { awaitedInventory, checkReuse } from "./reuse.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { releasesOnData } from "./take-back.ts";
 
 const RELEASES_KEPT = 20;
 
 /** Everything that can refuse a change comes before the first write, so a refusal leaves the stack as it was. */
-export function decide(pass: StackPass, change: Change): Decision {
+export function decide(pass: StackPass, change: Change): Decision | InventoryRound {
   const { request } = change;
   const warnings = new Set<string>();
   if (request.kind === "remove") return remove(pass);
@@ -79,11 +81,14 @@ function checkData(pass: StackPass, { request }: Change, draft: Release): string
   return [...dataWarnings(pass, draft, named), ...(isDeploy ? leftRunningWarnings(pass, draft, named) : [])];
 }
 
-function accept(pass: StackPass, change: Change, draft: Release, warnings: Set<string>): Decision {
+function accept(pass: StackPass, change: Change, draft: Release, warnings: Set<string>): Decision | InventoryRound {
   confineRelease(change, draft, pass.input);
   refuseTakenNames(pass.input.holdings ?? [], draft);
   for (const warning of checkData(pass, change, draft)) warnings.add(warning);
   for (const warning of checkRelease(pass, draft)) warnings.add(warning);
+  const round = awaitedInventory(pass, change, draft);
+  if (round) return round;
+  for (const warning of checkReuse(pass, change, draft)) warnings.add(warning);
   const twin = twinOf(pass, draft);
   const decision = { outcome: twin ? ("unchanged" as const) : ("accepted" as const), warnings: [...warnings] };
   if (change.request.kind === "deploy" && change.request.dryRun) return { ...decision, plan: previewOf(pass, draft) };

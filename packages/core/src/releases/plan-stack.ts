@@ -1,3 +1,4 @@
+import type { InventoryRound } from "../model/inventory.ts";
 import type { Service } from "../model/service.ts";
 import {
   type Change,
@@ -29,10 +30,12 @@ export interface StackPlan {
   decided?: DecidedChange;
   /** The next change cannot be decided until these nodes have looked up its images. */
   question?: { change: Change; nodes: string[] };
+  /** Or until the nodes of this round have said which of its networks and volumes they have. */
+  inventory?: { change: Change; round: InventoryRound };
   wakeAt?: number;
 }
 
-type Turn = { decision: Decision } | Pick<StackPlan, "question">;
+type Turn = { decision: Decision } | Pick<StackPlan, "question" | "inventory">;
 
 /** News of nodes wakes only the stacks that exist, and a change may be the first of its stack. */
 const LOOK_AGAIN_MS = 250;
@@ -69,7 +72,10 @@ function advance(pass: StackPass): void {
 
 function takeTurn(pass: StackPass, change: Change): Turn {
   try {
-    return prerequisiteOf(pass, change) ?? { decision: decide(pass, change) };
+    const prerequisite = prerequisiteOf(pass, change);
+    if (prerequisite) return prerequisite;
+    const result = decide(pass, change);
+    return "outcome" in result ? { decision: result } : { inventory: { change, round: result } };
   } catch (error) {
     if (error instanceof RefusedError) return { decision: { outcome: "refused", refusal: error.refusal } };
     throw error;

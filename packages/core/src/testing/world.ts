@@ -6,6 +6,7 @@ import {
   type Decision,
   type Ending,
   type ImageLookup,
+  type Inventory,
   imagesOf,
   listenersNeeded,
   type LiveEdge,
@@ -41,6 +42,7 @@ export class World {
   /** Laid over the report of the one edge, which otherwise has every port open. */
   edge: Partial<LiveEdge> = {};
   lookUp = (image: string, _node: string): ImageLookup => ({ found: "registry", pinned: `${image}@sha256:1` });
+  inventory = (_node: string): Inventory => ({ networks: [], volumes: [] });
   #passes = 0;
 
   constructor(...nodes: Node[]) {
@@ -59,9 +61,13 @@ export class World {
       credentials: {},
     };
     const current = request.kind === "update" ? this.service(request.service)?.target.spec : undefined;
-    for (let round = 0; round < 3; round++) {
-      const { decided, question } = this.#planStack([change]);
+    for (let round = 0; round < 4; round++) {
+      const { decided, question, inventory } = this.#planStack([change]);
       if (decided) return this.plan() && decided.decision;
+      if (inventory) {
+        const answers = Object.fromEntries(inventory.round.nodes.map((id) => [id, this.inventory(id)]));
+        change.inventory = { ...inventory.round, answers };
+      }
       for (const id of question?.nodes ?? []) {
         change.lookups[id] = Object.fromEntries(
           imagesOf(change, current).map(({ image }) => [image, this.lookUp(image, id)]),

@@ -1,5 +1,5 @@
 import type { Attachment } from "../engine.ts";
-import { saysThat } from "../errors.ts";
+import { hasStatus, saysThat } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { endpointSettings } from "./body.ts";
 import { attachmentsIn, inspectRaw } from "./inspect.ts";
@@ -10,8 +10,9 @@ const timeoutMs = 60_000;
 /** A host drops its part of an overlay a moment after its last container leaves, even while the next one is joining. */
 export const wasOverlayDropped = (error: unknown): boolean => saysThat(error, /network [a-z0-9]{25} not found/);
 
-/** What a connection keeps when it is made again, besides its address. */
+/** What a connection keeps when it is made again. */
 interface Kept {
+  IPAMConfig?: { IPv4Address?: string; IPv6Address?: string };
   MacAddress?: string;
   GwPriority?: number;
 }
@@ -35,8 +36,7 @@ async function disconnect(client: Client, id: string, network: string): Promise<
 
 /** An alias cannot be added to a network that is joined, so the container leaves and joins again at its address. */
 export async function setAttachment(client: Client, id: string, wanted: Attachment): Promise<void> {
-  let { address } = wanted;
-  let kept: Kept = {};
+  let kept: Kept | undefined;
   for (let attempt = 1; ; attempt++) {
     const container = await inspectRaw(client, id);
     if (!container || !(container.State.Running || container.State.Status === "created")) return;
@@ -45,21 +45,42 @@ export async function setAttachment(client: Client, id: string, wanted: Attachme
     const isJoined = !container.State.Running || endpoint?.EndpointID;
     const current = isJoined ? attachmentsIn(container).find(({ network }) => network === wanted.network) : undefined;
     if (current && matches(current, wanted, container.Config.Hostname)) return;
-    address ??= endpoint?.IPAMConfig?.IPv4Address;
-    // Peers have the MAC address cached. The engine may derive it from the address, so it stays only with that.
-    if (endpoint && address === current?.address) {
-      const { MacAddress, GwPriority }: Kept = endpoint;
-      kept = { MacAddress, GwPriority };
-    }
+    kept ??= endpoint && keptOf(endpoint, wanted);
     try {
       if (current) await disconnect(client, id, wanted.network);
-      return await connect(client, id, { ...wanted, address }, kept);
+      return await reconnect(client, id, wanted, kept ?? {});
     } catch (error) {
-      // Another caller, or the container's exit, came in between.
-      const raced =
-        /already (exists|attached)|is not connected|No such container|sandbox|marked for removal|not running/i;
-      if (attempt === 5 || !(saysThat(error, raced) || wasOverlayDropped(error))) throw error;
+      if (attempt === 5 || !wasRaced(error)) throw error;
     }
+  }
+}
+
+/** Another caller, or the container's exit, came in between. */
+const wasRaced = (error: unknown): boolean =>
+  saysThat(
+    error,
+    /already (exists|attached)|is not connected|No such container|sandbox|marked for removal|not running/i,
+  ) || wasOverlayDropped(error);
+
+function keptOf(endpoint: Kept & { IPAddress: string; GlobalIPv6Address: string }, wanted: Attachment): Kept {
+  const { IPAddress, GlobalIPv6Address, IPAMConfig, MacAddress, GwPriority } = endpoint;
+  const address = IPAddress || IPAMConfig?.IPv4Address;
+  if (!address || (wanted.address ?? address) !== address) return { GwPriority };
+  // Peers have the MAC address cached. The engine may derive it from the address, so it stays only with that.
+  return { IPAMConfig: { IPv4Address: address, IPv6Address: GlobalIPv6Address || undefined }, MacAddress, GwPriority };
+}
+
+/**
+ * Whether a network takes a chosen address depends on how it was made and on the engine's version, and another
+ * container may have been given it meanwhile. So the old addresses are tried first, and then given up.
+ */
+async function reconnect(client: Client, id: string, wanted: Attachment, kept: Kept): Promise<void> {
+  try {
+    await connect(client, id, wanted, kept);
+  } catch (error) {
+    const isOptional = kept.IPAMConfig && (!wanted.address || kept.IPAMConfig.IPv6Address);
+    if (!isOptional || !hasStatus(error, 400, 403, 409, 500) || wasRaced(error)) throw error;
+    await connect(client, id, wanted, { GwPriority: kept.GwPriority });
   }
 }
 

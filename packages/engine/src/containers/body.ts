@@ -136,7 +136,11 @@ function endpoints(request: ContainerRequest, api: number): Fields {
   return Object.fromEntries(
     attachments.map((attachment, i) => [
       attachment.network,
-      { ...endpointSettings(attachment), ...(i === 0 && first) },
+      {
+        ...endpointSettings(attachment),
+        MacAddress: modern ? attachment.macAddress : undefined,
+        ...(i === 0 && first),
+      },
     ]),
   );
 }

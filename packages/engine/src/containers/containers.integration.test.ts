@@ -1,6 +1,8 @@
+import { once } from "node:events";
 import { existsSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
-import { atEnd, freePort, localEngine, scratchFolder, type TestEngine, uniqueName } from "@baton/infra/bed";
+import { atEnd, freePort, localEngine, scratchFolder, sealed, type TestEngine, uniqueName } from "@baton/infra/bed";
 import { beforeAll, describe, expect, test } from "vitest";
 import { type Engine, openEngine, runAttached } from "../index.ts";
 import { containerRequest, eventually, networkRequest } from "../testing/contract.ts";
@@ -45,6 +47,7 @@ describe("settings", () => {
     };
     const attachments = [{ network: (await network()).name, aliases: [] }];
     const id = await startTask(engine, { image, options, environment: { TEXT: "a=b\n$c" } }, { attachments });
+    expect((await inspect(id)).HostConfig.LogConfig).toMatchObject({ Config: { "max-size": expect.any(String) } });
     const script = 'echo "$UID ${GROUPS[*]} $PWD $HOSTNAME $TEXT $(ulimit -q)"; cat /proc/sys/net/core/somaxconn';
     expect(await shell(engine, id, script)).toBe("1000 1001 44 /tmp box a=b\n$c 111\n333");
     const files =
@@ -145,6 +148,16 @@ describe("settings", () => {
     const template = { image, hostPorts: [{ hostIp: "127.0.0.1", published: await freePort(), target: 80 }] };
     const attachments = [{ network: (await network()).name, aliases: [] }];
     await startTask(engine, template, { attachments });
+    await expect(startTask(engine, template, { attachments })).rejects.toThrow("Free that port");
+  });
+
+  test.runIf(sealed)("so does a port that a process of the host has", async () => {
+    const published = await freePort();
+    const server = createServer().listen(published, "127.0.0.1");
+    atEnd(() => void server.close());
+    await once(server, "listening");
+    const template = { image, hostPorts: [{ hostIp: "127.0.0.1", published, target: 80 }] };
+    const attachments = [{ network: (await network()).name, aliases: [] }];
     await expect(startTask(engine, template, { attachments })).rejects.toThrow("Free that port");
   });
 
@@ -257,17 +270,50 @@ describe("networks", () => {
   test("a file's own subnet is used as it is, and a clash says what to do", async () => {
     const settings = { subnet: "10.198.0.0/24", internal: true };
     const own = await engine.ensureNetwork(networkRequest(uniqueName("net"), {}, settings));
-    expect(own).toMatchObject({ internal: true, allowsFixedAddresses: true, assignable: undefined });
+    expect(own).toMatchObject({ internal: true, assignable: undefined });
     await expect(engine.ensureNetwork(networkRequest(uniqueName("net"), {}, settings))).rejects.toThrow(
       "another subnet",
     );
   });
 
-  test("an external network that the engine laid out allows no fixed address", async () => {
-    const Name = uniqueName("net");
-    await local.docker.createNetwork({ Name });
-    const details = await engine.ensureNetwork(networkRequest(Name, {}, { external: true }));
-    expect(details).toMatchObject({ allowsFixedAddresses: false, assignable: undefined });
+  test("on an external network a task keeps its address, or joins at another where the engine allows none", async () => {
+    const [chosen, automatic] = [uniqueName("net"), uniqueName("net")];
+    const Config = [{ Subnet: "10.197.0.0/24", Gateway: "10.197.0.1" }];
+    await local.docker.createNetwork({ Name: chosen, IPAM: { Driver: "default", Config } });
+    await local.docker.createNetwork({ Name: automatic });
+    const attachments = [chosen, automatic].map((name) => ({ network: name, aliases: [] }));
+    const earlier = await startTask(engine, { image }, { attachments });
+    const id = await startTask(engine, { image }, { attachments });
+    const joined = async (name: string) =>
+      (await engine.inspectContainer(id))!.attachments.find((each) => each.network === name)!;
+    const before = [await joined(chosen), await joined(automatic)];
+    // The engine would now hand out the lower address.
+    await endTask(engine, earlier);
+
+    for (const attachment of attachments) await engine.setAttachment(id, { ...attachment, aliases: ["web"] });
+
+    expect(await joined(chosen)).toEqual({ ...before[0], aliases: ["web"] });
+    expect(await joined(automatic)).toMatchObject({ address: expect.any(String), aliases: ["web"] });
+  });
+
+  test("a network with other settings is reported while in use, and made anew once it is not", async () => {
+    const name = uniqueName("net");
+    const driverOptions = { "com.docker.network.driver.mtu": "1400" };
+    await engine.ensureNetwork(networkRequest(name, {}, { driverOptions }));
+    const volume = { type: "volume", source: uniqueName("data"), target: "/data" };
+    const mounts = [{ ...volume, driverOptions: { type: "tmpfs", device: "tmpfs" } }];
+    const id = await startTask(engine, { image, mounts }, { attachments: [{ network: name, aliases: [] }] });
+    const query = { networks: [name, uniqueName("none")], volumes: [volume.source, uniqueName("none")] };
+
+    await engine.ensureNetwork(networkRequest(name, {}, { internal: true }));
+    expect(await engine.inventory(query)).toMatchObject({
+      networks: [{ stack: name, internal: false, isUsed: true, declaredOptions: Object.keys(driverOptions) }],
+      volumes: [{ name: volume.source, driver: "local", options: mounts[0]!.driverOptions }],
+    });
+
+    await endTask(engine, id);
+    await Promise.all([1, 2, 3].map(() => engine.ensureNetwork(networkRequest(name, {}, { internal: true }))));
+    expect((await engine.inventory(query)).networks).toMatchObject([{ internal: true, declaredOptions: [] }]);
   });
 });
 

@@ -7,6 +7,7 @@ import { attachmentsOf, containerBody, manyNetworksApi } from "./body.ts";
 import { carrierName, removeCarrier, removeCarriers, stageFiles } from "./files.ts";
 import { inspectRaw } from "./inspect.ts";
 import { filesLabel } from "./labels.ts";
+import { withLogRotation } from "./log-rotation.ts";
 import { postContainer } from "./post.ts";
 
 /** How long a name may be taken by a container that cannot be inspected yet. */
@@ -14,7 +15,7 @@ const rivalTimeoutMs = 30_000;
 
 export async function createContainer(client: Client, request: ContainerRequest): Promise<string> {
   await requireExternalVolumes(client, request);
-  const { id, missing } = await createOrFind(client, request);
+  const { id, missing } = await createOrFind(client, await withLogRotation(client, request));
   for (const attachment of missing) {
     await connect(client, id, attachment).catch((error: unknown) => {
       if (!saysThat(error, /already (exists|attached)/)) throw error;

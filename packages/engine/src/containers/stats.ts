@@ -9,6 +9,6 @@ export async function cpuTimeMs(client: Client, id: string): Promise<number | un
       containerOf(docker, id).stats({ stream: false, "one-shot": true }),
     )
     .catch(ignoring(404, 409));
-  const used = stats?.cpu_stats.cpu_usage.total_usage;
+  const used = stats?.cpu_stats?.cpu_usage?.total_usage;
   return used ? Math.round(used / 1e6) : undefined;
 }

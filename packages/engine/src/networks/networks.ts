@@ -1,48 +1,36 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { networkDrift } from "@baton/core";
 import type Docker from "dockerode";
 import type { NetworkDetails, NetworkRequest } from "../engine.ts";
 import type { OwnNetwork } from "../engine-tools.ts";
-import { hasStatus, ignoring, refused, saysThat } from "../errors.ts";
+import { hasStatus, refused, saysThat } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
+import { detailsOf, foundNetwork, inspectRawNetwork, ipamOf, isNetworkUsed } from "./inspect.ts";
+import { optionsLabel, stackLabel, subnetLabel } from "./labels.ts";
 import { chooseSubnet, isUsablePool, layoutOf } from "./subnets.ts";
 
-export const stackLabel = "baton.stack";
-/** Who chose the subnet: `baton` or `file`. */
-const subnetLabel = "baton.subnet";
+export const iccOption = "com.docker.network.bridge.enable_icc";
 
 const attempts = 12;
 /** A subnet that is refused this often, with no network in sight that has it, is stepped past. */
 const triesPerSubnet = 4;
 
-const ipamOf = (network: Docker.NetworkInspectInfo): NonNullable<Docker.IPAM["Config"]> => network.IPAM?.Config ?? [];
-
-export async function inspectNetwork(client: Client, name: string): Promise<NetworkDetails | undefined> {
-  const found = await client
-    .call(`inspect the network ${name}`, (docker) => docker.getNetwork(encodeURIComponent(name)).inspect())
-    .catch(ignoring(404));
-  // The engine also takes a name for the start of another network's id.
-  if (!found || (found.Name !== name && found.Id !== name)) return undefined;
-  const [ipam] = ipamOf(found);
-  const chooser = found.Labels?.[subnetLabel];
-  return {
-    name: found.Name,
-    driver: found.Driver,
-    internal: found.Internal,
-    assignable: chooser === "baton" && ipam?.Subnet ? layoutOf(ipam.Subnet).assignable : undefined,
-    // Only a subnet that was asked for allows them. One that the engine picked always shows a gateway and no range.
-    allowsFixedAddresses: Boolean(chooser ?? (found.Name !== "bridge" && ipam && (ipam.IPRange || !ipam.Gateway))),
-    inUse: Object.values(found.Containers ?? {}).flatMap(({ IPv4Address }) => IPv4Address.split("/")[0] || []),
-  };
-}
-
 export async function ensureNetwork(client: Client, request: NetworkRequest): Promise<NetworkDetails> {
   const { name, external } = request.network;
   const refusals: string[] = [];
+  let outdated: string | undefined;
   for (let attempt = 1; ; attempt++) {
-    const existing = await inspectNetwork(client, name);
+    const existing = await inspectRawNetwork(client, name);
+    if (attempt === 1 && existing && isOutdated(request, existing)) outdated = existing.Id;
+    // A swarm holds on to an overlay for a moment after its last container has gone.
+    if (existing && existing.Id === outdated && attempt < attempts - 2 && !(await isNetworkUsed(client, name))) {
+      await sleep(50 * (attempt - 1));
+      await removeNetwork(client, { id: existing.Id, name, stack: request.stack });
+      continue;
+    }
     // An overlay has no driver until the swarm has allocated it.
-    if (existing?.driver) return existing;
+    if (existing?.Driver) return detailsOf(existing);
     if (!existing && external) {
       throw refused(`The external network ${name} does not exist. Create it with \`docker network create ${name}\`.`);
     }
@@ -53,6 +41,12 @@ export async function ensureNetwork(client: Client, request: NetworkRequest): Pr
     }
     if (existing || !(await tryToCreate(client, request, refusals, attempt === attempts))) await sleep(50 * attempt);
   }
+}
+
+function isOutdated({ network, stack }: NetworkRequest, existing: Docker.NetworkInspectInfo): boolean {
+  const found = foundNetwork(existing);
+  const isOwn = !network.external && found.stack === stack;
+  return isOwn && found.driver !== "" && networkDrift(stack, network, found).length > 0;
 }
 
 /** False when another caller may be making the same network. Adds a subnet that the engine refused to `refusals`. */
@@ -73,15 +67,25 @@ async function tryToCreate(
     subnet = freeSubnet(request, driver === "overlay", [...taken, ...hopeless]);
   }
   try {
-    await client.call(`create the network ${network.name}`, (docker) =>
-      docker.createNetwork(networkBody(request, driver, subnet)),
-    );
+    await create(client, request, driver, subnet);
     return true;
   } catch (error) {
     if (!hasStatus(error, 409) && !saysThat(error, /overlap|already exists|conflicts with/i)) throw error;
     if (last) throw refused(`${error.message} Remove the network that is in its way, or give it another subnet.`);
     if (subnet) refusals.push(subnet);
     return false;
+  }
+}
+
+async function create(client: Client, request: NetworkRequest, driver: string, subnet?: string): Promise<void> {
+  try {
+    await client.call(`create the network ${request.network.name}`, (docker) =>
+      docker.createNetwork(networkBody(request, driver, subnet)),
+    );
+  } catch (error) {
+    // Keeping containers apart takes the br_netfilter module, which a rootless engine cannot load.
+    if (request.kind !== "edge" || !saysThat(error, /cannot restrict inter-container communication/)) throw error;
+    await create(client, { ...request, kind: "bridge" }, driver, subnet);
   }
 }
 
@@ -117,10 +121,15 @@ function networkBody(
     },
     Options: {
       ...(driver === "bridge" && { "com.docker.network.bridge.name": interfaceName }),
-      ...(kind === "edge" && { "com.docker.network.bridge.enable_icc": "false" }),
+      ...(kind === "edge" && { [iccOption]: "false" }),
       ...network.driverOptions,
     },
-    Labels: { ...network.labels, [stackLabel]: stack, ...(subnet && { [subnetLabel]: chosen ? "baton" : "file" }) },
+    Labels: {
+      ...network.labels,
+      [stackLabel]: stack,
+      ...(network.driverOptions && { [optionsLabel]: Object.keys(network.driverOptions).join(",") }),
+      ...(subnet && { [subnetLabel]: chosen ? "baton" : "file" }),
+    },
   };
 }
 
@@ -136,11 +145,7 @@ export async function removeNetworks(
 }
 
 export async function removeNetwork(client: Client, { id, name }: OwnNetwork): Promise<void> {
-  // The engine itself protects only the networks of running containers.
-  const users = await client.call("list containers", (docker) =>
-    docker.listContainers({ all: true, filters: { network: [name] } }),
-  );
-  if (users.length > 0) return;
+  if (await isNetworkUsed(client, name)) return;
   await client
     .call(`remove the network ${name}`, (docker) => docker.getNetwork(id).remove())
     .catch((error: unknown) => {

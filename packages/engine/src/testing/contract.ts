@@ -229,7 +229,7 @@ export function engineContract(setUp: () => Promise<Subject>): void {
       const all = await Promise.all([1, 2, 3, 4].map(() => engine.ensureNetwork(wanted)));
       const details = await engine.inspectNetwork(wanted.network.name);
       expect(all).toEqual([details, details, details, details]);
-      expect(details).toMatchObject({ driver: "bridge", allowsFixedAddresses: true, assignable: { count: 766 } });
+      expect(details).toMatchObject({ driver: "bridge", assignable: { count: 766 } });
     });
 
     test("a missing external network is refused", async () => {

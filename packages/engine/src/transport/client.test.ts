@@ -3,12 +3,14 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { createServer, type RequestListener } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { json } from "node:stream/consumers";
 import { inspect } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createContainer } from "../containers/create.ts";
 import { startContainer } from "../containers/lifecycle.ts";
 import { ensureImage } from "../images/images.ts";
-import { containerRequest } from "../testing/contract.ts";
+import { ensureNetwork } from "../networks/networks.ts";
+import { containerRequest, networkRequest } from "../testing/contract.ts";
 import { createAgent } from "./agent.ts";
 import { Client } from "./client.ts";
 import { connectionError } from "./dialer.ts";
@@ -36,7 +38,7 @@ async function fakeEngine(answer: RequestListener = (_request, response) => resp
 test.each([
   ["1.41", "/v1.41/info"],
   ["1.47", "/v1.47/info"],
-  ["1.60", "/v1.52/info"],
+  ["1.60", "/v1.54/info"],
 ])("an engine of API %s is asked once, and called at %s on one connection", async (version, url) => {
   const { fake, info } = await fakeEngine();
   fake.version = version;
@@ -67,11 +69,11 @@ test("an engine that was upgraded between two calls is followed", async () => {
   await info();
   fake.version = "1.60";
   fake.answer = ({ url }, response) => {
-    const message = "client version 1.41 is too old. Minimum supported API version is 1.54, please upgrade your client";
-    response.writeHead(url === "/v1.54/info" ? 200 : 400).end(JSON.stringify({ message }));
+    const message = "client version 1.41 is too old. Minimum supported API version is 1.58, please upgrade your client";
+    response.writeHead(url === "/v1.58/info" ? 200 : 400).end(JSON.stringify({ message }));
   };
   await info();
-  expect(fake.urls.at(-1)).toBe("/v1.54/info");
+  expect(fake.urls.at(-1)).toBe("/v1.58/info");
 });
 
 test.each<[string, RequestListener]>([
@@ -122,9 +124,36 @@ test("a create is one call, with the environment kept out of its URL", async () 
   const { fake, client } = await fakeEngine((_request, response) => response.writeHead(201).end('{"Id":"abc"}'));
   fake.version = "1.44";
   const attachments = ["a", "b"].map((network) => ({ network, aliases: [] }));
-  const request = containerRequest("web.1", { image: "app", environment: { KEY: "hunter2" } }, { attachments });
+  const options = { logging: { driver: "local" } };
+  const request = containerRequest(
+    "web.1",
+    { image: "app", environment: { KEY: "hunter2" }, options },
+    { attachments },
+  );
   expect(await createContainer(client, request)).toBe("abc");
   expect(fake.urls).toEqual(["/_ping", "/v1.44/containers/create?name=web.1"]);
+});
+
+test("an engine without br_netfilter gets an edge network all the same, but not a file's closed one", async () => {
+  const icc = "com.docker.network.bridge.enable_icc";
+  const made: any[] = [];
+  const { client } = await fakeEngine((request, response) => {
+    if (request.method === "GET") {
+      const name = /networks\/(\w+)/.exec(request.url!)?.[1];
+      const found = name ? made.find(({ Name }) => Name === name) : made;
+      response.writeHead(found ? 200 : 404).end(JSON.stringify(found ?? { message: "not found" }));
+      return;
+    }
+    void json(request).then((body: any) => {
+      if (body.Options[icc])
+        return response.writeHead(500).end('{"message":"cannot restrict inter-container communication"}');
+      made.push(body);
+      return response.writeHead(201).end('{"Id":"abc"}');
+    });
+  });
+  expect(await ensureNetwork(client, networkRequest("0_shop", { kind: "edge" }))).toMatchObject({ driver: "bridge" });
+  const closed = networkRequest("shop_closed", {}, { driverOptions: { [icc]: "false" } });
+  await expect(ensureNetwork(client, closed)).rejects.toThrow("modprobe br_netfilter");
 });
 
 test("Docker's variables do not redirect a client", async () => {

@@ -10,7 +10,8 @@ import { SshDialer } from "./ssh.ts";
 
 /** API versions go by their minor number: 41 is 1.41. */
 const oldestApi = 41;
-const newestApi = 52;
+/** From 1.54 on, a container keeps its MAC address when it rejoins a network. */
+const newestApi = 54;
 
 const defaultTimeoutMs = 30_000;
 const pingTimeoutMs = 10_000;
