@@ -110,18 +110,14 @@ describe.concurrent("a bad release", () => {
     expect(versionsOf(await stack.running())).toEqual(["v2"]);
   });
 
-  test("a task that no node can run ends at progress_deadline, naming the blocker", async ({ stack }) => {
-    const keys = {
-      healthcheck: undefined,
-      stop_grace_period: "1s",
-      "x-baton": { drain_timeout: "1s", progress_deadline: "15s" },
-    };
-    await stack.deploy({ VERSION: "v1" }, keys);
+  test("a service that no node can run is refused, naming the blocker", async ({ stack }) => {
+    await stack.deploy({ VERSION: "v1" });
 
     const placement = { constraints: ["node.labels.disk == ssd"] };
-    const result = await stack.attempt({ VERSION: "v2" }, { ...keys, deploy: { placement } });
+    const result = await stack.attempt({ VERSION: "v2" }, { deploy: { placement } });
 
     expect(result).toMatchObject({ code: 1, output: expect.stringContaining("node.labels.disk") });
+    expect(await listed(stack.baton, "releases", stack.name)).toHaveLength(1);
     expect(await stack.started()).toMatchObject([{ signals: [] }]);
   });
 });

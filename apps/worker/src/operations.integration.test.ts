@@ -106,7 +106,10 @@ test("what only expired releases used is removed, but no volume and no image tha
   await succeeds(baton.deploy(stack, JSON.stringify({ services, networks: { old: {} }, volumes: { data: {} } })));
   await docker.getImage(ids.tagged!).tag({ repo: uniqueName("mine") });
   await succeeds(baton.deploy(stack, { c: service("kept", { deploy: { replicas: 0 } }) }, "--prune"));
-  for (let release = 3; release <= 21; release++) {
+  // Releases that only restart a service push no earlier version out of the history.
+  for (const VERSION of ["3", "4"])
+    await succeeds(baton.deploy(stack, { c: service("kept", { environment: { VERSION }, deploy: { replicas: 0 } }) }));
+  for (let release = 5; release <= 21; release++) {
     const { id } = (await (
       await baton.api(`/v1/services/${stack}_c/update`, { method: "POST", body: { force: true } })
     ).json()) as any;

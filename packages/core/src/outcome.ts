@@ -1,6 +1,7 @@
 import { serviceName } from "./model/basics.ts";
 import { isFilled, rolloutOf, type Service } from "./model/service.ts";
 import type { DecidedChange, Release, Stack } from "./model/stack.ts";
+import { scaledToZero } from "./releases/scaled-to-zero.ts";
 import { plural } from "./words.ts";
 
 export interface Outcome {
@@ -27,7 +28,8 @@ function removalProblem(services: Service[]): string | undefined {
   return stuck && `${stuck.name} is not removed yet: ${stuck.rollout!.failure}`;
 }
 
-export function outcomeOfRelease({ number, state, reason, prune, stack }: Release, services: Service[]): Outcome {
+export function outcomeOfRelease(record: Release, services: Service[]): Outcome {
+  const { number, state, reason, prune, stack } = record;
   const release = `Release ${number} of ${stack}`;
   switch (state) {
     case "rolling":
@@ -38,7 +40,9 @@ export function outcomeOfRelease({ number, state, reason, prune, stack }: Releas
       const leaving = services.filter(
         ({ name, target }) => target.removing && prune.some((short) => serviceName(stack, short) === name),
       );
-      if (leaving.length === 0) return succeeded(`${release} is ready.`);
+      const stopped = scaledToZero(record).map((short) => serviceName(stack, short));
+      const aside = stopped.length > 0 ? ` Scaled to 0, and not running: ${stopped.join(", ")}.` : "";
+      if (leaving.length === 0) return succeeded(`${release} is ready.${aside}`);
       const problem = removalProblem(leaving);
       return problem
         ? failed(`${release} is ready, but ${problem}`)

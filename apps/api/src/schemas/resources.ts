@@ -60,6 +60,7 @@ export const Service = z
     state: z.enum([
       "ready",
       "completed",
+      "running",
       "asleep",
       "waiting",
       "updating",
@@ -122,6 +123,7 @@ export const Stack = z
     name: z.string(),
     release: z.int().describe("The newest release."),
     lastGoodRelease: z.int().optional(),
+    rollbackRelease: z.int().optional().describe("The release that a rollback with no `to` would bring back."),
     state: z.enum([...releaseStates, "removing", "restoring", "on-hold"]),
     reason: z.string().optional().describe("Why it is on hold after a restore."),
     services: z.array(z.string()),

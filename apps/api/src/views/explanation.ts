@@ -24,6 +24,7 @@ function summaryOf({ name, state, release, replicas }: Service): string {
   const predicates: Record<Service["state"], string> = {
     ready: `is ready: ${plural(replicas.ready, "task")} of release ${release}`,
     completed: `has completed, in release ${release}`,
+    running: "still runs a job whose release has ended",
     asleep: "is asleep, and wakes at its next request",
     waiting: `has not begun yet: ${ready}`,
     updating: `is updating to release ${release}: ${progress}`,

@@ -1,5 +1,5 @@
 import type * as model from "@baton/core";
-import { rolloutOf } from "@baton/core";
+import { duration, rolloutOf } from "@baton/core";
 import { services, type Store } from "@baton/store";
 import type { Service } from "../schemas/resources.ts";
 import { byName } from "./basics.ts";
@@ -14,6 +14,7 @@ function stateOf(service: model.Service, generation: string): Service["state"] {
   if (target.removing) return "removing";
   const isAdopting = service.resumedIn !== generation || status?.adopting;
   if (isAdopting && rolloutOf(service)?.state === "complete") return "restoring";
+  if (status?.unfinishedJob && status.serial === target.serial) return "running";
   if (target.paused) return rollout?.state === "failed" ? "failed" : "paused";
   if (status?.serial !== target.serial || rollout?.serial !== target.serial) return rolloutStates[target.kind];
   if (rollout.state === "rolling") return rolloutStates[target.kind];
@@ -60,6 +61,17 @@ function canaryOf({ target, rollout }: model.Service): Service["canary"] {
   return { step: progress.step + 1, steps: target.spec.canary.steps.length, percent: progress.percent };
 }
 
+function jobReasons({ status, target }: model.Service, now: number): string[] {
+  if (!status?.unfinishedJob) return [];
+  const { release, startedAt } = status.unfinishedJob;
+  const elapsedMs = Math.floor((now - startedAt) / 1000) * 1000;
+  const advice =
+    now - startedAt >= target.spec.progressDeadlineMs
+      ? ". To have a deploy wait that long, raise x-baton.progress_deadline"
+      : "";
+  return [`the job of release ${release} has been running for ${duration(elapsedMs)}${advice}`];
+}
+
 export function viewService(store: Store, service: model.Service): Service {
   const { name, stack, target, status } = service;
   const state = stateOf(service, store.connection.generation);
@@ -72,7 +84,7 @@ export function viewService(store: Store, service: model.Service): Service {
     // A sleeping service keeps a slot, but nothing in it runs.
     replicas: state === "asleep" ? { wanted: 0, ready: 0, upToDate: 0, completed: 0 } : replicasOf(service),
     canary: canaryOf(service),
-    reasons: state === "on-hold" ? [ON_HOLD] : (status?.reasons ?? []),
+    reasons: state === "on-hold" ? [ON_HOLD] : [...jobReasons(service, store.now()), ...(status?.reasons ?? [])],
   };
 }
 

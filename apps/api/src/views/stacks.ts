@@ -1,5 +1,5 @@
 import type * as model from "@baton/core";
-import { RefusedError, serviceName } from "@baton/core";
+import { RefusedError, rollbackTarget, serviceName } from "@baton/core";
 import { releasesOf, stacks, type Store } from "@baton/store";
 import type { Release, Stack } from "../schemas/resources.ts";
 import { byName, timeOf } from "./basics.ts";
@@ -17,7 +17,8 @@ export async function storedRelease(store: Store, stack: string, number: number)
 }
 
 export async function viewStack(store: Store, stack: model.Stack): Promise<Stack> {
-  const release = await storedRelease(store, stack.name, stack.release);
+  const { documents: releases } = await store.documents.listVersioned(releasesOf(stack.name));
+  const release = releases.get(`${stack.release}`);
   const services = await storedServices(store, stack.name);
   const isOnHold = stack.generation !== store.connection.generation;
   const standstill = stack.restored?.state === "comparing" ? "restoring" : "on-hold";
@@ -25,6 +26,7 @@ export async function viewStack(store: Store, stack: model.Stack): Promise<Stack
     name: stack.name,
     release: stack.release,
     lastGoodRelease: stack.lastGood,
+    rollbackRelease: rollbackTarget([...releases.values()], services)?.number,
     state: isOnHold ? standstill : stack.removing || !release ? "removing" : release.state,
     reason: isOnHold && stack.restored?.state === "held" ? stack.restored.reason : undefined,
     services: services.map(({ name }) => name),

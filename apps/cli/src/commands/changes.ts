@@ -74,7 +74,11 @@ export function addRollbackCommand(program: Command): void {
     .command("rollback")
     .description("bring an earlier release of a stack back")
     .argument("<stack>", "the stack's name", parseName)
-    .option("--to <release>", "the release's number (default: the last good one before the newest)", parseRelease);
+    .option(
+      "--to <release>",
+      "the release's number (default: the last good one that differs from what runs)",
+      parseRelease,
+    );
   addWaitOptions(command).action(async (stack: string, options: WaitOptions & { to?: number }) => {
     const client = connect();
     await runChange(client, options, (submitting) => client.rollback(stack, { to: options.to }, submitting));

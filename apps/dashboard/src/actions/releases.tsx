@@ -1,6 +1,5 @@
 import type { Service, Stack } from "@baton/api/client";
 import type { JSX } from "preact";
-import { usePoll } from "../data/use-poll.ts";
 import { shortName } from "../format.ts";
 import { DifferenceList } from "../parts/differences.tsx";
 import { Action } from "./action.tsx";
@@ -26,8 +25,7 @@ export function RollBack({ stack, to, label }: { stack: Stack; to: number; label
 
 /** Offers Abort during a release, else Roll back. The keys close an open dialog when the action changes. */
 export function AbortOrRollBack({ stack }: { stack: Stack }): JSX.Element | null {
-  const { name, release, state } = stack;
-  const releases = usePoll(`${release} ${state}`, Infinity, (client) => client.releases(name)).value;
+  const { name, release, state, rollbackRelease } = stack;
   if (state === "rolling" || state === "paused") {
     return (
       <Action
@@ -46,9 +44,8 @@ export function AbortOrRollBack({ stack }: { stack: Stack }): JSX.Element | null
       </Action>
     );
   }
-  const earlier = releases?.find((each) => each.state === "succeeded" && each.number < release);
-  const isOffered = earlier && (state === "succeeded" || state === "failed");
-  return isOffered ? <RollBack key="back" stack={stack} to={earlier.number} label="Roll back" /> : null;
+  const isOffered = rollbackRelease && (state === "succeeded" || state === "failed" || state === "rolled-back");
+  return isOffered ? <RollBack key="back" stack={stack} to={rollbackRelease} label="Roll back" /> : null;
 }
 
 export function Promote({ service }: { service: Service }): JSX.Element | null {

@@ -11,6 +11,7 @@ const tones: Record<State, "good" | "busy" | "warn" | "bad" | "idle"> = {
   scaling: "busy",
   rolling: "busy",
   waiting: "busy",
+  running: "busy",
   restoring: "busy",
   "rolling-back": "warn",
   "rolled-back": "warn",

@@ -1,5 +1,16 @@
 import { randomUUID } from "node:crypto";
-import { isSame, milestonesOf, nextStep, planService, type Service, type ServicePlan, type Task } from "@baton/core";
+import {
+  dependenciesOf,
+  isRecovering,
+  isSame,
+  milestonesOf,
+  nextStep,
+  planService,
+  type Prerequisite,
+  type Service,
+  type ServicePlan,
+  type Task,
+} from "@baton/core";
 import {
   claims,
   eventsOf,
@@ -45,12 +56,15 @@ async function planAndWrite(
     documents.get(routes, name),
   ]);
   if (!service) return undefined;
+  const tasks = [...taskList.documents.values()];
+  const prerequisites = isRecovering(service, tasks, store.now()) ? await prerequisitesOf(store, service) : [];
   const plan = planService({
     now: store.now(),
     generation: store.connection.generation,
     nonce: randomUUID(),
     service,
-    tasks: [...taskList.documents.values()],
+    tasks,
+    prerequisites,
     nodes: [...nodeList.documents.values()],
     claims: [...claimList.documents.values()].filter((claim) => claim.service !== name),
     pins: [...pinList.documents.values()].flat(),
@@ -86,6 +100,17 @@ async function planAndWrite(
   noteReplicas(transaction, service, plan.service, store.now());
   writeService(transaction, service, plan.service);
   return { plan, edges };
+}
+
+async function prerequisitesOf({ documents }: Store, service: Service): Promise<Prerequisite[]> {
+  if (Object.keys(service.target.spec.dependsOn).length === 0) return [];
+  const all = await documents.listVersioned(services);
+  return Promise.all(
+    dependenciesOf(service, [...all.documents.values()]).map(async (dependency) => ({
+      ...dependency,
+      tasks: await documents.list(tasksOf(dependency.service.name)),
+    })),
+  );
 }
 
 const isUnchanged = (before: Task, after: Task): boolean =>

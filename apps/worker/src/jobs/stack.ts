@@ -12,6 +12,7 @@ import {
   addressCounters,
   blobsOf,
   changesOf,
+  claims,
   cluster,
   decisionOf,
   eventsOf,
@@ -19,6 +20,7 @@ import {
   type Listing,
   nodes,
   overlaysOf,
+  pins,
   releasesOf,
   releaseTallies,
   services,
@@ -46,6 +48,8 @@ export function attendStack(store: Store, name: string, options: { notifies: boo
     const held = changes.length > 0 ? await transaction.list(holdings) : [];
     const plan = planStack({
       holdings: held,
+      claims: changes.length > 0 ? await documents.list(claims) : [],
+      pins: changes.length > 0 ? (await documents.list(pins)).flat() : [],
       otherReleases: changes.length > 0 ? await releasesUnderWay(store, transaction, name) : [],
       now: store.now(),
       generation: store.connection.generation,

@@ -61,8 +61,9 @@ async function endingOf(
     };
   }
   if (status !== "exited") return undefined;
-  if ((await engine.startedAt()) > startedAt)
-    return { kind: "interrupted", message: "was stopped by a restart of Docker", exitCode };
+  const engineRestartedAt = await engine.startedAt();
+  if (engineRestartedAt > startedAt)
+    return { kind: "interrupted", message: "was stopped by a restart of Docker", exitCode, engineRestartedAt };
   return {
     kind: "exited",
     message: outOfMemory ? `ran out of memory (exit code ${exitCode})` : `exited with code ${exitCode}`,

@@ -22,6 +22,8 @@ export interface ServiceTarget {
   stable?: Version;
   /** The last canary step that the user has passed, from 0. One past the end skips them all. */
   promotedThrough?: number;
+  /** It crashes in a loop, and its release changes nothing of the one before. */
+  repeated?: boolean;
   /** Replace no further task. */
   paused?: boolean;
   /** An automatic rollback reruns no one-shot. */
@@ -81,6 +83,14 @@ export interface Rollout {
   progress: { mark: number; at: number };
 }
 
+/** Tasks of one revision that crashed one after another, each soon after it had passed `monitor`. */
+export interface CrashLoop {
+  revision: string;
+  crashes: number;
+  /** How long the last one was ready. */
+  uptimeMs: number;
+}
+
 export interface Slot {
   /** When its tasks failed lately, for the back-off. */
   failures: number[];
@@ -88,6 +98,9 @@ export interface Slot {
   attempts?: number[];
   /** When a restart of the engine last ended its task. */
   interruptedAt?: number;
+  /** Which engine that was, and when it started again, by its own clock. */
+  engineRestart?: { node: string; startedAt: number };
+  crashLoop?: CrashLoop;
   /** The slot needs no task until this revision is replaced. */
   finished?: { revision: string; outcome: "completed" | "given-up"; message: string };
   /** The last revisions that ran to their end here, which shows them to be one-shots. */
@@ -113,6 +126,8 @@ export interface ServiceStatus {
   /** Every slot is up to date and nothing old is left. */
   settled: boolean;
   asleep?: boolean;
+  /** A job that still runs after its release has ended. */
+  unfinishedJob?: { release: number; startedAt: number };
   /** It stands still until it knows what runs. */
   adopting?: boolean;
   /** What it waits for, or what is wrong. */

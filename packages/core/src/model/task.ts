@@ -33,6 +33,8 @@ export interface Ending {
   message: string;
   at: number;
   exitCode?: number;
+  /** If a restart of Docker ended it: when Docker started again, by the engine's clock. */
+  engineRestartedAt?: number;
 }
 
 /** Where one container port can be reached. */

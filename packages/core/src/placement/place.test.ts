@@ -46,11 +46,15 @@ test.each([
   [{ template: { reservations: { nanoCpus: 1.5e9 } } }, "has 0.5 CPUs unreserved, not 1.5"],
   [{ template: { reservations: { memoryBytes: 600 * 2 ** 20 } } }, "has 424 MiB of memory unreserved, not 600 MiB"],
 ])("a task with no room says why, node by node: %o", (rest, obstacle) => {
-  const world = zones().run({ web: spec("v1", { replicas: 4, ...rest }) });
+  const world = zones().run({ web: spec("v1", { replicas: 3, ...rest }) });
+  world.ask({ kind: "scale", replicas: { web: 4 } });
   expect(world.service().status.reasons).toEqual([
     `slot 4 has no node: n1 ${obstacle}; n2 ${obstacle}; n3 ${obstacle}`,
   ]);
-  expect(world.wait(600_000).release).toMatchObject({ state: "failed", reason: expect.stringContaining(obstacle) });
+  expect(world.wait(600_000).service().rollout).toMatchObject({
+    state: "failed",
+    failure: expect.stringContaining(obstacle),
+  });
 });
 
 test("a stop-first replacement inherits its predecessor's reservation and place", () => {

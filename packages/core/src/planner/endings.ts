@@ -3,6 +3,7 @@ import { type Ending, isReady, type Task } from "../model/task.ts";
 import { hasPorts } from "../model/template.ts";
 import { duration } from "../words.ts";
 import { mayHaveBeenStopped } from "./adoption.ts";
+import { extendedMonitorEnd, recordCrash } from "./crash-loop.ts";
 import type { Pass } from "./pass.ts";
 import { countFailure } from "./restart-policy.ts";
 
@@ -53,7 +54,11 @@ export function retireEnded(pass: Pass): void {
     if (!ending) continue;
     pass.stop(task, ending.message);
     const slot = pass.slots.get(task.slot);
-    if (slot && ending.kind === "interrupted") slot.interruptedAt = pass.now;
+    if (slot && ending.kind === "interrupted") {
+      const startedAt = ending.engineRestartedAt;
+      slot.interruptedAt = pass.now;
+      slot.engineRestart = startedAt === undefined ? undefined : { node: task.node, startedAt };
+    }
     // One that was adopted may have hung long before this rollout. Its successor is judged instead.
     const wasFoundStuck = !task.ending && pass.rollout.state === "rolling";
     if (!slot || ending.kind === "interrupted" || wasFoundStuck) continue;
@@ -81,7 +86,9 @@ function recordFailure(pass: Pass, task: Task, slot: Slot, ending: Ending): void
   const isFinal = message !== undefined;
   if (isFinal && !pass.wantedIn(task.slot).some(isReady))
     slot.finished = { revision: task.revision, outcome: "given-up", message };
-  const wasOnTrial = pass.target.kind === "scale" ? task.readyAt === undefined : !task.proven;
+  const wasMonitored = !task.proven || extendedMonitorEnd(pass, task) !== undefined;
+  const wasOnTrial = pass.target.kind === "scale" ? task.readyAt === undefined : wasMonitored;
+  recordCrash(pass, task, slot);
   if (wasOnTrial && task.revision === pass.target.revision && (isFinal || !task.job)) {
     countAgainstRelease(pass, task, ending);
   }

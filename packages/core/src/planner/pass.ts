@@ -4,6 +4,7 @@ import type { Claims, Pin, Rollout, Scaling, Service, ServiceTarget, Slot } from
 import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
 import { hasReached, isReady, type Task, type Version } from "../model/task.ts";
 import { possibleConfig } from "../releases/targets.ts";
+import type { Prerequisite } from "./dependencies.ts";
 
 export interface ServiceInput {
   now: number;
@@ -19,6 +20,8 @@ export interface ServiceInput {
   /** Those of all services. */
   pins: Pin[];
   edges: LiveEdge[];
+  /** What it depends on. Needed only while it recovers from an interruption. */
+  prerequisites?: Prerequisite[];
 }
 
 /** The working copy of one service during one run of the planner. Nothing in `input` is modified. */

@@ -4,6 +4,7 @@ import type { Task } from "../model/task.ts";
 import { claimsByNode } from "../placement/claims.ts";
 import { learnWhatRuns, unsurveyedNodes } from "./adoption.ts";
 import { advanceCanary, beginCanary, failOnCanaryEnding } from "./canary.ts";
+import { clearEndedCrashLoops } from "./crash-loop.ts";
 import { awaitsNewTarget, recordDataVersion } from "./data-version.ts";
 import { archiveRemoved, forgiveAtNewRollout, retireEnded } from "./endings.ts";
 import { failIfUnbound, listenersOf } from "./listeners.ts";
@@ -60,6 +61,7 @@ export function planService(input: ServiceInput): ServicePlan {
   forgiveAtNewRollout(pass);
   failOnCanaryEnding(pass);
   retireEnded(pass);
+  clearEndedCrashLoops(pass);
   abandonUnneeded(pass);
   dropUnusedPins(pass);
   restAfterReplacement(pass);

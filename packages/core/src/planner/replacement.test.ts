@@ -96,7 +96,9 @@ describe("start-first", () => {
     ["max_replicas_per_node", { placement: { maxPerNode: 1 } }],
   ])("with %s it goes stop-first and says so", (cause, rest) => {
     const world = new World().run(web("v1", 1, startFirst, rest));
-    expect(world.deploy(web("v2", 1, startFirst, rest))).toMatchObject({ warnings: [expect.stringContaining(cause)] });
+    expect(world.deploy(web("v2", 1, startFirst, rest))).toMatchObject({
+      warnings: expect.arrayContaining([expect.stringContaining(cause)]),
+    });
     expect(world.prepare().show()).toEqual(["1 v1 leaving", "1 v2 prepared"]);
   });
 });

@@ -2,6 +2,7 @@ import { isCanarySlot, isReady, type Task, taskStates } from "../model/task.ts";
 import { hasWritableData, writesData } from "../placement/data.ts";
 import { Budget } from "./budget.ts";
 import { awaitsHandover } from "./data-version.ts";
+import { waitsForDependencies } from "./dependencies.ts";
 import { causeToReplace, isOutdated, misfit } from "./eligibility.ts";
 import type { Listeners } from "./listeners.ts";
 import { addTask } from "./new-task.ts";
@@ -132,6 +133,7 @@ function isLastOfUnprovenChange(pass: Pass, old: Task): boolean {
 function startWhenClear(pass: Pass, lineup: Lineup, budget: Budget): void {
   const { slot, keeper } = lineup;
   if (keeper?.desired !== "prepared" || pass.sleepsStopped || awaitsHandover(pass, slot)) return;
+  if (waitsForDependencies(pass, slot)) return;
   const isClear = !pass.tasksIn(slot).some((task) => task !== keeper && pass.mayBeRunning(task));
   if (isClear) keeper.desired = "running";
   else if (pass.startsFirst && keeper.state === "prepared" && budget.startExtra()) {

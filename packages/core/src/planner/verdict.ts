@@ -1,6 +1,7 @@
 import { isFilled, type ServiceStatus, type Slot } from "../model/service.ts";
 import { hasReached, isReady, type Task } from "../model/task.ts";
 import { describeTask, duration } from "../words.ts";
+import { extendedMonitorEnd } from "./crash-loop.ts";
 import { isOutdated, misfit, unfitness } from "./eligibility.ts";
 import type { Listeners } from "./listeners.ts";
 import { waitsForLostNode } from "./node-loss.ts";
@@ -21,7 +22,7 @@ interface Standing {
 
 function stageOfTask(pass: Pass, task: Task): number {
   if (isOutdated(pass, task) || unfitness(pass, pass.node(task.node)!) || pass.isOnLostNode(task)) return stages.empty;
-  if (pass.isServing(task)) return task.proven ? stages.proven : stages.ready;
+  if (pass.isServing(task)) return task.proven && !extendedMonitorEnd(pass, task) ? stages.proven : stages.ready;
   if (hasReached(task, "running")) return stages.started;
   return hasReached(task, "prepared") ? stages.prepared : stages.empty;
 }
@@ -51,6 +52,9 @@ function leftovers(pass: Pass): Task[] {
     );
   });
 }
+
+const isRunningJob = (task: Task): boolean =>
+  task.job && task.state === "running" && task.desired === "running" && !task.ending;
 
 function explainTasks(pass: Pass): void {
   for (const slot of pass.tasksBySlot.keys()) {
@@ -89,7 +93,10 @@ function deadlineOf(pass: Pass): number {
       const drainEnd = (task.drain?.since ?? task.stop.at) + task.stop.drainTimeoutMs;
       return Math.max(drainEnd, task.signalledAt ?? 0) + task.template.stopGraceMs + SLACK_MS;
     }
-    if (task.readyAt !== undefined) return task.proven ? 0 : task.readyAt + task.monitorMs + SLACK_MS;
+    if (task.readyAt !== undefined) {
+      const monitorEnd = task.proven ? extendedMonitorEnd(pass, task) : task.readyAt + task.monitorMs;
+      return monitorEnd === undefined ? 0 : monitorEnd + SLACK_MS;
+    }
     return task.startAllowanceMs ? task.startedAt! + task.startAllowanceMs + SLACK_MS : 0;
   });
   const rests = [...pass.slots.values()].map(({ busyUntil }) => (busyUntil ? busyUntil + SLACK_MS : 0));
@@ -112,6 +119,12 @@ function failIfStalled(pass: Pass, slots: Standing[], left: Task[]): void {
   if (mark > rollout.progress.mark || isOtherGoal || wasAtRest || hasStopped) rollout.progress = { mark, at: now };
   const deadline = deadlineOf(pass);
   if (now < deadline) return pass.wakeBy(deadline);
+  const job = pass.tasks.find((task) => isRunningJob(task) && !isOutdated(pass, task) && !pass.isOnLostNode(task));
+  if (job) {
+    return pass.fail(
+      `${pass.nameOf(job.slot)} is still running after ${duration(now - job.startedAt!)}. If the job needs that long, raise x-baton.progress_deadline, now ${duration(pass.spec.progressDeadlineMs)}`,
+    );
+  }
   pass.fail(`no progress for ${duration(now - rollout.progress.at)}: ${pass.reasons[0] ?? "it is still waiting"}`);
 }
 
@@ -122,7 +135,10 @@ export function judge(pass: Pass, listeners: Listeners): ServiceStatus {
   const left = leftovers(pass);
   const count = (stage: number): number => slots.filter((standing) => standing.stage >= stage).length;
   const ready = slots.filter(({ name }) => pass.tasksIn(name).some((task) => pass.isServing(task))).length;
-  const completed = slots.filter(({ slot }) => slot.finished?.outcome === "completed").length;
+  // A rollback marks a job's slot as completed so that it is not run again, also while the newer job still runs there.
+  const completed = slots.filter(
+    ({ name, slot }) => slot.finished?.outcome === "completed" && !pass.tasksIn(name).some(isRunningJob),
+  ).length;
   const isAtRest = target.paused && isFilled({ wanted: slots.length, ready, completed });
   const isScale = target.kind === "scale";
   // A task in a restart loop is ready now and then, which settles nothing.
@@ -140,6 +156,7 @@ export function judge(pass: Pass, listeners: Listeners): ServiceStatus {
     }
   }
   if (pass.scaling && rollout.state === "complete" && !target.paused) pass.scaling.proven = target.revision;
+  const job = rollout.state === "rolling" && !target.paused ? undefined : pass.tasks.find(isRunningJob);
   return {
     serial: target.serial,
     wanted: slots.length,
@@ -149,6 +166,7 @@ export function judge(pass: Pass, listeners: Listeners): ServiceStatus {
     upToDate: count(stages.ready),
     settled,
     asleep: pass.scaling?.asleep,
+    unfinishedJob: job && { release: job.release, startedAt: job.startedAt! },
     reasons: [...new Set(pass.reasons)].slice(0, REASONS_KEPT),
   };
 }

@@ -7,7 +7,10 @@ import { describeConstraint, unmetConstraint } from "../placement/constraints.ts
 import { writesData } from "../placement/data.ts";
 import { runsNatively } from "../placement/platform.ts";
 import { mentionsHost, scalingProblem } from "../scaling/rules.ts";
+import { refuseInfeasible } from "./feasibility/index.ts";
+import { interruptionWarnings } from "./interruptions.ts";
 import { gatesOf, stagesOf } from "./order.ts";
+import { checkScaledToZero } from "./scaled-to-zero.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { refuseTakeovers, takesHostPort } from "./takeovers.ts";
 import { bridgedWith, groupOf, obstacleToStartFirst } from "./targets.ts";
@@ -37,12 +40,15 @@ export function checkRelease(pass: StackPass, release: Release): string[] {
       throw new RefusedError("invalid", `${pass.fullName(short)}: x-baton.${problem.key} ${problem.message}.`);
   }
   refuseCircles(pass, release);
-  return release.members.flatMap((short) => [
+  const warnings = release.members.flatMap((short) => [
     ...orderWarnings(pass, release, short),
     ...placementWarnings(pass, release, short),
     ...platformWarnings(pass, release, short),
     ...sleepWarnings(pass, release, short),
   ]);
+  warnings.push(...checkScaledToZero(pass, release), ...interruptionWarnings(pass, release));
+  refuseInfeasible(pass, release);
+  return warnings;
 }
 
 function refuseClash([name, spec]: Named, [otherName, other]: Named, kind: "conflict" | "invalid"): void {

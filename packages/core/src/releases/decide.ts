@@ -4,9 +4,11 @@ import { isSame } from "../digest.ts";
 import type { InventoryRound } from "../model/inventory.ts";
 import { type Change, type Decision, RefusedError, type Release } from "../model/stack.ts";
 import { rolloutOf } from "../model/service.ts";
+import { isCrashLooping } from "../planner/crash-loop.ts";
 import { checkRelease } from "./checks.ts";
 import { dataWarnings, leftRunningWarnings, secondTaskWarnings } from "./data-warnings.ts";
 import { currentVersion, draftDeploy, draftRollback, draftUpdate } from "./draft.ts";
+import { expiredReleases } from "./history.ts";
 import { abort, promote } from "./override.ts";
 import { previewOf } from "./preview.ts";
 import { presentServices } from "./removal.ts";
@@ -14,8 +16,6 @@ import { refuseSecondWriters } from "./renames.ts";
 import { awaitedInventory, checkReuse } from "./reuse.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { releasesOnData } from "./take-back.ts";
-
-const RELEASES_KEPT = 20;
 
 /** Everything that can refuse a change comes before the first write, so a refusal leaves the stack as it was. */
 export function decide(pass: StackPass, change: Change): Decision | InventoryRound {
@@ -66,7 +66,8 @@ function twinOf(pass: StackPass, draft: Release): Release | undefined {
     return (
       service.target.replicas === draft.replicas[short] &&
       rolloutOf(service)?.state === "complete" &&
-      service.status!.settled
+      service.status!.settled &&
+      !isCrashLooping(service)
     );
   };
   const isDone = newest?.state !== "rolling-back" && draft.prune.length === 0 && draft.members.every(isAtRest);
@@ -115,13 +116,10 @@ function supersede(pass: StackPass, reason: string): void {
     pass.moveTo(newest, "failed", `${newest.reason} During its rollback, ${reason}`);
 }
 
-/** However many releases fail, the last two good ones stay, for `rollback`. */
 function forgetOldReleases(pass: StackPass): void {
-  const { releases } = pass;
-  const all = [...releases.values()];
-  const good = all.filter(({ state }) => state === "succeeded").slice(-2);
-  for (const release of all.slice(0, -RELEASES_KEPT))
-    if (!good.includes(release) && !releasesOnData(pass).includes(release.number)) releases.delete(release.number);
+  const onData = releasesOnData(pass);
+  for (const { number } of expiredReleases([...pass.releases.values()]))
+    if (!onData.includes(number)) pass.releases.delete(number);
 }
 
 function scale(pass: StackPass, counts: Record<string, number>): Decision {

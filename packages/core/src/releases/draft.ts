@@ -2,6 +2,7 @@ import type { ServiceSpec } from "../model/spec.ts";
 import { type Change, type ChangeRequest, RefusedError, type Release } from "../model/stack.ts";
 import type { Template } from "../model/template.ts";
 import { rolloutOf } from "../model/service.ts";
+import { isSameVersion, rollbackTarget } from "./history.ts";
 import { pinImage } from "./images.ts";
 import { presentServices } from "./removal.ts";
 import type { StackPass } from "./stack-pass.ts";
@@ -146,7 +147,6 @@ export function draftUpdate(
   return draftOf(pass, { cause: "update", named: new Map([[request.service, { spec }]]), prunes: false });
 }
 
-/** After a release that did not succeed, this is the last good one, so `deploy || rollback` goes back one step alone. */
 function releaseToRestore(pass: StackPass, to: number | undefined): Release {
   const hint = `See: baton releases ${pass.name}`;
   if (to !== undefined) {
@@ -154,16 +154,29 @@ function releaseToRestore(pass: StackPass, to: number | undefined): Release {
     if (release) return release;
     throw new RefusedError("not-found", `${pass.name} has no release ${to} on record. ${hint}`);
   }
-  const earlier = [...pass.releases.values()].findLast((one) => one.state === "succeeded" && one !== pass.newest);
+  const earlier = rollbackTarget([...pass.releases.values()], [...pass.services.values()]);
   if (earlier) return earlier;
-  throw new RefusedError("conflict", `${pass.name} has no earlier release that succeeded. ${hint}`);
+  throw new RefusedError(
+    "conflict",
+    `${pass.name} has no earlier release to go back to: any other failed, equals what runs, or was rolled away from. Name one with --to. ${hint}`,
+  );
+}
+
+/** A service that was only restarted since is not restarted again to undo that. */
+function withCurrentRestartCount(pass: StackPass, short: string, spec: ServiceSpec): ServiceSpec {
+  const service = pass.living(short);
+  if (!service || rolloutOf(service)?.state !== "complete" || !isSameVersion(service.target.spec, spec)) return spec;
+  return { ...spec, template: { ...spec.template, restartCount: service.target.spec.template.restartCount } };
 }
 
 export function draftRollback(pass: StackPass, { to }: Request<"rollback">): Release {
   const { number, services, replicas } = releaseToRestore(pass, to);
   const named = Object.entries(services).map(([short, spec]) => {
     const keepsCount = spec.replicas === undefined && pass.living(short);
-    return [short, { spec, replicas: keepsCount ? undefined : replicas[short] }] as const;
+    return [
+      short,
+      { spec: withCurrentRestartCount(pass, short, spec), replicas: keepsCount ? undefined : replicas[short] },
+    ] as const;
   });
   return draftOf(pass, { cause: "rollback", restores: number, named: new Map(named), prunes: true });
 }

@@ -40,6 +40,14 @@ export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> 
   );
 }
 
+/** The members that one waits for, directly or through others. */
+export function awaitedBy(gates: Map<string, Gate[]>, short: string): Set<string> {
+  const awaited = new Set([short]);
+  for (const name of awaited) for (const { service } of gates.get(name) ?? []) awaited.add(service);
+  awaited.delete(short);
+  return awaited;
+}
+
 export function isOpen({ condition }: Pick<Gate, "condition">, { target, rollout, status }: Service): boolean {
   if (rollout?.serial !== target.serial || status?.serial !== target.serial) return false;
   if (rollout.state === "complete") return true;

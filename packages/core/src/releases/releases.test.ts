@@ -156,13 +156,6 @@ describe("rollback", () => {
     expect(world.settle().tasks[0].template.pinnedImage).toBe("app:1@sha256:1");
   });
 
-  test("after a release that was rolled back goes no further back", () => {
-    const world = new World().run(web("v0")).run(web("v1"));
-    world.deploy(web("v2"));
-    world.prepare().remove().boot().end("1").settle();
-    expect(world.ask({ kind: "rollback" })).toMatchObject({ outcome: "unchanged", release: 2 });
-  });
-
   test("finds the last good release after any number of bad ones", () => {
     const world = new World().run(web("v1"));
     for (let i = 0; i < 30; i++) world.deploy(web(`bad${i}`));

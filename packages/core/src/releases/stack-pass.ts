@@ -1,6 +1,6 @@
 import { serviceName } from "../model/basics.ts";
 import type { Node } from "../model/node.ts";
-import type { Service, ServiceTarget } from "../model/service.ts";
+import type { Claims, Pin, Service, ServiceTarget } from "../model/service.ts";
 import type { Change, Release, ReleaseState, Stack, StackEvent } from "../model/stack.ts";
 import { shortNameOf, type Task } from "../model/task.ts";
 import type { Holdings } from "../model/token.ts";
@@ -20,6 +20,9 @@ export interface StackInput {
   otherReleases: Release[];
   /** Those of all stacks. Needed only to decide a change. */
   holdings?: Holdings[];
+  /** Those of all services. Needed only to decide a change. */
+  claims?: Claims[];
+  pins?: Pin[];
   nodes: Node[];
   /** Whether `baton network enable` has taken effect. */
   hasOverlays: boolean;

@@ -4,6 +4,8 @@ import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import type { Version } from "../model/task.ts";
 import { fixedHostPorts } from "../placement/claims.ts";
+import { isCrashLooping } from "../planner/crash-loop.ts";
+import { areSameVersions } from "./history.ts";
 import { stoppingWriters } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
 
@@ -90,6 +92,9 @@ export function targetOf(
   // The file that is being taken back has the user's latest word on how to do that.
   const config =
     kind === "update" ? spec.update : (pass.services.get(short)?.target.spec.rollback ?? spec.rollback ?? spec.update);
+  const isRepeated = (): boolean =>
+    areSameVersions(pass.releases.get(release.number - 1)?.services ?? {}, release.services);
+  const service = pass.living(short);
   return {
     kind,
     release: release.number,
@@ -97,7 +102,8 @@ export function targetOf(
     revision: revisionOf(spec),
     replicas: release.replicas[short] ?? 1,
     config: possibleConfig(spec, config),
-    stable: stableVersion(pass.living(short), revisionOf(spec)),
+    stable: stableVersion(service, revisionOf(spec)),
+    repeated: (service && isCrashLooping(service) && isRepeated()) || undefined,
     hasPeers: hasPeers(pass, release.services, short),
     group: groupOf(pass, release.services, short),
     takesOverFrom: stoppingWriters(pass, short, spec),

@@ -4,6 +4,7 @@ import {
   type ChangeRequest,
   type Claims,
   type Decision,
+  dependenciesOf,
   type Ending,
   type ImageLookup,
   type Inventory,
@@ -126,7 +127,7 @@ export class World {
       Object.fromEntries(task.template.routedPorts.map((port) => [port, { published: { address: "10.0.0.1", port } }]));
     return this.#move(
       ({ state, desired }) => state === "prepared" && desired === "running",
-      (task) => ({ state: "running", startedAt: this.now, endpoints: endpoints(task) }),
+      (task) => ({ state: "running", startedAt: this.now, engineStartedAt: this.now, endpoints: endpoints(task) }),
       slot,
     );
   }
@@ -229,6 +230,8 @@ export class World {
       changes,
       services,
       otherReleases: [],
+      claims: [...this.claims.values()],
+      pins: this.pins,
       nodes,
       hasOverlays,
     });
@@ -253,6 +256,10 @@ export class World {
       nodes,
       claims: [...this.claims.values()].filter((claim) => claim.service !== name),
       pins,
+      prerequisites: dependenciesOf(service, [...this.services.values()]).map((one) => ({
+        ...one,
+        tasks: this.tasks.filter((task) => task.service === one.service.name),
+      })),
       edges: [{ id: "e1", host: "h1", applied: 0, inFlight: {}, held: {}, listeners, ...this.edge }],
     });
     const set = <Value>(map: Map<string, Value>, value: Value | undefined): unknown =>

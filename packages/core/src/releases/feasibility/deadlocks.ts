@@ -1,0 +1,54 @@
+// An old task is stopped only once its replacement has been placed (guarantee 5), and a service begins only after
+// those that it waits for. So services can wait for one another although the finished release would fit.
+import type { Claims } from "../../model/service.ts";
+import { RefusedError } from "../../model/stack.ts";
+import { sumClaims } from "../../placement/claims.ts";
+import { awaitedBy, type Gate } from "../order.ts";
+import type { Demand, Forecast } from "./demand.ts";
+import { resourcesOf, roomFor, shortageOf, type Taken } from "./room.ts";
+
+/** A stop-first task inherits its predecessor's share, so the service's own claims do not stand in its way. */
+function takenFor(demand: Demand, waiting: Demand[], lasting: Claims[]): Taken {
+  const held = waiting.flatMap((other) => (other !== demand || demand.overlaps ? (other.held ?? []) : []));
+  return sumClaims([...lasting, ...held]);
+}
+
+function canPlaceOne(demand: Demand, waiting: Demand[], lasting: Claims[]): boolean {
+  const resources = resourcesOf(demand);
+  if (demand.tasks === 0 || demand.shrinks || resources.length === 0) return true;
+  return roomFor(demand, resources, takenFor(demand, waiting, lasting)) > 0;
+}
+
+function refusalOf(demand: Demand, waiting: Demand[], lasting: Claims[]): RefusedError {
+  const taken = takenFor(demand, waiting, lasting);
+  const shortage = shortageOf(demand, taken, 1);
+  if (!canPlaceOne(demand, [demand], lasting)) {
+    return new RefusedError(
+      "conflict",
+      `${demand.name} is start-first, but no node has room for a new task beside the old ones, because of ${shortage}. Use stop-first, reserve less, or add a node.`,
+    );
+  }
+  const holds = ({ held }: Demand): boolean =>
+    resourcesOf(demand).some((resource) =>
+      demand.nodes.some((node) => resource.freeOn(node, held?.nodes ?? {}) < resource.freeOn(node, {})),
+    );
+  const holders = waiting.filter((other) => other !== demand && holds(other)).map(({ name }) => name);
+  return new RefusedError(
+    "conflict",
+    `${demand.name} needs ${shortage}, held by the running tasks of ${holders.join(", ")}, which cannot be replaced first: the services would wait for one another. Free it in a deploy of its own, then deploy this.`,
+  );
+}
+
+/** Lets each service that can place one task finish and free what it held, until none is left or none can. */
+export function refuseDeadlocks({ demands, lasting }: Forecast, gates: Map<string, Gate[]>): void {
+  const waiting = new Map(demands.map((demand) => [demand.short, demand]));
+  const awaited = new Map(demands.map(({ short }) => [short, [...awaitedBy(gates, short)]]));
+  const isFree = ({ short }: Demand): boolean => !awaited.get(short)!.some((other) => waiting.has(other));
+  while (waiting.size > 0) {
+    const all = [...waiting.values()];
+    const free = all.filter(isFree);
+    const moving = free.filter((demand) => canPlaceOne(demand, all, lasting));
+    if (moving.length === 0) throw refusalOf(free[0]!, all, lasting);
+    for (const { short } of moving) waiting.delete(short);
+  }
+}
