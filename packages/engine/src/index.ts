@@ -1,6 +1,7 @@
 export * from "./engine.ts";
 export type * from "./engine-tools.ts";
 export { openEngine } from "./open-engine.ts";
-export { checkEndpoint, type EndpointCheck, localEndpoint, type ParsedEndpoint } from "./transport/endpoint.ts";
+export { checkEndpoint, type EndpointCheck, type ParsedEndpoint } from "./transport/endpoint.ts";
+export { contextTlsFolder, localCredentials, localEndpoint } from "./transport/local-engine.ts";
 export { type Attached, type AttachedRequest, runAttached } from "./run-attached.ts";
 export { describeUnknownHost, sshKeyProblem } from "./transport/ssh.ts";

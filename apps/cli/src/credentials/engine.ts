@@ -17,7 +17,7 @@ export interface EngineFlags {
 
 export function addEngineOptions(command: Command): Command {
   return command
-    .option("--tls-ca <file>", "the CA of a tcp:// engine (default: ca.pem in DOCKER_CERT_PATH)")
+    .option("--tls-ca <file>", "the CA of a tcp:// engine (default: ca.pem in DOCKER_CERT_PATH or its Docker context)")
     .option("--tls-cert <file>", "the client certificate (default: cert.pem there)")
     .option("--tls-key <file>", "its private key (default: key.pem there)")
     .option("--ssh-key <file>", "a private key with no passphrase for an ssh:// engine (default: ~/.ssh/id_*)")
@@ -31,7 +31,7 @@ export async function engineCredentials(
   flags: EngineFlags,
   env: NodeJS.ProcessEnv,
 ): Promise<EngineCredentials> {
-  const { checkEndpoint } = await import("@baton/engine");
+  const { checkEndpoint, contextTlsFolder } = await import("@baton/engine");
   const parsed = checkEndpoint(endpoint);
   if (!parsed.ok) throw new CliError(parsed.problem, 2);
   if (parsed.kind !== "tcp" && hasTlsFlags(flags)) {
@@ -41,14 +41,19 @@ export async function engineCredentials(
     throw new CliError("The --ssh flags are for ssh:// endpoints. Leave them out, or change the endpoint.", 2);
   }
   if (parsed.kind === "unix") return {};
-  if (parsed.kind === "tcp") return tlsFiles(parsed.port, flags, env);
+  if (parsed.kind === "tcp") return tlsFiles(contextTlsFolder(endpoint, env), parsed.port, flags, env);
   return { sshKey: await sshKey(flags, env), sshHostKeys: await sshHostKeys(parsed.host, parsed.port, flags, env) };
 }
 
 const hasTlsFlags = ({ tlsCa, tlsCert, tlsKey }: EngineFlags): boolean => (tlsCa ?? tlsCert ?? tlsKey) !== undefined;
 
-function tlsFiles(port: number | undefined, flags: EngineFlags, env: NodeJS.ProcessEnv): EngineCredentials {
-  const folder = env.DOCKER_CERT_PATH || (env.DOCKER_TLS_VERIFY ? dockerFolder(env) : undefined);
+function tlsFiles(
+  contextFolder: string | undefined,
+  port: number | undefined,
+  flags: EngineFlags,
+  env: NodeJS.ProcessEnv,
+): EngineCredentials {
+  const folder = env.DOCKER_CERT_PATH || (env.DOCKER_TLS_VERIFY ? dockerFolder(env) : contextFolder);
   // 2375 is Docker's port for plain TCP, so certificates in the environment are for another engine.
   if (!hasTlsFlags(flags) && (!folder || port === 2375)) return {};
   const read = (given: string | undefined, flag: string, name: string, holds: string): string => {

@@ -7,7 +7,7 @@ import { dirname } from "node:path";
 import { promisify } from "node:util";
 import { DEFAULT_LISTEN, parseListen } from "@baton/api/settings";
 import { clockLead, type Finding, findings } from "@baton/core";
-import { localEndpoint, openEngine } from "@baton/engine";
+import { type Engine, type EngineTools, localCredentials, localEndpoint, openEngine } from "@baton/engine";
 import { examineRedisAt, judgeRedisVersion } from "@baton/store";
 import { dataDir } from "../data-dir.ts";
 import { findProgram } from "../serve/embedded-redis.ts";
@@ -15,9 +15,10 @@ import { findProgram } from "../serve/embedded-redis.ts";
 const { ok, problem, warning } = findings;
 
 export async function examineDocker(env: NodeJS.ProcessEnv): Promise<Finding[]> {
-  const endpoint = localEndpoint(env);
-  const engine = openEngine(endpoint);
+  let engine: (Engine & EngineTools) | undefined;
   try {
+    const endpoint = localEndpoint(env);
+    engine = openEngine(endpoint, localCredentials(env));
     const { version, os } = await engine.facts();
     if (os !== "linux") return [problem("Docker", `It runs ${os} containers.`, "Switch it to Linux containers.")];
     const before = Date.now();
@@ -26,7 +27,7 @@ export async function examineDocker(env: NodeJS.ProcessEnv): Promise<Finding[]> 
   } catch (error) {
     return [findings.failure("Docker", error as Error, "Install and start Docker, or set DOCKER_HOST.")];
   } finally {
-    engine.close();
+    engine?.close();
   }
 }
 

@@ -1,5 +1,5 @@
 import type { EngineFacts, Node } from "@baton/core";
-import { checkEndpoint, localEndpoint, openEngine } from "@baton/engine";
+import { checkEndpoint, localCredentials, localEndpoint, openEngine } from "@baton/engine";
 import { addNode, hostId, nodeIdOf, nodes, type Store } from "@baton/store";
 import type { WorkerSettings } from "../settings.ts";
 import { amendNode } from "./amend.ts";
@@ -18,7 +18,8 @@ function nameFor(facts: EngineFacts, others: Node[]): string {
 /** Makes this host's engine a node, or renews what the store has of it. */
 export async function registerLocalNode(store: Store, settings: WorkerSettings, env: NodeJS.ProcessEnv): Promise<Node> {
   const endpoint = localEndpoint(env);
-  const engine = openEngine(endpoint);
+  const credentials = localCredentials(env);
+  const engine = openEngine(endpoint, credentials);
   const facts = await engine.facts().finally(() => engine.close());
   const all = await store.documents.list(nodes);
   const known = all.find(
@@ -32,7 +33,14 @@ export async function registerLocalNode(store: Store, settings: WorkerSettings, 
   const guess = parsed.ok && "host" in parsed ? parsed.host : store.connection.localAddress;
   const address = settings.nodeAddress ?? known?.address ?? (guess === "127.0.0.1" && !host ? guess : ifPrivate(guess));
   if (!known)
-    return addNode(store, { name: settings.nodeName ?? nameFor(facts, all), endpoint, engine: facts, host, address });
+    return addNode(store, {
+      name: settings.nodeName ?? nameFor(facts, all),
+      endpoint,
+      credentials,
+      engine: facts,
+      host,
+      address,
+    });
   await amendNode(store, known.id, () => ({ endpoint, host, address }));
   return known;
 }

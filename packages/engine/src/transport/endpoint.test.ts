@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { checkEndpoint, localEndpoint } from "./endpoint.ts";
+import { checkEndpoint } from "./endpoint.ts";
 
 test.each([
   ["unix://", { kind: "unix", path: "/var/run/docker.sock" }],
@@ -29,15 +29,4 @@ test.each([
   const result = checkEndpoint(endpoint);
   expect(result).toEqual({ ok: false, problem: expect.stringContaining(problem) });
   expect(JSON.stringify(result)).not.toContain("hunter2");
-});
-
-test.each([
-  [{ DOCKER_HOST: "unix:///x.sock" }, ["/var/run/docker.sock"], "unix:///x.sock"],
-  [{ DOCKER_HOST: "web1:2375" }, [], "tcp://web1:2375"],
-  [{ XDG_RUNTIME_DIR: "/run/u" }, ["/run/u/docker.sock", "/var/run/docker.sock"], "unix:///var/run/docker.sock"],
-  [{ XDG_RUNTIME_DIR: "/run/u" }, ["/run/u/docker.sock"], "unix:///run/u/docker.sock"],
-  [{ HOME: "/Users/a" }, ["/Users/a/.docker/run/docker.sock"], "unix:///Users/a/.docker/run/docker.sock"],
-  [{ DOCKER_HOST: "" }, [], "unix:///var/run/docker.sock"],
-])("the local engine with %j and the sockets %j", (env, sockets: string[], endpoint) => {
-  expect(localEndpoint(env, (path) => sockets.includes(path))).toBe(endpoint);
 });

@@ -1,6 +1,3 @@
-import { existsSync } from "node:fs";
-import { join } from "node:path";
-
 export type ParsedEndpoint =
   | { kind: "unix"; path: string }
   /** With no `port`, it is Docker's usual one: 2376 with TLS, else 2375. */
@@ -48,14 +45,4 @@ export function checkEndpoint(endpoint: string): EndpointCheck {
     return wrong("The socket path of an ssh:// endpoint may hold only letters, digits, '_', '.', '-' and '/'.");
   }
   return { ok: true, kind: "ssh", host, port: port ?? 22, user, path };
-}
-
-/** `DOCKER_HOST`, else the first of the usual sockets that exists. */
-export function localEndpoint(env: NodeJS.ProcessEnv, exists: (path: string) => boolean = existsSync): string {
-  if (env.DOCKER_HOST) return env.DOCKER_HOST.includes("://") ? env.DOCKER_HOST : `tcp://${env.DOCKER_HOST}`;
-  const rootless = env.XDG_RUNTIME_DIR ? [join(env.XDG_RUNTIME_DIR, "docker.sock")] : [];
-  const desktop = ["run", "desktop"].flatMap((folder) =>
-    env.HOME ? [join(env.HOME, ".docker", folder, "docker.sock")] : [],
-  );
-  return `unix://${[defaultSocket, ...rootless, ...desktop].find((path) => exists(path)) ?? defaultSocket}`;
 }
