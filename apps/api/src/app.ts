@@ -1,11 +1,10 @@
-import { MAX_BACKUP_MIB } from "@baton/store";
 import { OpenAPIHono } from "@hono/zod-openapi";
-import type { Context, MiddlewareHandler } from "hono";
-import { bodyLimit } from "hono/body-limit";
+import type { Context } from "hono";
 import { except } from "hono/combine";
 import { etag } from "hono/etag";
 import { requireAccess } from "./http/access.ts";
 import { type Caller, requireToken } from "./http/auth.ts";
+import { limitBackupBody, limitJsonBody } from "./http/body-limits.ts";
 import { expectedProblem, invalidRequest, ProblemError, problemResponse } from "./http/problem.ts";
 import type { Routing } from "./http/routing.ts";
 import { addBackupRoutes } from "./routes/backup.ts";
@@ -25,17 +24,8 @@ import { addServiceRoutes } from "./routes/services.ts";
 import { addStackRoutes } from "./routes/stacks.ts";
 import { addTokenRoutes } from "./routes/tokens.ts";
 
-const MAX_BODY_MIB = 32;
-
 export interface AppOptions extends Omit<Routing, "app"> {
   token: string;
-}
-
-function limitBody(mib: number, advice: string): MiddlewareHandler {
-  const onError = (): never => {
-    throw new ProblemError("too-large", `A request may have up to ${mib} MiB. ${advice}`);
-  };
-  return bodyLimit({ maxSize: mib * 2 ** 20, onError });
 }
 
 function noSuchRoute(app: OpenAPIHono, { req }: Context): Response {
@@ -53,7 +43,7 @@ export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
   const { store, log } = shared;
   const app = new OpenAPIHono({
     defaultHook: (result): void => {
-      if (!result.success) throw invalidRequest(result.error);
+      if (!result.success) throw invalidRequest(result.error.issues);
     },
   });
 
@@ -67,8 +57,8 @@ export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
   });
   const guards = [requireToken(store, token, log), requireAccess(store)] as const;
   for (const path of ["/v1/*", "/metrics"]) app.use(path, ...guards);
-  app.use("/v1/*", except("/v1/restore", limitBody(MAX_BODY_MIB, "Put large files in the image.")));
-  app.use("/v1/restore", limitBody(MAX_BACKUP_MIB, "No backup is that large."));
+  app.use("/v1/*", except("/v1/restore", limitJsonBody));
+  app.use("/v1/restore", limitBackupBody);
   // A tag is made from the whole body.
   app.get("/v1/*", except(["/v1/logs", "/v1/backup"], etag()));
 

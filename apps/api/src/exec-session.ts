@@ -1,7 +1,8 @@
 import { once } from "node:events";
-import type { Task } from "@baton/core";
+import { exceededJsonLimit, type Task } from "@baton/core";
 import { type CallerPipe, RelayError, type Store } from "@baton/store";
 import type { WebSocket } from "ws";
+import { MAX_VALUES } from "./http/body-limits.ts";
 import { KEEP_ALIVE_MS } from "./http/streaming.ts";
 import { ExecControl, type ExecResult, ExecStart } from "./schemas/streams.ts";
 
@@ -28,17 +29,23 @@ async function* messagesOf(socket: WebSocket, signal: AbortSignal): AsyncGenerat
   }
 }
 
+function parseMessage(message: Buffer | string): unknown {
+  const excess = exceededJsonLimit(Buffer.from(message), { values: MAX_VALUES });
+  if (excess) throw new RelayError(`a message has ${excess}, which is over the limit`);
+  return JSON.parse(message.toString());
+}
+
 async function passInput(messages: AsyncIterable<Buffer | string>, pipe: CallerPipe<"exec">): Promise<void> {
   for await (const message of messages) {
     await pipe.send(
-      typeof message === "string" ? ExecControl.parse(JSON.parse(message)) : { data: message.toString("base64") },
+      typeof message === "string" ? ExecControl.parse(parseMessage(message)) : { data: message.toString("base64") },
     );
   }
 }
 
 async function converse(store: Store, socket: WebSocket, task: Task, signal: AbortSignal): Promise<number> {
   const messages = messagesOf(socket, signal);
-  const start = ExecStart.parse(JSON.parse((await messages.next()).value.toString()));
+  const start = ExecStart.parse(parseMessage((await messages.next()).value));
   const pipe = await store.relay.call(task.node, "exec", { ...start, container: task.containerId! });
   const cut = (): void => pipe.close("the API is stopping, or the token no longer works");
   signal.addEventListener("abort", cut);

@@ -44,11 +44,13 @@ async function sealContents(
   }
 
   const written = new Set<string>();
+  // A spec may name one large secret thousands of times.
+  const digests = new Map([...named.values()].map((bytes) => [bytes, store.vault.digest(bytes)]));
   const seal = (content: Content): Content => {
     if ("blob" in content)
       throw new RefusedError("invalid", "A spec gives content as `data` or `secret`; `blob` is set by Baton.");
     const bytes = "data" in content ? Buffer.from(content.data, "base64") : named.get(content.secret)!;
-    const blob = store.vault.digest(bytes);
+    const blob = digests.get(bytes) ?? store.vault.digest(bytes);
     if (!request.dryRun && !written.has(blob)) transaction.put(blobsOf(stack), blob, store.vault.seal(bytes));
     written.add(blob);
     return { blob };

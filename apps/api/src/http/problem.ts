@@ -5,7 +5,7 @@ import { HTTPException } from "hono/http-exception";
 import type { z } from "zod";
 import type { Problem } from "../schemas/resources.ts";
 
-const MAX_LISTED_ERRORS = 20;
+export const MAX_LISTED_ERRORS = 20;
 const MAX_TEXT_LENGTH = 300;
 
 const statuses = {
@@ -44,14 +44,15 @@ function detailOf(issue: z.core.$ZodIssue): string {
 }
 
 /** Zod's messages name keys and expectations, never the values that were sent. */
-export function invalidRequest({ issues }: z.ZodError): ProblemError {
+export function invalidRequest(issues: z.core.$ZodIssue[]): ProblemError {
   const listed = issues.slice(0, MAX_LISTED_ERRORS);
   const errors = listed.map((issue) => ({
     pointer: clip(issue.path.map((key) => `/${String(key).replaceAll("~", "~0").replaceAll("/", "~1")}`).join("")),
     detail: detailOf(issue),
   }));
   const where = clip(listed[0]?.path.join(".") || "request");
-  const more = issues.length > 1 ? ` (and ${issues.length - 1} more)` : "";
+  const atLeast = listed.length === MAX_LISTED_ERRORS ? "at least " : "";
+  const more = listed.length > 1 ? ` (and ${atLeast}${listed.length - 1} more)` : "";
   return new ProblemError("invalid", `Invalid ${where}: ${errors[0]?.detail}${more}.`, errors);
 }
 

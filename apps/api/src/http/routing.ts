@@ -19,8 +19,9 @@ export interface Routing {
   log: Logger;
 }
 
-export const authorOf = ({ reservedPorts }: Routing, { name, role, grants }: Caller): Author => ({
+export const authorOf = ({ reservedPorts }: Routing, { name, role, grants, stacks }: Caller): Author => ({
   token: name,
+  stacks: role === "admin" ? undefined : stacks,
   confinement: role === "admin" ? undefined : { grants, reservedPorts },
 });
 

@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
-import { canonical, RefusedError, shortNameOf, type StackSpec } from "@baton/core";
+import { canonical, RefusedError, refuseOversizedStack, shortNameOf, type StackSpec } from "@baton/core";
 import { type Submission, submitChange } from "@baton/store";
 import type { Context, MiddlewareHandler } from "hono";
 import { z } from "zod";
+import { limitDeployProblems } from "../http/body-limits.ts";
 import { authorOf, body, json, problems, type Routing, unmodified } from "../http/routing.ts";
 import { Cursor, Seconds, ServicePath, StackPath, WatchQuery } from "../schemas/parameters.ts";
 import { DeployRequest, PromoteRequest, RollbackRequest, ScaleRequest, UpdateRequest } from "../schemas/requests.ts";
@@ -54,10 +55,11 @@ async function submit(
   const { store, watcher } = routing;
   const { stack, request } = submission;
   const author = authorOf(routing, context.get("caller"));
+  const { token, confinement } = author;
   const key = context.req.header("idempotency-key");
   // The request is part of the id, so a key that is used again by mistake cannot swallow a different change.
   const id = key
-    ? store.vault.digest(canonical([key, stack, request, author])).slice(0, ID_BYTES * 2)
+    ? store.vault.digest(canonical([key, stack, request, { token, confinement }])).slice(0, ID_BYTES * 2)
     : randomBytes(ID_BYTES).toString("hex");
   await submitChange(store, { ...submission, id, author });
   const read = (): Promise<Change> => viewChange(store, stack, id);
@@ -76,10 +78,17 @@ export function addChangeRoutes(routing: Routing): void {
   ] as const;
   for (const route of deploys) {
     app.openapi(
-      { ...route, request: { ...submitting, params: StackPath, body: body(DeployRequest) }, responses },
+      {
+        ...route,
+        middleware: limitDeployProblems,
+        request: { ...submitting, params: StackPath, body: body(DeployRequest) },
+        responses,
+      },
       async (context) => {
         const { spec, prune, credentials } = context.req.valid("json");
         const { stack } = context.req.valid("param");
+        // The planner checks again, with the nodes and the current counts. This keeps such a spec out of Redis.
+        refuseOversizedStack(spec, 1);
         const dryRun = route.operationId === "plan";
         const request = { kind: "deploy", spec: withDefaultNetwork(stack, spec), prune, dryRun } as const;
         const submission = { stack, request, credentials };

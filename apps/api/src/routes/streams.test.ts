@@ -75,6 +75,7 @@ test("exec takes a token that could have deployed the container, and a valid fir
   const [own, command] = [await tokenFor(cluster, "shop"), '{"command":["true"]}'];
   expect(await exec(own, command)).toEqual({ exitCode: 3 });
   expect(await exec(own, "true")).toEqual({ error: expect.stringContaining("first message") });
+  expect(await exec(own, "[".repeat(100_000))).toEqual({ error: expect.stringContaining("32 levels of nesting") });
   await expect(exec(new Client({ url: cluster.url }), command)).rejects.toThrow("401");
 
   const [{ template }] = (await cluster.store.documents.list({ name: "tasks:shop_web" })) as any;

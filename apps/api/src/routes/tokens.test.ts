@@ -104,7 +104,7 @@ describe("a deploy token", () => {
     await client.deploy("shop", { spec: { services: { web: { template, externalSecrets: [] } } } }, { wait: 0 });
     expect(await cluster.script.pending()).toMatchObject([
       {
-        author: { token: "ci", confinement: { grants: ["devices"], reservedPorts: [8000] } },
+        author: { token: "ci", stacks: ["shop"], confinement: { grants: ["devices"], reservedPorts: [8000] } },
         request: { spec: { services: { web: { externalSecrets: ["key"] } } } },
       },
     ]);

@@ -17,12 +17,12 @@ const Logins = z.record(z.string().max(255), RegistryCredential).describe("Regis
 function checkEnvironments({ services }: StackSpec, context: z.RefinementCtx): void {
   for (const [service, { template }] of Object.entries(services)) {
     const path = ["services", service, "template", "environment"];
-    for (const [name, value] of Object.entries(template.environment)) {
-      if (name === "" || name.includes("=") || name.includes("\0"))
-        context.addIssue({ code: "custom", path, message: "expected each variable to have a name, with no '=' in it" });
-      else if (value.includes("\0"))
-        context.addIssue({ code: "custom", path: [...path, name], message: "expected a value with no NUL character" });
-    }
+    const names = Object.keys(template.environment);
+    const withNul = names.find((name) => template.environment[name]!.includes("\0"));
+    if (names.some((name) => name === "" || /[=\0]/.test(name)))
+      context.addIssue({ code: "custom", path, message: "expected each variable to have a name, with no '=' in it" });
+    else if (withNul !== undefined)
+      context.addIssue({ code: "custom", path: [...path, withNul], message: "expected a value with no NUL character" });
   }
 }
 

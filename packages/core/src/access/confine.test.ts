@@ -63,6 +63,18 @@ test.each([22, 443, 6379, 7700])("port %i takes a grant", (published) => {
   expect(deploy(new World(), web, ci(`port:${published}`))).toMatchObject(accepted);
 });
 
+test("a port clash tells a token neither the other stack's service nor its address", () => {
+  const other = new World().run({ web: spec("v1") }).service();
+  const ports = [{ hostIp: "10.1.2.3", published: 8080, target: 80 }];
+  const target = { ...other.target, spec: spec("v1", { ingress: { ports } }) };
+  const world = new World();
+  world.services.set("bank_web", { ...other, name: "bank_web", stack: "bank", target });
+  const message = "shop_web wants port 8080, which another stack has. Choose another, or ask an admin.";
+  const port = [{ published: 8080, target: 80 }];
+  for (const web of [{ ingress: { ports: port } }, { template: { hostPorts: port } }])
+    expect(deploy(world, spec("v1", web), ci("port:*"))).toMatchObject({ refusal: { message } });
+});
+
 describe("routes", () => {
   function besideBank(host: string | undefined, world = new World()) {
     const other = new World().run({ web: routed(host) }).service();
@@ -79,6 +91,14 @@ describe("routes", () => {
   ])("beside another stack's %s, %s takes a grant", (theirs, ours) => {
     expect(deploy(besideBank(theirs), routed(ours, "/login"))).toMatchObject(forbidden(`route:${ours ?? "*"}`));
     expect(deploy(besideBank(theirs), routed(ours, "/login"), ci(`route:${ours ?? "*"}`))).toMatchObject(accepted);
+  });
+
+  test("a clash names the other service only to a token that may see its stack", () => {
+    const clash = (author) => deploy(besideBank("bank.test"), routed("bank.test"), author);
+    const naming = (who) => ({ refusal: { message: expect.stringContaining(`bank.test/, which ${who} has.`) } });
+    expect(clash({ ...ci("route:*"), stacks: ["shop"] })).toMatchObject(naming("another stack"));
+    expect(clash({ ...ci("route:*"), stacks: ["shop", "bank"] })).toMatchObject(naming("bank_web"));
+    expect(clash({ token: "admin" })).toMatchObject(naming("bank_web"));
   });
 
   test("a free host takes none, nor does one that the stack had before another's catch-all came", () => {
@@ -106,6 +126,7 @@ describe("names", () => {
   test("a_b does not reach what a had first, even when an admin deploys it", () => {
     expect(isOwnName(shorter, "a_b", "volume", "a_b_data")).toBe(false);
     expect(() => refuseTakenNames(shorter, using("a_b", "a_b_data"))).toThrow("belongs to the stack a.");
+    expect(() => refuseTakenNames(shorter, using("a_b", "a_b_data"), ci())).toThrow("belongs to another stack.");
     expect(() => refuseTakenNames(shorter, using("a_b", "a_b_data", true))).not.toThrow();
   });
 

@@ -1,7 +1,7 @@
 // A prefix alone does not say whose a name is: `a_b_data` may be `b_data` of the stack `a`, or `data` of `a_b`.
 import { serviceName } from "../model/basics.ts";
 import { RefusedError, type Release } from "../model/stack.ts";
-import type { Holdings } from "../model/token.ts";
+import { type Author, type Holdings, maySeeStack } from "../model/token.ts";
 
 const heldKinds = ["volume", "network", "service"] as const;
 export type HeldKind = (typeof heldKinds)[number];
@@ -69,16 +69,17 @@ export function holdingsAfter(all: Holdings[], release: Release): Holdings {
 }
 
 /** Whoever deploys it: two stacks must not come to share data or a network because their names run together. */
-export function refuseTakenNames(all: Holdings[], release: Release): void {
+export function refuseTakenNames(all: Holdings[], release: Release, author?: Author): void {
   const made = namesMadeBy(release);
   for (const kind of ["volume", "network"] as const) {
     for (const name of made[kind]) {
       const holder = holderOf(all, kind, name) ?? release.stack;
       const runTogether = hasPrefixOf(holder, name) && hasPrefixOf(release.stack, name);
       if (holder === release.stack || !runTogether) continue;
+      const owner = maySeeStack(author, holder) ? `the stack ${holder}` : "another stack";
       throw new RefusedError(
         "conflict",
-        `The ${kind} ${name} belongs to the stack ${holder}. Give this one another name, or mark it external to share it.`,
+        `The ${kind} ${name} belongs to ${owner}. Give this one another name, or mark it external to share it.`,
       );
     }
   }

@@ -43,7 +43,13 @@ export interface Author {
   token: string;
   /** Unset for an admin. */
   confinement?: Confinement;
+  /** The stacks that a deploy token may see. */
+  stacks?: string[];
 }
+
+/** Whether a message to `author` may name another stack or its services. */
+export const maySeeStack = (author: Author | undefined, stack: string): boolean =>
+  !author?.confinement || (author.stacks?.includes(stack) ?? false);
 
 /** The names that a stack has used under its own prefix. They outlive `rm`, as its volumes do. */
 export interface Holdings {

@@ -3,6 +3,7 @@ import { serviceName } from "../model/basics.ts";
 import type { Node } from "../model/node.ts";
 import type { ServiceSpec } from "../model/spec.ts";
 import { RefusedError, type Release } from "../model/stack.ts";
+import { type Author, maySeeStack } from "../model/token.ts";
 import { describeConstraint, unmetConstraint } from "../placement/constraints.ts";
 import { writesData } from "../placement/data.ts";
 import { runsNatively } from "../placement/platform.ts";
@@ -15,17 +16,22 @@ import type { StackPass } from "./stack-pass.ts";
 import { refuseTakeovers, takesHostPort } from "./takeovers.ts";
 import { bridgedWith, groupOf, obstacleToStartFirst } from "./targets.ts";
 
-type Named = [name: string, spec: ServiceSpec];
+/** A hidden service is in a stack that the change's author may not see. */
+type Named = [name: string, spec: ServiceSpec, isHidden?: boolean];
 
 /** Refuses a release that cannot work, before anything is changed, and returns what the user should know of it. */
-export function checkRelease(pass: StackPass, release: Release): string[] {
+export function checkRelease(pass: StackPass, release: Release, author?: Author): string[] {
   const own = Object.entries(release.services).map(([short, spec]): Named => [pass.fullName(short), spec]);
   const others: Named[] = [
     ...pass.input.services.flatMap(({ stack, name, target }): Named[] =>
-      stack === pass.name ? [] : [[name, target.spec]],
+      stack === pass.name ? [] : [[name, target.spec, !maySeeStack(author, stack)]],
     ),
     ...pass.input.otherReleases.flatMap(({ stack, services }) =>
-      Object.entries(services).map(([short, spec]): Named => [serviceName(stack, short), spec]),
+      Object.entries(services).map(([short, spec]): Named => [
+        serviceName(stack, short),
+        spec,
+        !maySeeStack(author, stack),
+      ]),
     ),
   ];
   for (const [i, service] of own.entries()) {
@@ -51,17 +57,21 @@ export function checkRelease(pass: StackPass, release: Release): string[] {
   return warnings;
 }
 
-function refuseClash([name, spec]: Named, [otherName, other]: Named, kind: "conflict" | "invalid"): void {
+function refuseClash([name, spec]: Named, [otherName, other, isHidden]: Named, kind: "conflict" | "invalid"): void {
   if (name === otherName) {
     throw new RefusedError(kind, `Another stack already has a service whose full name is ${name}. Rename one of them.`);
   }
   const overlap = spec.ingress.ports.find((port) => other.ingress.ports.some((taken) => portsOverlap(port, taken)));
   const port = overlap ? listenerKey(overlap) : (takesHostPort(spec, other) ?? takesHostPort(other, spec));
-  const route = spec.ingress.routes
-    .map(routeKey)
-    .find((key) => other.ingress.routes.some((taken) => routeKey(taken) === key));
+  const takenRoutes = new Set(other.ingress.routes.map(routeKey));
+  const route = spec.ingress.routes.map(routeKey).find((key) => takenRoutes.has(key));
   const what = port ? `port ${port}` : route && `the route ${route}`;
   if (!what) return;
+  if (isHidden) {
+    // The port may be the other service's, with an address that the author did not give.
+    const wanted = port ? `port ${port.replace(/^.*:/, "")}` : what;
+    throw new RefusedError(kind, `${name} wants ${wanted}, which another stack has. Choose another, or ask an admin.`);
+  }
   const next =
     kind === "invalid"
       ? "Change one, or pass --prune if one is no longer in the file."

@@ -14,6 +14,7 @@ import { previewOf } from "./preview.ts";
 import { presentServices } from "./removal.ts";
 import { refuseSecondWriters } from "./renames.ts";
 import { awaitedInventory, checkReuse } from "./reuse.ts";
+import { refuseOversizedStack, refuseOversizedScale } from "./size.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { releasesOnData } from "./take-back.ts";
 
@@ -84,9 +85,10 @@ function checkData(pass: StackPass, { request }: Change, draft: Release): string
 
 function accept(pass: StackPass, change: Change, draft: Release, warnings: Set<string>): Decision | InventoryRound {
   confineRelease(change, draft, pass.input);
-  refuseTakenNames(pass.input.holdings ?? [], draft);
+  refuseTakenNames(pass.input.holdings ?? [], draft, change.author);
+  if (change.request.kind === "deploy") refuseOversizedStack(draft, pass.input.nodes.length);
   for (const warning of checkData(pass, change, draft)) warnings.add(warning);
-  for (const warning of checkRelease(pass, draft)) warnings.add(warning);
+  for (const warning of checkRelease(pass, draft, change.author)) warnings.add(warning);
   const round = awaitedInventory(pass, change, draft);
   if (round) return round;
   for (const warning of checkReuse(pass, change, draft)) warnings.add(warning);
@@ -153,6 +155,7 @@ function scale(pass: StackPass, counts: Record<string, number>): Decision {
   const warnings = Object.entries(counts).flatMap(([short, replicas]) =>
     secondTaskWarnings(pass, short, currentVersion(pass, short).spec, replicas),
   );
+  refuseOversizedScale(pass, counts);
   // A rollback keeps the count that the user chose.
   for (const release of new Set([pass.newest, pass.lastGood])) {
     if (!release) continue;

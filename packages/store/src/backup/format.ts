@@ -1,6 +1,6 @@
 import { promisify } from "node:util";
 import { gunzip, gzip } from "node:zlib";
-import { NodeSummary, RefusedError, Strings } from "@baton/core";
+import { exceededJsonLimit, type JsonLimits, NodeSummary, RefusedError, Strings } from "@baton/core";
 import { z } from "zod";
 
 /** Every later version must open every earlier format. */
@@ -10,12 +10,17 @@ const KIND = "baton-backup";
 
 const Header = z.object({ kind: z.literal(KIND), format: z.int().positive() });
 
+const Documents = z.array(z.tuple([z.string(), z.unknown()]));
+
 const Backup = Header.extend({
   /** Of the Baton that made it. */
   version: z.string(),
   createdAt: z.number().min(0).max(1e14),
   /** Documents by collection, then by id. */
-  collections: z.record(z.string(), z.array(z.tuple([z.string(), z.unknown()]))),
+  collections: z.record(
+    z.string(),
+    z.custom<z.infer<typeof Documents>>((value) => z.validate(Documents, value)),
+  ),
 });
 export type Backup = z.infer<typeof Backup>;
 
@@ -41,20 +46,33 @@ export function packBackup(content: Omit<Backup, "kind" | "format">): Promise<Bu
   throw new RefusedError("unavailable", `The state is over ${MAX_BACKUP_MIB} MiB. Back up Redis's own files instead.`);
 }
 
+/** A real backup has over ten bytes to a value. Denser JSON would need far more memory than a backup of its size. */
+const limitsFor = (json: Uint8Array): JsonLimits => ({
+  values: 300_000 + Math.floor(json.length / 8),
+  entries: 100_000,
+});
+
 export async function openBackup(bytes: Uint8Array): Promise<Backup> {
   const damaged = new RefusedError("invalid", "That is not a whole backup. Give a file that baton backup wrote.");
-  const content = await promisify(gunzip)(bytes, { maxOutputLength: MAX_BACKUP_MIB * 2 ** 20 })
-    .then((json): unknown => JSON.parse(json.toString()))
-    .catch(() => Promise.reject(damaged));
+  const content = await promisify(gunzip)(bytes, { maxOutputLength: MAX_BACKUP_MIB * 2 ** 20, chunkSize: 2 ** 20 })
+    .then((json): unknown => {
+      const excess = exceededJsonLimit(json, limitsFor(json));
+      if (!excess) return JSON.parse(json.toString());
+      throw new RefusedError(
+        "invalid",
+        `That file has ${excess}, so it is no backup. Give one that baton backup wrote.`,
+      );
+    })
+    .catch((error: unknown) => Promise.reject(error instanceof RefusedError ? error : damaged));
   const format = Header.safeParse(content).data?.format ?? 0;
   if (format > BACKUP_FORMAT) {
     throw new RefusedError("invalid", `That backup has the format ${format}, from a newer Baton. Upgrade this one.`);
   }
-  const backup = Backup.safeParse(content).data;
-  if (!backup) throw damaged;
+  if (!z.validate(Backup, content)) throw damaged;
+  const backup = Backup.parse(content);
   for (const [name, documents] of Object.entries(backup.collections)) {
     const outline = outlines.get(name.split(":")[0]!);
-    const broken = documents.find(([, document]) => document === null || outline?.safeParse(document).error);
+    const broken = documents.find(([, document]) => document === null || (outline && !z.validate(outline, document)));
     if (broken) {
       const where = JSON.stringify(`${name}/${broken[0]}`.slice(0, 200));
       throw new RefusedError(

@@ -39,7 +39,7 @@ export function keepReadable(
     const kind = name.split(":")[0]!;
     const kept = documents.flatMap(([id, document]): [string, unknown][] => {
       const rest = Object.hasOwn(readable, kind) ? readable[kind]!(document as never, opens) : document;
-      if (rest !== document) lost.set(name, [...(lost.get(name) ?? []), id]);
+      if (rest !== document) (lost.get(name) ?? lost.set(name, []).get(name)!).push(id);
       return rest === undefined ? [] : [[id, rest]];
     });
     return [name, kept] as const;
