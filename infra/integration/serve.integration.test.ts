@@ -1,11 +1,12 @@
 import { once } from "node:events";
-import { readFileSync, statSync } from "node:fs";
+import { appendFileSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import {
   atEnd,
   freePort,
   installBaton,
+  listed,
   localEngine,
   programPath,
   request,
@@ -45,6 +46,34 @@ describe.concurrent("restarts", () => {
     await stack.scale(3);
 
     expect(await stack.started()).toMatchObject(Array.from({ length: 3 }, () => ({ starts: 1, signals: [] })));
+    await again.stop();
+  });
+
+  // Where Redis runs from its image, or is older than 7, its files have other names.
+  test.runIf(sealed)("after a power cut that took the last deploys, traffic goes to what runs", async () => {
+    const baton = await startBaton();
+    const [stack, young] = await Promise.all([Stack.on(baton), Stack.on(baton)]);
+    const aof = join(baton.env.BATON_DATA_DIR!, "redis/appendonlydir/appendonly.aof.1.incr.aof");
+    const memory = join(baton.env.BATON_DATA_DIR!, "cluster.json");
+    await stack.deploy({ VERSION: "v1" });
+    const [size, remembered] = [statSync(aof).size, readFileSync(memory)];
+    await Promise.all([stack.deploy({ VERSION: "v2" }), young.deploy({ VERSION: "v2" })]);
+    await baton.daemon.stop();
+    truncateSync(aof, size + 5);
+    appendFileSync(aof, Buffer.alloc(4096));
+    writeFileSync(memory, remembered);
+
+    const again = baton.serve();
+    await again.unlessEnded(baton.ready());
+
+    await until("the removed task to leave ps", async () => (await listed(baton, "ps", stack.name)).length === 0);
+    for (const { port } of [stack, young]) await until("v2", async () => (await request(port)).version === "v2");
+    expect(again.output()).toContain("had a damaged end");
+    const traffic = [stack.traffic(), young.traffic()];
+    await Promise.all([stack.deploy({ VERSION: "v2" }), young.deploy({ VERSION: "v2" })]);
+    expect((await Promise.all(traffic.map((one) => one.stop()))).flat()).toEqual([]);
+    expect([...(await stack.started("v2")), ...(await young.started())]).toMatchObject([{ starts: 1 }, { starts: 1 }]);
+    expect(await listed(baton, "ps", stack.name)).toMatchObject([{ state: "ready" }]);
     await again.stop();
   });
 

@@ -134,8 +134,8 @@ export class Keyspace {
     const scores = this.#read<Scores>(key) ?? this.#create<Scores>(key, new Map());
     const [score, member] = [Number(words.at(-2)), `${words.at(-1)}`];
     const before = scores.get(member);
-    if (words.length > 2 && words[0] !== "LT") throw new Error(`The simulation lacks ZADD ${words[0]}.`);
-    if (before === undefined || words.length === 2 || score < before) scores.set(member, score);
+    if (words.length > 2) throw new Error(`The simulation lacks ZADD ${words[0]}. Redis 6.0 has no LT or GT either.`);
+    scores.set(member, score);
     return Number(before === undefined);
   }
 
@@ -194,7 +194,8 @@ export class Keyspace {
 
   XRANGE(key: string, from: string, _to: "+", _count: "COUNT", limit: number): Stream {
     const stream = this.#read<Stream>(key) ?? [];
-    return stream.filter(([id]) => from === "-" || compareIds(id, from.slice(1)) > 0).slice(0, limit);
+    if (from.startsWith("(")) throw new Error("Redis 6.0 has no exclusive XRANGE.");
+    return stream.filter(([id]) => from === "-" || compareIds(id, from) >= 0).slice(0, limit);
   }
 
   #read<Value>(key: string): Value | undefined {

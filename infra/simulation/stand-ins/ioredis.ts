@@ -8,6 +8,9 @@ const commandNames = Object.getOwnPropertyNames(Keyspace.prototype)
   .filter((name) => /^[A-Z]+$/.test(name))
   .map((name) => name.toLowerCase());
 
+/** The store extends it for TLS, which is not simulated. */
+export const SentinelConnector = Object;
+
 export class Redis implements RedisClient {
   readonly owner = currentProcess();
   readonly stream = { localAddress: this.owner.host === "n1" ? "10.0.0.1" : "10.0.0.99" };

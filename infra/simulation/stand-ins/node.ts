@@ -51,5 +51,6 @@ export {
   absent as linkSync,
   absent as mkdirSync,
   absent as rmSync,
+  absent as statfsSync,
   absent as writeFileSync,
 };

@@ -3,3 +3,5 @@ export type * from "./index.ts";
 export { listenerKey, routeKey } from "./model/ingress-keys.ts";
 export { LoadMeter } from "./scaling/load-meter.ts";
 export { countRequest, noTraffic, requestsIn } from "./traffic.ts";
+export * from "./findings.ts";
+export { replacesOwnRoutes } from "./planner/provisional-routes.ts";

@@ -27,6 +27,7 @@ export * from "./planner/drain.ts";
 export * from "./planner/node-state.ts";
 export * from "./planner/plan-service.ts";
 export { rollbackTarget } from "./releases/history.ts";
+export * from "./planner/provisional-routes.ts";
 export { imagesOf } from "./releases/images.ts";
 export * from "./releases/notices.ts";
 export { networkDrift } from "./releases/drift.ts";

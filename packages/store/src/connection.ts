@@ -2,7 +2,11 @@ import { randomBytes } from "node:crypto";
 import type { Position } from "@baton/core";
 import { Redis } from "ioredis";
 import { Clock } from "./clock.ts";
+import { explainFullDisk } from "./disk.ts";
+import { explainUnavailable, isBadCommand, isDenied } from "./redis-errors.ts";
+import { judgeRedisVersion } from "./redis-version.ts";
 import { type Script, script } from "./script.ts";
+import { withServerNames } from "./server-names.ts";
 import { describeTarget, type Log, parseRedisUrl, type RedisTarget } from "./settings.ts";
 
 const REPLY_TIMEOUT_MS = 3000;
@@ -32,6 +36,13 @@ const reconnecting = {
   keepAlive: 5000,
 };
 
+function refusalOf(version: string | undefined, policy = "noeviction"): string | undefined {
+  const verdict = version === undefined ? undefined : judgeRedisVersion(version);
+  if (verdict?.level === "problem") return `${verdict.message} ${verdict.fix}`;
+  if (policy === "noeviction") return undefined;
+  return `Redis may evict Baton's state (maxmemory-policy is ${policy}). Set it to noeviction.`;
+}
+
 /** The link to Redis for state: it fails at once while Redis is away, and never sends a command twice. */
 export class Connection {
   /** The store's generation in the last reply. */
@@ -39,6 +50,9 @@ export class Connection {
   epoch = "";
   /** The furthest point known to be safe in Redis, and on a replica if there is one. */
   seen: Position | undefined;
+
+  /** The data folder, if Redis is on this host and so may keep its files there. */
+  readonly localFolder: string | undefined;
 
   readonly #target: RedisTarget;
   readonly #log: Log;
@@ -52,8 +66,9 @@ export class Connection {
   #problem: string | undefined;
   #hasReplicas = false;
 
-  constructor(redisUrl: string, log: Log) {
-    this.#target = parseRedisUrl(redisUrl);
+  constructor(redisUrl: string, log: Log, dataDir?: string) {
+    this.#target = withServerNames(parseRedisUrl(redisUrl));
+    this.localFolder = this.#target.path ? dataDir : undefined;
     this.#log = log;
     this.#redis = new Redis({
       ...this.#target,
@@ -124,10 +139,11 @@ export class Connection {
     try {
       return await command(this.#redis);
     } catch (error) {
-      const { name, message } = error as Error;
-      const isOurFault =
-        name === "ReplyError" && !/READONLY|LOADING|OOM|MISCONF|NOREPLICAS|MASTERDOWN|BUSY|UNBLOCKED/.test(message);
-      throw isOurFault ? error : new StoreUnavailableError(this.#unreachable(message));
+      if (isBadCommand(error as Error)) throw error;
+      const problem = this.#unreachable((error as Error).message);
+      // The loops that retry say nothing of an outage, and this one would not end by itself.
+      if (isDenied(error as Error)) this.#complain(problem);
+      throw new StoreUnavailableError(problem);
     }
   }
 
@@ -156,13 +172,17 @@ export class Connection {
 
   async #inspect(): Promise<void> {
     if (this.#redis.status !== "ready") return;
-    const info = await this.#redis.info().catch(() => undefined);
+    const info = await this.#redis.info().catch((error: Error) => {
+      // Only INFO tells one run of Redis from the next, which is how lost writes are noticed.
+      if (isDenied(error)) this.#complain(this.#unreachable(error.message));
+      return undefined;
+    });
     if (info === undefined) return;
     const field = (name: string): string | undefined => new RegExp(`^${name}:(.*?)\r?$`, "m").exec(info)?.[1];
-    const policy = field("maxmemory_policy") ?? "noeviction";
-    if (policy !== "noeviction") {
+    const refusal = refusalOf(field("redis_version"), field("maxmemory_policy"));
+    if (refusal) {
       this.#process = undefined;
-      this.#complain(`Redis may evict Baton's state (maxmemory-policy is ${policy}). Set it to noeviction.`);
+      this.#complain(refusal);
       return;
     }
     this.#hasReplicas = /^slave\d+:.*state=online/m.test(info);
@@ -177,8 +197,7 @@ export class Connection {
   }
 
   #unreachable(cause: string): string {
-    const next = /NOAUTH|WRONGPASS/.test(cause) ? "Check the password in" : "Start it, or check";
-    return `Redis at ${describeTarget(this.#target)} is not available (${cause}). ${next} BATON_REDIS_URL.`;
+    return (this.localFolder && explainFullDisk(this.localFolder)) || explainUnavailable(this.#target, cause);
   }
 
   #complain(problem: string): void {

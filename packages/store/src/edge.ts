@@ -24,7 +24,7 @@ export class EdgeStore {
   readonly #log: Log;
 
   constructor(settings: StoreSettings, log: Log) {
-    this.#connection = new Connection(settings.redisUrl, log);
+    this.#connection = new Connection(settings.redisUrl, log, settings.dataDir);
     this.#log = log;
     this.documents = new Documents(this.#connection);
     this.vault = new Vault(settings, this.documents);

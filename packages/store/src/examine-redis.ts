@@ -1,23 +1,17 @@
 import { clockLead, type Finding, findings } from "@baton/core";
 import { Connection } from "./connection.ts";
+import { examineDisk } from "./disk.ts";
 import { FORMAT, keys } from "./keys.ts";
+import { judgeRedisVersion } from "./redis-version.ts";
 
 const CONNECT_PATIENCE_MS = 3000;
-const OLDEST_VERSION = "6.2";
 const FULL_SHARE = 0.8;
-
-export function judgeRedisVersion(version: string): Finding {
-  return version.localeCompare(OLDEST_VERSION, "en", { numeric: true }) >= 0
-    ? findings.ok("Redis", `Version ${version}.`)
-    : findings.problem(
-        "Redis",
-        `Version ${version} is too old.`,
-        `Install Redis ${OLDEST_VERSION} or later, or Valkey.`,
-      );
-}
 
 /** It writes nothing. `whose` names the clock of this process. */
 export async function examineRedis(connection: Connection, whose: string): Promise<Finding[]> {
+  const disk = connection.localFolder === undefined ? undefined : examineDisk(connection.localFolder);
+  // Redis then ends at each write and is started again, so what it answers in between would mislead.
+  if (disk?.level === "problem") return [disk];
   const before = Date.now();
   const answers = await connection
     .call((redis) => Promise.all([redis.info(), redis.time(), redis.hget(keys.meta, "format")]))
@@ -56,6 +50,7 @@ export async function examineRedis(connection: Connection, whose: string): Promi
     judgeRedisVersion(field("redis_version")),
     ...checks.flatMap(([isTrue, finding]) => (isTrue ? finding : [])),
     findings.clock("Redis", whose, lead),
+    ...(disk ? [disk] : []),
   ];
 }
 

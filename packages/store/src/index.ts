@@ -23,4 +23,6 @@ export { makeBackup } from "./backup/make.ts";
 export { restoreBackup } from "./backup/restore.ts";
 export { certificates } from "./certificates.ts";
 export * from "./examine-redis.ts";
+export { examineDisk } from "./disk.ts";
+export { judgeRedisVersion } from "./redis-version.ts";
 export { stepBoundsMs } from "./step-figures.ts";

@@ -26,9 +26,13 @@ export class Journals {
 
   /** Oldest first. `after` is the `cursor` of an entry, or a time in milliseconds. */
   async read<Entry>({ name, limit }: Journal<Entry>, after?: string): Promise<{ cursor: string; entry: Entry }[]> {
-    const from = after === undefined ? "-" : `(${after}`;
-    const rows = await this.#connection.call((redis) => redis.xrange(keys.journal(name), from, "+", "COUNT", limit));
-    return rows.map(([cursor, [, text]]) => ({ cursor, entry: JSON.parse(text!) as Entry }));
+    const rows = await this.#connection.call((redis) =>
+      redis.xrange(keys.journal(name), after ?? "-", "+", "COUNT", limit),
+    );
+    // Redis 6.0 has no exclusive ranges.
+    return rows
+      .filter(([cursor]) => cursor !== after && cursor !== `${after}-0`)
+      .map(([cursor, [, text]]) => ({ cursor, entry: JSON.parse(text!) as Entry }));
   }
 
   async note<Value>({ name }: Note<Value>): Promise<Value | undefined> {

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import type { EdgeReport, ServiceRoutes } from "@baton/core";
+import { replacesOwnRoutes } from "@baton/core/edge";
 import { routes } from "./collections.ts";
 import { type Connection, StoreUnavailableError } from "./connection.ts";
 import { applyDelta, type Delta, deltaFunction, type Listing } from "./documents.ts";
@@ -52,12 +53,14 @@ const syncScript = script<Sync, [Delta, string[]]>(`${pulseFunction} ${deltaFunc
 
 /**
  * The table to route by. Only entries of the store's current generation are believed over the edge's own:
- * after the store was emptied or rewound, an edge keeps each service's routes until a deploy speaks for it again.
+ * after the store was emptied or rewound, an edge keeps each service's routes until a deploy speaks for it again,
+ * or a survey finds that they lead to tasks which are gone.
  */
 function mergeTables(current: RouteTable, stored: RouteTable, generation: string, isFirst: boolean): RouteTable {
   const table = new Map([...current].filter(([, entry]) => entry.generation !== generation));
   for (const [service, entry] of stored) {
-    if (isFirst || entry.generation === generation) table.set(service, entry);
+    if (isFirst || entry.generation === generation || replacesOwnRoutes(entry, current.get(service)))
+      table.set(service, entry);
   }
   return table;
 }

@@ -3,7 +3,7 @@ import { nodes } from "./collections.ts";
 import type { Connection } from "./connection.ts";
 import { type Job, jobKey, parseJobKey } from "./job.ts";
 import { keys } from "./keys.ts";
-import { script } from "./script.ts";
+import { dueByFunction, script } from "./script.ts";
 
 /** A job that was handed out and has not finished by then is enqueued again. */
 const RETRY_MS = 3000;
@@ -14,12 +14,12 @@ const beginScript = script<{ job: string; token: string }, 0>(`
   redis.call('HSET', '${keys.running}', input.job, input.token)`);
 
 /** A commit that wakes a job takes its token away, so the run under way cannot cancel that wake-up. */
-const finishScript = script<{ job: string; token: string; at?: number }, 0>(`
+const finishScript = script<{ job: string; token: string; at?: number }, 0>(`${dueByFunction}
   if redis.call('HGET', '${keys.running}', input.job) == input.token then
     redis.call('HDEL', '${keys.running}', input.job)
     redis.call('ZREM', '${keys.due}', input.job)
   end
-  if input.at then redis.call('ZADD', '${keys.due}', 'LT', whole(input.at), input.job) end`);
+  if input.at then dueBy(input.at, input.job) end`);
 
 const sweepScript = script<null, [due: string[], next?: string]>(`
   local due = {}

@@ -51,6 +51,13 @@ if process ~= caller.process then beginEpoch() end
 if caller.seen then witness(caller.seen) end
 `;
 
+/** `dueBy(time, job)` makes a job due no later than `time`. `ZADD LT` would do it, but Redis 6.0 lacks that. */
+export const dueByFunction = `
+  local function dueBy(time, job)
+    local current = tonumber(redis.call('ZSCORE', '${keys.due}', job))
+    if not current or time < current then redis.call('ZADD', '${keys.due}', whole(time), job) end
+  end`;
+
 export interface Script<Input, Output> {
   source: string;
   sha: string;

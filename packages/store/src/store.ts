@@ -24,7 +24,7 @@ export class Store {
   readonly vault: Vault;
 
   constructor(settings: StoreSettings, log: Log) {
-    this.connection = new Connection(settings.redisUrl, log);
+    this.connection = new Connection(settings.redisUrl, log, settings.dataDir);
     this.queues = new Queues(this.connection);
     this.documents = new Documents(this.connection, (wakes) => this.queues.enqueue(wakes));
     this.journals = new Journals(this.connection);

@@ -3,7 +3,7 @@ import type { Collection, Documents, Listing, Version } from "./documents.ts";
 import { type Job, jobKey, type Wake } from "./job.ts";
 import type { Journal, Note } from "./journal.ts";
 import { channels, FORMAT, keys } from "./keys.ts";
-import { script } from "./script.ts";
+import { dueByFunction, script } from "./script.ts";
 
 /** The committer enqueues its jobs itself. The sweep does so after this long, in case it died first. */
 const WAKE_BACKSTOP_MS = 1000;
@@ -22,7 +22,7 @@ interface Commit {
 }
 
 /** The one script that changes state. Documents stay text, since Lua's JSON would alter them. */
-const commitScript = script<Commit, "done" | "conflict" | "newer">(`
+const commitScript = script<Commit, "done" | "conflict" | "newer">(`${dueByFunction}
   if tonumber(format) > ${FORMAT} then return 'newer' end
   for _, read in ipairs(input.epochs) do
     if read ~= epoch then return 'conflict' end
@@ -63,7 +63,7 @@ const commitScript = script<Commit, "done" | "conflict" | "newer">(`
   for _, key in ipairs(input.retired) do redis.call('PEXPIRE', key, ${RETIRED_JOURNAL_MS}) end
   for _, note in ipairs(input.notes) do redis.call('SET', note.key, note.text, 'PX', whole(note.lifeMs)) end
   for _, job in ipairs(input.due) do
-    redis.call('ZADD', '${keys.due}', 'LT', whole(now + ${WAKE_BACKSTOP_MS}), job)
+    dueBy(now + ${WAKE_BACKSTOP_MS}, job)
     redis.call('HDEL', '${keys.running}', job)
   end
   redis.call('PUBLISH', '${channels.committed}', '')

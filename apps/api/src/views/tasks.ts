@@ -50,7 +50,9 @@ export const isChosen = ({ slot, id }: model.Task, choice: string | undefined, n
 
 export async function storedTasks(store: Store, service: string, history: boolean): Promise<model.Task[]> {
   // In this order: a task moves from the first place to the second.
-  const current = await store.documents.list(tasksOf(service));
+  const current = (await store.documents.list(tasksOf(service))).map((task): model.Task =>
+    task.missing ? { ...task, state: "removed" } : task,
+  );
   if (!history) return current.filter(({ state }) => state !== "removed");
   const past = (await store.journals.read(historyOf(service))).map(({ entry }) => entry);
   return [...new Map([...current, ...past].map((task) => [task.id, task])).values()];

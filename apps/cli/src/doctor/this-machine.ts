@@ -1,16 +1,14 @@
 // Whether `baton serve` could run here, with this environment. Nothing is made or changed.
-import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { accessSync, constants, existsSync } from "node:fs";
 import { createServer } from "node:net";
 import { dirname } from "node:path";
-import { promisify } from "node:util";
 import { DEFAULT_LISTEN, parseListen } from "@baton/api/settings";
 import { clockLead, type Finding, findings } from "@baton/core";
 import { type Engine, type EngineTools, localCredentials, localEndpoint, openEngine } from "@baton/engine";
-import { examineRedisAt, judgeRedisVersion } from "@baton/store";
+import { examineDisk, examineRedisAt, judgeRedisVersion } from "@baton/store";
 import { dataDir } from "../data-dir.ts";
-import { findProgram } from "../serve/embedded-redis.ts";
+import { findProgram, versionOf } from "../serve/redis-program.ts";
 
 const { ok, problem, warning } = findings;
 
@@ -38,8 +36,7 @@ async function examineRedis(env: NodeJS.ProcessEnv): Promise<Finding[]> {
     const fix = "Install it (sudo apt-get install redis-server, or brew install redis), or set BATON_REDIS_URL.";
     return [warning("Redis", "redis-server is not installed, so Baton would pull and run its image.", fix)];
   }
-  const { stdout } = await promisify(execFile)(program, ["--version"], { timeout: 10_000 });
-  return [judgeRedisVersion(/v=([\d.]+)/.exec(stdout)?.[1] ?? "0")];
+  return [judgeRedisVersion((await versionOf(program)) ?? "0")];
 }
 
 function examineDataFolder(env: NodeJS.ProcessEnv): Finding {
@@ -48,7 +45,7 @@ function examineDataFolder(env: NodeJS.ProcessEnv): Finding {
   while (!existsSync(existing)) existing = dirname(existing);
   try {
     accessSync(`${existing}/`, constants.W_OK);
-    return ok("Data", `${folder} can be written.`);
+    return examineDisk(existing) ?? ok("Data", `${folder} can be written.`);
   } catch {
     return problem("Data", `${folder} cannot be written.`, "Set BATON_DATA_DIR to a folder of your own.");
   }

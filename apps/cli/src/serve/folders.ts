@@ -23,6 +23,8 @@ export function prepareFolders(env: NodeJS.ProcessEnv): Folders {
     accessSync(data, constants.W_OK);
     return { data, sockets: makePrivate(socketFolder(realpathSync(data))) };
   } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ENOSPC")
+      throw new CliError(`The disk of ${data} is full: free some space and start again.`, 1);
     throw new CliError(
       `Cannot use the data folder ${data} (${messageOf(error)}). Set BATON_DATA_DIR to a folder of your own.`,
       2,

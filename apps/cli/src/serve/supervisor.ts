@@ -1,3 +1,5 @@
+import { explainFullDisk } from "@baton/store/disk";
+import { CliError } from "../cli-error.ts";
 import { roles, type ServeOptions } from "./command.ts";
 import { launchRedis } from "./embedded-redis.ts";
 import { messageOf, startFailure } from "./failure.ts";
@@ -49,7 +51,9 @@ export async function supervise(options: ServeOptions, env: NodeJS.ProcessEnv): 
   try {
     log.info({ signal: await Promise.race([signalled, run()]) }, "stopping; containers keep running");
   } catch (error) {
-    throw startFailure(error);
+    const failure = startFailure(error);
+    if (!explainFullDisk(folders.data)) throw failure;
+    throw new CliError(`The disk of ${folders.data} is full: free some space and start again. ${failure.message}`, 1);
   } finally {
     await Promise.all([...children.values()].map((child) => child.stop(stopGraceMs)));
     await redis.stop(stopGraceMs);

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { mkdir, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { ClusterNetwork, Node, Position } from "@baton/core";
@@ -75,10 +75,16 @@ export class Memory {
     const isPositionDue =
       saved.sequence !== this.#saved.sequence && saved.at - this.#saved.at >= SAVE_POSITION_EVERY_MS;
     if (saved.cluster === this.#saved.cluster && !isPositionDue) return;
-    this.#saved = saved;
     const draft = `${this.#path}.${randomUUID()}`;
     await mkdir(this.#folder, { recursive: true, mode: 0o700 });
-    await writeFile(draft, JSON.stringify(this.#remembered), { mode: 0o600 });
+    try {
+      await writeFile(draft, JSON.stringify(this.#remembered), { mode: 0o600, flush: true });
+    } catch (error) {
+      // A full disk leaves an empty file at each try.
+      rmSync(draft, { force: true });
+      throw error;
+    }
     await rename(draft, this.#path);
+    this.#saved = saved;
   }
 }

@@ -5,6 +5,7 @@ import { removeLateNetworks } from "../containers/addresses.ts";
 import { endpointsOf } from "../containers/endpoints.ts";
 import { type ContainerRecord, recordOf, SERVICE_LABEL, TASK_LABEL } from "../containers/labels.ts";
 import type { NodeContext } from "../context.ts";
+import { correctHeldService } from "./on-hold.ts";
 
 type Unrecorded = ContainerRecord & { container: ContainerDetails };
 
@@ -40,9 +41,8 @@ export async function survey(context: NodeContext, node: Node): Promise<Findings
   const tasks = (await Promise.all([...names].map((name) => store.documents.list(tasksOf(name))))).flat();
 
   const byId = new Map(containers.map((container) => [container.id, container]));
-  const suspects = tasks
-    .filter((task) => task.node === node.id && looksWrong(task, node, byId.get(task.containerId ?? "")))
-    .map(taskJob);
+  const local = tasks.filter((task) => task.node === node.id);
+  const suspects = local.filter((task) => looksWrong(task, node, byId.get(task.containerId ?? "")));
   const taskIds = new Set(tasks.map(({ id }) => id));
   const unrecorded = await readUnrecorded(
     context,
@@ -57,12 +57,22 @@ export async function survey(context: NodeContext, node: Node): Promise<Findings
     addressesFound(containers, tasks, orphans),
   );
 
+  // Another store's containers may be another Baton's, whose ports this one must not open.
+  const lost = orphans.filter(({ id }) =>
+    unrecorded.some(({ task, position }) => task.id === id && position.store === store.connection.seen?.store),
+  );
+  const doubtful = [...suspects, ...lost, ...node.orphans, ...local.filter(({ state }) => state !== "ready")];
+  for (const name of new Set(doubtful.map(({ service }) => service))) {
+    const own = [...local, ...lost].filter(({ service }) => service === name);
+    await correctHeldService(context, node, name, { tasks: own, containers });
+  }
+
   const strays: Unrecorded[] = [];
   for (const found of unrecorded.filter((_, i) => known[i])) {
     const service = await store.documents.get(services, found.task.service);
     if (!service || service.generation === store.connection.generation) strays.push(found);
   }
-  return { suspects, strays };
+  return { suspects: suspects.map(taskJob), strays };
 }
 
 /** Guarantee 8: labels pass to images made with `docker commit`, so only the name shows that Baton made a container. */

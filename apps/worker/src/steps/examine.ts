@@ -7,7 +7,7 @@ import { endIfOver, progressOfRunning } from "./observe.ts";
 import { probeReadiness } from "./readiness.ts";
 import type { TaskRun } from "./task-run.ts";
 
-const examined = { unexamined: undefined, outlivedLoss: true };
+const examined = { unexamined: undefined, missing: undefined, outlivedLoss: true };
 
 /** Guarantee 7: brings the record of an adopted or rewound task up to what its container is doing. It restarts nothing. */
 export async function examine(run: TaskRun): Promise<DueTime> {

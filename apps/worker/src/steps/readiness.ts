@@ -5,15 +5,17 @@ import { declaredCheck, oneLine } from "./observe.ts";
 import { overTcp } from "./over-tcp.ts";
 import type { TaskRun } from "./task-run.ts";
 
+type Probed = Pick<TaskRun, "context" | "engine" | "node" | "task" | "container">;
+
 const passed: ProbeResult = { passed: true, output: "" };
 
-function wayTo({ context, node, task }: TaskRun, port: number): { target?: SocketAddress; viaProxy: boolean } {
+function wayTo({ context, node, task }: Probed, port: number): { target?: SocketAddress; viaProxy: boolean } {
   const { direct, published } = task.endpoints?.[port] ?? {};
   const isLocal = node.host === context.prober.host && direct !== undefined;
   return { target: isLocal ? direct : published, viaProxy: !isLocal || !node.engine.routableContainers };
 }
 
-async function probePort(run: TaskRun, port: number, path?: string): Promise<ProbeResult> {
+async function probePort(run: Probed, port: number, path?: string): Promise<ProbeResult> {
   const { prober } = run.context;
   const { target, viaProxy } = wayTo(run, port);
   if (!target)
@@ -25,10 +27,7 @@ async function probePort(run: TaskRun, port: number, path?: string): Promise<Pro
   return { ...result, output: `${path === undefined ? "" : `GET ${path} on `}port ${port}: ${result.output}` };
 }
 
-async function runCheck(
-  run: TaskRun,
-  { test, timeoutMs }: { test: string[]; timeoutMs: number },
-): Promise<ProbeResult> {
+async function runCheck(run: Probed, { test, timeoutMs }: { test: string[]; timeoutMs: number }): Promise<ProbeResult> {
   const result = await run.engine.runCheck(run.container, test, timeoutMs);
   return { ...result, output: oneLine(result.output) || "the health check fails and prints nothing" };
 }
@@ -60,7 +59,7 @@ export async function isTooEarlyForCheck(run: TaskRun, container: ContainerDetai
 }
 
 /** Guarantee 1's check: `x-baton.ready`, else the health check, else open ports, else nothing more than running. */
-export async function probeReadiness(run: TaskRun, container: ContainerDetails): Promise<ProbeResult> {
+export async function probeReadiness(run: Probed, container: ContainerDetails): Promise<ProbeResult> {
   const { ready, routedPorts } = run.task.template;
   if (ready) return probePort(run, ready.port, ready.http);
   if (container.health === "healthy") return passed;

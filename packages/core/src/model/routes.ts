@@ -17,7 +17,7 @@ export interface Target {
   canary?: boolean;
 }
 
-/** All that an edge needs to know of one service. The service's planner is its only writer. */
+/** All that an edge needs to know of one service. The service's planner writes it, unless it is `provisional`. */
 export interface ServiceRoutes {
   service: string;
   stack: string;
@@ -32,6 +32,11 @@ export interface ServiceRoutes {
   loadWindowMs?: number;
   /** Sends `percent` of the traffic to the canary targets, and asks for both sides' tallies under the name `trial`. */
   split?: { trial: string; percent: number; header: string };
+  /**
+   * Written by a node's survey while the service is on hold, from the containers that it found. `gone` are the tasks
+   * that the rewound store routed to and that do not run.
+   */
+  provisional?: { gone: string[] };
   ports: (IngressPort & { targets: Target[] })[];
   routes: (HttpRoute & { targets: Target[] })[];
 }

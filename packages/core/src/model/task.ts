@@ -113,6 +113,8 @@ export interface TaskProgress {
   proven?: boolean;
   /** The store lost writes during its life, so an edge may route to it whatever its state. */
   outlivedLoss?: boolean;
+  /** Its service is on hold, and its container no longer exists. The survey sets this, for `ps` alone. */
+  missing?: boolean;
   /** The pause was decided, so the container may be paused. */
   frozen?: boolean;
   /** For a pausable task, whose health check Baton runs: the interval that its file or image declares. */
