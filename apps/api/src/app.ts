@@ -15,6 +15,7 @@ import { addEventRoutes } from "./routes/events.ts";
 import { addExecRoutes } from "./routes/exec.ts";
 import { addHealthRoutes } from "./routes/health.ts";
 import { addInsightRoutes } from "./routes/insights.ts";
+import { addLoginRoutes } from "./routes/logins.ts";
 import { addLogRoutes } from "./routes/logs.ts";
 import { addMetricsRoutes } from "./routes/metrics.ts";
 import { addNetworkRoutes } from "./routes/network.ts";
@@ -75,6 +76,7 @@ export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
   addNodeRoutes(routing);
   addNetworkRoutes(routing);
   addSecretRoutes(routing);
+  addLoginRoutes(routing);
   addTokenRoutes(routing);
   addBackupRoutes(routing);
   addCheckupRoutes(routing);

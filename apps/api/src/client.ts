@@ -5,6 +5,7 @@ import type { Checkup, Restoration } from "./schemas/operations.ts";
 import type {
   AddNodeRequest,
   DeployRequest,
+  LoginRequest,
   PromoteRequest,
   RollbackRequest,
   ScaleRequest,
@@ -202,6 +203,10 @@ export class Client {
 
   enableNetwork(): Promise<Network> {
     return this.#call("POST", "/network/enable");
+  }
+
+  renewLogins(stack: string, body: LoginRequest): Promise<void> {
+    return this.#call("PATCH", path`/stacks/${stack}/credentials`, { body });
   }
 
   secrets(): Promise<Secret[]> {

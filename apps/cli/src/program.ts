@@ -20,6 +20,7 @@ import { addListCommand, addReleasesCommand, addTasksCommand } from "./commands/
 import { addLogsCommand } from "./commands/logs.ts";
 import { addNetworkCommand } from "./commands/network.ts";
 import { addNodeCommand } from "./commands/node.ts";
+import { addRegistryCommand } from "./commands/registry.ts";
 import { addSecretCommand } from "./commands/secret.ts";
 import { addTokenCommand } from "./commands/token.ts";
 import { withExamples } from "./commands/usage.ts";
@@ -53,6 +54,7 @@ const groups: Record<string, ((program: Command) => void)[]> = {
     addNodeCommand,
     addNetworkCommand,
     addSecretCommand,
+    addRegistryCommand,
     addTokenCommand,
     addBackupCommand,
     addRestoreCommand,

@@ -2,6 +2,7 @@ import type { SocketAddress } from "@baton/core";
 import type { Engine } from "@baton/engine";
 import type { Store } from "@baton/store";
 import type { Pulls } from "./containers/pulls.ts";
+import type { KeptImages } from "./nodes/kept-images.ts";
 
 export interface ProbeResult {
   passed: boolean;
@@ -23,6 +24,7 @@ export interface NodeContext {
   store: Store;
   engine: Engine;
   pulls: Pulls;
+  images: KeptImages;
   prober: Prober;
   /** The CIDR block from which networks get their subnets. */
   addressPool: string;

@@ -67,6 +67,20 @@ export class InstantEngine implements Instant<RolloutCalls> {
     return { volumePaths: [] };
   }
 
+  findImage(): { fingerprint?: string } {
+    return {};
+  }
+
+  keepImage(): void {}
+
+  guardImage(): void {}
+
+  unguardImage(): void {}
+
+  releaseImage(): boolean {
+    return true;
+  }
+
   inspectNetwork(name: string): NetworkDetails | undefined {
     return this.#networks.get(name);
   }

@@ -7,6 +7,8 @@ import {
   type ContainerSummary,
   type Engine,
   EngineError,
+  type FoundImage,
+  type LookUpOptions,
   type NetworkDetails,
   type NetworkRequest,
   type SwarmInvitation,
@@ -44,11 +46,11 @@ export class SimulatedEngine implements Engine {
     return this.#call(5, (machine) => ORIGIN + machine.engineStartedAt);
   }
 
-  lookUpImage(image: string, { localOnly }: { localOnly: boolean }): Promise<ImageLookup> {
+  lookUpImage(image: string, { localOnly, skipsRegistry }: LookUpOptions): Promise<ImageLookup> {
     return this.#call(50, ({ world, images }): ImageLookup => {
       const pinned = world.registry.get(image)?.pinned;
-      if (pinned?.includes("@") && !localOnly) return { found: "registry", pinned };
-      if (pinned && images.has(pinned)) return { found: "local", pinned };
+      if (pinned?.includes("@") && !localOnly && !skipsRegistry) return { found: "registry", pinned };
+      if (pinned && images.has(pinned)) return { found: "local", pinned, fingerprint: pinned };
       return { found: "nowhere", message: `The image ${image} was not found.` };
     });
   }
@@ -62,6 +64,27 @@ export class SimulatedEngine implements Engine {
       images.add(pinned);
     });
     return { volumePaths: [] };
+  }
+
+  findImage(pinned: string): Promise<FoundImage | undefined> {
+    return this.#call(5, ({ images }) => (images.has(pinned) ? { fingerprint: pinned } : undefined));
+  }
+
+  /** Nothing here rebuilds or prunes an image, so tags and guards have no effect. */
+  keepImage(): Promise<void> {
+    return this.#call(5, () => {});
+  }
+
+  guardImage(): Promise<void> {
+    return this.#call(30, () => {});
+  }
+
+  unguardImage(): Promise<void> {
+    return this.#call(30, () => {});
+  }
+
+  releaseImage(): Promise<boolean> {
+    return this.#call(30, () => true);
   }
 
   inspectNetwork(name: string): Promise<NetworkDetails | undefined> {

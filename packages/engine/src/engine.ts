@@ -66,6 +66,42 @@ export interface ImageDetails {
   /** Set if it declares a health check. */
   hasCheck?: true;
   checkIntervalMs?: number;
+  /** Its id on this engine, if the engine does not know it by its pin. Containers are then made from this. */
+  localId?: string;
+}
+
+export interface LookUpOptions {
+  /** The image is not meant to come from a registry, so it is pinned by its id. */
+  localOnly: boolean;
+  credential?: RegistryCredential;
+  /** Another node has asked the registry already. */
+  skipsRegistry?: boolean;
+  /** The caller can do without the registry's answer, so it is waited for less long. */
+  hasFallback?: boolean;
+}
+
+export interface EnsureOptions {
+  platform?: string;
+  credential?: RegistryCredential;
+  /** Finds the image in a store that gives it another id. */
+  fingerprint?: string;
+}
+
+export interface FoundImage {
+  /** The same in both of Docker's image stores. Unset if the engine does not describe the image. */
+  fingerprint?: string;
+}
+
+/** Guarantee 11 on one engine. None of these pulls, and each does nothing if the image is not there. */
+export interface ImageKeeping {
+  findImage(pinned: string, fingerprint?: string): Promise<FoundImage | undefined>;
+  /** Gives the image a tag of Baton's own, so that it outlives its other names. */
+  keepImage(pinned: string, fingerprint?: string): Promise<void>;
+  /** Makes a container of it that never starts, so that `docker image prune -a` leaves it. */
+  guardImage(pinned: string, platform?: string): Promise<void>;
+  unguardImage(pinned: string): Promise<void>;
+  /** Removes the guard and the tag, and so an image with no other name. False if a container still needs the tag. */
+  releaseImage(pinned: string): Promise<boolean>;
 }
 
 export interface NetworkDetails {
@@ -106,19 +142,16 @@ export interface ContainerEvent {
  * One Docker engine. Every call has a deadline and may be repeated. A call that throws an
  * `EngineError` of the kind `unreachable` may still have taken effect.
  */
-export interface Engine {
+export interface Engine extends ImageKeeping {
   ping(): Promise<void>;
   facts(): Promise<EngineFacts>;
   /** When the engine last started, on its own clock. One that is shutting down counts as unreachable. */
   startedAt(): Promise<number>;
 
   /** Finds what a reference stands for now, without pulling it. */
-  lookUpImage(image: string, options: { localOnly: boolean; credential?: RegistryCredential }): Promise<ImageLookup>;
+  lookUpImage(image: string, options: LookUpOptions): Promise<ImageLookup>;
   /** Pulls a pinned image unless it is there. */
-  ensureImage(
-    pinnedImage: string,
-    options: { platform?: string; credential?: RegistryCredential },
-  ): Promise<ImageDetails>;
+  ensureImage(pinnedImage: string, options: EnsureOptions): Promise<ImageDetails>;
 
   inspectNetwork(name: string): Promise<NetworkDetails | undefined>;
   inventory(query: InventoryQuery): Promise<Inventory>;

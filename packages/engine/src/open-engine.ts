@@ -13,6 +13,7 @@ import type { Engine } from "./engine.ts";
 import type { EngineTools } from "./engine-tools.ts";
 import { engineInfo, facts, startedAt } from "./facts.ts";
 import { ensureImage, lookUpImage } from "./images/images.ts";
+import { findImage, guardImage, keepImage, releaseImage, unguardImage } from "./images/keeping.ts";
 import { inventory } from "./inventory.ts";
 import { listOwnNetworks, removePulledImage } from "./leftovers.ts";
 import { inspectNetwork } from "./networks/inspect.ts";
@@ -29,6 +30,11 @@ export function openEngine(endpoint: string, credentials: EngineCredentials = {}
     startedAt: () => startedAt(client),
     lookUpImage: (image, options) => lookUpImage(client, image, options),
     ensureImage: (image, options) => ensureImage(client, image, options),
+    findImage: (pinned, fingerprint) => findImage(client, pinned, fingerprint),
+    keepImage: (pinned, fingerprint) => keepImage(client, pinned, fingerprint),
+    guardImage: (pinned, platform) => guardImage(client, pinned, platform),
+    unguardImage: (pinned) => unguardImage(client, pinned),
+    releaseImage: (pinned) => releaseImage(client, pinned),
     inspectNetwork: (name) => inspectNetwork(client, name),
     inventory: (query) => inventory(client, query),
     ensureNetwork: (request) => ensureNetwork(client, request),

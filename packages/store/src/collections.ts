@@ -59,6 +59,16 @@ export const deliveries: Collection<Delivery> = { name: "deliveries", cached: tr
 
 /** By pinned reference: when Baton pulled it. */
 export const pulledImagesOf = (node: string): Collection<number> => ({ name: `pulled-images:${node}` });
+export interface KeptImage {
+  /** It may have a guard container. */
+  guarded?: true;
+  /** A deploy looked it up, so it stays until then even if no release has it yet. */
+  until?: number;
+}
+/** By pinned reference: the images that Baton gave a tag of its own. */
+export const keptImagesOf = (node: string): Collection<KeptImage> => ({ name: `kept-images:${node}`, cached: true });
+/** By pinned reference: what identifies an image in both of Docker's stores, and when a node last reported it. */
+export const imageFingerprints: Collection<{ fingerprint: string; seenAt: number }> = { name: "image-fingerprints" };
 /** By id. */
 export const tasksOf = (service: string): Collection<Task> => ({ name: `tasks:${service}`, cached: true });
 /** By number. */

@@ -48,6 +48,9 @@ export const UpdateRequest = z
   .meta({ id: "UpdateRequest" });
 export type UpdateRequest = z.input<typeof UpdateRequest>;
 
+export const LoginRequest = z.strictObject({ credentials: Logins }).meta({ id: "LoginRequest" });
+export type LoginRequest = z.input<typeof LoginRequest>;
+
 export const ScaleRequest = z
   .strictObject({
     replicas: z

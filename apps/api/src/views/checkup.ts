@@ -12,6 +12,7 @@ import {
   secrets,
 } from "@baton/store";
 import { byName } from "./basics.ts";
+import { examineImages } from "./image-checkup.ts";
 
 const NODE_PATIENCE_MS = 5000;
 const { ok, problem, warning } = findings;
@@ -103,6 +104,7 @@ export async function checkUp(store: Store): Promise<Finding[]> {
       ? ok("Workers", `${workers} running.`)
       : problem("Workers", "None is running.", "Run: baton serve worker"),
     ...(all.length === 0 ? [noNode] : engines.flat()),
+    ...(workers === 0 ? [] : await examineImages(store, all)),
     ...(await examinePorts(store)),
     ...(await examineState(store)),
   ];

@@ -43,7 +43,9 @@ test.runIf(sealed)("a private image with a secret runs on a node that was added 
   const auths = { [registry.address]: { auth: btoa(`${login.username}:${login.password}`) } };
   writeFileSync(join(folder, "config.json"), JSON.stringify({ auths }));
   expect(await succeeds(baton.deploy("shop", stack))).toContain("length 7");
+  expect(await succeeds(baton.cli("registry", "login", "shop"))).toContain(registry.address);
   await succeeds(baton.cli("rm", "shop"));
+  expect(await local.docker.listContainers({ all: true })).toEqual([]);
   await until("the secret's volume to go", async () => !(await local.docker.listVolumes()).Volumes?.length);
   for (const secret of ["hunter2", login.password, "PRIVATE KEY"]) expect(baton.daemon.output()).not.toContain(secret);
 });

@@ -7,6 +7,8 @@ const PATIENCE_MS = 500;
 /** Long enough for every task that waits for a pull to learn how it ended. */
 const RESULT_KEPT_MS = 1000;
 
+type OnEnsured = (image: string, details: ImageDetails) => void;
+
 export function credentialFor(
   store: Store,
   logins: Record<string, string>,
@@ -20,11 +22,11 @@ export function credentialFor(
 /** One pull per image and node, running in the background, so that slow ones cannot fill the node's queue. */
 export class Pulls {
   readonly #engine: Engine;
-  readonly #onPulled: (image: string) => void;
+  readonly #onEnsured: OnEnsured;
   readonly #pulls = new Map<string, Promise<ImageDetails>>();
 
-  constructor(engine: Engine, onPulled: (image: string) => void) {
-    this.#onPulled = onPulled;
+  constructor(engine: Engine, onEnsured: OnEnsured) {
+    this.#onEnsured = onEnsured;
     this.#engine = engine;
   }
 
@@ -38,7 +40,7 @@ export class Pulls {
       const forget = (): unknown => setTimeout(() => this.#pulls.delete(key), RESULT_KEPT_MS).unref();
       void pull
         .then(
-          ({ wasMissing }) => wasMissing && this.#onPulled(image),
+          (details) => this.#onEnsured(image, details),
           () => {},
         )
         .finally(forget);

@@ -16,6 +16,7 @@ export async function attendNetworks(
   const { documents } = context.store;
   await answerInventories(context, node, stack);
   if ((await documents.get(stacks, stack))?.clearing?.includes(node)) {
+    await context.images.guard().catch(refusalOf);
     await context.engine.removeNetworks(stack).catch(refusalOf);
     await documents.transact(async (transaction) => {
       const current = await transaction.get(stacks, stack);

@@ -1,6 +1,6 @@
 import { clockLead } from "@baton/core";
-import type { Execution, EngineTools } from "@baton/engine";
-import { type CallHandlers, type Store, VERSION, type WorkerPipe } from "@baton/store";
+import type { Execution, EngineTools, ImageKeeping } from "@baton/engine";
+import { type CallHandlers, imageFingerprints, type Store, VERSION, type WorkerPipe } from "@baton/store";
 import { edgeNetworkName } from "../containers/networks.ts";
 
 async function passInput(pipe: WorkerPipe<"exec">, execution: Execution): Promise<void> {
@@ -12,7 +12,7 @@ async function passInput(pipe: WorkerPipe<"exec">, execution: Execution): Promis
 }
 
 /** What the API may ask of a node that this worker reaches. */
-export function callHandlers(store: Store, engine: EngineTools): CallHandlers {
+export function callHandlers(store: Store, engine: EngineTools & ImageKeeping): CallHandlers {
   return {
     async logs(request, pipe): Promise<void> {
       for await (const lines of engine.streamLogs(request, pipe.signal)) await pipe.send(lines);
@@ -25,6 +25,15 @@ export function callHandlers(store: Store, engine: EngineTools): CallHandlers {
       for await (const { stream, bytes } of execution.output)
         await pipe.send({ stream, data: bytes.toString("base64") });
       await pipe.send({ exitCode: await execution.exitCode() });
+    },
+
+    async images(pins, pipe): Promise<void> {
+      const found: string[] = [];
+      for (const pinned of pins) {
+        const known = await store.documents.get(imageFingerprints, pinned);
+        if (await engine.findImage(pinned, known?.fingerprint)) found.push(pinned);
+      }
+      await pipe.send(found);
     },
 
     async checkup(_request, pipe): Promise<void> {

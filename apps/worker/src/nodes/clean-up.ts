@@ -4,6 +4,7 @@ import {
   addressCounters,
   changesOf,
   holdings,
+  keptImagesOf,
   nodes,
   overlaysOf,
   pulledImagesOf,
@@ -14,6 +15,7 @@ import {
   tasksOf,
 } from "@baton/store";
 import { networkNamesOf } from "../containers/networks.ts";
+import type { KeptImages } from "./kept-images.ts";
 
 interface Wanted {
   images: Set<string>;
@@ -68,14 +70,26 @@ function readWantedSoon(store: Store): Promise<Wanted | undefined> {
   return queue.next;
 }
 
-/** Removes from one node the images that Baton pulled, and the networks that it made, which only expired releases used. */
-export async function cleanUp({ store, engine }: { store: Store; engine: EngineTools }, node: string): Promise<void> {
+/** Removes from one node the tags and networks that Baton made, and the images that it pulled, which only expired releases used. */
+export async function cleanUp(
+  { store, engine, images }: { store: Store; engine: EngineTools; images: KeptImages },
+  node: string,
+): Promise<void> {
   const { documents } = store;
   // In this order: what is on the node was wanted before it came there.
-  const [pulled, networks] = await Promise.all([documents.ids(pulledImagesOf(node)), engine.listOwnNetworks()]);
+  const [kept, pulled, networks] = await Promise.all([
+    documents.ids(keptImagesOf(node)),
+    documents.ids(pulledImagesOf(node)),
+    engine.listOwnNetworks(),
+  ]);
   const wanted = await readWantedSoon(store);
   if (!wanted) return;
 
+  for (const image of kept.filter((one) => !wanted.images.has(one))) {
+    if (!(await wanted.isCurrent())) return;
+    await images.release(image);
+  }
+  await images.forgetFingerprints(wanted.images);
   for (const image of pulled.filter((one) => !wanted.images.has(one))) {
     if (!(await wanted.isCurrent())) return;
     if (await engine.removePulledImage(image, wanted.images)) {

@@ -12,6 +12,7 @@ import type { Troubles } from "../troubles.ts";
 import { amendNode } from "./amend.ts";
 import { callHandlers } from "./calls.ts";
 import { cleanUp, notePulled } from "./clean-up.ts";
+import { KeptImages } from "./kept-images.ts";
 import { joinOverlay } from "./overlay.ts";
 import { isOwnAddress } from "./own-address.ts";
 import { StrayRemover, survey } from "./survey.ts";
@@ -21,6 +22,9 @@ const SURVEY_EVERY_MS = 15_000;
 const FACTS_EVERY_MS = 60_000;
 const CLEAN_UP_EVERY_MS = 10 * 60_000;
 const FIRST_CLEAN_UP_MS = 3000;
+const GUARD_EVERY_MS = 30_000;
+/** A short wait lets one pass serve all the tasks that change together. */
+const GUARD_AFTER_MS = 250;
 const STEPS_AT_ONCE = 32;
 
 export interface LinkSettings {
@@ -51,7 +55,7 @@ export class NodeLink {
   readonly #settings: LinkSettings;
   readonly #context: NodeContext & { engine: EngineTools };
   readonly #strays: StrayRemover;
-  readonly #loops: Record<"ping" | "survey" | "upkeep" | "cleanUp", Loop>;
+  readonly #loops: Record<"ping" | "survey" | "upkeep" | "cleanUp" | "guard", Loop>;
   #reachedAt = -Infinity;
   #retryAt = 0;
   #session: { consumer: Consumer; events: AbortController } | undefined;
@@ -66,13 +70,18 @@ export class NodeLink {
     this.node = node;
     this.#settings = settings;
     const report = (error: unknown): void => troubles.report(error, { node: node.name });
-    const pulls = new Pulls(engine, (image) => void notePulled(store, node.id, image).catch(report));
-    this.#context = { store, engine, addressPool, pulls, prober: networkProber() };
+    const images = new KeptImages(store, engine, node.id);
+    const pulls = new Pulls(engine, (image, { wasMissing }) => {
+      if (wasMissing) notePulled(store, node.id, image).catch(report);
+      images.keep(image).then(() => this.#loops.guard.soon(GUARD_AFTER_MS), report);
+    });
+    this.#context = { store, engine, addressPool, pulls, images, prober: networkProber() };
     this.#strays = new StrayRemover(this.#context);
     this.#loops = {
       ping: new Loop(PING_EVERY_MS, () => this.#ping(), report),
       survey: new Loop(SURVEY_EVERY_MS, () => this.#survey(), report),
       upkeep: new Loop(FACTS_EVERY_MS, () => this.#upkeep(), report),
+      guard: new Loop(GUARD_EVERY_MS, async () => this.#session && images.guard(), report),
       cleanUp: new Loop(CLEAN_UP_EVERY_MS, () => this.#cleanUp(), report),
     };
   }
@@ -149,6 +158,7 @@ export class NodeLink {
 
   #onEvent({ action, labels }: ContainerEvent): void {
     const [id, service] = [labels[TASK_LABEL], labels[SERVICE_LABEL]];
+    if (action === "destroy") this.#loops.guard.soon(GUARD_AFTER_MS);
     if (id && service && action !== "destroy")
       this.#settings.dispatcher.enqueue([taskJob({ node: this.node.id, service, id })]);
   }
@@ -173,8 +183,8 @@ export class NodeLink {
   }
 
   async #cleanUp(): Promise<void> {
-    if (this.#session && this.#surveyedEpoch === this.#context.store.connection.epoch)
-      await cleanUp(this.#context, this.node.id);
+    if (!this.#session || this.#surveyedEpoch !== this.#context.store.connection.epoch) return;
+    await this.#context.images.keepAll().finally(() => cleanUp(this.#context, this.node.id));
   }
 
   async #upkeep(): Promise<void> {

@@ -45,6 +45,7 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
   const image = await run.context.pulls.ensure(template.pinnedImage ?? template.image, {
     platform: template.options.platform,
     credential: credentialFor(store, logins, template.image),
+    fingerprint: await run.context.images.fingerprintOf(template.pinnedImage),
   });
   if (!image) return run.now();
   const ranges = await ensureNetworks(run);
@@ -67,6 +68,7 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
     name: containerName(task),
     template: {
       ...filled,
+      pinnedImage: image.localId ?? filled.pinnedImage,
       mounts,
       options: {
         ...filled.options,

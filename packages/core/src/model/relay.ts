@@ -47,5 +47,7 @@ export interface Checkup {
 export interface NodeCalls {
   logs: { request: LogRequest; input: never; output: LogLine[] };
   exec: { request: ExecRequest; input: ExecInput; output: ExecOutput };
+  /** Which of these pinned images the engine has. */
+  images: { request: string[]; input: never; output: string[] };
   checkup: { request: null; input: never; output: Checkup };
 }

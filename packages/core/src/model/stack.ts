@@ -66,11 +66,18 @@ export type ChangeRequest =
   | { kind: "abort" }
   | { kind: "remove" };
 
-/** What one node said of an image. */
+/** Why a registry gave no digest. Only `missing` says anything about the image. */
+export interface RegistryProblem {
+  kind: "missing" | "denied" | "unavailable";
+  /** A clause for a user: `docker.io is limiting requests`. */
+  what: string;
+}
+
+/** What one node said of an image. `registry` is set by the one node that asked the registry in vain. */
 export type ImageLookup =
   | { found: "registry"; pinned: string }
-  | { found: "local"; pinned: string; note?: string }
-  | { found: "nowhere"; message: string };
+  | { found: "local"; pinned: string; fingerprint?: string; note?: string; registry?: RegistryProblem }
+  | { found: "nowhere"; message: string; registry?: RegistryProblem };
 
 /** Why a change was turned down. Nothing was changed. */
 export interface Refusal {

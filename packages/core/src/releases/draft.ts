@@ -1,9 +1,10 @@
 import type { ServiceSpec } from "../model/spec.ts";
 import { type Change, type ChangeRequest, RefusedError, type Release } from "../model/stack.ts";
+import { shortNameOf } from "../model/task.ts";
 import type { Template } from "../model/template.ts";
 import { rolloutOf } from "../model/service.ts";
 import { isSameVersion, rollbackTarget } from "./history.ts";
-import { pinImage } from "./images.ts";
+import { pinImage, type RunningImage } from "./images.ts";
 import { presentServices } from "./removal.ts";
 import type { StackPass } from "./stack-pass.ts";
 
@@ -23,6 +24,15 @@ function currentVersions(pass: StackPass): Map<string, Version> {
   for (const short of newest.members)
     versions.set(short, { spec: newest.services[short]!, replicas: newest.replicas[short]! });
   return versions;
+}
+
+/** What each service runs now, also one that only its containers show after the store lost it. */
+export function runningImages(pass: StackPass): Map<string, RunningImage> {
+  const found = pass.orphans.map((task) => [shortNameOf(task), { template: task.template }] as const);
+  const current = [...currentVersions(pass)].map(
+    ([short, { spec, replicas }]) => [short, { ...spec, replicas }] as const,
+  );
+  return new Map<string, RunningImage>([...found, ...current]);
 }
 
 export function currentVersion(pass: StackPass, short: string): Version {
@@ -124,8 +134,9 @@ export function draftDeploy(
   request: Request<"deploy">,
   warnings: Set<string>,
 ): Release {
+  const running = runningImages(pass);
   const named = Object.entries(request.spec.services).map(([short, given]) => {
-    const spec = completed(pass, short, pinImage(given, change, pass.input.nodes, warnings));
+    const spec = completed(pass, short, pinImage(given, running.get(short), change, pass.input.nodes, warnings));
     // A service that stops autoscaling keeps the count that it has reached.
     const reached = spec.autoscale ? undefined : pass.living(short)?.scaling?.replicas;
     return [short, { spec, replicas: spec.replicas ?? reached }] as const;
@@ -142,7 +153,13 @@ export function draftUpdate(
   let { spec } = currentVersion(pass, request.service);
   const { image, force } = request;
   if (image !== undefined)
-    spec = pinImage({ ...spec, template: { ...spec.template, image } }, change, pass.input.nodes, warnings);
+    spec = pinImage(
+      { ...spec, template: { ...spec.template, image } },
+      runningImages(pass).get(request.service),
+      change,
+      pass.input.nodes,
+      warnings,
+    );
   if (force) spec = { ...spec, template: { ...spec.template, restartCount: (spec.template.restartCount ?? 0) + 1 } };
   return draftOf(pass, { cause: "update", named: new Map([[request.service, { spec }]]), prunes: false });
 }

@@ -1,6 +1,7 @@
 import type { Node } from "../model/node.ts";
-import type { ServiceSpec } from "../model/spec.ts";
-import { type Change, RefusedError } from "../model/stack.ts";
+import { registryOf, type ServiceSpec } from "../model/spec.ts";
+import { type Change, type ImageLookup, RefusedError, type RegistryProblem } from "../model/stack.ts";
+import { unmetConstraint } from "../placement/constraints.ts";
 
 /** A worker that has just started needs a moment to register its engine. */
 const NODE_PATIENCE_MS = 10_000;
@@ -9,6 +10,13 @@ export interface ImageQuestion {
   image: string;
   localOnly: boolean;
 }
+
+export type RunningImage = Pick<ServiceSpec, "template" | "imageNodes" | "replicas">;
+
+type Answer = ImageLookup & { node: Node };
+
+/** A pin is a registry's `name@sha256:…`, or else a local image's id. */
+export const isRegistryPin = (pinned: string): boolean => pinned.includes("@");
 
 /** What a change needs to know of images. `current` is the spec of the service that an `update` names. */
 export function imagesOf({ request }: Change, current?: ServiceSpec): ImageQuestion[] {
@@ -51,31 +59,105 @@ export function awaitsAnyNode(change: Change, nodes: Node[], now: number): boole
   throw new RefusedError("unavailable", message);
 }
 
-/** Ties a spec to the exact image that its tag stands for now. */
-export function pinImage(spec: ServiceSpec, change: Change, nodes: Node[], warnings: Set<string>): ServiceSpec {
+/** Ties a spec to the exact image that its tag stands for now. `running` is what the service runs so far. */
+export function pinImage(
+  spec: ServiceSpec,
+  running: RunningImage | undefined,
+  change: Change,
+  nodes: Node[],
+  warnings: Set<string>,
+): ServiceSpec {
   const { image } = spec.template;
-  const answers = inAskingOrder(nodes).flatMap((node) => {
+  const answers = inAskingOrder(nodes).flatMap((node): Answer[] => {
     const lookup = change.lookups[node.id]?.[image];
-    return lookup ? { node, ...lookup } : [];
+    return lookup ? [{ node, ...lookup }] : [];
   });
-  const best = answers.find(({ found }) => found === "registry") ?? answers.find(({ found }) => found === "local");
-  if (!best || best.found === "nowhere") {
-    const cause = answers[0]?.found === "nowhere" ? answers[0].message : "no node answered";
-    throw new RefusedError("unavailable", cause.includes(image) ? cause : `The image ${image} was not found: ${cause}`);
-  }
-  const pinned = { ...spec, imageNodes: undefined, template: { ...spec.template, pinnedImage: best.pinned } };
-  if (best.found === "registry") return pinned;
+  const pinnedTo = (pinnedImage: string, imageNodes?: string[]): ServiceSpec => ({
+    ...spec,
+    imageNodes,
+    template: { ...spec.template, pinnedImage },
+  });
+  const pinnedBefore = running?.template.image === image ? running.template.pinnedImage : undefined;
+  const holdersBefore = running?.imageNodes;
 
-  const holders = answers.filter((answer) => answer.found === "local" && answer.pinned === best.pinned);
+  const published = answers.find((answer) => answer.found === "registry");
+  if (published) {
+    // In the containerd store an id is the registry's digest, so a registry that is back changes only the pin's form.
+    const isSameImage = pinnedBefore !== undefined && published.pinned.endsWith(`@${pinnedBefore}`);
+    const isEverywhere = nodes.every(({ id }) => holdersBefore?.includes(id));
+    return isSameImage && isEverywhere ? pinnedTo(pinnedBefore, holdersBefore) : pinnedTo(published.pinned);
+  }
+
+  const [problem] = answers.flatMap((answer) => (answer.found === "registry" ? [] : (answer.registry ?? [])));
+  // Guarantee 11: a node's own tag may be older than what runs, so only the registry can say that the tag has moved.
+  if (
+    problem &&
+    problem.kind !== "missing" &&
+    spec.imageSource !== "local" &&
+    pinnedBefore &&
+    isRegistryPin(pinnedBefore)
+  ) {
+    warnings.add(`Keeping the ${image} that runs now, since a newer one could not be looked for: ${problem.what}.`);
+    return pinnedTo(pinnedBefore, holdersBefore);
+  }
+
+  const copies = answers.filter((answer) => answer.found === "local");
+  const [best] = copies;
+  if (!best) throw notFound(image, answers);
+  const others = copies.filter(
+    ({ pinned, fingerprint }) => pinned !== best.pinned && (!fingerprint || fingerprint !== best.fingerprint),
+  );
+  const holds = (node: Node): boolean => {
+    const answer = answers.find((one) => one.node === node);
+    // A node that is away, or whose tag has moved on, still has the image that Baton keeps there.
+    const hasKeptIt = best.pinned === pinnedBefore && holdersBefore?.includes(node.id) === true;
+    return answer?.found === "local" ? hasKeptIt || !others.includes(answer) : hasKeptIt && !answer;
+  };
+  const holders = inAskingOrder(nodes).filter(holds);
+  const lacking = answers.map(({ node }) => node).filter((node) => !holds(node));
+  if (problem) refuseCollapse(spec, running, problem, lacking);
+
   if (best.note) warnings.add(best.note);
   if (holders.length < nodes.length) {
-    const names = holders.map(({ node }) => node.name).join(", ");
-    const others = answers.filter((answer) => answer.found === "local" && answer.pinned !== best.pinned);
-    const aside =
-      others.length > 0 ? ` (another build of it is on ${others.map(({ node }) => node.name).join(", ")})` : "";
+    const apart = others.map(({ node }) => node).filter((node) => !holds(node));
+    const aside = apart.length > 0 ? ` (another build of it is on ${namesOf(apart)})` : "";
     warnings.add(
-      `${image} is in no registry, so it runs only on ${names}${aside}. Push it to a registry to use every node.`,
+      `${image} is in no registry, so it runs only on ${namesOf(holders)}${aside}. Push it to a registry to use every node.`,
     );
   }
-  return { ...pinned, imageNodes: holders.map(({ node }) => node.id).toSorted() };
+  return pinnedTo(best.pinned, holders.map(({ id }) => id).toSorted());
+}
+
+const namesOf = (nodes: Node[]): string => nodes.map(({ name }) => name).join(", ");
+
+function notFound(image: string, answers: Answer[]): RefusedError {
+  const misses = answers.filter((answer) => answer.found === "nowhere");
+  const cause = (misses.find(({ registry }) => registry) ?? misses[0])?.message ?? "no node answered";
+  return new RefusedError("unavailable", cause.includes(image) ? cause : `The image ${image} was not found: ${cause}`);
+}
+
+/** A registry's outage must not gather a service's tasks on the few nodes that happen to have the image. */
+function refuseCollapse(
+  { template: { image }, mode, replicas, autoscale, placement }: ServiceSpec,
+  running: RunningImage | undefined,
+  problem: RegistryProblem,
+  lacking: Node[],
+): void {
+  // The name of a local build also reads as one on Docker Hub, which denies it, or is out of reach with no internet.
+  const namesRegistry = registryOf(image) !== "docker.io";
+  const isOutage =
+    (problem.kind === "unavailable" && (running !== undefined || namesRegistry)) ||
+    (problem.kind === "denied" && running !== undefined && namesRegistry);
+  const isSingle = mode === "replicated" && (autoscale?.max ?? replicas ?? running?.replicas ?? 1) <= 1;
+  const lost = lacking.filter(
+    (node) =>
+      node.availability === "active" &&
+      !unmetConstraint(node, placement.constraints) &&
+      (running?.imageNodes?.includes(node.id) ?? true),
+  );
+  if (!isOutage || isSingle || lost.length === 0) return;
+  throw new RefusedError(
+    "unavailable",
+    `${image} is not on ${namesOf(lost)} and cannot be pulled: ${problem.what}. Deploy again once it can, or load the image there. To run only on the nodes that have it, set pull_policy: never.`,
+  );
 }

@@ -1,4 +1,4 @@
-import { atEnd, localEngine, type Registry, startRegistry, type TestEngine } from "@baton/infra/bed";
+import { atEnd, localEngine, type Registry, sealed, startRegistry, type TestEngine } from "@baton/infra/bed";
 import { beforeAll, expect, test } from "vitest";
 import { type Engine, openEngine } from "../index.ts";
 import { login, startPrivateRegistry } from "../testing/servers.ts";
@@ -56,11 +56,17 @@ test("a pull that fails inside a 200 stream is an error, also with an older imag
 
 test("an image that the registry lacks is taken from the engine, or is found nowhere", async () => {
   const reference = (await publish("sibling:1")).replace(/1$/, "2");
-  expect(await lookUp(reference)).toEqual({ found: "nowhere", message: expect.stringContaining("does not have it") });
+  expect(await lookUp(reference)).toEqual({
+    found: "nowhere",
+    registry: { kind: "missing", what: expect.any(String) },
+    message: expect.stringContaining("does not have it"),
+  });
   await local.docker.getImage(await shellImage(local)).tag({ repo: reference });
   expect(await lookUp(reference)).toEqual({
     found: "local",
     pinned: (await local.docker.getImage(reference).inspect()).Id,
+    fingerprint: expect.any(String),
+    registry: { kind: "missing", what: expect.any(String) },
     note: expect.stringContaining("does not have it"),
   });
 });
@@ -77,7 +83,11 @@ test("a silent registry is given up on for a built image, and a dead one changes
   expect(await lookUp(built)).toMatchObject({ found: "local", note: expect.stringContaining("no answer within") });
   await failing.daemon.kill();
   const fallback = await lookUp(reference);
-  expect(fallback).toMatchObject({ found: "local", note: expect.stringContaining("cannot be reached") });
+  expect(fallback).toMatchObject({
+    found: "local",
+    registry: { kind: "unavailable" },
+    note: expect.stringContaining("cannot be reached"),
+  });
   expect(fallback.pinned.slice(-64)).toBe(pinned.slice(-64));
   expect(await engine.ensureImage(pinned, {})).toEqual({ volumePaths: ["/data"] });
 });
@@ -95,4 +105,31 @@ test("a private registry takes the right password, and a wrong or missing one sa
   await expect(engine.ensureImage(pinned, { credential: wrong })).rejects.toThrow("refused the login");
   await engine.ensureImage(pinned, { credential: login });
   expect(await isThere(pinned)).toBe(true);
+});
+
+test.runIf(sealed)("a kept image outlives its tag, a guarded one a prune of all, and neither its release", async () => {
+  const { docker } = local;
+  const name = await shellImage(local, ["VOLUME /data"]);
+  const { pinned: built, fingerprint }: any = await engine.lookUpImage(name, { localOnly: true });
+  const { pinned: pulled } = await lookUp(await publish("guarded:1"));
+  await engine.ensureImage(pulled, {});
+  const otherStores = `sha256:${"1".repeat(64)}`;
+  expect(await engine.ensureImage(otherStores, { fingerprint })).toEqual({ volumePaths: ["/data"], localId: built });
+
+  for (const pinned of [built, pulled]) await engine.keepImage(pinned);
+  await docker.getImage(await shellImage(local)).tag({ repo: name });
+  await docker.pruneImages();
+  expect(await engine.findImage(built)).toEqual({ fingerprint });
+
+  for (const pinned of [built, pulled]) await engine.guardImage(pinned);
+  await docker.pruneImages({ filters: { dangling: ["false"] } });
+  expect(await isThere(name)).toBe(false);
+  expect((await docker.listVolumes()).Volumes ?? []).toEqual([]);
+  for (const pinned of [built, pulled]) {
+    const { wasMissing, volumePaths } = await engine.ensureImage(pinned, {});
+    expect([wasMissing, volumePaths]).toEqual([undefined, ["/data"]]);
+    expect(await engine.releaseImage(pinned)).toBe(true);
+    expect(await engine.findImage(pinned)).toBeUndefined();
+  }
+  expect(await docker.listContainers({ all: true })).toEqual([]);
 });

@@ -1,9 +1,11 @@
-import type { ImageDetails } from "../engine.ts";
+import type { EnsureOptions, ImageDetails, LookUpOptions } from "../engine.ts";
 import { duration, type ImageLookup, type RegistryCredential, registryOf } from "@baton/core";
 import type Docker from "dockerode";
-import { ignoring, oneLine, refused, StatusError } from "../errors.ts";
+import { oneLine, refused, StatusError } from "../errors.ts";
 import { jsonLines } from "../streams.ts";
 import type { Client } from "../transport/client.ts";
+import { detailsOf } from "./details.ts";
+import { fingerprintOf, inspectImage, locateImage } from "./identity.ts";
 import { familiarName, isImageId, parseReference } from "./reference.ts";
 import { registryProblem } from "./registry-problem.ts";
 
@@ -14,10 +16,6 @@ const pullTimeoutMs = 3_600_000;
 
 const notAReference = (image: string): string =>
   oneLine(`"${image}" is not an image reference. Write it as [REGISTRY/]name[:TAG], with the name in lower case.`);
-
-function inspectImage(client: Client, image: string): Promise<Docker.ImageInspectInfo | undefined> {
-  return client.call(`inspect ${image}`, (docker) => docker.getImage(image).inspect()).catch(ignoring(404));
-}
 
 function authFor(image: string, credential: RegistryCredential | undefined): object | undefined {
   if (!credential) return undefined;
@@ -30,33 +28,46 @@ function authFor(image: string, credential: RegistryCredential | undefined): obj
   };
 }
 
+/** A registry refuses an expired login even for a public image, so a refusal is followed by a try without the login. */
+async function withOrWithoutLogin<Answer extends { reason?: string }>(
+  image: string,
+  credential: RegistryCredential | undefined,
+  ask: (credential: RegistryCredential | undefined) => Promise<Answer>,
+): Promise<Answer> {
+  const answer = await ask(credential);
+  if (!credential || answer.reason === undefined) return answer;
+  if (registryProblem(image, answer.reason, true).kind !== "denied") return answer;
+  const anonymous = await ask(undefined);
+  return anonymous.reason === undefined ? anonymous : answer;
+}
+
 export async function lookUpImage(
   client: Client,
   image: string,
-  { localOnly, credential }: { localOnly: boolean; credential?: RegistryCredential },
+  { localOnly, credential, skipsRegistry, hasFallback }: LookUpOptions,
 ): Promise<ImageLookup> {
   const reference = parseReference(image);
   if (!reference) return { found: "nowhere", message: notAReference(image) };
   const local = await inspectImage(client, image);
-  if (localOnly || isImageId(image)) {
-    return local
-      ? { found: "local", pinned: local.Id }
-      : { found: "nowhere", message: `The image ${image} is not on the engine. Build or load it there.` };
-  }
-
   const { origin, pulledAs } = originOf(local, reference);
-  const patienceMs = registryPatienceMs[origin];
-  const answer = await askRegistry(client, image, credential, patienceMs);
-  if ("digest" in answer) return { found: "registry", pinned: `${reference.repository}@${answer.digest}` };
-
-  const { what, next } = registryProblem(image, answer.reason, credential !== undefined);
-  if (!local) return { found: "nowhere", message: oneLine(`The image ${image} was not found: ${what}. ${next}`) };
-  return {
-    found: "local",
+  const isLocal = localOnly || isImageId(image);
+  const ownCopy = local && {
+    found: "local" as const,
     // The digest is what the registry would have said, so its outage alone replaces no task.
-    pinned: pulledAs ? `${reference.repository}@${pulledAs}` : local.Id,
-    note: oneLine(`Using the engine's own copy of ${image}: ${what}.`),
+    pinned: pulledAs && !isLocal ? `${reference.repository}@${pulledAs}` : local.Id,
+    fingerprint: fingerprintOf(local),
   };
+  if (isLocal || skipsRegistry)
+    return ownCopy ?? { found: "nowhere", message: `The image ${image} is not on the engine. Build or load it there.` };
+
+  const patienceMs = registryPatienceMs[origin === "nothing" && hasFallback ? "pulled" : origin];
+  const answer = await withOrWithoutLogin(image, credential, (login) => askRegistry(client, image, login, patienceMs));
+  if (answer.reason === undefined) return { found: "registry", pinned: `${reference.repository}@${answer.digest}` };
+
+  const { kind, what, next } = registryProblem(image, answer.reason, credential !== undefined);
+  const registry = { kind, what: oneLine(what) };
+  if (ownCopy) return { ...ownCopy, registry, note: oneLine(`Using the engine's own copy of ${image}: ${what}.`) };
+  return { found: "nowhere", registry, message: oneLine(`The image ${image} was not found: ${what}. ${next}`) };
 }
 
 function originOf(
@@ -77,7 +88,7 @@ async function askRegistry(
   image: string,
   credential: RegistryCredential | undefined,
   patienceMs: number,
-): Promise<{ digest: string } | { reason: string }> {
+): Promise<{ digest: string; reason?: undefined } | { reason: string }> {
   const signal = AbortSignal.timeout(patienceMs);
   const options = { authconfig: authFor(image, credential) };
   try {
@@ -97,37 +108,39 @@ async function askRegistry(
 export async function ensureImage(
   client: Client,
   image: string,
-  options: { platform?: string; credential?: RegistryCredential },
+  { platform, credential, fingerprint }: EnsureOptions,
 ): Promise<ImageDetails> {
   if (!parseReference(image)) throw refused(notAReference(image));
-  let found = await inspectImage(client, image);
-  const wasMissing = !found || undefined;
-  if (!isImageId(image) && !(found && isFor(found, options.platform))) {
-    await pull(client, image, options);
-    found = await inspectImage(client, image);
+  let located = await locateImage(client, image, fingerprint);
+  let details = located && (await detailsOf(client, located, platform));
+  const wasMissing = !located || undefined;
+  if (!details && !isImageId(image)) {
+    const { reason } = await withOrWithoutLogin(image, credential, async (login) => ({
+      reason: await pull(client, image, platform, login),
+    }));
+    if (reason !== undefined) {
+      const { what, next } = registryProblem(image, reason, credential !== undefined);
+      throw refused(`Could not pull ${image}: ${what}. ${next}`);
+    }
+    located = await locateImage(client, image);
+    details = located && (await detailsOf(client, located, platform));
   }
-  if (!found) throw refused(`The image ${image} is not on this engine. Build or load it there, and deploy again.`);
-  const { Volumes, Healthcheck } = (found.Config ?? {}) as Pick<
-    Docker.ContainerCreateOptions,
-    "Volumes" | "Healthcheck"
-  >;
-  const hasCheck = Healthcheck?.Test?.[0]?.startsWith("CMD") || undefined;
-  const checkIntervalMs = Healthcheck?.Interval ? Healthcheck.Interval / 1e6 : undefined;
-  return { volumePaths: Object.keys(Volumes ?? {}).toSorted(), wasMissing, hasCheck, checkIntervalMs };
+  if (!located) throw refused(`The image ${image} is not on this engine. Build or load it there, and deploy again.`);
+  if (!details) {
+    throw refused(
+      `The engine's copy of ${image} is incomplete, or is not for ${platform ?? "its platform"}. Build or load it again.`,
+    );
+  }
+  return { ...details, wasMissing, localId: located.reference === image ? undefined : located.reference };
 }
 
-const archAliases: Record<string, string> = { x86_64: "amd64", aarch64: "arm64" };
-
-function isFor({ Os, Architecture }: Docker.ImageInspectInfo, platform: string | undefined): boolean {
-  const [os, arch] = platform?.split("/") ?? [];
-  return !arch || (os === Os && (archAliases[arch] ?? arch) === Architecture);
-}
-
+/** Returns why it failed, if it did. */
 async function pull(
   client: Client,
   image: string,
-  { platform, credential }: { platform?: string; credential?: RegistryCredential },
-): Promise<void> {
+  platform: string | undefined,
+  credential: RegistryCredential | undefined,
+): Promise<string | undefined> {
   const stalled = new AbortController();
   const silence = setTimeout(() => stalled.abort(), pullSilenceMs);
   const follow = async (docker: Docker): Promise<string | undefined> => {
@@ -140,7 +153,7 @@ async function pull(
     }
     return undefined;
   };
-  const failure = await client
+  return client
     .call(`pull ${image}`, follow, { timeoutMs: pullTimeoutMs, signal: stalled.signal })
     .catch((error: unknown) => {
       if (error instanceof StatusError) return error.reason;
@@ -148,7 +161,4 @@ async function pull(
       throw error;
     })
     .finally(() => clearTimeout(silence));
-  if (failure === undefined) return;
-  const { what, next } = registryProblem(image, failure, credential !== undefined);
-  throw refused(`Could not pull ${image}: ${what}. ${next}`);
 }

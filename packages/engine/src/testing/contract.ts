@@ -77,8 +77,23 @@ export function engineContract(setUp: () => Promise<Subject>): void {
   describe("images", () => {
     test("a local image is pinned, and can be ensured by its pin", async () => {
       const lookup: any = await engine.lookUpImage(subject.image, { localOnly: true });
-      expect(lookup).toEqual({ found: "local", pinned: expect.stringMatching(/^sha256:[0-9a-f]{64}$/) });
+      expect(lookup).toEqual({
+        found: "local",
+        pinned: expect.stringMatching(/^sha256:[0-9a-f]{64}$/),
+        fingerprint: expect.any(String),
+      });
       expect(await engine.ensureImage(lookup.pinned, {})).toEqual({ volumePaths: [] });
+    });
+
+    test("one that is kept, guarded and released, each twice, stays under its own name", async () => {
+      const { pinned, fingerprint }: any = await engine.lookUpImage(subject.image, { localOnly: true });
+      for (const step of ["keepImage", "guardImage", "unguardImage", "releaseImage"] as const) {
+        await engine[step](pinned);
+        await engine[step](pinned);
+        await engine[step](`sha256:${"0".repeat(64)}`);
+      }
+      expect(await engine.findImage(pinned)).toEqual({ fingerprint });
+      expect(await engine.findImage(`sha256:${"0".repeat(64)}`)).toBeUndefined();
     });
 
     test.each(["missing:1", "Upper/Case", "a/../../containers/json?x="])("%s is found nowhere", async (image) => {

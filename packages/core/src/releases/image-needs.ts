@@ -1,0 +1,52 @@
+import type { Service } from "../model/service.ts";
+import { mayBeOneShot, type ServiceSpec } from "../model/spec.ts";
+import type { Release, Stack } from "../model/stack.ts";
+
+/** Guarantee 11: one reason to keep an image. */
+export interface ImageNeed {
+  stack: string;
+  pinned: string;
+  spec: ServiceSpec;
+  /**
+   * `running`: a service runs it, so its containers keep it. `idle`: a service has it, but may have no container.
+   * `previous`: one of a service's last two good images. `history`: only another kept release has it.
+   */
+  use: "running" | "idle" | "previous" | "history";
+}
+
+/** What one stack needs. `services` are its own. */
+export function imageNeedsOf(stack: Stack, releases: Release[], services: Service[]): ImageNeed[] {
+  const needs: ImageNeed[] = [];
+  const add = (spec: ServiceSpec, use: ImageNeed["use"]): void => {
+    const pinned = spec.template.pinnedImage;
+    if (pinned !== undefined) needs.push({ stack: stack.name, pinned, spec, use: stack.removing ? "history" : use });
+  };
+  for (const { target } of services) {
+    const { spec, replicas } = target;
+    const mayRest =
+      spec.job || mayBeOneShot(spec) || (spec.mode === "replicated" && (spec.autoscale?.min ?? replicas) === 0);
+    if (!target.removing) add(spec, mayRest ? "idle" : "running");
+  }
+
+  const newestFirst = releases.toSorted((a, b) => b.number - a.number);
+  const lastTwoGood = newestFirst.filter(({ state }) => state === "succeeded").slice(0, 2);
+  // Counted by image, since a rollback passes over releases that changed nothing.
+  const goodPins = new Map(
+    lastTwoGood.flatMap((release) => Object.keys(release.services)).map((short) => [short, new Set<unknown>()]),
+  );
+  for (const release of newestFirst) {
+    for (const [short, spec] of Object.entries(release.services)) {
+      const pins = release.state === "succeeded" ? goodPins.get(short) : undefined;
+      if (pins && pins.size < 2) pins.add(spec.template.pinnedImage);
+      add(spec, pins?.has(spec.template.pinnedImage) ? "previous" : "history");
+    }
+  }
+  return needs;
+}
+
+/** By pin: the images that must outlast `docker image prune -a` and that no running service's containers keep. */
+export function imagesToGuard(needs: ImageNeed[]): Map<string, ImageNeed> {
+  const running = new Set(needs.filter(({ use }) => use === "running").map(({ pinned }) => pinned));
+  const guarded = needs.filter(({ use, pinned }) => use !== "history" && !running.has(pinned));
+  return new Map(guarded.map((need) => [need.pinned, need]));
+}

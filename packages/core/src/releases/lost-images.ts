@@ -1,0 +1,36 @@
+import { type Finding, findings } from "../findings.ts";
+import type { ImageNeed } from "./image-needs.ts";
+import { isRegistryPin } from "./images.ts";
+
+/** What one node said of its images. */
+export interface ImageInventory {
+  node: { id: string; name: string };
+  /** The pins that it has. Unset if it did not answer. */
+  present?: string[];
+  /** The pins that Baton has kept on it. */
+  kept: string[];
+}
+
+/** Guarantee 11: names each image that a service or its rollback needs, and that is gone from where it was. */
+export function lostImages(needs: ImageNeed[], inventories: ImageInventory[]): Finding[] {
+  const current = needs.filter(({ use }) => use === "running" || use === "idle");
+  const relevant = [...needs.filter(({ use }) => use === "previous"), ...current];
+  // The later entry wins, so an image that a service has now is not also reported for a rollback.
+  const distinct = new Map(relevant.map((need) => [`${need.stack} ${need.pinned}`, need]));
+  return [...distinct.values()].flatMap(({ stack, pinned, spec, use }): Finding[] => {
+    const holders = inventories.filter(({ node, kept }) => spec.imageNodes?.includes(node.id) ?? kept.includes(pinned));
+    const lost = holders.filter(({ present }) => present && !present.includes(pinned));
+    if (lost.length === 0) return [];
+    const image = `${spec.template.image} (${pinned.replace(/^.*sha256:/, "").slice(0, 12)})`;
+    const gone = `The image ${image} is gone from ${lost.map(({ node }) => node.name).join(", ")}`;
+    const act = use === "previous" ? `a rollback of ${stack}` : `a new task of ${stack}`;
+    if (isRegistryPin(pinned)) {
+      if (lost.length < holders.length) return [];
+      return [findings.warning("Images", `${gone}, so ${act} needs its registry.`, `Run there: docker pull ${pinned}`)];
+    }
+    const message = `${gone} and is in no registry, so ${act} would fail there.`;
+    return use === "previous"
+      ? [findings.warning("Images", message, "Load it there with docker load, or build that version and deploy it.")]
+      : [findings.problem("Images", message, "Load it there with docker load, or build it and deploy again.")];
+  });
+}

@@ -1,0 +1,34 @@
+import { type ImageNeed, imageNeedsOf, RefusedError, type RegistryCredential, type Stack } from "@baton/core";
+import { releasesOf, services, stacks } from "./collections.ts";
+import type { Store } from "./store.ts";
+
+/** A stack's document is rewritten with each change to its releases or targets, so these are current while it is. */
+const knownNeeds = new WeakMap<Stack, ImageNeed[]>();
+
+/** The images that all stacks need. */
+export async function readImageNeeds({ documents }: Store): Promise<ImageNeed[]> {
+  const all = await documents.list(stacks);
+  const changed = all.filter((stack) => !knownNeeds.has(stack));
+  const allServices = changed.length > 0 ? await documents.list(services) : [];
+  for (const stack of changed) {
+    const own = allServices.filter((service) => service.stack === stack.name);
+    knownNeeds.set(stack, imageNeedsOf(stack, await documents.list(releasesOf(stack.name)), own));
+  }
+  return all.flatMap((stack) => knownNeeds.get(stack) ?? []);
+}
+
+/** Replaces a stack's logins for these registries, and keeps its others. */
+export async function renewLogins(
+  store: Store,
+  name: string,
+  logins: Record<string, RegistryCredential>,
+): Promise<void> {
+  const sealed = Object.fromEntries(
+    Object.entries(logins).map(([registry, login]) => [registry, store.vault.seal(JSON.stringify(login))]),
+  );
+  await store.documents.transact(async (transaction) => {
+    const stack = await transaction.get(stacks, name);
+    if (!stack) throw new RefusedError("not-found", `There is no stack ${name}. List them with: baton ls`);
+    transaction.put(stacks, name, { ...stack, credentials: { ...stack.credentials, ...sealed } });
+  });
+}
