@@ -4,6 +4,7 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 const longest = [
   "simulation/simulation.test",
   "simulation/mutants.test",
+  "edge/src/node-versions.test",
   "cluster/nodes.integration",
   "stacks/names.integration",
   "integration/guarantees.integration",
