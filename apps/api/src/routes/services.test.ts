@@ -34,6 +34,24 @@ test("a service is ready only if its status is settled, current, and of this gen
   expect(await stateOf({}, { generation: "another" })).toBe("on-hold");
 });
 
+test("a job that outlasted its release is running, and says for how long and which setting to raise", async () => {
+  const { client, script } = await startCluster();
+  await script.service({ ready: 0, unfinishedJob: { release: 2, startedAt: Date.now() - 3_600_000 } });
+  expect(await client.service("shop_web")).toMatchObject({
+    state: "running",
+    reasons: [expect.stringMatching(/release 2 has been running for [\d.]+ min.*x-baton.progress_deadline/)],
+  });
+});
+
+test("a stack names the release that a rollback would bring back", async () => {
+  const { client, script } = await startCluster();
+  await script.release({ services: { web: ServiceSpec.parse({ template: { image: "app:0" } }) } });
+  expect((await client.stacks())[0].rollbackRelease).toBeUndefined();
+  await script.release({ number: 2 });
+  await script.release({ number: 3, cause: "update" });
+  expect(await client.stacks()).toMatchObject([{ release: 3, rollbackRelease: 1 }]);
+});
+
 test("a service that a release has yet to reach is listed, with what it waits for", async () => {
   const { client, script } = await startCluster();
   await script.deployed();
