@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { holdingsAfter } from "@baton/core";
+import { ownedNamesAfter } from "@baton/core";
 import * as stored from "@baton/store";
 import { pino } from "pino";
 import { node, port, spec, volume } from "../../packages/core/src/testing/fixtures.ts";
@@ -28,7 +28,7 @@ async function fill({ documents, vault }: stored.Store): Promise<void> {
     for (const [name, service] of world.services) transaction.put(stored.services, name, service);
     for (const [name, claims] of world.claims) transaction.put(stored.claims, name, claims);
     transaction.put(stored.pins, "shop", world.pins);
-    transaction.put(stored.holdings, "shop", holdingsAfter([], world.release));
+    transaction.put(stored.holdings, "shop", ownedNamesAfter([], world.release));
     transaction.put(stored.blobsOf("shop"), blob, vault.seal(backupFixture.secret));
     transaction.put(stored.secrets, "key", { name: "key", sealed: vault.seal(backupFixture.secret), createdAt: 0 });
     transaction.put(stored.tokens, "ci", {

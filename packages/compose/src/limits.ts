@@ -15,7 +15,7 @@ export const limits = {
   ingressPorts: 1000,
 } as const;
 
-/** Bounds what one reading may grow to, since a short file can stand for a huge one. */
+/** Limits how far a project may expand, since aliases and variables can make a short file huge. */
 export class Budget {
   #values = 0;
   #textBytes = 0;

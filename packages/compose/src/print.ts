@@ -46,7 +46,7 @@ export const shownModel = ({ name, services, ...rest }: Model): Mapping => ({
 });
 
 export function modelAsYaml(model: Model): string {
-  // By the rules of 1.1 as well, text such as "no" or "22:22" gets quotes that any reader understands.
+  // Text such as "no" or "22:22" is quoted, so that YAML 1.1 parsers read it as text too.
   const document = new Document(shownModel(model), { compat: "yaml-1.1", aliasDuplicateObjects: false });
   visit(document, {
     Scalar: (_key, node) => {

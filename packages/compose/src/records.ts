@@ -3,7 +3,7 @@ export type Mapping = Record<string, unknown>;
 export const isMapping = (value: unknown): value is Mapping =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
-/** Looks up a name of the user's choice, which may be `constructor`. */
+/** Ignores inherited properties, since a user may choose a name such as `constructor`. */
 export const own = <Value>(record: Record<string, Value> | undefined, key: string): Value | undefined =>
   record && Object.hasOwn(record, key) ? record[key] : undefined;
 
@@ -21,12 +21,12 @@ export const sortedEntries = <Value>(record: Record<string, Value> | undefined):
 
 export const sortedSet = (items: readonly string[] = []): string[] => [...new Set(items)].toSorted();
 
-/** One item for each key: the last, in the place of the first. */
+/** Keeps the last item for each key, at the position of the first. */
 export const uniqueBy = <Item>(items: readonly Item[], key: (item: Item) => unknown): Item[] => [
   ...new Map(items.map((item) => [key(item), item])).values(),
 ];
 
-/** Undefined for an empty list or mapping, which says the same as none. */
+/** Undefined for an empty list or mapping, which means the same as leaving it out. */
 export const filled = <Value extends object>(value: Value | undefined): Value | undefined =>
   value && Object.values(value).some((item) => item !== undefined) ? value : undefined;
 

@@ -1,10 +1,11 @@
+import { parseDuration } from "@baton/core/duration";
 import type { Token, TokenRequest } from "@baton/api/client";
 import { type Command, InvalidArgumentError } from "commander";
 import { connect } from "../api/connect.ts";
 import { CliError } from "../cli-error.ts";
 import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
 import { print, printJson, remark } from "../terminal/output.ts";
-import { ago, parseSpan, span } from "../terminal/time.ts";
+import { ago, span } from "../terminal/time.ts";
 import { each, parseName, withExamples } from "./usage.ts";
 
 interface CreateOptions extends FormatOptions {
@@ -16,9 +17,9 @@ interface CreateOptions extends FormatOptions {
 }
 
 function parseLife(text: string): number {
-  const ms = parseSpan(text);
+  const ms = parseDuration(text);
   if (!ms) throw new InvalidArgumentError("Give a duration such as 12h or 90d.");
-  return ms / 1000;
+  return Math.ceil(ms / 1000);
 }
 
 function roleOf({ admin, readOnly, stack, allow }: CreateOptions): TokenRequest["role"] {

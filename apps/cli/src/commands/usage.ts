@@ -1,5 +1,5 @@
+import { parseDuration } from "@baton/core/duration";
 import { type Command, InvalidArgumentError } from "commander";
-import { parseSpan } from "../terminal/time.ts";
 
 export function withExamples(command: Command, ...examples: string[]): Command {
   return command.addHelpText("after", `\nExamples:\n${examples.map((example) => `  baton ${example}`).join("\n")}`);
@@ -19,8 +19,8 @@ export function each<Value>(parse: (text: string) => Value): (text: string, earl
 }
 
 export function parseSince(text: string): number {
-  const span = parseSpan(text);
+  const span = parseDuration(text);
   const time = span !== undefined ? Date.now() - span : /^\d{4}-\d\d-\d\d/.test(text) ? Date.parse(text) : Number.NaN;
   if (Number.isNaN(time)) throw new InvalidArgumentError("Give a duration such as 10m, or an ISO 8601 time.");
-  return Math.max(time, 0);
+  return Math.max(Math.floor(time), 0);
 }

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { parseDuration } from "@baton/core/duration";
 import type { Watch } from "@baton/api/client";
 import { type Command, InvalidArgumentError } from "commander";
 import { patiently } from "../api/patience.ts";
 import { printError, remark } from "../terminal/output.ts";
-import { parseSpan } from "../terminal/time.ts";
 
 /** The server answers at the first change. A quiet answer this often lets a waiting command say what it waits for. */
 const WATCH_SECONDS = 2;
@@ -17,9 +17,9 @@ export interface WaitOptions {
 }
 
 function parseTimeout(text: string): number {
-  const ms = parseSpan(text);
+  const ms = parseDuration(text);
   if (!ms || ms > MAX_TIMEOUT_MS) throw new InvalidArgumentError("Give a duration such as 90s or 10m, up to 7d.");
-  return ms;
+  return Math.ceil(ms);
 }
 
 export function addWaitOptions(command: Command): Command {

@@ -1,7 +1,8 @@
+import { parseDuration } from "@baton/core/duration";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { clean, oneLine, prefixed, safeJson, shorten } from "./text.ts";
-import { parseSpan, span } from "./time.ts";
+import { span } from "./time.ts";
 
 const pieces = ["\x1b", "[", "]", "2J", "0;", "\x07", "\x9b", "\r", "\n", "\b", "\x7f", "\u202e", "\0", "a", "é", "\t"];
 const mixedText = fc.array(fc.constantFrom(...pieces)).map((parts) => parts.join(""));
@@ -41,7 +42,7 @@ test("shortening splits no character", () => {
 });
 
 test("durations are read and written", () => {
-  expect(["90s", "1h30m", "5", "m", "-1s"].map(parseSpan)).toEqual([
+  expect(["90s", "1h30m", "5", "m", "-1s"].map(parseDuration)).toEqual([
     90_000,
     5_400_000,
     undefined,

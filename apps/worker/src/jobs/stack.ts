@@ -1,7 +1,7 @@
 import {
   type Change,
   contentsOf,
-  holdingsAfter,
+  ownedNamesAfter,
   planStack,
   type Release,
   type Service,
@@ -71,7 +71,7 @@ export function attendStack(store: Store, name: string, options: { notifies: boo
         holdings,
         name,
         held.find((one) => one.stack === name),
-        holdingsAfter(held, begun),
+        ownedNamesAfter(held, begun),
       );
     for (const event of plan.events) transaction.append(eventsOf(name), event);
     askAboutImages(transaction, plan);

@@ -1,9 +1,9 @@
+import { parseDuration } from "@baton/core";
 import type { Project } from "../load/load-project.ts";
 import { quote, type Report } from "../problems.ts";
 import type { Service } from "../schema/service.ts";
-import { parseDuration } from "../text/units.ts";
 
-/** One service of a project, on its way to a spec. */
+/** What converting one service to a spec needs. */
 export interface ServiceContext {
   project: Project;
   name: string;

@@ -30,7 +30,7 @@ function declaredContent(project: Project, kind: Kind, key: string): Content {
     return { secret: name };
   }
   if (file !== undefined) return fileContent(file, report.at("file"));
-  const text = environment === undefined ? content : project.settingOf(kind, key).lookup(environment);
+  const text = environment === undefined ? content : project.fileContextOf(kind, key).lookup(environment);
   if (text === undefined) report.at("environment").error(`the variable ${environment} is not set`);
   const bytes = Buffer.from(text ?? "");
   if (bytes.length > limits.contentBytes) report.error(`larger than the limit of ${limits.contentBytes / MiB} MiB`);
@@ -43,7 +43,7 @@ function ownerId(id: string | undefined, report: Report): number {
 }
 
 function checkedMode(mode: number, report: Report): number {
-  // No one means the sticky bit on a file: 644 and the like were read as decimal.
+  // A sticky bit on a file is almost surely a mistake: YAML read a mode such as 644 as decimal.
   if (mode > 0o777 && /^[0-7]{3}$/.test(String(mode))) report.error(`a mode is octal; write 0${mode}`);
   else if (mode > 0o7777) report.error("expected an octal mode such as 0440");
   else if (mode === 400 || mode === 440 || mode === 444 || mode === 500)

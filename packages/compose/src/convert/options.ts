@@ -57,7 +57,7 @@ function unshared<const Mode extends string>(
   return undefined;
 }
 
-/** A value that says what the engine does anyway is left out, so that writing it down restarts nothing. */
+/** Values equal to Docker's defaults are left out, so that adding one to the file restarts nothing. */
 export function optionsOf(context: ServiceContext): ContainerOptions {
   const { service, report } = context;
   const hosts = sortedBy(service.extra_hosts ?? [], (entry) => cut(entry, "=")[0]);

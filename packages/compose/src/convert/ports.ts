@@ -8,7 +8,7 @@ const automatic: PortRange = { first: 30_000, length: 2768 };
 
 const isIngress = ({ mode, protocol }: Port): boolean => mode !== "host" && protocol === "tcp";
 
-/** Undefined where the file leaves the choice open. */
+/** Undefined if the file does not say. */
 function publishedRange({ published = "" }: Port): PortRange | undefined {
   const range = parseRange(published);
   return range?.first ? range : undefined;

@@ -4,7 +4,7 @@ import { type ServiceInput, setVariables } from "./service.ts";
 
 type Step = NonNullable<Service["pre_start"]>[number];
 
-/** A step runs where and as its service would, but takes none of its ports, names or addresses. */
+/** A step inherits its service's settings and placement, but not its ports, aliases or addresses. */
 function jobOf(step: Step, owner: ServiceInput, dependsOn: ServiceInput["dependsOn"]): ServiceInput {
   const { image, environment, mounts, files, networks, limits, options } = owner.template;
   const sameImage = !step.image || step.image === image;

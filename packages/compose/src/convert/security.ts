@@ -3,13 +3,13 @@ import { sortedSet } from "../records.ts";
 import { decodeText, readBytes } from "../text/read-file.ts";
 import type { ServiceContext } from "./context.ts";
 
-/** The engine takes a seccomp profile itself, where the file names its path. */
+/** Compose gives a seccomp profile's path, but the engine expects its content. */
 export function securityOptionsOf({ project, name, service, report }: ServiceContext): string[] {
   const options = (service.security_opt ?? []).map((option, i) => {
     const [, profile] = /^seccomp[=:](.+)/.exec(option) ?? [];
     if (profile === undefined || profile === "unconfined" || profile === "builtin") return option;
     const here = report.at("security_opt", i);
-    const path = absolutePath(profile, project.settingOf("services", name).folder);
+    const path = absolutePath(profile, project.fileContextOf("services", name).folder);
     const text = decodeText(readBytes(path, here), path, here);
     project.budget.spendOnCopy(text, here);
     try {

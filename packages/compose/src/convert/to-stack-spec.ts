@@ -15,7 +15,7 @@ function contextOf(project: Project, name: string, service: Service): ServiceCon
   return mode ? { ...context, service: { ...service, networks: undefined, network_mode: mode } } : context;
 }
 
-/** The last check, for the bounds and rules that only the model knows. */
+/** Validates the result against Baton's own schema, which has limits that Compose lacks. */
 function checked(name: string, input: ServiceInput, { report }: ServiceContext): [string, ServiceSpec][] {
   for (const { message } of ShortName.safeParse(name).error?.issues ?? []) report.error(`as a name, ${message}`);
   const { data, error } = ServiceSpec.safeParse(input);
@@ -48,6 +48,6 @@ export function toStackSpec(project: Project): StackSpec {
     jobs.flatMap(([name, input]) => checked(name, input, context)),
   );
   report.stopOnErrors();
-  // Sorted keys and no undefined ones, so that equal stacks are equal text too.
+  // Sorted keys and no undefined ones, so that equal stacks give the same JSON.
   return JSON.parse(canonical({ services: Object.fromEntries(services) })) as StackSpec;
 }

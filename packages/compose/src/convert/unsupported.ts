@@ -5,7 +5,7 @@ export interface Unsupported {
   /** A warning where ignoring the key is harmless. */
   status: "warning" | "error";
   reason: string;
-  /** The value that asks for nothing but what Baton does. Unset, that is `false` or an empty one. */
+  /** A value that matches what Baton does anyway, and so is not reported. The default is `false`. */
   unless?: unknown;
 }
 

@@ -3,7 +3,7 @@ import { cut, filled, mapValues, own } from "../records.ts";
 import type { Service } from "../schema/service.ts";
 import type { Lookup } from "../text/interpolate.ts";
 import { withoutRepeats } from "./merge.ts";
-import { isFile, type Reader, type Setting } from "./reader.ts";
+import { isFile, type Reader, type FileContext } from "./reader.ts";
 
 type Variables = Record<string, string | null>;
 
@@ -13,18 +13,18 @@ const inherit = (variables: Variables | undefined, lookup: Lookup): Variables =>
 function environmentOf(service: Service, lookup: Lookup, reader: Reader, report: Report): Variables {
   const declared = inherit(service.environment, lookup);
   const files = (service.env_file ?? [])
-    .map((file, i) => ({ ...file, asker: report.at("env_file", i) }))
+    .map((file, i) => ({ ...file, referrer: report.at("env_file", i) }))
     .filter(({ path, required = true }) => required || isFile(path));
   const fromFiles = reader.variables(files, (name) => lookup(name) ?? own(declared, name) ?? undefined);
   return { ...Object.fromEntries(fromFiles), ...declared };
 }
 
 function labelsOf(service: Service, lookup: Lookup, reader: Reader, report: Report): Record<string, string> {
-  const files = (service.label_file ?? []).map((path, i) => ({ path, asker: report.at("label_file", i) }));
+  const files = (service.label_file ?? []).map((path, i) => ({ path, referrer: report.at("label_file", i) }));
   return { ...Object.fromEntries(reader.variables(files, lookup)), ...service.labels };
 }
 
-/** The services that this one names in other keys than `depends_on`, and so depends on. */
+/** Implicit dependencies: the services that this one names in keys other than `depends_on`. */
 function impliedDependencies(service: Service): NonNullable<Service["depends_on"]> {
   const linked = (service.links ?? []).map((link) => cut(link, ":")[0]);
   const shared = [service.network_mode, service.ipc, service.pid].flatMap(
@@ -37,8 +37,13 @@ function impliedDependencies(service: Service): NonNullable<Service["depends_on"
   ]);
 }
 
-/** A merged service with its files of variables read and its defaults filled in. */
-export function completeService(merged: Service, { folder, lookup }: Setting, reader: Reader, report: Report): Service {
+/** A merged service with its env files read and its defaults filled in. */
+export function completeService(
+  merged: Service,
+  { folder, lookup }: FileContext,
+  reader: Reader,
+  report: Report,
+): Service {
   const service = withoutRepeats(merged);
   const { build, networks, secrets, pre_start } = service;
   const dependencies = mapValues({ ...impliedDependencies(service), ...service.depends_on }, (dependency) => ({

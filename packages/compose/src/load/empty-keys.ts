@@ -1,6 +1,6 @@
 import { isMapping, mapValues } from "../records.ts";
 
-/** Where null is a value of its own, or the keys are names of the user's choice. */
+/** Under these keys null has a meaning, or the user chooses the keys, so nulls are kept. */
 const keptWhole = /^(x-.*|command|entrypoint|environment|labels|args|networks|models|options|sysctls|annotations)$/;
 
 function withoutNulls(value: unknown): unknown {

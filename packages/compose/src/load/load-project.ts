@@ -9,8 +9,8 @@ import { interpolate, type Lookup } from "../text/interpolate.ts";
 import { suggestion } from "../text/suggest.ts";
 import { completeService } from "./complete.ts";
 import { findFiles } from "./find-files.ts";
-import { Assembler, defaultEnvFiles, withEnvFiles } from "./include.ts";
-import { Reader, type Setting, standardInput } from "./reader.ts";
+import { FileMerger, defaultEnvFiles, withEnvFiles } from "./include.ts";
+import { Reader, type FileContext, standardInput } from "./reader.ts";
 import { checkModel, usedResources } from "./references.ts";
 
 export interface LoadOptions {
@@ -31,7 +31,7 @@ export interface Project {
   report: Report;
   budget: Budget;
   /** The folder and variables that a service, secret or config was read with. */
-  settingOf(kind: "services" | "secrets" | "configs", name: string): Setting;
+  fileContextOf(kind: "services" | "secrets" | "configs", name: string): FileContext;
 }
 
 const listed = (text: string | undefined): string[] =>
@@ -40,8 +40,8 @@ const listed = (text: string | undefined): string[] =>
     .map((item) => item.trim())
     .filter(Boolean);
 
-/** `.env` beside the first file counts, and before it one in `cwd` where that named the files. */
-function filesAndSetting(options: LoadOptions, reader: Reader): [string[], Setting] {
+/** Reads the `.env` beside the first file. If no file was named, the `.env` in `cwd` is read too, and wins. */
+function filesAndContext(options: LoadOptions, reader: Reader): [string[], FileContext] {
   const { cwd, env, files = [], envFiles = [] } = options;
   const named = (envFiles.length > 0 ? envFiles : listed(env.COMPOSE_ENV_FILES)).map((path) => resolve(cwd, path));
   const usesDefault = named.length === 0 && !/^(1|true)$/i.test(env.COMPOSE_DISABLE_ENV_FILE ?? "");
@@ -63,9 +63,9 @@ function filesAndSetting(options: LoadOptions, reader: Reader): [string[], Setti
 function nameInFiles(paths: string[], lookup: Lookup, reader: Reader): string | undefined {
   const names = paths
     .flatMap((path) => reader.documents(path, reader.report))
-    .map(({ value, place }) => {
+    .map(({ value, location }) => {
       const name = isMapping(value) ? asText(value.name) : undefined;
-      return name && interpolate(name, { lookup, budget: reader.budget }, reader.report.on(place).at("name"));
+      return name && interpolate(name, { lookup, budget: reader.budget }, reader.report.on(location).at("name"));
     });
   return names.findLast(Boolean);
 }
@@ -92,32 +92,32 @@ function activeServices(
 /** Reads Compose files by the Compose Specification. Throws a `ComposeError` if they are not valid. */
 export function loadProject(options: LoadOptions): Project {
   const reader = new Reader(options.cwd, options.stdin);
-  const [paths, { folder, lookup }] = filesAndSetting(options, reader);
+  const [paths, { folder, lookup }] = filesAndContext(options, reader);
   const ownName = lookup("COMPOSE_PROJECT_NAME") || nameInFiles(paths, lookup, reader);
   const name = options.name ?? asProjectName(ownName ?? basename(folder));
-  const setting: Setting = {
+  const context: FileContext = {
     folder,
     lookup: (variable) => (variable === "COMPOSE_PROJECT_NAME" ? name : lookup(variable)),
   };
 
-  const assembler = new Assembler(reader);
-  const { file, places } = assembler.assemble(paths, setting, reader.report);
-  if (places.length === 0)
+  const merger = new FileMerger(reader);
+  const { file, locations } = merger.merge(paths, context, reader.report);
+  if (locations.length === 0)
     reader.report.on({ file: reader.shown(paths[0] ?? ""), line: 1 }).fail('the file is empty; expected "services"');
-  const report = reader.report.on(...places);
+  const report = reader.report.on(...locations);
   if (ownName && asProjectName(ownName) !== name && ownName !== name)
     report
       .at("name")
       .warn(`volumes and networks are named after the stack ${quote(name)}, not after ${quote(ownName)}`);
-  const settingOf: Project["settingOf"] = (kind, key) => assembler.settings.get(`${kind}/${key}`) ?? setting;
+  const fileContextOf: Project["fileContextOf"] = (kind, key) => merger.contexts.get(`${kind}/${key}`) ?? context;
 
   const { version: _version, services: declared = {}, ...rest } = file;
   const profiles = options.profiles?.length ? options.profiles : listed(lookup("COMPOSE_PROFILES"));
   const services = mapValues(activeServices(declared, profiles, reader.report), (service, key) =>
-    completeService(service, settingOf("services", key), reader, report.at("services", key)),
+    completeService(service, fileContextOf("services", key), reader, report.at("services", key)),
   );
   const model: Model = { ...rest, ...usedResources(name, file, services, report), name, services };
   checkModel(model, declared, report);
   report.stopOnErrors();
-  return { model, report, budget: reader.budget, settingOf };
+  return { model, report, budget: reader.budget, fileContextOf };
 }

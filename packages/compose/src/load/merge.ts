@@ -54,7 +54,7 @@ const sets = new Set(
    links profiles security_opt volumes_from`.split(/\s+/),
 );
 
-/** Of the entries of a list that claim the same thing, the last one stays. */
+/** Where a list has two entries for the same port, path or name, the last one wins. */
 export function withoutRepeats(service: Service): Service {
   const { ports, volumes, devices, secrets, configs, tmpfs, env_file, networks } = service;
   const unique: Mapping = mapValues(service as Mapping, (value, key) =>

@@ -26,7 +26,7 @@ function resolveInService(service: Service, absolute: Resolve): void {
   }
 }
 
-/** Makes a file's host paths absolute, in place, before merging loses sight of the folder that they start from. */
+/** Makes a file's host paths absolute, in place, because after merging it is no longer known which file gave them. */
 export function resolvePaths(file: ComposeFile, absolute: Resolve): void {
   for (const service of Object.values(file.services ?? {})) resolveInService(service, absolute);
   for (const source of [...Object.values(file.secrets ?? {}), ...Object.values(file.configs ?? {})])

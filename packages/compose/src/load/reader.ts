@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { Budget, limits, MiB } from "../limits.ts";
-import { type Path, type Place, Report } from "../problems.ts";
+import { type Path, type SourceLocation, Report } from "../problems.ts";
 import { readAs } from "../schema/fields.ts";
 import { ComposeFile } from "../schema/file.ts";
 import { parseEnvFile, parseRawEnvFile } from "../text/env-file.ts";
@@ -14,9 +14,8 @@ import { inspectShortForms } from "./short-forms.ts";
 /** The name that stands for standard input in a list of files. */
 export const standardInput = "-";
 
-/** What a file is read against. */
-export interface Setting {
-  /** Where its relative paths start. */
+export interface FileContext {
+  /** The folder that relative paths start from. */
   folder: string;
   lookup: Lookup;
 }
@@ -24,8 +23,8 @@ export interface Setting {
 /** A document, or several merged. */
 export interface Layer {
   file: ComposeFile;
-  /** Where its values were written, the weakest first. */
-  places: Place[];
+  /** The source locations of the merged documents. Later ones override earlier ones. */
+  locations: SourceLocation[];
   cleared: Path[];
 }
 
@@ -33,14 +32,14 @@ export interface VariableFile {
   path: string;
   format?: "dotenv" | "raw";
   /** Reports on the key that names the file. */
-  asker: Report;
+  referrer: Report;
 }
 
 export function isFile(path: string): boolean {
   try {
     return !statSync(path).isDirectory();
   } catch (error) {
-    // A file that may not be looked at must not pass for an absent one.
+    // A file that cannot be accessed counts as present, so that reading it reports the error.
     return (error as NodeJS.ErrnoException).code === "EACCES";
   }
 }
@@ -53,7 +52,7 @@ export class Reader {
   readonly #stdin: Uint8Array | undefined;
   readonly #texts = new Map<string, string>();
   readonly #parsed = new Map<string, YamlDocument[]>();
-  readonly #used = new Set<Place>();
+  readonly #used = new Set<SourceLocation>();
 
   constructor(cwd: string, stdin?: Uint8Array) {
     this.#cwd = cwd;
@@ -67,47 +66,48 @@ export class Reader {
   /** The variables of `files`, where a later file beats an earlier one. */
   variables(files: VariableFile[], lookup: Lookup): Map<string, string> {
     const values = new Map<string, string>();
-    for (const { path, format, asker } of files) {
+    for (const { path, format, referrer } of files) {
       const parse = format === "raw" ? parseRawEnvFile : parseEnvFile;
       const scope = { lookup, earlier: values, budget: this.budget };
-      for (const [name, value] of parse(this.#text(path, asker), this.shown(path), scope, this.report))
+      for (const [name, value] of parse(this.#text(path, referrer), this.shown(path), scope, this.report))
         values.set(name, value);
     }
     return values;
   }
 
-  /** `asker` reports on the key that names the file. */
-  documents(path: string, asker: Report): YamlDocument[] {
+  /** `referrer` reports on the key that names the file. */
+  documents(path: string, referrer: Report): YamlDocument[] {
     const documents =
-      this.#parsed.get(path) ?? parseYaml(this.#text(path, asker), this.shown(path), this.budget, this.report);
+      this.#parsed.get(path) ?? parseYaml(this.#text(path, referrer), this.shown(path), this.budget, this.report);
     this.#parsed.set(path, documents);
     return documents;
   }
 
-  layer({ value, place, cleared }: YamlDocument, { folder, lookup }: Setting, isOverride = false): Layer {
-    const report = this.report.on(place);
-    if (this.#used.has(place)) this.budget.spendOnCopy(value, report);
-    this.#used.add(place);
+  layer({ value, location, cleared }: YamlDocument, { folder, lookup }: FileContext, isOverride = false): Layer {
+    const report = this.report.on(location);
+    if (this.#used.has(location)) this.budget.spendOnCopy(value, report);
+    this.#used.add(location);
     const interpolated = interpolateAll(withoutEmptyKeys(value, isOverride), { lookup, budget: this.budget }, report);
     report.stopOnErrors();
     inspectShortForms(interpolated, this.budget, report);
     const file: ComposeFile = readAs(ComposeFile, interpolated, report) ?? {};
     report.stopOnErrors();
     resolvePaths(file, (relative) => absolutePath(relative, folder, lookup("HOME")));
-    return { file, places: [place], cleared };
+    return { file, locations: [location], cleared };
   }
 
   /** A file is read once, since it may be a pipe. */
-  #text(path: string, asker: Report): string {
+  #text(path: string, referrer: Report): string {
     const known = this.#texts.get(path);
     if (known !== undefined) {
-      this.budget.spend(1, known.length, asker);
+      this.budget.spend(1, known.length, referrer);
       return known;
     }
-    this.budget.spendOnFile(asker);
-    const bytes = path === standardInput ? (this.#stdin ?? new Uint8Array()) : readBytes(path, asker);
-    if (bytes.length > limits.fileBytes) asker.fail(`stdin is larger than the limit of ${limits.fileBytes / MiB} MiB`);
-    this.budget.spend(1, bytes.length, asker);
+    this.budget.spendOnFile(referrer);
+    const bytes = path === standardInput ? (this.#stdin ?? new Uint8Array()) : readBytes(path, referrer);
+    if (bytes.length > limits.fileBytes)
+      referrer.fail(`stdin is larger than the limit of ${limits.fileBytes / MiB} MiB`);
+    this.budget.spend(1, bytes.length, referrer);
     const text = decodeText(bytes, this.shown(path), this.report);
     this.#texts.set(path, text);
     return text;

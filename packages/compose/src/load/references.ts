@@ -6,7 +6,7 @@ import { suggestion } from "../text/suggest.ts";
 
 type Services = Record<string, Service>;
 
-/** The resources that a service names, each with the step from `services.NAME.KIND` to where it does. */
+/** The resources that a service names, each with its key or index under `services.NAME.KIND`. */
 function usesOf(service: Service, kind: ResourceKind): [name: string, step: string | number][] {
   if (kind === "networks") return Object.keys(service.networks ?? {}).map((name) => [name, name]);
   if (kind === "volumes")
@@ -45,7 +45,7 @@ function checkCycles(services: Services, report: Report): void {
   const waitsFor = mapValues(services, (service) => Object.keys(service.depends_on ?? {}));
   const cleared = new Set<string>();
   for (const start of Object.keys(services)) {
-    // Depth first, on a list of its own: a chain may be longer than the call stack is deep.
+    // Depth first with an explicit stack, because a long chain would overflow the call stack.
     const trail = [start];
     const onTrail = new Set(trail);
     for (let name = trail.at(-1); name !== undefined; name = trail.at(-1)) {
@@ -86,7 +86,7 @@ function checkService(service: Service, report: Report): void {
       report.at(key).error(`differs from deploy.${twin}; keep one of the two`);
 }
 
-/** Checks what only the merged files can tell. `declared` also has the services that profiles leave out. */
+/** Checks the references between services, once the files are merged. `declared` also has the services that profiles leave out. */
 export function checkModel(model: Model, declared: Services, report: Report): void {
   for (const [name, service] of Object.entries(model.services)) {
     checkService(service, report.at("services", name));

@@ -13,7 +13,7 @@ function warnOfCutCommand(command: unknown, report: Report): void {
   if (operator) report.warn(`no shell runs this, so it ends before "${operator}"; write sh -c '...' to run it all`);
 }
 
-/** What must be seen before short forms are rewritten: how far port ranges expand, and what rewriting loses. */
+/** Before short syntax is expanded, counts port ranges against the budget and warns of what expanding drops. */
 export function inspectShortForms(file: unknown, budget: Budget, report: Report): void {
   const services = Object.entries(isMapping(file) && isMapping(file.services) ? file.services : {});
   if (services.length > limits.services)

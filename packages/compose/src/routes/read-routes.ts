@@ -62,7 +62,7 @@ function tlsOf({ tls, host }: Route, { project, name }: ServiceContext, report: 
   const read = (part: "certificate" | "key"): Content => {
     const source = tls[part];
     if (typeof source !== "string") return { secret: source.secret };
-    const content = fileContent(resolve(project.settingOf("services", name).folder, source), report.at(part));
+    const content = fileContent(resolve(project.fileContextOf("services", name).folder, source), report.at(part));
     project.budget.spendOnCopy(content, report.at(part));
     return content;
   };

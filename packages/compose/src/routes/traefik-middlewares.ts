@@ -1,9 +1,9 @@
 import { BasicAuth, type HttpRoute, Redirect } from "@baton/core";
 import { quote } from "../problems.ts";
 import { pathOf } from "./addresses.ts";
-import { type Block, localName } from "./labels.ts";
+import { type LabelGroup, localName } from "./labels.ts";
 
-export type Effects = Pick<HttpRoute, "plainHttp" | "redirects" | "basicAuth" | "stripPrefixes">;
+export type MiddlewareSettings = Pick<HttpRoute, "plainHttp" | "redirects" | "basicAuth" | "stripPrefixes">;
 type Option = (name: string) => string | undefined;
 
 const USER = /^[^:\s]+:(\$2[aby]\$\d\d\$[./\w]{53}|\$(apr)?1\$[^$\s]{1,8}\$[./\w]{22}|\{SHA\}[\w+/]{27}=)$/;
@@ -16,17 +16,17 @@ export const listOf = (text = ""): string[] =>
 
 export const isTrue = (text = ""): boolean => /^(true|t|1)$/i.test(text);
 
-/** Each gives its effects, or what is wrong. */
-const kinds = new Map<string, { options: string[]; read(option: Option): Effects | string }>(
+/** Each returns the route settings that its middleware stands for, or an error message. */
+const kinds = new Map<string, { options: string[]; read(option: Option): MiddlewareSettings | string }>(
   Object.entries({
     redirectscheme: {
       options: ["scheme", "permanent", "port"],
-      read: (option: Option): Effects | string =>
+      read: (option: Option): MiddlewareSettings | string =>
         option("scheme") === "https" ? { plainHttp: "redirect" } : "redirects to a scheme other than https",
     },
     redirectregex: {
       options: ["regex", "replacement", "permanent"],
-      read(option: Option): Effects | string {
+      read(option: Option): MiddlewareSettings | string {
         const { data } = Redirect.safeParse({
           pattern: option("regex")?.replaceAll("(?P<", "(?<"),
           // Go writes a group as ${1} or ${name}.
@@ -43,7 +43,7 @@ const kinds = new Map<string, { options: string[]; read(option: Option): Effects
     },
     stripprefix: {
       options: ["prefixes", "forceslash"],
-      read(option: Option): Effects | string {
+      read(option: Option): MiddlewareSettings | string {
         const given = listOf(option("prefixes"));
         const stripPrefixes = given.flatMap((prefix) => pathOf(prefix) ?? []);
         return given.length > 0 && stripPrefixes.length === given.length
@@ -53,7 +53,7 @@ const kinds = new Map<string, { options: string[]; read(option: Option): Effects
     },
     basicauth: {
       options: ["users", "realm", "removeheader", "headerfield"],
-      read(option: Option): Effects | string {
+      read(option: Option): MiddlewareSettings | string {
         const users = listOf(option("users"));
         if (users.length === 0 || !users.every((user) => USER.test(user)))
           return "needs users as NAME:HASH with bcrypt, MD5 or SHA-1 hashes, each $ written as $$";
@@ -72,24 +72,24 @@ const kinds = new Map<string, { options: string[]; read(option: Option): Effects
   }),
 );
 
-function readMiddleware(definitions: Block[]): Effects | string {
-  const [block] = definitions;
-  if (!block) return "is not defined by a label in this stack";
+function readMiddleware(definitions: LabelGroup[]): MiddlewareSettings | string {
+  const [group] = definitions;
+  if (!group) return "is not defined by a label in this stack";
   if (new Set(definitions.map(({ options }) => JSON.stringify([...options]))).size > 1)
     return "is defined in two different ways";
-  const keys = [...block.options.keys()];
+  const keys = [...group.options.keys()];
   const name = keys[0]?.split(".")[0] ?? "";
   const kind = kinds.get(name);
   if (!kind) return `is of the kind ${quote(name)}; Baton reads ${[...kinds.keys()].join(", ")}`;
   const unknown = keys.find((key) => !kind.options.some((option) => key === `${name}.${option}`));
   return unknown
     ? `has the option ${quote(unknown)}, which Baton does not read`
-    : kind.read((option) => block.options.get(`${name}.${option}`));
+    : kind.read((option) => group.options.get(`${name}.${option}`));
 }
 
 /** What a router's middlewares do together, or why Baton cannot do it. */
-export function readMiddlewares(references: string[], defined: Map<string, Block[]>): Effects | string {
-  let all: Effects = {};
+export function readMiddlewares(references: string[], defined: Map<string, LabelGroup[]>): MiddlewareSettings | string {
+  let all: MiddlewareSettings = {};
   for (const reference of references) {
     const one = readMiddleware(defined.get(localName(reference)) ?? []);
     const subject = `its middleware ${quote(reference)}`;

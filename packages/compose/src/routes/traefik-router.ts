@@ -2,16 +2,16 @@ import { type HttpRoute, HttpToken, Port } from "@baton/core";
 import type { ServiceContext } from "../convert/context.ts";
 import { quote, type Report } from "../problems.ts";
 import { onlyPortOf } from "./addresses.ts";
-import { type Block, localName, stackWide } from "./labels.ts";
-import { type Effects, isTrue, listOf, readMiddlewares } from "./traefik-middlewares.ts";
-import { readRule, type Scope } from "./traefik-rule.ts";
+import { type LabelGroup, localName, traefikConfigOf } from "./labels.ts";
+import { type MiddlewareSettings, isTrue, listOf, readMiddlewares } from "./traefik-middlewares.ts";
+import { readRule, type Matcher } from "./traefik-rule.ts";
 
 type Backend = Pick<HttpRoute, "target" | "protocol" | "stickyCookie">;
 
 export interface Router {
   name: string;
   report: Report;
-  scopes: Scope[];
+  matchers: Matcher[];
   priority: number;
   takesHttp: boolean;
   takesHttps: boolean;
@@ -21,9 +21,9 @@ export interface Router {
   /** Why it is not published. */
   problem: string | undefined;
   /** Unset if it is not published. */
-  behaviour: (Backend & Effects) | undefined;
-  /** Whether it may keep someone out. */
-  guards: boolean;
+  behaviour: (Backend & MiddlewareSettings) | undefined;
+  /** Whether it may restrict access, as a password does. */
+  restrictsAccess: boolean;
 }
 
 const ROUTER_OPTION =
@@ -35,15 +35,15 @@ const SECURE_ENTRY = /^(https|(web-?)?secured?)$/i;
 
 function backendOf(
   reference: string | undefined,
-  services: Map<string, Block>,
+  services: Map<string, LabelGroup>,
   context: ServiceContext,
 ): Backend | string {
   if (reference === undefined && services.size > 1) return 'it names no "service", and the labels define several';
-  const block = reference === undefined ? [...services.values()][0] : services.get(localName(reference));
-  if (reference !== undefined && !block)
+  const group = reference === undefined ? [...services.values()][0] : services.get(localName(reference));
+  if (reference !== undefined && !group)
     return `its service ${quote(reference)} is not defined by this service's labels`;
-  const option = (name: string): string | undefined => block?.options.get(`loadbalancer.${name}`);
-  const keys = [...(block?.options.keys() ?? [])];
+  const option = (name: string): string | undefined => group?.options.get(`loadbalancer.${name}`);
+  const keys = [...(group?.options.keys() ?? [])];
   const unknown = keys.find((key) => !SERVICE_OPTION.test(key));
   if (unknown) return `its service has the option ${quote(unknown)}, which Baton does not read`;
   if (!isTrue(option("passhostheader") ?? "true")) return "its service turns passhostheader off";
@@ -61,17 +61,17 @@ function backendOf(
 }
 
 export function readRouter(
-  { name, options, report }: Block,
-  services: Map<string, Block>,
+  { name, options, report }: LabelGroup,
+  services: Map<string, LabelGroup>,
   context: ServiceContext,
 ): Router {
   const text = options.get("rule") ?? "";
   const rule = readRule(text);
-  const effects = readMiddlewares(listOf(options.get("middlewares")), stackWide(context.project).middlewares);
+  const effects = readMiddlewares(listOf(options.get("middlewares")), traefikConfigOf(context.project).middlewares);
   const backend = backendOf(options.get("service"), services, context);
   const unknown = [...options.keys()].find((key) => !ROUTER_OPTION.test(key));
   const entries = listOf(options.get("entrypoints"));
-  const strange = entries.find((entry) => !PLAIN_ENTRY.test(entry) && !SECURE_ENTRY.test(entry));
+  const unknownEntry = entries.find((entry) => !PLAIN_ENTRY.test(entry) && !SECURE_ENTRY.test(entry));
   const priority = Number(options.get("priority") ?? 0);
   const problem = [
     text === "" && "it has no rule",
@@ -79,8 +79,8 @@ export function readRouter(
     effects,
     backend,
     unknown !== undefined && `it has the option ${quote(unknown)}, which Baton does not read`,
-    strange !== undefined &&
-      `its entry point ${quote(strange)} may be a private one; Baton knows web, http, websecure and https`,
+    unknownEntry !== undefined &&
+      `its entry point ${quote(unknownEntry)} may be a private one; Baton knows web, http, websecure and https`,
     !Number.isFinite(priority) && "its priority is not a number",
   ].find((candidate) => typeof candidate === "string");
 
@@ -92,14 +92,14 @@ export function readRouter(
   return {
     name,
     report,
-    scopes: rule.scopes,
+    matchers: rule.matchers,
     priority: Number.isFinite(priority) ? priority || text.length : Infinity,
     takesHttp: !hasTls && (entries.length === 0 || entries.some((entry) => !SECURE_ENTRY.test(entry))),
     takesHttps: hasTls || entries.some((entry) => SECURE_ENTRY.test(entry)),
-    mayTakeHttps: entries.length === 0 || strange !== undefined,
+    mayTakeHttps: entries.length === 0 || unknownEntry !== undefined,
     hasResolver: options.has("tls.certresolver"),
     problem,
     behaviour: isReadable ? { ...backend, ...effects } : undefined,
-    guards: typeof effects === "string" || effects.basicAuth !== undefined || unknown !== undefined,
+    restrictsAccess: typeof effects === "string" || effects.basicAuth !== undefined || unknown !== undefined,
   };
 }

@@ -4,18 +4,19 @@ import { canonical, type HttpRoute } from "@baton/core";
 import type { ServiceContext } from "../convert/context.ts";
 import { quote } from "../problems.ts";
 import { uniqueBy } from "../records.ts";
-import { blocksOf, type Label, localName, stackWide, traefikLabelsOf } from "./labels.ts";
+import { labelGroupsOf, type Label, localName, traefikConfigOf, traefikLabelsOf } from "./labels.ts";
 import { isTrue } from "./traefik-middlewares.ts";
 import { readRouter, type Router } from "./traefik-router.ts";
-import { covers, overlap, type Scope } from "./traefik-rule.ts";
+import { covers, overlap, type Matcher } from "./traefik-rule.ts";
 
-const MAX_SCOPES = 500;
+const MAX_MATCHERS = 500;
 const MAX_ROUTES = 1000;
 const UNDERSTOOD = /^traefik\.(enable$|http\.(routers|services|middlewares)\.|(docker|swarm)\.|constraint|tags$)/i;
 
-const distinct = (scopes: Scope[]): Scope[] => uniqueBy(scopes, ({ host, path, exact }) => `${host} ${path} ${exact}`);
+const distinct = (matchers: Matcher[]): Matcher[] =>
+  uniqueBy(matchers, ({ host, path, exact }) => `${host} ${path} ${exact}`);
 
-function tlsOf({ hasResolver, name, report }: Router, { host }: Scope): HttpRoute["tls"] {
+function tlsOf({ hasResolver, name, report }: Router, { host }: Matcher): HttpRoute["tls"] {
   if (hasResolver && host !== undefined && !/^[\d.]+$/.test(host)) return "auto";
   report.warn(
     `the Traefik router ${quote(name)} gets a self-signed certificate; for a trusted one give it a Host and tls.certresolver, or use x-baton.routes`,
@@ -24,15 +25,18 @@ function tlsOf({ hasResolver, name, report }: Router, { host }: Scope): HttpRout
 }
 
 /** Whether a router with no TLS protects pages that `secure` would otherwise serve. */
-function overrules({ guards, takesHttps, mayTakeHttps, priority, behaviour }: Router, secure: Router): boolean {
-  if (!guards || takesHttps || !secure.behaviour) return false;
+function overrules(
+  { restrictsAccess, takesHttps, mayTakeHttps, priority, behaviour }: Router,
+  secure: Router,
+): boolean {
+  if (!restrictsAccess || takesHttps || !secure.behaviour) return false;
   if (mayTakeHttps && priority > secure.priority) return true;
-  return behaviour?.basicAuth !== undefined && priority >= secure.priority && !secure.guards;
+  return behaviour?.basicAuth !== undefined && priority >= secure.priority && !secure.restrictsAccess;
 }
 
 /** `routers` are in the order of their priority. */
-function routeFor(scope: Scope, routers: Router[]): HttpRoute[] {
-  const matching = routers.filter(({ scopes }) => scopes.some((own) => covers(own, scope)));
+function routeFor(matcher: Matcher, routers: Router[]): HttpRoute[] {
+  const matching = routers.filter(({ matchers }) => matchers.some((own) => covers(own, matcher)));
   const target = matching.find(({ behaviour }) => behaviour)?.behaviour?.target;
   const plain = matching.find(({ takesHttp }) => takesHttp);
   const secure = matching.find(({ takesHttps }) => takesHttps);
@@ -46,23 +50,23 @@ function routeFor(scope: Scope, routers: Router[]): HttpRoute[] {
     plain.report.warn(
       `plain HTTP is redirected to HTTPS where the Traefik routers ${quote(plain.name)} and ${quote(chosen.name)} differ`,
     );
-  // A router that only leads to HTTPS must not open there what the service's HTTPS routers leave out.
+  // A router that only redirects to HTTPS must not expose paths that no HTTPS router serves.
   const leadsNowhere = !secure && redirects && routers.some(({ takesHttps }) => takesHttps);
   const behaviour = leadsNowhere ? undefined : chosen.behaviour;
   return [
     {
-      host: scope.host,
-      path: scope.path,
-      match: scope.exact ? "exact" : "starts-with",
+      host: matcher.host,
+      path: matcher.path,
+      match: matcher.exact ? "exact" : "starts-with",
       ...(behaviour ?? { target, protocol: "http", closed: true }),
-      tls: secure && behaviour ? tlsOf(secure, scope) : undefined,
+      tls: secure && behaviour ? tlsOf(secure, matcher) : undefined,
       plainHttp: redirects ? "redirect" : secure && servesAlike ? "serve" : undefined,
     },
   ];
 }
 
 function isEnabled(labels: Label[], { project }: ServiceContext): boolean {
-  const { ownTraefik, needsEnable } = stackWide(project);
+  const { ownTraefik, needsEnable } = traefikConfigOf(project);
   const enable = labels.findLast(({ key }) => key.toLowerCase() === "traefik.enable");
   if (labels.length === 0 || !(enable ? isTrue(enable.value) : !needsEnable)) return false;
   if (ownTraefik === undefined) return true;
@@ -92,25 +96,25 @@ export function traefikRoutes(context: ServiceContext): HttpRoute[] {
     return [];
   }
 
-  const services = blocksOf(labels, "services");
-  const blocks = [...blocksOf(labels, "routers").values()];
-  if (blocks.length === 0 && services.size > 0)
+  const services = labelGroupsOf(labels, "services");
+  const groups = [...labelGroupsOf(labels, "routers").values()];
+  if (groups.length === 0 && services.size > 0)
     context.report.warn("nothing is published: its Traefik labels have no router with a rule");
-  const local = blocks.map((block) => readRouter(block, services, context));
+  const local = groups.map((group) => readRouter(group, services, context));
   for (const { name, problem, report } of local)
     if (problem) report.warn(`the Traefik router ${quote(name)} is not published: ${problem}`);
-  // These are not published, but what they protect must stay shut.
-  const foreign = stackWide(context.project)
+  // Other services' routers are not published here, but the paths that they protect must stay closed.
+  const foreign = traefikConfigOf(context.project)
     .outboundRouters.filter(({ options }) => services.has(localName(options.get("service")!)))
-    .map((block) => readRouter(block, new Map(), context));
+    .map((group) => readRouter(group, new Map(), context));
   const routers = [...local, ...foreign]
-    .filter(({ behaviour, guards }) => behaviour ?? guards)
-    .toSorted((a, b) => b.priority - a.priority || Number(b.guards) - Number(a.guards));
-  const own = routers.flatMap(({ scopes }) => scopes);
-  const all = own.length > MAX_SCOPES ? undefined : distinct(own.flatMap((a) => own.flatMap((b) => overlap(a, b))));
-  if (all && all.length <= MAX_ROUTES) return all.flatMap((scope) => routeFor(scope, routers));
+    .filter(({ behaviour, restrictsAccess }) => behaviour ?? restrictsAccess)
+    .toSorted((a, b) => b.priority - a.priority || Number(b.restrictsAccess) - Number(a.restrictsAccess));
+  const own = routers.flatMap(({ matchers }) => matchers);
+  const all = own.length > MAX_MATCHERS ? undefined : distinct(own.flatMap((a) => own.flatMap((b) => overlap(a, b))));
+  if (all && all.length <= MAX_ROUTES) return all.flatMap((matcher) => routeFor(matcher, routers));
   context.report.error(
-    `its Traefik rules have more than ${MAX_SCOPES} hosts and paths, or ${MAX_ROUTES} where they overlap`,
+    `its Traefik rules have more than ${MAX_MATCHERS} hosts and paths, or ${MAX_ROUTES} where they overlap`,
   );
   return [];
 }

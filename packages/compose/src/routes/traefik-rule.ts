@@ -2,8 +2,8 @@
 import { quote } from "../problems.ts";
 import { hostOf, pathOf } from "./addresses.ts";
 
-/** With no `host`, any. Unless `exact`, every path that starts with `path`. */
-export interface Scope {
+/** Matches any host if `host` is unset, and `path` as a prefix unless `exact` is set. */
+export interface Matcher {
   host: string | undefined;
   path: string;
   exact: boolean;
@@ -11,32 +11,33 @@ export interface Scope {
 
 export interface Rule {
   /** With a `problem`, these cover more than the rule does, never less. */
-  scopes: Scope[];
+  matchers: Matcher[];
   problem: string | undefined;
 }
 
-const EVERYTHING: Scope = { host: undefined, path: "/", exact: false };
+const EVERYTHING: Matcher = { host: undefined, path: "/", exact: false };
 const TOKEN = /\s*(&&|\|\||[(),!]|\w+|`[^`]*`|"[^"\\]*"|\S)/gy;
-const MAX_SCOPES = 200;
+const MAX_MATCHERS = 200;
 const MAX_DEPTH = 32;
 
-class Unreadable extends Error {}
+class RuleError extends Error {}
 
-const coversPath = (a: Scope, b: Scope): boolean =>
+const coversPath = (a: Matcher, b: Matcher): boolean =>
   a.exact ? b.exact && a.path === b.path : b.path.startsWith(a.path);
 
-export const covers = (a: Scope, b: Scope): boolean => (a.host === undefined || a.host === b.host) && coversPath(a, b);
+export const covers = (a: Matcher, b: Matcher): boolean =>
+  (a.host === undefined || a.host === b.host) && coversPath(a, b);
 
 /** What both match, if anything. */
-export function overlap(a: Scope, b: Scope): Scope[] {
+export function overlap(a: Matcher, b: Matcher): Matcher[] {
   if (a.host !== undefined && b.host !== undefined && a.host !== b.host) return [];
   const narrower = coversPath(a, b) ? b : coversPath(b, a) ? a : undefined;
   return narrower ? [{ ...narrower, host: a.host ?? b.host }] : [];
 }
 
-function bounded(scopes: Scope[]): Scope[] {
-  if (scopes.length > MAX_SCOPES) throw new Unreadable(`its rule has more than ${MAX_SCOPES} hosts and paths`);
-  return scopes;
+function bounded(matchers: Matcher[]): Matcher[] {
+  if (matchers.length > MAX_MATCHERS) throw new RuleError(`its rule has more than ${MAX_MATCHERS} hosts and paths`);
+  return matchers;
 }
 
 class RuleReader {
@@ -48,37 +49,37 @@ class RuleReader {
     this.#tokens = [...text.matchAll(TOKEN)].map(([, token = ""]) => token);
   }
 
-  whole(): Scope[] {
-    const scopes = this.#either(0);
+  whole(): Matcher[] {
+    const matchers = this.#either(0);
     if (this.#at < this.#tokens.length) throw this.#unexpected();
-    return scopes;
+    return matchers;
   }
 
-  #either(depth: number): Scope[] {
-    let scopes = this.#both(depth);
-    while (this.#take("||")) scopes = bounded([...scopes, ...this.#both(depth)]);
-    return scopes;
+  #either(depth: number): Matcher[] {
+    let matchers = this.#both(depth);
+    while (this.#take("||")) matchers = bounded([...matchers, ...this.#both(depth)]);
+    return matchers;
   }
 
-  #both(depth: number): Scope[] {
-    let scopes = this.#single(depth);
+  #both(depth: number): Matcher[] {
+    let matchers = this.#single(depth);
     while (this.#take("&&")) {
       const others = this.#single(depth);
-      scopes = bounded(scopes.flatMap((a) => others.flatMap((b) => overlap(a, b))));
+      matchers = bounded(matchers.flatMap((a) => others.flatMap((b) => overlap(a, b))));
     }
-    return scopes;
+    return matchers;
   }
 
-  #single(depth: number): Scope[] {
-    if (depth > MAX_DEPTH) throw new Unreadable(`its rule is nested more than ${MAX_DEPTH} deep`);
+  #single(depth: number): Matcher[] {
+    if (depth > MAX_DEPTH) throw new RuleError(`its rule is nested more than ${MAX_DEPTH} deep`);
     if (this.#take("!")) {
       this.#single(depth + 1);
       return this.#unsupported('its rule uses "!"');
     }
     if (this.#take("(")) {
-      const scopes = this.#either(depth + 1);
+      const matchers = this.#either(depth + 1);
       this.#expect(/^\)$/);
-      return scopes;
+      return matchers;
     }
     const name = this.#expect(/^\w+$/);
     const values: string[] = [];
@@ -89,7 +90,7 @@ class RuleReader {
     return bounded(values.flatMap((value) => this.#matcher(name, value)));
   }
 
-  #matcher(name: string, value: string): Scope[] {
+  #matcher(name: string, value: string): Matcher[] {
     const kind = name.toLowerCase();
     if (kind === "host") {
       const host = value.includes("*") ? undefined : hostOf(value);
@@ -102,7 +103,7 @@ class RuleReader {
       : this.#unsupported(`${quote(value)} is not a plain path`);
   }
 
-  #unsupported(problem: string): Scope[] {
+  #unsupported(problem: string): Matcher[] {
     this.problem ??= `${problem}; Baton reads Host, Path and PathPrefix with && and ||`;
     return [EVERYTHING];
   }
@@ -120,21 +121,19 @@ class RuleReader {
     return token;
   }
 
-  #unexpected(): Unreadable {
+  #unexpected(): RuleError {
     const token = this.#tokens[this.#at];
-    return new Unreadable(
-      token === undefined ? "its rule ends too soon" : `its rule cannot be read at ${quote(token)}`,
-    );
+    return new RuleError(token === undefined ? "its rule ends too soon" : `its rule cannot be read at ${quote(token)}`);
   }
 }
 
 export function readRule(text: string): Rule {
   const reader = new RuleReader(text);
   try {
-    const scopes = reader.whole();
-    return { scopes, problem: reader.problem ?? (scopes.length === 0 ? "its rule matches no request" : undefined) };
+    const matchers = reader.whole();
+    return { matchers, problem: reader.problem ?? (matchers.length === 0 ? "its rule matches no request" : undefined) };
   } catch (error) {
-    if (error instanceof Unreadable) return { scopes: [EVERYTHING], problem: error.message };
+    if (error instanceof RuleError) return { matchers: [EVERYTHING], problem: error.message };
     throw error;
   }
 }

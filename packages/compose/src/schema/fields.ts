@@ -1,9 +1,10 @@
+import { parseDuration } from "@baton/core";
 import { z } from "zod";
 import { type Path, quote, type Report } from "../problems.ts";
 import { cut, isMapping } from "../records.ts";
 import { splitWords } from "../text/shell-words.ts";
 import { suggestion } from "../text/suggest.ts";
-import { formatDuration, parseBytes, parseDuration } from "../text/units.ts";
+import { formatDuration, parseBytes } from "../text/units.ts";
 
 function kindOf(value: unknown): string {
   if (value === undefined || value === null) return "nothing";
@@ -75,7 +76,7 @@ type Section<Shape extends z.ZodRawShape, Needed extends keyof Shape> = {
 
 interface SectionOptions<Needed> {
   required?: Needed[];
-  /** What to say of a key that is often put here by mistake. */
+  /** Hints for keys that are often put here by mistake. */
   misplaced?: (key: string) => string | undefined;
 }
 
@@ -115,7 +116,7 @@ export const withShortForm = <Value>(
     return expanded;
   }, long);
 
-/** Picks a schema by the value's form, so that an error speaks of that form alone, as a union's would not. */
+/** Picks a schema by the value's form, so that errors describe only that form. A union would list them all. */
 export const mappingOr = <Long, Short>(long: z.ZodType<Long>, short: z.ZodType<Short>): z.ZodType<Long | Short> =>
   z
     .unknown()

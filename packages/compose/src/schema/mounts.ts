@@ -26,7 +26,7 @@ export const isWindowsPath = (path: string): boolean => /^([a-z]:[\\/]|\\\\)/i.t
 
 const propagations = /^r?(private|shared|slave)$/;
 
-/** The colon of a Windows drive separates nothing. */
+/** The colon after a Windows drive letter is not a separator. */
 const shortVolume = /^((?:[a-z]:(?=\\|\/[^:]*:[\\/]))?[^:]+)(?::((?:[a-z]:\\)?[^:]+)(?::([^:]+))?)?$/i;
 
 export const ignoredOptions = (short: string): string[] =>

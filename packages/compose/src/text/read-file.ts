@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { closeSync, openSync, readSync } from "node:fs";
 import { relative } from "node:path";
 import { limits, MiB } from "../limits.ts";
@@ -10,13 +11,13 @@ const reasons: Record<string, string> = {
   EACCES: "permission denied",
 };
 
-/** A path as short as it can be said from `cwd`. */
+/** The path relative to `cwd` if it is inside it, for messages. */
 export function shownPath(path: string, cwd: string): string {
   const short = relative(cwd, path);
   return short === "" || short.startsWith("..") ? path : short;
 }
 
-/** Reads at most one byte past `maxBytes`: a pipe or a device tells no size beforehand. */
+/** Reads at most one byte past `maxBytes`: the size of a pipe or device is not known in advance. */
 function readBounded(path: string, maxBytes: number): Buffer {
   const descriptor = openSync(path, "r");
   try {
@@ -42,6 +43,7 @@ export function readBytes(path: string, report: Report, maxBytes: number = limit
   return bytes;
 }
 
+/** As the YAML specification detects it: by a byte order mark, or a zero byte in the first character. */
 function encodingOf([first, second]: Uint8Array): string {
   if ((first === 0xff && second === 0xfe) || (first && second === 0)) return "utf-16le";
   if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return "utf-16be";
@@ -50,19 +52,10 @@ function encodingOf([first, second]: Uint8Array): string {
 
 /** UTF-8 or UTF-16 to text with plain line ends. Any other encoding would be a guess, and might change a password. */
 export function decodeText(bytes: Uint8Array, file: string, report: Report): string {
-  const encoding = encodingOf(bytes);
-  const text = new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n");
-  const damage = text.search(isEncodedAs(bytes, encoding) ? /\0/ : /[\0\ufffd]/);
+  const text = new TextDecoder(encodingOf(bytes)).decode(bytes).replace(/\r\n?/g, "\n");
+  // The decoder replaces invalid bytes with U+FFFD, which valid UTF-8 may also contain.
+  const damage = text.search(isUtf8(bytes) ? /\0/ : /[\0\ufffd]/);
   if (damage < 0) return text;
   const line = text.slice(0, damage).split("\n").length;
   return report.on({ file, line }).fail("this is not UTF-8 or UTF-16 text; save the file as UTF-8");
-}
-
-function isEncodedAs(bytes: Uint8Array, encoding: string): boolean {
-  try {
-    new TextDecoder(encoding, { fatal: true }).decode(bytes);
-    return true;
-  } catch {
-    return false;
-  }
 }

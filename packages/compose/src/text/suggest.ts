@@ -12,9 +12,9 @@ export function suggestion(word: string, known: Iterable<string>): string {
   for (const candidate of known) {
     const meant = plain(candidate);
     const edits = distance(typed, meant);
-    // Two swapped letters are one slip, though two edits.
-    const slips = edits === 2 && letters(typed) === letters(meant) ? 1 : edits;
-    if (slips < least) [best, least] = [candidate, slips];
+    // Two swapped letters count as one typo, although their edit distance is two.
+    const typos = edits === 2 && letters(typed) === letters(meant) ? 1 : edits;
+    if (typos < least) [best, least] = [candidate, typos];
   }
   return best === undefined ? "" : `; did you mean "${best}"?`;
 }

@@ -31,8 +31,8 @@ export const tooDeep = `nested deeper than the limit of ${limits.nesting} levels
 const isLayout = ({ type }: Token): boolean =>
   type === "space" || type === "newline" || type === "comment" || type === "scalar";
 
-/** Finds a file that is past a limit before the parser does, which takes many times longer over it. */
-export function firstExcess(text: string): { line: number; message: string } | undefined {
+/** Finds a file that is past a limit before the parser does, which would take far longer. */
+export function firstExceededLimit(text: string): { line: number; message: string } | undefined {
   let [count, openedOnLine] = [0, 0];
   for (const token of tokensOf(text)) {
     const { type, start, flowDepth } = token;
@@ -87,7 +87,7 @@ function repairFirst(text: string): string | undefined {
  */
 export function asStandardYaml(text: string): string {
   let repaired = text;
-  // Each repair reads from the top again, so their sum is bounded.
+  // Each repair scans the text from the start, so the total work is limited.
   for (let work = 0; work < 4 * limits.fileBytes; work += repaired.length) {
     const next = repairFirst(repaired);
     if (next === undefined) break;

@@ -1,15 +1,15 @@
 import { type Alias, type Document, isAlias, isMap, isScalar, isSeq, LineCounter, type Node } from "yaml";
 import { parseAllDocuments, type Scalar, visit, type YAMLError, type YAMLMap } from "yaml";
 import { type Budget, limits } from "../limits.ts";
-import { type Path, type Place, quote, type Report } from "../problems.ts";
+import { type Path, type SourceLocation, quote, type Report } from "../problems.ts";
 import { isMapping } from "../records.ts";
 import { plainScalar } from "./scalars.ts";
 import { suggestion } from "./suggest.ts";
-import { asStandardYaml, firstExcess, tooDeep } from "./yaml-tokens.ts";
+import { asStandardYaml, firstExceededLimit, tooDeep } from "./yaml-tokens.ts";
 
 export interface YamlDocument {
   value: unknown;
-  place: Place;
+  location: SourceLocation;
   /** The keys tagged `!reset` or `!override`: what earlier files gave them is dropped. */
   cleared: Path[];
 }
@@ -56,33 +56,33 @@ class Expander {
   }
 
   expand(written: Node | null, path: Path): Expanded {
-    const place = this.#placeOf(written);
-    const report = this.#source.report.on(place).at(...path);
+    const location = this.#locationOf(written);
+    const report = this.#source.report.on(location).at(...path);
     const node = written && this.#resolve(written);
     if (path.length > limits.nesting || this.#open.size > 2 * limits.nesting) this.#report(written).fail(tooDeep);
     this.#source.budget.spend(1, isScalar(node) ? String(node.value).length : 0, report);
-    if (!node) return { value: null, place, cleared: [] };
+    if (!node) return { value: null, location, cleared: [] };
     if (this.#open.has(node)) report.fail("this alias is inside its own anchor");
     if (node.tag && !knownTags.test(node.tag)) {
       const meant = suggestion(node.tag, ["!reset", "!override"]);
       if (meant) report.fail(`unknown tag${meant}`);
       report.warn('YAML reads the first word as a tag, which is ignored; put a value that starts with "!" in quotes');
     }
-    if (node.tag === "!reset") return { value: null, place, cleared: [path], absent: true };
+    if (node.tag === "!reset") return { value: null, location, cleared: [path], absent: true };
 
     this.#open.add(node);
-    const expanded = this.#contents(node, path, place);
+    const expanded = this.#contents(node, path, location);
     this.#open.delete(node);
     return node.tag === "!override" ? { ...expanded, cleared: [path] } : expanded;
   }
 
-  #contents(node: Node, path: Path, place: Place): Expanded {
+  #contents(node: Node, path: Path, location: SourceLocation): Expanded {
     if (isMap(node)) {
       const entries = [...this.#entries(node, path)];
       const present = entries.filter(([, { absent }]) => !absent);
       return {
         value: Object.fromEntries(present.map(([key, { value }]) => [key, value])),
-        place: { ...place, children: new Map(present.map(([key, item]) => [key, item.place])) },
+        location: { ...location, children: new Map(present.map(([key, item]) => [key, item.location])) },
         cleared: entries.flatMap(([, { cleared }]) => cleared),
       };
     }
@@ -90,14 +90,14 @@ class Expander {
       const items = node.items.map((item, i) => this.expand(item as Node, [...path, i])).filter((item) => !item.absent);
       return {
         value: items.map(({ value }) => value),
-        place: { ...place, children: new Map(items.map((item, i) => [i, item.place])) },
+        location: { ...location, children: new Map(items.map((item, i) => [i, item.location])) },
         cleared: [],
       };
     }
-    return { value: this.#scalar(node as Scalar, path, place), place, cleared: [] };
+    return { value: this.#scalar(node as Scalar, path, location), location, cleared: [] };
   }
 
-  #scalar(node: Scalar, path: Path, place: Place): unknown {
+  #scalar(node: Scalar, path: Path, location: SourceLocation): unknown {
     const text = node.source ?? "";
     if (node.tag === `${standardTag}binary`) return Buffer.from(text, "base64").toString();
     if (node.type !== "PLAIN" || node.tag === `${standardTag}str`) return text;
@@ -105,7 +105,7 @@ class Expander {
     const value = plainScalar(text);
     if (typeof value === "number" && String(value) !== text && /^(environment|labels)$/.test(String(path.at(-2))))
       this.#source.report
-        .on(place)
+        .on(location)
         .at(...path)
         .warn("YAML reads this as a number and spells it another way; put it in quotes to keep it as written");
     return value;
@@ -126,13 +126,13 @@ class Expander {
       if (earlier)
         this.#report(keyNode)
           .at(...path, key)
-          .fail(`this key is already on line ${earlier.place.line}`);
+          .fail(`this key is already on line ${earlier.location.line}`);
       this.#source.budget.spend(0, key.length, this.#report(keyNode));
       const item = this.expand(valueNode, [...path, key]);
-      entries.set(key, { ...item, place: { ...item.place, ...this.#placeOf(keyNode) } });
+      entries.set(key, { ...item, location: { ...item.location, ...this.#locationOf(keyNode) } });
     }
     for (const node of merged) {
-      const { value, place, cleared } = this.expand(node, path);
+      const { value, location, cleared } = this.expand(node, path);
       if (!isMapping(value))
         return this.#report(node)
           .at(...path, "<<")
@@ -143,7 +143,7 @@ class Expander {
         const absent = !Object.hasOwn(value, key);
         entries.set(key, {
           value: value[key],
-          place: place.children?.get(key) ?? place,
+          location: location.children?.get(key) ?? location,
           cleared: clearedUnder(key),
           absent,
         });
@@ -166,12 +166,12 @@ class Expander {
     return target ?? this.#report(node).fail(`no anchor ${quote(`&${node.source}`)} comes before this alias`);
   }
 
-  #placeOf(node: Node | null): Place {
+  #locationOf(node: Node | null): SourceLocation {
     return { file: this.#source.file, line: this.#source.lines.linePos(node?.range?.[0] ?? 0).line };
   }
 
   #report(node: Node | null): Report {
-    return this.#source.report.on(this.#placeOf(node));
+    return this.#source.report.on(this.#locationOf(node));
   }
 }
 
@@ -185,13 +185,13 @@ function parse(text: string): { documents: Document.Parsed[]; lines: LineCounter
 
 /** The documents of a YAML file that are not empty. */
 export function parseYaml(text: string, file: string, budget: Budget, report: Report): YamlDocument[] {
-  const excess = firstExcess(text);
+  const excess = firstExceededLimit(text);
   if (excess) report.on({ file, line: excess.line }).fail(excess.message);
   const strict = parse(text);
   const repaired = strict.error ? asStandardYaml(text) : text;
   const { documents, lines, error } = repaired === text ? strict : parse(repaired);
   if (error && strict.error) {
-    // A quote or bracket that was left open is best told of where the strict reading stopped.
+    // Report the first parse's error, which points closest to an unclosed quote or bracket.
     const { code, message, pos } = strict.error;
     const { line } = strict.lines.linePos(pos[0]);
     const hint = text.split("\n")[line - 1]?.includes("\u00a0")

@@ -9,9 +9,9 @@ const plainGrants = ["privileged", "host-namespaces", "devices", "drivers", "add
 const namedGrants = ["bind", "capability", "volume", "network", "secret", "route", "port"] as const;
 
 /** Something that a deploy token may do only if it was given it. */
-export type Need = (typeof plainGrants)[number] | `${(typeof namedGrants)[number]}:${string}`;
+export type Permission = (typeof plainGrants)[number] | `${(typeof namedGrants)[number]}:${string}`;
 
-/** A need, whose value may begin or end with `*`. */
+/** A permission, whose value may begin or end with `*`. */
 export const Grant = z
   .string()
   .max(300)
@@ -32,7 +32,7 @@ export interface Token {
   expiresAt?: number;
 }
 
-export interface Confinement {
+export interface TokenRestrictions {
   grants: string[];
   /** The ports on which Baton itself listens. */
   reservedPorts: number[];
@@ -42,7 +42,7 @@ export interface Confinement {
 export interface Author {
   token: string;
   /** Unset for an admin. */
-  confinement?: Confinement;
+  confinement?: TokenRestrictions;
   /** The stacks that a deploy token may see. */
   stacks?: string[];
 }
@@ -52,7 +52,7 @@ export const maySeeStack = (author: Author | undefined, stack: string): boolean 
   !author?.confinement || (author.stacks?.includes(stack) ?? false);
 
 /** The names that a stack has used under its own prefix. They outlive `rm`, as its volumes do. */
-export interface Holdings {
+export interface OwnedNames {
   stack: string;
   volume: string[];
   network: string[];

@@ -1,5 +1,5 @@
-import { confineRelease } from "../access/confine.ts";
-import { refuseTakenNames } from "../access/holdings.ts";
+import { authorizeRelease } from "../access/authorize.ts";
+import { refuseTakenNames } from "../access/ownership.ts";
 import { isSame } from "../digest.ts";
 import type { InventoryRound } from "../model/inventory.ts";
 import { type Change, type Decision, RefusedError, type Release } from "../model/stack.ts";
@@ -84,7 +84,7 @@ function checkData(pass: StackPass, { request }: Change, draft: Release): string
 }
 
 function accept(pass: StackPass, change: Change, draft: Release, warnings: Set<string>): Decision | InventoryRound {
-  confineRelease(change, draft, pass.input);
+  authorizeRelease(change, draft, pass.input);
   refuseTakenNames(pass.input.holdings ?? [], draft, change.author);
   if (change.request.kind === "deploy") refuseOversizedStack(draft, pass.input.nodes.length);
   for (const warning of checkData(pass, change, draft)) warnings.add(warning);

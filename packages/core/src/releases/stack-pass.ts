@@ -3,7 +3,7 @@ import type { Node } from "../model/node.ts";
 import type { Claims, Pin, Service, ServiceTarget } from "../model/service.ts";
 import type { Change, Release, ReleaseState, Stack, StackEvent } from "../model/stack.ts";
 import { shortNameOf, type Task } from "../model/task.ts";
-import type { Holdings } from "../model/token.ts";
+import type { OwnedNames } from "../model/token.ts";
 
 export interface StackInput {
   now: number;
@@ -19,7 +19,7 @@ export interface StackInput {
   /** Other stacks' releases that are rolling out: they claim ports before their services exist. */
   otherReleases: Release[];
   /** Those of all stacks. Needed only to decide a change. */
-  holdings?: Holdings[];
+  holdings?: OwnedNames[];
   /** Those of all services. Needed only to decide a change. */
   claims?: Claims[];
   pins?: Pin[];

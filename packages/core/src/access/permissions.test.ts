@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { ServiceSpec } from "../index.ts";
 import { spec } from "../testing/fixtures.ts";
-import { needsOf } from "./needs.ts";
+import { requiredPermissions } from "./permissions.ts";
 
 /** The fields of every object that a schema may stand for, through its wrappers, lists, maps and unions. */
 function fieldsOf({ def }: any): [string, any][] {
@@ -15,7 +15,7 @@ function unclassified(schema, rule, path): string[] {
   );
 }
 
-const around = {
+const context = {
   isOwn: (_kind, name) => name.startsWith("shop_"),
   hasDriver: () => false,
   isFreeHost: () => true,
@@ -25,15 +25,17 @@ const around = {
 test("every field of a service's spec has a rule", () => {
   // A limit's two numbers are judged with its name.
   const limits = ["spec.template.options.ulimits.soft", "spec.template.options.ulimits.hard"];
-  expect(unclassified(ServiceSpec, needsOf, "spec")).toEqual(limits);
+  expect(unclassified(ServiceSpec, requiredPermissions, "spec")).toEqual(limits);
 });
 
 test("a field with no rule is found by that check, and needs privileged meanwhile", () => {
   const template = ServiceSpec.shape.template.extend({ novel: ServiceSpec.shape.job });
-  expect(unclassified(ServiceSpec.extend({ template }), needsOf, "spec")).toContain("spec.template.novel");
+  expect(unclassified(ServiceSpec.extend({ template }), requiredPermissions, "spec")).toContain("spec.template.novel");
   for (const key of ["novel", "constructor"]) {
     const given = spec("v1");
-    expect(needsOf({ ...given, template: { ...given.template, [key]: true } }, around)).toEqual(["privileged"]);
+    expect(requiredPermissions({ ...given, template: { ...given.template, [key]: true } }, context)).toEqual([
+      "privileged",
+    ]);
   }
 });
 
@@ -60,7 +62,7 @@ test("an ordinary service needs nothing", () => {
     },
   };
   const ingress = { ports: [{ published: 8080, target: 80 }], routes: [{ host: "a.test", target: 80, tls: "auto" }] };
-  expect(needsOf(spec("v1", { template, ingress, autoscale: {}, canary: {} }), around)).toEqual([]);
+  expect(requiredPermissions(spec("v1", { template, ingress, autoscale: {}, canary: {} }), context)).toEqual([]);
 });
 
 const volume = (fields) => ({ mounts: [{ type: "volume", source: "shop_data", target: "/data", ...fields }] });
@@ -99,6 +101,6 @@ test.each([
   ["bind:/srv", { mounts: [{ type: "bind", source: "/srv", target: "/srv", readOnly: true }] }],
   ["port:53", { hostPorts: [{ published: 53, target: 53, protocol: "udp" }] }],
   ["secret:key", { files: [{ target: "/key", content: { secret: "key" } }] }],
-])("%s is needed for %j", (need, template) => {
-  expect(needsOf(spec("v1", { template }), around)).toEqual([need]);
+])("%s is needed for %j", (permission, template) => {
+  expect(requiredPermissions(spec("v1", { template }), context)).toEqual([permission]);
 });

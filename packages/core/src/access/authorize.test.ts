@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { confineExec, type Holdings } from "../index.ts";
+import { authorizeExec, type OwnedNames } from "../index.ts";
 import { spec } from "../testing/fixtures.ts";
 import { World } from "../testing/world.ts";
-import { confineRelease } from "./confine.ts";
-import { holdingsAfter, isOwnName, refuseTakenNames } from "./holdings.ts";
+import { authorizeRelease } from "./authorize.ts";
+import { ownedNamesAfter, isOwnName, refuseTakenNames } from "./ownership.ts";
 
 const ci = (...grants: string[]) => ({ token: "ci", confinement: { grants, reservedPorts: [7700] } });
 const deploy = (world, web, author = ci()) =>
@@ -113,8 +113,8 @@ describe("names", () => {
     stack,
     services: { web: spec("v1", { template: { mounts: [{ type: "volume", source, target: "/d", external }] } }) },
   });
-  const longer: Holdings[] = [holdingsAfter([], using("a_b", "a_b_data"))];
-  const shorter: Holdings[] = [holdingsAfter([], using("a", "a_b_data"))];
+  const longer: OwnedNames[] = [ownedNamesAfter([], using("a_b", "a_b_data"))];
+  const shorter: OwnedNames[] = [ownedNamesAfter([], using("a", "a_b_data"))];
 
   test("a does not reach the things of a_b, used yet or not", () => {
     expect(isOwnName(longer, "a", "volume", "a_db_data")).toBe(true);
@@ -131,7 +131,7 @@ describe("names", () => {
   });
 
   test("a name that another stack's file chose is that stack's, though an admin may share it", () => {
-    const all = [holdingsAfter([], using("monitoring", "grafana_data"))];
+    const all = [ownedNamesAfter([], using("monitoring", "grafana_data"))];
     expect(isOwnName(all, "grafana", "volume", "grafana_data")).toBe(false);
     expect(isOwnName(all, "monitoring", "volume", "grafana_data")).toBe(false);
     expect(() => refuseTakenNames(all, using("grafana", "grafana_data"))).not.toThrow();
@@ -149,8 +149,8 @@ describe("names", () => {
 
 test("exec is judged by the container that it would run in", () => {
   const [task] = new World().run({ web: privileged }).tasks;
-  expect(() => confineExec(ci(), task!, spec("v2"), [])).toThrow("--allow privileged");
-  expect(() => confineExec(ci("privileged"), task!, spec("v2"), [])).not.toThrow();
+  expect(() => authorizeExec(ci(), task!, spec("v2"), [])).toThrow("--allow privileged");
+  expect(() => authorizeExec(ci("privileged"), task!, spec("v2"), [])).not.toThrow();
 });
 
 test.each(["shop_data_1", "shop_data_{{.Task.Slot}}"])("%s, bound to a host path, is not reached by name", (source) => {
@@ -158,7 +158,11 @@ test.each(["shop_data_1", "shop_data_{{.Task.Slot}}"])("%s, bound to a host path
   const bound = { ...data, source, driverOptions: { type: "none", o: "bind", device: "/srv" } };
   const { release } = new World().run({ web: spec("v1", { template: { mounts: [bound] } }) });
   const draft = { ...release, services: { web: spec("v2", { template: { mounts: [data] } }) } };
-  const known = { services: [], otherReleases: [], holdings: [holdingsAfter([holdingsAfter([], release)], draft)] };
+  const cluster = {
+    services: [],
+    otherReleases: [],
+    holdings: [ownedNamesAfter([ownedNamesAfter([], release)], draft)],
+  };
   const change: any = { author: ci(), request: { kind: "rollback" } };
-  expect(() => confineRelease(change, draft, known)).toThrow("--allow drivers");
+  expect(() => authorizeRelease(change, draft, cluster)).toThrow("--allow drivers");
 });

@@ -1,21 +1,20 @@
-// What each field of a spec lets a container reach. A field that is not listed here needs `privileged`.
+// The permissions that each field of a spec needs. A field that is not listed here needs `privileged`.
 import type { Content } from "../model/basics.ts";
 import type { BasicAuth, HttpRoute, Ingress, IngressPort, Redirect } from "../model/ingress.ts";
 import type { ServiceSpec } from "../model/spec.ts";
 import type { ContainerOptions, File, HostPort, Mount, Network, Template } from "../model/template.ts";
-import type { Need } from "../model/token.ts";
-import type { HeldKind } from "./holdings.ts";
+import type { Permission } from "../model/token.ts";
+import type { NameKind } from "./ownership.ts";
 
-/** What the rules need to know of the stack and its neighbours. */
-export interface Surroundings {
-  isOwn(kind: HeldKind, name: string): boolean;
+export interface RuleContext {
+  isOwn(kind: NameKind, name: string): boolean;
   hasDriver(name: string): boolean;
   isFreeHost(host: string): boolean;
   isReservedPort(port: number): boolean;
 }
 
 export interface Rule<Value = never> {
-  (value: Value, around: Surroundings): Need[];
+  (value: Value, context: RuleContext): Permission[];
   /** For an object: the rule of each field. */
   fields?: Record<string, Rule>;
 }
@@ -24,55 +23,55 @@ type KeyOf<Value> = Value extends unknown ? keyof Value : never;
 type FieldOf<Value, Key> = Value extends unknown ? (Key extends keyof Value ? NonNullable<Value[Key]> : never) : never;
 type Rules<Value> = { [Key in KeyOf<Value>]: Rule<FieldOf<Value, Key>> };
 
-/** For an object or a list of them. `whole` judges what no single field shows. */
+/** For an object or a list of them. `whole` checks what depends on several fields. */
 function fields<Value extends object>(rules: Rules<Value>, whole?: Rule<Value>): Rule<Value | Value[]> {
   const table = rules as Record<string, Rule>;
-  const judge = (item: Value, around: Surroundings): Need[] => [
-    ...(whole?.(item, around) ?? []),
-    ...Object.entries(item).flatMap(([key, value]): Need[] => {
+  const check = (item: Value, context: RuleContext): Permission[] => [
+    ...(whole?.(item, context) ?? []),
+    ...Object.entries(item).flatMap(([key, value]): Permission[] => {
       if (value === undefined) return [];
-      return Object.hasOwn(table, key) ? table[key]!(value as never, around) : ["privileged"];
+      return Object.hasOwn(table, key) ? table[key]!(value as never, context) : ["privileged"];
     }),
   ];
-  const rule: Rule<Value | Value[]> = (value, around) =>
-    (Array.isArray(value) ? value : [value]).flatMap((item) => judge(item, around));
+  const rule: Rule<Value | Value[]> = (value, context) =>
+    (Array.isArray(value) ? value : [value]).flatMap((item) => check(item, context));
   return Object.assign(rule, { fields: table });
 }
 
-/** It acts only inside the container, or on the service's own tasks. */
+/** The field affects only the container or the service's own tasks. */
 const harmless: Rule<unknown> = () => [];
 /** Baton overwrites what a client sends. */
 const setByBaton = harmless;
-/** The rule for the whole object judges it. */
-const seeWhole = harmless;
+/** The `whole` rule of the object checks this field. */
+const checkedByWhole = harmless;
 
 const each = <Key extends string>(...keys: Key[]): Record<Key, Rule<unknown>> =>
   Object.fromEntries(keys.map((key) => [key, harmless])) as Record<Key, Rule<unknown>>;
 const plain = (...keys: string[]): Rule<object> => fields<Record<string, unknown>>(each(...keys)) as Rule<object>;
 
-const when = (condition: boolean | undefined, need: Need): Need[] => (condition ? [need] : []);
+const when = (condition: boolean | undefined, permission: Permission): Permission[] => (condition ? [permission] : []);
 const isSet = (value: unknown): boolean =>
   typeof value === "object" ? Object.keys(value!).length > 0 : value !== false;
 const needs =
-  (need: Need): Rule<unknown> =>
+  (permission: Permission): Rule<unknown> =>
   (value) =>
-    when(isSet(value), need);
-const unless = (pattern: RegExp, texts: string[], need: Need): Need[] =>
-  when(!texts.every((text) => pattern.test(text)), need);
+    when(isSet(value), permission);
+const unless = (pattern: RegExp, texts: string[], permission: Permission): Permission[] =>
+  when(!texts.every((text) => pattern.test(text)), permission);
 const hostNamespace: Rule<string> = (mode) => when(mode === "host", "host-namespaces");
 
-/** Baton's own labels decide what it adopts and clears away. */
+/** Labels under `baton.` decide which containers Baton adopts and removes. */
 const labels: Rule<Record<string, string>> = (map) => unless(/^(?!baton\.)/, Object.keys(map), "privileged");
 
 /** A stored spec has only blobs. `externalSecrets` says which came from `baton secret`. */
 const content = fields<Content>({ ...each("data", "blob"), secret: (name) => [`secret:${name}`] });
 
-/** Naming one of its own that was made with a driver's options gets what those reach, without repeating them. */
-function needsForName(kind: "volume" | "network", name: string, around: Surroundings): Need[] {
-  return around.isOwn(kind, name) ? when(around.hasDriver(name), "drivers") : [`${kind}:${name}`];
+/** Docker remembers a volume's or network's driver options, so using it by name alone also needs `drivers`. */
+function permissionsForName(kind: "volume" | "network", name: string, context: RuleContext): Permission[] {
+  return context.isOwn(kind, name) ? when(context.hasDriver(name), "drivers") : [`${kind}:${name}`];
 }
 
-/** The file sets its own labels, so a name that is filled in from one can become any other. */
+/** The file's author chooses the labels, so a name with a label placeholder could be any name. */
 const anyIfFromLabel = (source: string): string => (/\{\{.*\.Service\.Labels/s.test(source) ? "*" : source);
 
 const tmpfsOption = /^((size|mode|uid|gid|nr_inodes)=\w+%?|r[ow]|(no)?exec|no(suid|dev|atime)|)$/;
@@ -81,8 +80,8 @@ const logOption = /^(max-size|max-file|compress|mode|max-buffer-size|tag|labels|
 const mount = fields<Mount>(
   {
     ...each("target", "readOnly", "noCopy", "subpath", "external", "createHostPath", "selinux"),
-    type: seeWhole,
-    source: seeWhole,
+    type: checkedByWhole,
+    source: checkedByWhole,
     driver: (driver) => when(driver !== "local", "drivers"),
     // The local driver mounts any device or path of the host that its options name.
     driverOptions: needs("drivers"),
@@ -90,12 +89,12 @@ const mount = fields<Mount>(
     propagation: (mode) => unless(/^r?(private|slave)$/, [mode], "privileged"),
     options: (text) => unless(tmpfsOption, text.split(","), "privileged"),
   },
-  (one, around) => {
+  (one, context) => {
     switch (one.type) {
       case "bind":
         return [`bind:${anyIfFromLabel(one.source)}`];
       case "volume":
-        return one.source === undefined ? [] : needsForName("volume", anyIfFromLabel(one.source), around);
+        return one.source === undefined ? [] : permissionsForName("volume", anyIfFromLabel(one.source), context);
       case "tmpfs":
         return [];
     }
@@ -105,12 +104,12 @@ const mount = fields<Mount>(
 const network = fields<Network>({
   ...each("aliases", "external", "internal"),
   // The engine reads these names as it does a `network_mode`.
-  name: (name, around) =>
-    /^(host$|container:)/.test(name) ? ["host-namespaces"] : needsForName("network", name, around),
+  name: (name, context) =>
+    /^(host$|container:)/.test(name) ? ["host-namespaces"] : permissionsForName("network", name, context),
   driver: needs("drivers"),
   driverOptions: (map) => unless(/^(encrypted|com\.docker\.network\.driver\.mtu)$/, Object.keys(map), "drivers"),
   labels,
-  // A subnet becomes a route of the host's, and so draws in the traffic for those addresses.
+  // The host routes a subnet's addresses to the network, so a container could capture traffic meant for them.
   subnet: needs("addresses"),
   gateway: needs("addresses"),
   address: needs("addresses"),
@@ -122,7 +121,7 @@ const options = fields<ContainerOptions>({
   ...each("cpuShares", "cpuPeriod", "cpuQuota", "cpuset", "memorySwapBytes", "memorySwappiness"),
   ulimits: (map) => unless(/^(nofile|nproc|memlock|stack|core)$/, Object.keys(map), "privileged"),
   privileged: needs("privileged"),
-  capAdd: (names) => names.map((name): Need => `capability:${name.toUpperCase().replace(/^CAP_/, "")}`),
+  capAdd: (names) => names.map((name): Permission => `capability:${name.toUpperCase().replace(/^CAP_/, "")}`),
   securityOpt: (list) => unless(/^no-new-privileges([=:]true)?$/, list, "privileged"),
   sysctls: (map) => unless(/^net\.[\w.]+$/, Object.keys(map), "privileged"),
   cgroupParent: needs("privileged"),
@@ -139,7 +138,7 @@ const options = fields<ContainerOptions>({
   }),
   storageOptions: needs("drivers"),
   macAddress: needs("addresses"),
-  networkMode: (mode, around) => (mode === "bridge" ? ["network:bridge"] : hostNamespace(mode, around)),
+  networkMode: (mode, context) => (mode === "bridge" ? ["network:bridge"] : hostNamespace(mode, context)),
   pid: hostNamespace,
   ipc: hostNamespace,
   uts: hostNamespace,
@@ -159,10 +158,11 @@ const template = fields<Template>({
   ready: plain("http", "port"),
   limits: plain("nanoCpus", "memoryBytes"),
   reservations: plain("nanoCpus", "memoryBytes"),
-  // The engine can take such a port's traffic from whatever listens on it.
-  hostPorts: fields<HostPort>({ ...each("hostIp", "target", "protocol"), published: seeWhole }, ({ published }) => [
-    `port:${published ?? "any"}`,
-  ]),
+  // Docker's firewall rules can divert a port's traffic even when another program listens on it.
+  hostPorts: fields<HostPort>(
+    { ...each("hostIp", "target", "protocol"), published: checkedByWhole },
+    ({ published }) => [`port:${published ?? "any"}`],
+  ),
   mounts: mount,
   files: fields<File>({ ...each("target", "uid", "gid", "mode"), content }),
   networks: network,
@@ -170,35 +170,35 @@ const template = fields<Template>({
 });
 
 const certificate = fields<{ certificate: Content; key: Content }>({ certificate: content, key: content });
-const tls: Rule<NonNullable<HttpRoute["tls"]>> = (value, around) =>
-  typeof value === "string" ? [] : certificate(value, around);
+const tls: Rule<NonNullable<HttpRoute["tls"]>> = (value, context) =>
+  typeof value === "string" ? [] : certificate(value, context);
 
 const route = fields<HttpRoute>(
   {
     ...each("path", "match", "target", "protocol", "plainHttp", "closed", "stripPrefixes", "stickyCookie"),
-    host: seeWhole,
+    host: checkedByWhole,
     tls: Object.assign(tls, { fields: certificate.fields }),
     redirects: fields<Redirect>(each("pattern", "replacement", "permanent")),
     basicAuth: fields<BasicAuth>({ ...each("realm", "removeHeader", "userHeader"), users: content }),
   },
-  ({ host = "*" }, around) => when(host.startsWith("*") || !around.isFreeHost(host), `route:${host}`),
+  ({ host = "*" }, context) => when(host.startsWith("*") || !context.isFreeHost(host), `route:${host}`),
 );
 
 const ingress = fields<Ingress>({
   ports: fields<IngressPort>({
     ...each("hostIp", "target", "protocol"),
-    published: (port, around) => when(around.isReservedPort(port), `port:${port}`),
+    published: (port, context) => when(context.isReservedPort(port), `port:${port}`),
   }),
   routes: route,
 });
 
 const updateConfig = plain("parallelism", "order", "delayMs", "monitorMs", "maxFailureRatio", "failureAction");
 
-export const needsOf = fields<ServiceSpec>({
+export const requiredPermissions = fields<ServiceSpec>({
   ...each("mode", "job", "replicas", "imageSource", "labels", "dependsOn", "onNodeLoss", "sharesData"),
   ...each("drainTimeoutMs", "holdTimeoutMs", "progressDeadlineMs"),
   imageNodes: setByBaton,
-  externalSecrets: (names) => names.map((name): Need => `secret:${name}`),
+  externalSecrets: (names) => names.map((name): Permission => `secret:${name}`),
   template,
   ingress,
   placement: fields<ServiceSpec["placement"]>({
