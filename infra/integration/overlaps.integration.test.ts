@@ -1,4 +1,4 @@
-import { appVariant, fewestServing, freePort, mostAtOnce, scratchFolder, versionsOf } from "@baton/infra/bed";
+import { appVariant, fewestServing, freePort, mostAtOnce, versionsOf } from "@baton/infra/bed";
 import { describe, expect } from "vitest";
 import { test } from "./testing/stack.ts";
 
@@ -71,7 +71,7 @@ describe.concurrent("start-first", () => {
   });
 
   test("with a writable volume warns, and does as it was told", async ({ stack }) => {
-    const keys = { update, volumes: [`${scratchFolder()}:/data`] };
+    const keys = { update, volumes: ["/data"] };
     await stack.deploy({ VERSION: "v1" }, keys);
 
     const result = await stack.attempt({ VERSION: "v2" }, keys);
