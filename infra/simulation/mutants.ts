@@ -13,6 +13,7 @@ export interface Mutant {
 const editOf =
   (folder: string) =>
   (file: string, from: string, to: string): Edit => ({ file: `${folder}/${file}.ts`, from, to });
+const core = editOf("packages/core/src");
 const planner = editOf("packages/core/src/planner");
 const releases = editOf("packages/core/src/releases");
 const store = editOf("packages/store/src");
@@ -32,9 +33,9 @@ const knownFaults: Mutant[] = [
     edits: [
       step(
         "stop-after-exit",
-        "if (run.now() < deadline) return",
-        `if (run.now() >= (run.task.signalledAt! + deadline) / 2) return void (await run.record({ state: "removed" }));
-         if (run.now() < deadline) return`,
+        "const deadline =",
+        `if (run.now() >= signalledAt + run.task.template.stopGraceMs / 2) return void (await run.record({ state: "removed" }));
+         const deadline =`,
       ),
     ],
   },
@@ -43,7 +44,7 @@ const knownFaults: Mutant[] = [
     breaks: "4",
     edits: [
       planner(
-        "budget",
+        "replacement/budget",
         "pass.config.parallelism || Infinity",
         '(pass.spec.mode !== "global" && pass.config.parallelism) || Infinity',
       ),
@@ -53,8 +54,8 @@ const knownFaults: Mutant[] = [
 
 const guardsRemoved: Mutant[] = [
   { name: "no-readiness-check", breaks: "1", edits: [step("await-healthy", "if (passed) {", "if (true) {")] },
-  { name: "no-confirmation", breaks: "2", edits: [planner("drain", "applied < tableVersion", "false")] },
-  { name: "no-wait-for-requests", breaks: "2", edits: [planner("drain", "if (total === 0)", "if (true)")] },
+  { name: "no-confirmation", breaks: "2", edits: [core("drain", "applied < tableVersion", "false")] },
+  { name: "no-wait-for-requests", breaks: "2", edits: [core("drain", "if (total === 0)", "if (true)")] },
   {
     name: "leases-end-in-outage",
     breaks: "2",
@@ -64,24 +65,30 @@ const guardsRemoved: Mutant[] = [
   {
     name: "no-wait-for-removal",
     breaks: "3",
-    edits: [planner("replacement", "if (isClear)", "if (isClear || !pass.startsFirst)")],
+    edits: [planner("replacement/replacement", "if (isClear)", "if (isClear || !pass.startsFirst)")],
   },
   {
     name: "wait-is-ignored",
     breaks: "3",
     isRare: true,
-    edits: [planner("node-loss", 'pass.spec.onNodeLoss === "wait" ||', "")],
+    edits: [planner("failures/node-loss", 'pass.spec.onNodeLoss === "wait" ||', "")],
   },
-  { name: "no-budget", breaks: "4", edits: [planner("budget", "this.#lacking + this.#resting < this.size &&", "")] },
+  {
+    name: "no-budget",
+    breaks: "4",
+    edits: [planner("replacement/budget", "this.#lacking + this.#delayed < this.size &&", "")],
+  },
   {
     name: "no-limit-on-extras",
     breaks: "4",
-    edits: [planner("budget", "this.#extras + this.#resting < this.size &&", "")],
+    edits: [planner("replacement/budget", "this.#extras + this.#delayed < this.size &&", "")],
   },
   {
     name: "stopped-unprepared",
     breaks: "5",
-    edits: [planner("replacement", '!pass.startsFirst && keeper.state === "prepared" &&', "!pass.startsFirst &&")],
+    edits: [
+      planner("replacement/replacement", '!pass.startsFirst && next.state === "prepared" &&', "!pass.startsFirst &&"),
+    ],
   },
   {
     name: "refused-not-held",
@@ -102,18 +109,18 @@ const guardsRemoved: Mutant[] = [
   {
     name: "edge-believes-empty-store",
     breaks: "7",
-    edits: [store("route-feed", "entry.generation !== generation)", "false)")],
+    edits: [core("recovery/route-table", "entry.generation !== generation)", "false)")],
   },
   {
     name: "foreign-containers",
     breaks: "8",
-    edits: [worker("nodes/survey", "containerName(record.task)", "id")],
+    edits: [worker("recovery/orphans", "containerName(record.task)", "id")],
   },
   {
     name: "no-pins",
     breaks: "8",
     isRare: true,
-    edits: [planner("pins", "? pin : undefined;", "? undefined : undefined;")],
+    edits: [planner("slots/pins", "? pin : undefined;", "? undefined : undefined;")],
   },
   { name: "no-monitor", breaks: "9", edits: [step("watch", "isWell && lookedAt >= monitorEnd", "isWell")] },
   {

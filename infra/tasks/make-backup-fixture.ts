@@ -28,7 +28,7 @@ async function fill({ documents, vault }: stored.Store): Promise<void> {
     for (const [name, service] of world.services) transaction.put(stored.services, name, service);
     for (const [name, claims] of world.claims) transaction.put(stored.claims, name, claims);
     transaction.put(stored.pins, "shop", world.pins);
-    transaction.put(stored.holdings, "shop", ownedNamesAfter([], world.release));
+    transaction.put(stored.ownedNames, "shop", ownedNamesAfter([], world.release));
     transaction.put(stored.blobsOf("shop"), blob, vault.seal(backupFixture.secret));
     transaction.put(stored.secrets, "key", { name: "key", sealed: vault.seal(backupFixture.secret), createdAt: 0 });
     transaction.put(stored.tokens, "ci", {

@@ -7,7 +7,7 @@ import { KEEP_ALIVE_MS } from "./http/streaming.ts";
 import { ExecControl, type ExecResult, ExecStart } from "./schemas/streams.ts";
 
 const streamNumbers = { stdout: 1, stderr: 2 } as const;
-const CLOSE_PATIENCE_MS = 1000;
+const CLOSE_TIMEOUT_MS = 1000;
 
 interface Place {
   task: Task;
@@ -69,7 +69,7 @@ export async function runExec(
   const keepAlive = setInterval(() => socket.ping(), KEEP_ALIVE_MS);
   socket.on("error", () => life.abort()).on("close", () => life.abort());
   // A client that has stopped reading must not hold up an API that is stopping.
-  const cutSoon = (): void => void setTimeout(() => socket.terminate(), CLOSE_PATIENCE_MS).unref();
+  const cutSoon = (): void => void setTimeout(() => socket.terminate(), CLOSE_TIMEOUT_MS).unref();
   life.signal.addEventListener("abort", cutSoon);
   const result = await converse(store, socket, task, life.signal).then(
     (exitCode): ExecResult => ({ exitCode }),

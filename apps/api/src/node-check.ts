@@ -39,7 +39,7 @@ async function factsOf({ endpoint, credentials }: AddNodeRequest): Promise<Engin
 }
 
 /** Refuses an engine that Baton could not use, so that a node which is added is one that works. */
-export async function examineNode(
+export async function checkNewNode(
   request: AddNodeRequest,
   known: Node[],
 ): Promise<{ node: NewNode; warnings: string[] }> {

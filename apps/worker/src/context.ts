@@ -30,5 +30,5 @@ export interface NodeContext {
   addressPool: string;
 }
 
-/** When a job should run again on the store's clock, or nothing if it needs a wake-up first. */
+/** When a work item should run again on the store's clock, or nothing if it needs a wake-up first. */
 export type DueTime = number | undefined;

@@ -2,24 +2,24 @@ import { setImmediate as turn } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { Dispatcher } from "./dispatcher.ts";
 
-test("a job that is handed over again while it runs waits for that run, and others do not", async () => {
+test("a work item that is handed over again while it runs waits for that run, and others do not", async () => {
   let handOver;
   const store: any = {
     connection: { subscribe() {}, onReady() {} },
     queues: { consume: (_queue, _concurrency, handler) => (handOver = handler) },
-    schedule: { attend: (_job, handler) => handler() },
+    schedule: { run: (_item, handler) => handler() },
   };
   const dispatcher = new Dispatcher(store, { report() {} } as any);
   const runs = [];
-  dispatcher.consume("queue", 4, (job) => new Promise((end) => runs.push({ job, end })));
+  dispatcher.consume("queue", 4, (item) => new Promise((end) => runs.push({ item, end })));
   const [shop, blog] = ["shop", "blog"].map((stack) => ({ kind: "stack", stack }));
 
-  for (const job of [shop, shop, blog]) void handOver(job);
+  for (const item of [shop, shop, blog]) void handOver(item);
   await turn();
-  expect(runs.map(({ job }) => job)).toEqual([shop, blog]);
+  expect(runs.map(({ item }) => item)).toEqual([shop, blog]);
   runs[0].end();
   await turn();
-  expect(runs.map(({ job }) => job)).toEqual([shop, blog, shop]);
+  expect(runs.map(({ item }) => item)).toEqual([shop, blog, shop]);
   for (const { end } of runs) end();
   await dispatcher.stop();
 });

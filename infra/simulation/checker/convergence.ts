@@ -49,7 +49,7 @@ function serviceDiscrepancy({ terms, edges, records }: Checker, service: Service
   if (mayFinish || ![target.spec, ...tasks].every(({ template }) => isSound(template.image))) return undefined;
   const mayLackRoom =
     spec.template.hostPorts.length > 0 || target.spec.imageNodes !== undefined || target.group?.nodes !== undefined;
-  if (mayLackRoom && status?.reasons.some((reason) => reason.includes("has no node"))) return undefined;
+  if (mayLackRoom && status?.causes?.some(({ code }) => code === "no-node")) return undefined;
 
   const live = edges.filter(({ process }) => process.isAlive);
   const isHolding = live.some(({ requests }) =>

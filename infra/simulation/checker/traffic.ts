@@ -4,7 +4,7 @@ import { containerAt } from "../machine/machine.ts";
 import type { Checker } from "./checker.ts";
 import type { Life } from "./life.ts";
 
-const STREAM_PATIENCE_MS = 2000;
+const STREAM_GRACE_MS = 2000;
 /** Baton's times are whole milliseconds, read off Redis's answers. */
 export const CLOCK_ERROR_MS = 2;
 
@@ -39,7 +39,7 @@ export function drainedBeforeSignalled({ edges, world, now }: Checker, life: Lif
     if (edge.routesTo(container))
       return world.fail("2", `${container.title} is signalled while ${process.name} routes to it`);
     const open = edge.requests.filter((request) => request.container === container);
-    const areStreamsDue = isHolding && now - since >= STREAM_PATIENCE_MS - CLOCK_ERROR_MS;
+    const areStreamsDue = isHolding && now - since >= STREAM_GRACE_MS - CLOCK_ERROR_MS;
     if (open.some(({ lastsMs }) => lastsMs !== Infinity || !areStreamsDue)) {
       world.fail("2", `${container.title} is signalled with a request from ${process.name} in flight`);
     }

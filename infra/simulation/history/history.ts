@@ -7,9 +7,9 @@ import { Faults } from "./faults.ts";
 import { User } from "./user.ts";
 
 /** Far longer than anything that a history's files allow. */
-const PATIENCE_MS = 240_000;
+const TIMEOUT_MS = 240_000;
 /** A worker cleans up every ten minutes. */
-const CLEAN_UP_PATIENCE_MS = 660_000;
+const CLEAN_UP_TIMEOUT_MS = 660_000;
 const LOOK_EVERY_MS = 100;
 const MAX_STEPS = 400_000;
 
@@ -97,7 +97,7 @@ class History {
     const failure = ids.map((id) => checker.results.outcomes.get(id)).find((outcome) => outcome?.state === "failed");
     if (failure && ending === "deploy") this.world.fail("convergence", `a sound deploy failed: ${failure.message}`);
     await this.#until(() => (ending === "deploy" ? discrepancy(checker) : leftovers(checker)));
-    if (ending === "remove") await this.#until(() => leftoverNetworks(checker), CLEAN_UP_PATIENCE_MS);
+    if (ending === "remove") await this.#until(() => leftoverNetworks(checker), CLEAN_UP_TIMEOUT_MS);
   }
 
   /** Asked at every look, since a worker may yet bring back a drained node that the store has lost. */
@@ -136,9 +136,9 @@ class History {
     });
   }
 
-  async #until(problem: () => string | undefined, patienceMs = PATIENCE_MS): Promise<void> {
+  async #until(problem: () => string | undefined, timeoutMs = TIMEOUT_MS): Promise<void> {
     const { world } = this;
-    for (const deadline = world.clock.now + patienceMs; !world.violation; await this.#pass(LOOK_EVERY_MS)) {
+    for (const deadline = world.clock.now + timeoutMs; !world.violation; await this.#pass(LOOK_EVERY_MS)) {
       const found = problem();
       if (found === undefined) return;
       if (world.clock.now > deadline) world.fail("convergence", found);

@@ -4,4 +4,4 @@ export { listenerKey, routeKey } from "./model/ingress-keys.ts";
 export { LoadMeter } from "./scaling/load-meter.ts";
 export { countRequest, noTraffic, requestsIn } from "./traffic.ts";
 export * from "./findings.ts";
-export { replacesOwnRoutes } from "./planner/provisional-routes.ts";
+export { mergeTables } from "./recovery/route-table.ts";

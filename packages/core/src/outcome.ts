@@ -1,6 +1,7 @@
 import { serviceName } from "./model/basics.ts";
 import { isFilled, rolloutOf, type Service } from "./model/service.ts";
 import type { DecidedChange, Release, Stack } from "./model/stack.ts";
+import { isOnHold } from "./recovery/marks.ts";
 import { scaledToZero } from "./releases/scaled-to-zero.ts";
 import { plural } from "./words.ts";
 
@@ -77,7 +78,7 @@ export function outcomeOf(change: DecidedChange, { generation, stack, release, s
   const { decision } = change;
   if (decision.outcome === "refused") return failed(decision.refusal.message);
   if (decision.plan) return succeeded("Nothing was changed.");
-  if (stack && stack.generation !== generation) {
+  if (stack && isOnHold(stack, generation)) {
     return failed(
       `Redis lost writes, so ${change.stack} is on hold and its containers are left as they are. Deploy it again to resume.`,
     );

@@ -42,7 +42,7 @@ export const secrets: Collection<{ name: string; sealed: string; createdAt: numb
 /** By name. */
 export const tokens: Collection<Token> = { name: "tokens", cached: true };
 /** By stack. */
-export const holdings: Collection<OwnedNames> = { name: "holdings", cached: true };
+export const ownedNames: Collection<OwnedNames> = { name: "holdings", cached: true };
 /** By stack: how many of its releases ended in each state, and how long the last one took. */
 export const releaseTallies: Collection<{ ended: Partial<Record<EndState, number>>; lastMs: number }> = {
   name: "release-tallies",

@@ -6,8 +6,8 @@ import { createServer } from "node:tls";
 import { Redis } from "ioredis";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { stacks } from "./collections.ts";
-import { examineRedis } from "./examine-redis.ts";
-import { queueOf } from "./job.ts";
+import { checkRedis } from "./check-redis.ts";
+import { queueOf } from "./work-item.ts";
 import { Store } from "./store.ts";
 
 vi.mock("node:fs", async (original) => {
@@ -88,7 +88,7 @@ test.each([
     onTestFinished(() => consumer.close());
   });
   expect(job).toEqual({ kind: "stack", stack: "shop" });
-  expect(await examineRedis(store.connection, "it")).not.toContainEqual(expect.objectContaining({ level: "problem" }));
+  expect(await checkRedis(store.connection, "it")).not.toContainEqual(expect.objectContaining({ level: "problem" }));
 });
 
 /** A TLS server for `localhost` that notes the server names which clients send. */
@@ -158,5 +158,5 @@ test.each([
   const { store } = open(`unix://${dataDir}/redis.sock`, dataDir);
 
   await expect(work(store)).rejects.toThrow(words);
-  expect(JSON.stringify(await examineRedis(store.connection, "it"))).toContain(words);
+  expect(JSON.stringify(await checkRedis(store.connection, "it"))).toContain(words);
 });

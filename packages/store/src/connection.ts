@@ -22,9 +22,9 @@ export interface Reply<Output> {
   generation: string;
 }
 
-const witnessScript = script<Position[], number[]>(`
+const checkPositionsScript = script<Position[], number[]>(`
   local known = {}
-  for i, position in ipairs(input) do known[i] = witness(position) and 1 or 0 end
+  for i, position in ipairs(input) do known[i] = checkPosition(position) and 1 or 0 end
   return known`);
 
 const reconnecting = {
@@ -130,8 +130,8 @@ export class Connection {
   }
 
   /** Says which positions the store knows. One of its own that it does not know marks it as rewound. */
-  async witness(positions: Position[]): Promise<boolean[]> {
-    return (await this.run(witnessScript, positions)).output.map(Boolean);
+  async checkPositions(positions: Position[]): Promise<boolean[]> {
+    return (await this.run(checkPositionsScript, positions)).output.map(Boolean);
   }
 
   async call<Result>(command: (redis: Redis) => Promise<Result>): Promise<Result> {
@@ -148,7 +148,7 @@ export class Connection {
   }
 
   /** A further link that waits out outages: for BullMQ and for subscriptions. */
-  openPatient(): Redis {
+  openPersistent(): Redis {
     const redis = new Redis({ ...this.#target, ...reconnecting, maxRetriesPerRequest: null });
     // The main link reports the same trouble.
     redis.on("error", () => {});
@@ -158,7 +158,7 @@ export class Connection {
 
   /** Messages are hints: none is replayed after an outage, so every listener also looks on a timer. */
   subscribe(channel: string, listener: (message: string) => void): void {
-    const redis = this.openPatient();
+    const redis = this.openPersistent();
     redis.on("message", (_channel: string, message: string) => listener(message));
     redis.subscribe(channel).catch(() => {});
     // After a failover the old master may be silent, not closed.

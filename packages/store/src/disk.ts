@@ -17,7 +17,7 @@ function freeBytes(folder: string): number | undefined {
 }
 
 /** Returns nothing while the disk has room, or if it cannot be asked. */
-export function examineDisk(dataDir: string): Finding | undefined {
+export function checkDisk(dataDir: string): Finding | undefined {
   const free = freeBytes(dataDir);
   if (free === undefined || free >= LOW_BYTES) return undefined;
   const disk = `The disk of the data folder ${dataDir}`;
@@ -28,6 +28,6 @@ export function examineDisk(dataDir: string): Finding | undefined {
 
 /** The cause and the next step, if the disk is full. */
 export function explainFullDisk(dataDir: string): string | undefined {
-  const finding = examineDisk(dataDir);
+  const finding = checkDisk(dataDir);
   return finding?.level === "problem" ? `${finding.message} ${finding.fix}` : undefined;
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Connection, type Reply, StoreUnavailableError } from "./connection.ts";
-import type { Wake } from "./job.ts";
+import type { Wake } from "./work-item.ts";
 import { keys } from "./keys.ts";
 import { script } from "./script.ts";
 import { Transaction } from "./transaction.ts";

@@ -12,7 +12,8 @@ export { type Certificates, type HostCertificate, needsOrder, ORDER_LEASE_MS } f
 export { StoreUnavailableError } from "./connection.ts";
 export type { Collection, Documents } from "./documents.ts";
 export { hostId } from "./host-id.ts";
-export type { RouteFeed, RouteFollower, RouteTable } from "./route-feed.ts";
+export type { RouteFeed, RouteFollower } from "./route-feed.ts";
+export type { RouteTable } from "@baton/core";
 export type { StoreSettings } from "./settings.ts";
 export { type Vault, VaultError } from "./vault.ts";
 

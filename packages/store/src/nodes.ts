@@ -1,6 +1,15 @@
-import { digest, type EngineCredentials, type EngineFacts, type Node, plural, RefusedError } from "@baton/core";
+import {
+  checkNodeRemoval,
+  chooseSwarmLeader,
+  digest,
+  type EngineCredentials,
+  type EngineFacts,
+  type Node,
+  RefusedError,
+  refuseNodeClash,
+} from "@baton/core";
 import { claims, cluster, nodes, pins, services, stacks } from "./collections.ts";
-import { nodeQueue } from "./job.ts";
+import { nodeQueue } from "./work-item.ts";
 import type { Store } from "./store.ts";
 import type { Transaction } from "./transaction.ts";
 
@@ -43,10 +52,7 @@ export function addNode(store: Store, { credentials, ...request }: NewNode): Pro
   return store.documents.transact(async (transaction) => {
     const all = await transaction.list(nodes);
     const id = nodeIdOf(request.engine);
-    const clash = all.find((node) => (node.id === id) !== (node.name === request.name));
-    if (clash?.id === id) throw new RefusedError("conflict", `That engine is already the node ${clash.name}.`);
-    if (clash)
-      throw new RefusedError("conflict", `Another engine is already the node ${clash.name}. Choose another name.`);
+    refuseNodeClash(all, id, request.name);
     const existing = all.find((node) => node.id === id);
     const node: Node = {
       availability: "active",
@@ -90,35 +96,18 @@ export function updateNode(store: Store, name: string, update: NodeUpdate): Prom
 export async function removeNode(store: Store, name: string, { force }: { force: boolean }): Promise<void> {
   const gone = await store.documents.transact(async (transaction) => {
     const node = named(await transaction.list(nodes), name);
-    const users = (await transaction.list(claims))
-      .filter((claim) => claim.nodes[node.id])
-      .map(({ service }) => service);
+    const allClaims = await transaction.list(claims);
     const pinLists = await store.documents.listVersioned(pins);
     transaction.dependOn(pins, pinLists);
-    const pinned = [...pinLists.documents.values()].flat().filter((pin) => pin.node === node.id);
-    if (!force && pinned.length > 0) {
-      const owners = [...new Set(pinned.map(({ service }) => service))].join(", ");
-      throw new RefusedError(
-        "conflict",
-        `${node.name} has the data of ${owners}. With --force they start again elsewhere, with empty volumes.`,
-      );
-    }
-    if (!force && users.length > 0) {
-      const next = node.state === "ready" ? `Run baton node drain ${node.name} first` : "Bring it back and drain it";
-      throw new RefusedError(
-        "conflict",
-        `${node.name} has tasks of ${plural(users.length, "service")} (${users.join(", ")}). ${next}, or pass --force.`,
-      );
-    }
+    const { stopsTasks } = checkNodeRemoval(node, allClaims, [...pinLists.documents.values()].flat(), force);
     for (const [stack, before] of pinLists.documents) {
       const after = before.filter((pin) => pin.node !== node.id);
       transaction.replace(pins, stack, before, after.length > 0 ? after : undefined);
     }
-    const mustStopTasks = users.length > 0 && node.state === "ready";
-    if (mustStopTasks) transaction.put(nodes, node.id, { ...node, availability: "drain", removing: true });
+    if (stopsTasks) transaction.put(nodes, node.id, { ...node, availability: "drain", removing: true });
     else transaction.delete(nodes, node.id);
     await wakeEverything(store, transaction);
-    return mustStopTasks ? undefined : node.id;
+    return stopsTasks ? undefined : node.id;
   });
   if (gone === undefined) return;
   await store.presence.forgetNode(gone);
@@ -130,15 +119,7 @@ export async function enableNetwork(store: Store): Promise<void> {
   await store.documents.transact(async (transaction) => {
     const all = await transaction.list(nodes);
     const current = await transaction.get(cluster, "network");
-    if (!current?.invitation) {
-      const ready = all.filter(({ state }) => state === "ready");
-      const leader =
-        ready.find(({ engine }) => engine.swarm === "manager") ??
-        ready.find(({ role }) => role === "manager") ??
-        ready[0];
-      if (!leader) throw new RefusedError("conflict", "No node is ready. Add one with: baton node add NAME ENDPOINT");
-      transaction.put(cluster, "network", { leader: leader.id });
-    }
+    if (!current?.invitation) transaction.put(cluster, "network", { leader: chooseSwarmLeader(all).id });
     for (const node of all) transaction.put(nodes, node.id, { ...node, overlayProblem: undefined });
   });
 }

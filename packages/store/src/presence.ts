@@ -48,7 +48,7 @@ export interface StoredReport extends LiveEdge {
 }
 
 /** When each node was last reached, on the store's clock. */
-export interface Sightings {
+export interface LastSeen {
   /** Since when workers have been trying without a break. */
   since: number;
   byWorker: Record<string, number>;
@@ -61,7 +61,7 @@ function timesOf(pairs: string[]): Record<string, number> {
   return times;
 }
 
-/** Who is alive: leases and sightings, which change too often to be versioned state. */
+/** Who is alive: leases and lastSeen, which change too often to be versioned state. */
 export class Presence {
   readonly #connection: Connection;
 
@@ -69,7 +69,7 @@ export class Presence {
     this.#connection = connection;
   }
 
-  async heartbeat(worker: string, reached: string[]): Promise<Sightings> {
+  async heartbeat(worker: string, reached: string[]): Promise<LastSeen> {
     const [since, byWorker, byEdge] = (await this.#connection.run(heartbeatScript, { worker, reached })).output;
     return { since, byWorker: timesOf(byWorker), byEdge: timesOf(byEdge) };
   }

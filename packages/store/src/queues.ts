@@ -1,15 +1,15 @@
 import { Queue, Worker } from "bullmq";
 import type { Redis } from "ioredis";
 import type { Connection } from "./connection.ts";
-import { type Job, jobKey, parseJobKey, queueOf, type Wake } from "./job.ts";
+import { type WorkItem, workKey, parseWorkKey, queueOf, type Wake } from "./work-item.ts";
 import { keys } from "./keys.ts";
 
 export interface Consumer {
-  /** Takes no further job. Those under way are left to finish. */
+  /** Takes no further item. Those under way are left to finish. */
   close(): Promise<void>;
 }
 
-/** BullMQ, used only to carry jobs to workers: timers and retries are the schedule's. */
+/** BullMQ, used only to carry items to workers: timers and retries are the schedule's. */
 export class Queues {
   readonly #connection: Connection;
   readonly #queues = new Map<string, Queue<{ key: string }>>();
@@ -22,25 +22,25 @@ export class Queues {
   /** Best effort: whatever must happen also has a due time, which the sweep acts on. */
   enqueue(wakes: Wake[]): void {
     if (!this.#connection.ready) return;
-    for (const { job, name = job.kind } of wakes) {
-      const key = jobKey(job);
+    for (const { item, name = item.kind } of wakes) {
+      const key = workKey(item);
       // One run per key at a time, and one more if it is woken meanwhile.
       const deduplication = { id: key, keepLastIfActive: true };
-      this.#queue(queueOf(job))
+      this.#queue(queueOf(item))
         .add(name, { key }, { deduplication, removeOnComplete: true, removeOnFail: true })
         .catch(() => {});
     }
   }
 
-  consume(queue: string, concurrency: number, handler: (job: Job) => Promise<void>): Consumer {
+  consume(queue: string, concurrency: number, handler: (item: WorkItem) => Promise<void>): Consumer {
     const run = async ({ data }: { data: { key: string } }): Promise<void> => {
-      const job = parseJobKey(data.key);
-      if (job) await handler(job);
+      const item = parseWorkKey(data.key);
+      if (item) await handler(item);
     };
     const worker = new Worker<{ key: string }>(queue, run, {
       ...this.#options(),
       concurrency,
-      // A killed worker's jobs come back within five seconds, however often that happens.
+      // A killed worker's items come back within five seconds, however often that happens.
       lockDuration: 3000,
       stalledInterval: 1000,
       maxStalledCount: 1_000_000,
@@ -78,7 +78,7 @@ export class Queues {
   }
 
   #options(): { connection: Redis; prefix: string; skipVersionCheck: boolean } {
-    this.#redis ??= this.#connection.openPatient();
+    this.#redis ??= this.#connection.openPersistent();
     return { connection: this.#redis, prefix: keys.queues, skipVersionCheck: true };
   }
 }

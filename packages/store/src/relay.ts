@@ -6,7 +6,7 @@ import { channels } from "./keys.ts";
 import { type Frame, Pipe, RelayError } from "./pipe.ts";
 
 const CALL_EVERY_MS = 250;
-const CALL_PATIENCE_MS = 5000;
+const CALL_TIMEOUT_MS = 5000;
 
 type Kind = keyof NodeCalls;
 export type CallerPipe<K extends Kind> = Pipe<NodeCalls[K]["input"], NodeCalls[K]["output"]>;
@@ -21,7 +21,7 @@ interface Call {
   taken?: { worker: string; kind: Kind; request: unknown };
 }
 
-type Letter = { id: string } & ({ offer: string } | { frame: Frame });
+type Message = { id: string } & ({ offer: string } | { frame: Frame });
 
 /**
  * Streams between the API and a worker that reaches a node's engine, which the API itself may not.
@@ -70,7 +70,7 @@ export class Relay {
         if (worker === undefined) reject(new RelayError("no worker reaches it"));
         else resolve(worker);
       };
-      const deadline = setTimeout(() => settle(), CALL_PATIENCE_MS);
+      const deadline = setTimeout(() => settle(), CALL_TIMEOUT_MS);
       this.#callers.set(call.id, settle);
       this.#publish(channels.nodeCalls, call);
     });
@@ -100,9 +100,9 @@ export class Relay {
 
   #openInbox(): void {
     this.#subscribeOnce(channels.inbox(this.#id), (text) => {
-      const letter = JSON.parse(text) as Letter;
-      if ("offer" in letter) this.#callers.get(letter.id)?.(letter.offer);
-      else this.#pipes.get(letter.id)?.receive(letter.frame);
+      const message = JSON.parse(text) as Message;
+      if ("offer" in message) this.#callers.get(message.id)?.(message.offer);
+      else this.#pipes.get(message.id)?.receive(message.frame);
     });
   }
 
@@ -112,7 +112,7 @@ export class Relay {
   }
 
   /** The other end notices what is lost. */
-  #publish(channel: string, message: Call | Letter): void {
+  #publish(channel: string, message: Call | Message): void {
     this.#connection.call((redis) => redis.publish(channel, JSON.stringify(message))).catch(() => {});
   }
 }

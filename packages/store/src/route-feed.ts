@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import type { EdgeReport, ServiceRoutes } from "@baton/core";
-import { replacesOwnRoutes } from "@baton/core/edge";
+import { mergeTables, type RouteTable } from "@baton/core/edge";
 import { routes } from "./collections.ts";
 import { type Connection, StoreUnavailableError } from "./connection.ts";
 import { applyDelta, type Delta, deltaFunction, type Listing } from "./documents.ts";
@@ -12,9 +12,7 @@ import { script } from "./script.ts";
 import type { Log } from "./settings.ts";
 
 /** Edges are asked about a node well before it would count as lost. */
-const DOUBT_AFTER_MS = 5000;
-
-export type RouteTable = ReadonlyMap<string, ServiceRoutes>;
+const UNREACHED_AFTER_MS = 5000;
 
 export interface RouteFollower {
   /** The table of the process that this one replaces, which an emptied or rewound store could not give it. */
@@ -31,7 +29,7 @@ interface Sync {
   report: string;
   reached: string[];
   /** Going through every node is for heartbeats: a rollout brings many syncs a second. */
-  wantsDoubted: boolean;
+  wantsUnreached: boolean;
   epoch?: string;
   since: number;
 }
@@ -45,25 +43,11 @@ const syncScript = script<Sync, [Delta, string[]]>(`${pulseFunction} ${deltaFunc
     redis.call('PUBLISH', '${channels.edgeReported}', input.id)
   end
   for _, node in ipairs(input.reached) do redis.call('HSET', '${keys.reachedByEdge}', node, whole(now)) end
-  local doubted, sightings = {}, input.wantsDoubted and redis.call('HGETALL', '${keys.reachedByWorker}') or {}
-  for i = 1, #sightings, 2 do
-    if now - sightings[i + 1] > ${DOUBT_AFTER_MS} then doubted[#doubted + 1] = sightings[i] end
+  local unreached, lastSeen = {}, input.wantsUnreached and redis.call('HGETALL', '${keys.reachedByWorker}') or {}
+  for i = 1, #lastSeen, 2 do
+    if now - lastSeen[i + 1] > ${UNREACHED_AFTER_MS} then unreached[#unreached + 1] = lastSeen[i] end
   end
-  return { delta('${routes.name}', input.epoch == epoch and input.since or 0), doubted }`);
-
-/**
- * The table to route by. Only entries of the store's current generation are believed over the edge's own:
- * after the store was emptied or rewound, an edge keeps each service's routes until a deploy speaks for it again,
- * or a survey finds that they lead to tasks which are gone.
- */
-function mergeTables(current: RouteTable, stored: RouteTable, generation: string, isFirst: boolean): RouteTable {
-  const table = new Map([...current].filter(([, entry]) => entry.generation !== generation));
-  for (const [service, entry] of stored) {
-    if (isFirst || entry.generation === generation || replacesOwnRoutes(entry, current.get(service)))
-      table.set(service, entry);
-  }
-  return table;
-}
+  return { delta('${routes.name}', input.epoch == epoch and input.since or 0), unreached }`);
 
 export class RouteFeed {
   readonly #id = `${hostname()}-${process.pid}-${randomBytes(2).toString("hex")}`;
@@ -77,7 +61,7 @@ export class RouteFeed {
   #again = false;
   #readInFull = false;
   #closed = false;
-  #askedForDoubtedAt = -Infinity;
+  #askedForUnreachedAt = -Infinity;
 
   constructor(connection: Connection, follower: RouteFollower, log: Log) {
     this.#connection = connection;
@@ -138,19 +122,19 @@ export class RouteFeed {
       ...rest,
     };
     const known = this.#readInFull ? undefined : applied;
-    const wantsDoubted = performance.now() - this.#askedForDoubtedAt >= HEARTBEAT_MS / 2;
-    if (wantsDoubted) this.#askedForDoubtedAt = performance.now();
+    const wantsUnreached = performance.now() - this.#askedForUnreachedAt >= HEARTBEAT_MS / 2;
+    if (wantsUnreached) this.#askedForUnreachedAt = performance.now();
     const request = {
       id: this.#id,
       report: JSON.stringify(report),
       reached,
-      wantsDoubted,
+      wantsUnreached,
       epoch: known?.epoch,
       since: known?.version ?? 0,
     };
     const { output, position, generation } = await this.#connection.run(syncScript, request);
-    const [delta, doubted] = output;
-    if (doubted.length > 0) this.#follower.probe(doubted);
+    const [delta, unreached] = output;
+    if (unreached.length > 0) this.#follower.probe(unreached);
 
     const listing = applyDelta(known, position.epoch, delta);
     if (listing === applied && listing) return;

@@ -37,7 +37,7 @@ local function knows(position)
   return last ~= nil and position.sequence <= last
 end
 
-local function witness(position)
+local function checkPosition(position)
   if knows(position) then return true end
   if position.store == store and redis.call('HSETNX', '${keys.epochs}', 'cut ' .. position.epoch, 1) == 1 then
     beginEpoch()
@@ -48,14 +48,14 @@ local function witness(position)
 end
 
 if process ~= caller.process then beginEpoch() end
-if caller.seen then witness(caller.seen) end
+if caller.seen then checkPosition(caller.seen) end
 `;
 
-/** `dueBy(time, job)` makes a job due no later than `time`. `ZADD LT` would do it, but Redis 6.0 lacks that. */
+/** `dueBy(time, item)` makes a work item due no later than `time`. `ZADD LT` would do it, but Redis 6.0 lacks that. */
 export const dueByFunction = `
-  local function dueBy(time, job)
-    local current = tonumber(redis.call('ZSCORE', '${keys.due}', job))
-    if not current or time < current then redis.call('ZADD', '${keys.due}', whole(time), job) end
+  local function dueBy(time, item)
+    local current = tonumber(redis.call('ZSCORE', '${keys.due}', item))
+    if not current or time < current then redis.call('ZADD', '${keys.due}', whole(time), item) end
   end`;
 
 export interface Script<Input, Output> {

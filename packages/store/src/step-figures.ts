@@ -1,4 +1,3 @@
-import type { Step } from "@baton/core";
 import type { Connection } from "./connection.ts";
 import { keys } from "./keys.ts";
 import { script } from "./script.ts";
@@ -26,7 +25,7 @@ export class StepFigures {
     this.#connection = connection;
   }
 
-  note(step: Step, ms: number, { failed }: { failed: boolean }): void {
+  note(step: string, ms: number, { failed }: { failed: boolean }): void {
     if (this.#unsent.size === 0) setTimeout(() => this.#flush(), FLUSH_AFTER_MS).unref();
     const bucket = stepBoundsMs.filter((bound) => ms > bound).length;
     for (const [field, amount] of Object.entries({ [bucket]: 1, us: Math.round(ms * 1000), errors: Number(failed) })) {

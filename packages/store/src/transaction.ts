@@ -1,11 +1,11 @@
 import { type Connection, StoreUnavailableError } from "./connection.ts";
 import type { Collection, Documents, Listing, Version } from "./documents.ts";
-import { type Job, jobKey, type Wake } from "./job.ts";
+import { type WorkItem, workKey, type Wake } from "./work-item.ts";
 import type { Journal, Note } from "./journal.ts";
 import { channels, FORMAT, keys } from "./keys.ts";
 import { dueByFunction, script } from "./script.ts";
 
-/** The committer enqueues its jobs itself. The sweep does so after this long, in case it died first. */
+/** The committer enqueues its items itself. The sweep does so after this long, in case it died first. */
 const WAKE_BACKSTOP_MS = 1000;
 /** Long enough for those who are following a journal to read its end. */
 const RETIRED_JOURNAL_MS = 3_600_000;
@@ -62,9 +62,9 @@ const commitScript = script<Commit, "done" | "conflict" | "newer">(`${dueByFunct
   end
   for _, key in ipairs(input.retired) do redis.call('PEXPIRE', key, ${RETIRED_JOURNAL_MS}) end
   for _, note in ipairs(input.notes) do redis.call('SET', note.key, note.text, 'PX', whole(note.lifeMs)) end
-  for _, job in ipairs(input.due) do
-    dueBy(now + ${WAKE_BACKSTOP_MS}, job)
-    redis.call('HDEL', '${keys.running}', job)
+  for _, item in ipairs(input.due) do
+    dueBy(now + ${WAKE_BACKSTOP_MS}, item)
+    redis.call('HDEL', '${keys.running}', item)
   end
   redis.call('PUBLISH', '${channels.committed}', '')
   return 'done'`);
@@ -139,14 +139,14 @@ export class Transaction {
     this.#commit.notes.push({ key: keys.note(name), text: JSON.stringify(value), lifeMs });
   }
 
-  wake(job: Job, name?: string): void {
-    this.wakes.push({ job, name });
-    this.remind(job);
+  wake(item: WorkItem, name?: string): void {
+    this.wakes.push({ item, name });
+    this.remind(item);
   }
 
-  /** Leaves the job to the sweep, for news that can wait a second. Any run before that will do instead. */
-  remind(job: Job): void {
-    this.#commit.due.push(jobKey(job));
+  /** Leaves the item to the sweep, for news that can wait a second. Any run before that will do instead. */
+  remind(item: WorkItem): void {
+    this.#commit.due.push(workKey(item));
   }
 
   get isEmpty(): boolean {

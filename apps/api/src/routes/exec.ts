@@ -1,5 +1,5 @@
 import { authorizeExec, hasReached, isReady, RefusedError, shortNameOf, type Task } from "@baton/core";
-import { holdings, nodes, services, type Store } from "@baton/store";
+import { ownedNames, nodes, services, type Store } from "@baton/store";
 import { z } from "zod";
 import { runExec } from "../exec-session.ts";
 import { authorOf, problems, type Routing } from "../http/routing.ts";
@@ -47,7 +47,7 @@ export function addExecRoutes(routing: Routing): void {
         const { target } = (await store.documents.get(services, name)) ?? {};
         const origin = (await storedRelease(store, stack, task.release))?.services[shortNameOf(task)];
         const spec = origin ?? (target?.revision === task.revision ? target.spec : undefined);
-        authorizeExec({ token, confinement }, task, spec, await store.documents.list(holdings));
+        authorizeExec({ token, confinement }, task, spec, await store.documents.list(ownedNames));
       }
       const node = (await nodeNamer(store))(task.node);
       acceptWebSocket(context, (socket) => {

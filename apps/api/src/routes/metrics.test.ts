@@ -13,7 +13,7 @@ test("the metrics cover the edge, queues, steps and rollouts, and pass promtool"
   await script.deployed();
   await script.put(releaseTallies, "shop", { ended: { succeeded: 3 }, lastMs: 1500 });
   store.stepFigures.note("drain", 30, { failed: true });
-  store.queues.enqueue([{ job: { kind: "stack", stack: "shop" } }]);
+  store.queues.enqueue([{ item: { kind: "stack", stack: "shop" } }]);
   const counts = noTraffic();
   countRequest(counts, 200, 4);
   countRequest(counts, 502, 40);

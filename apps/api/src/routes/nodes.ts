@@ -1,7 +1,7 @@
 import { addNode, removeNode, updateNode } from "@baton/store";
 import { z } from "zod";
 import { body, json, problems, type Routing, unmodified } from "../http/routing.ts";
-import { checkAddress, examineNode } from "../node-check.ts";
+import { checkAddress, checkNewNode } from "../node-check.ts";
 import { Flag, NodePath, WatchQuery } from "../schemas/parameters.ts";
 import { AddNodeRequest, UpdateNodeRequest } from "../schemas/requests.ts";
 import { Node, SavedNode } from "../schemas/resources.ts";
@@ -31,7 +31,7 @@ export function addNodeRoutes({ app, store, watcher }: Routing): void {
       responses: { 201: json(SavedNode, "It is added, or its endpoint and credentials are renewed."), ...problems },
     },
     async (context) => {
-      const { node, warnings } = await examineNode(context.req.valid("json"), await listNodes(store));
+      const { node, warnings } = await checkNewNode(context.req.valid("json"), await listNodes(store));
       const { name } = await addNode(store, node);
       context.header("location", `/v1/nodes/${name}`);
       return context.json({ ...(await viewNode(store, name)), warnings }, 201);

@@ -67,7 +67,10 @@ test("a service that a release has yet to reach is listed, with what it waits fo
     { name: "shop_migrate", state: "waiting", reasons: ["waits for shop_db in release 2"] },
     { name: "shop_web", state: "waiting", replicas: { ready: 1 }, reasons: ["waits for shop_migrate in release 2"] },
   ]);
-  expect((await client.why("shop_migrate")).reasons).toContain("waits for shop_db in release 2");
+  expect(await client.why("shop_migrate")).toMatchObject({
+    reasons: [expect.stringContaining("No worker"), "waits for shop_db in release 2"],
+    reasonDetails: [{ code: "no-worker" }, { code: "awaiting-services" }],
+  });
 });
 
 test("tasks are in the order of their slots, name their nodes, and include removed ones only when asked", async () => {
@@ -93,7 +96,12 @@ test("why tells of a rolled-back release, until a later one succeeds", async () 
     failure: { id: "bad" },
   });
   await script.release({ number: 3 });
-  expect(await client.why("shop_web")).toEqual({ service: "shop_web", summary: expect.any(String), reasons: [] });
+  expect(await client.why("shop_web")).toEqual({
+    service: "shop_web",
+    summary: expect.any(String),
+    reasons: [],
+    reasonDetails: [],
+  });
 });
 
 test("why says so when no worker is there to move a rollout", async () => {

@@ -49,6 +49,13 @@ export const Task = z
   .meta({ id: "Task" });
 export type Task = z.infer<typeof Task>;
 
+const reasons = {
+  reasons: z.array(z.string()).describe("What it waits for, or what is wrong."),
+  reasonDetails: z
+    .array(z.object({ code: z.string(), task: z.string().optional(), node: z.string().optional() }))
+    .describe("For each of `reasons`, in order: a stable code, and the task's id or the node's name that it is about."),
+};
+
 export const Service = z
   .object({
     name: z.string().describe("The full name: `shop_web`."),
@@ -89,7 +96,7 @@ export const Service = z
       }),
     ),
     routes: z.array(z.object({ host: z.string().optional(), path: z.string(), target: z.int(), tls: z.boolean() })),
-    reasons: z.array(z.string()).describe("What it waits for, or what is wrong."),
+    ...reasons,
   })
   .meta({ id: "Service" });
 export type Service = z.infer<typeof Service>;
@@ -185,7 +192,7 @@ export const Explanation = z
   .object({
     service: z.string(),
     summary: z.string(),
-    reasons: z.array(z.string()),
+    ...reasons,
     failure: Task.optional().describe("The task to look at."),
   })
   .meta({ id: "Explanation" });

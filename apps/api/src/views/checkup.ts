@@ -1,7 +1,7 @@
-import { type Finding, findings, listenersNeeded, type Node, plural } from "@baton/core";
+import { type Finding, findings, isOnHold, listenersNeeded, type Node, plural } from "@baton/core";
 import {
   certificates,
-  examineRedis,
+  checkRedis,
   nodes,
   RelayError,
   services,
@@ -12,18 +12,18 @@ import {
   secrets,
 } from "@baton/store";
 import { byName } from "./basics.ts";
-import { examineImages } from "./image-checkup.ts";
+import { checkImages } from "./image-checkup.ts";
 
-const NODE_PATIENCE_MS = 5000;
+const NODE_TIMEOUT_MS = 5000;
 const { ok, problem, warning } = findings;
 
 /** Goes the way that `logs` and `exec` go: through a worker to the engine. */
-async function examineNode(store: Store, { id, name, state, endpoint, engine }: Node): Promise<Finding[]> {
+async function checkNode(store: Store, { id, name, state, endpoint, engine }: Node): Promise<Finding[]> {
   const fix = `Check that Docker runs at ${endpoint}, and that a worker can reach it. The workers' logs have the cause.`;
   if (state !== "ready") return [problem("Docker", `The node ${name} is ${state}.`, fix)];
   try {
     const pipe = await store.relay.call(id, "checkup", null);
-    setTimeout(() => pipe.close("it is too slow"), NODE_PATIENCE_MS).unref();
+    setTimeout(() => pipe.close("it is too slow"), NODE_TIMEOUT_MS).unref();
     for await (const { version, unisolatedStacks = [], clockAheadMs } of pipe) {
       const skew = `The worker for ${name} runs Baton ${version}, and the API ${VERSION}.`;
       return [
@@ -46,7 +46,7 @@ async function examineNode(store: Store, { id, name, state, endpoint, engine }: 
   }
 }
 
-async function examinePorts(store: Store): Promise<Finding[]> {
+async function checkPorts(store: Store): Promise<Finding[]> {
   const [edges, all] = await Promise.all([store.presence.edges(), store.documents.list(services)]);
   if (edges.length === 0) {
     const isNeeded = all.some(({ target }) => listenersNeeded(target.spec.ingress).length > 0);
@@ -63,9 +63,9 @@ async function examinePorts(store: Store): Promise<Finding[]> {
   return closed.length > 0 ? closed : [ok("Ports", `All are open, on ${plural(edges.length, "edge")}.`)];
 }
 
-async function examineState(store: Store): Promise<Finding[]> {
+async function checkState(store: Store): Promise<Finding[]> {
   const { documents, connection, vault } = store;
-  const held = (await documents.list(stacks)).filter(({ generation }) => generation !== connection.generation);
+  const held = (await documents.list(stacks)).filter((stack) => isOnHold(stack, connection.generation));
   const found = held.map(({ name }) =>
     problem("Stacks", `${name} is on hold, so nothing heals it.`, "Deploy it again."),
   );
@@ -89,7 +89,7 @@ async function examineState(store: Store): Promise<Finding[]> {
 }
 
 export async function checkUp(store: Store): Promise<Finding[]> {
-  const redis = await examineRedis(store.connection, "the API");
+  const redis = await checkRedis(store.connection, "the API");
   if (redis.some(({ level }) => level === "problem")) return redis;
   const [workers, all] = await Promise.all([store.presence.workerCount(), store.documents.list(nodes)]);
   const noNode = problem(
@@ -97,15 +97,15 @@ export async function checkUp(store: Store): Promise<Finding[]> {
     "There is no node.",
     "Start Docker where the worker runs, or run: baton node add NAME ENDPOINT",
   );
-  const engines = workers === 0 ? [] : await Promise.all(all.toSorted(byName).map((node) => examineNode(store, node)));
+  const engines = workers === 0 ? [] : await Promise.all(all.toSorted(byName).map((node) => checkNode(store, node)));
   return [
     ...redis,
     workers > 0
       ? ok("Workers", `${workers} running.`)
       : problem("Workers", "None is running.", "Run: baton serve worker"),
     ...(all.length === 0 ? [noNode] : engines.flat()),
-    ...(workers === 0 ? [] : await examineImages(store, all)),
-    ...(await examinePorts(store)),
-    ...(await examineState(store)),
+    ...(workers === 0 ? [] : await checkImages(store, all)),
+    ...(await checkPorts(store)),
+    ...(await checkState(store)),
   ];
 }

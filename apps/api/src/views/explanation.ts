@@ -3,13 +3,14 @@ import { plural, shortNameOf } from "@baton/core";
 import { nodes, services, stacks, type Store } from "@baton/store";
 import { TaskLog } from "../logs/task-log.ts";
 import type { Explanation, Service } from "../schemas/resources.ts";
+import { viewReasons } from "./reasons.ts";
 import { isAtRest } from "./service.ts";
 import { storedRelease } from "./stacks.ts";
 import { listTasks, nodeNamer, storedTasks, taskToLookAt } from "./tasks.ts";
 import { withTimeLeft } from "./time-left.ts";
 
 const LAST_LINES = 10;
-const LAST_LINES_PATIENCE_MS = 2000;
+const LAST_LINES_TIMEOUT_MS = 2000;
 
 const setbacks: Partial<Record<model.ReleaseState, string>> = {
   "rolling-back": "failed and is being rolled back",
@@ -47,7 +48,7 @@ async function lastLinesOf(store: Store, task: model.Task): Promise<string[]> {
   const lines: string[] = [];
   for await (const entries of log.read(
     { tail: LAST_LINES, follow: false },
-    AbortSignal.timeout(LAST_LINES_PATIENCE_MS),
+    AbortSignal.timeout(LAST_LINES_TIMEOUT_MS),
   )) {
     lines.push(...entries.flatMap(({ kind, text }) => (kind === "line" ? text : [])));
   }
@@ -61,18 +62,20 @@ export async function explain(store: Store, service: Service): Promise<Explanati
   const setback = newest && isMember ? setbacks[newest.state] : undefined;
 
   const live = await storedTasks(store, service.name, false);
-  const reasons = withTimeLeft(service.reasons, live, await nodeNamer(store), store.now());
   const hasWorker = (await store.presence.workerCount()) > 0;
-  if (newest && setback) reasons.push(`Release ${newest.number} ${setback}: ${newest.reason}`);
+  const outcomes: model.Reason[] = [];
+  if (newest && setback)
+    outcomes.push({ code: "release-failed", release: newest.number, outcome: setback, cause: newest.reason });
   else if (service.state === "failed") {
     const cause = (await store.documents.get(services, service.name))?.rollout?.failure;
-    if (cause) reasons.push(cause);
+    if (cause) outcomes.push({ code: "rollout-failed", cause });
   }
-
-  if (stack?.restored?.state === "held") reasons.push(`It was restored from a backup, but ${stack.restored.reason}.`);
-  if (!isAtRest(service) && !hasWorker) {
-    reasons.unshift("No worker is running, so nothing moves. Start one with: baton serve worker");
-  }
+  if (stack?.restored?.state === "held") outcomes.push({ code: "restore-differs", difference: stack.restored.reason });
+  const first = viewReasons(isAtRest(service) || hasWorker ? [] : [{ code: "no-worker" }]);
+  const last = viewReasons(outcomes);
+  const timed = withTimeLeft(service, live, await nodeNamer(store), store.now());
+  const details = [...first.reasonDetails, ...service.reasonDetails, ...last.reasonDetails];
+  const distinct = new Map([...first.reasons, ...timed, ...last.reasons].map((sentence, i) => [sentence, details[i]!]));
 
   const release = newest && setback ? newest.number : service.release;
   const hasFailedToWake = service.state === "asleep" && service.reasons.length > 0;
@@ -82,7 +85,13 @@ export async function explain(store: Store, service: Service): Promise<Explanati
   const running = hasWorker && !task?.lastLogs ? live.find(({ id }) => id === task?.id) : undefined;
   const lastLogs = running ? await lastLinesOf(store, running) : task?.lastLogs;
   const isCovered =
-    task && !task.failed && !lastLogs?.length && service.reasons.some((one) => one.includes(task.message));
+    task && !task.failed && !lastLogs?.length && service.reasonDetails.some((one) => one.task === task.id);
   const failure = task && !isCovered ? { ...task, lastLogs } : undefined;
-  return { service: service.name, summary: summaryOf(service), reasons: [...new Set(reasons)], failure };
+  return {
+    service: service.name,
+    summary: summaryOf(service),
+    reasons: [...distinct.keys()],
+    reasonDetails: [...distinct.values()],
+    failure,
+  };
 }

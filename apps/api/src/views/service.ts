@@ -1,19 +1,18 @@
 import type * as model from "@baton/core";
-import { duration, rolloutOf } from "@baton/core";
+import { hasResumed, isAdopting, isOnHold, rolloutOf } from "@baton/core";
 import { services, type Store } from "@baton/store";
 import type { Service } from "../schemas/resources.ts";
 import { byName } from "./basics.ts";
-
-const ON_HOLD = "Redis lost writes, so its containers are left as they are. Deploy the stack again to resume.";
+import { storedReasons, viewReasons } from "./reasons.ts";
 
 const rolloutStates = { update: "updating", rollback: "rolling-back", scale: "scaling" } as const;
 
 function stateOf(service: model.Service, generation: string): Service["state"] {
   const { target, status, rollout } = service;
-  if (service.generation !== generation) return "on-hold";
+  if (isOnHold(service, generation)) return "on-hold";
   if (target.removing) return "removing";
-  const isAdopting = service.resumedIn !== generation || status?.adopting;
-  if (isAdopting && rolloutOf(service)?.state === "complete") return "restoring";
+  const isResuming = !hasResumed(service, generation) || isAdopting(service);
+  if (isResuming && rolloutOf(service)?.state === "complete") return "restoring";
   if (status?.unfinishedJob && status.serial === target.serial) return "running";
   if (target.paused) return rollout?.state === "failed" ? "failed" : "paused";
   if (status?.serial !== target.serial || rollout?.serial !== target.serial) return rolloutStates[target.kind];
@@ -61,15 +60,13 @@ function canaryOf({ target, rollout }: model.Service): Service["canary"] {
   return { step: progress.step + 1, steps: target.spec.canary.steps.length, percent: progress.percent };
 }
 
-function jobReasons({ status, target }: model.Service, now: number): string[] {
+function jobReasons({ status, target }: model.Service, now: number): model.Reason[] {
   if (!status?.unfinishedJob) return [];
   const { release, startedAt } = status.unfinishedJob;
   const elapsedMs = Math.floor((now - startedAt) / 1000) * 1000;
-  const advice =
-    now - startedAt >= target.spec.progressDeadlineMs
-      ? ". To have a deploy wait that long, raise x-baton.progress_deadline"
-      : "";
-  return [`the job of release ${release} has been running for ${duration(elapsedMs)}${advice}`];
+  return [
+    { code: "job-still-running", release, elapsedMs, isOverdue: now - startedAt >= target.spec.progressDeadlineMs },
+  ];
 }
 
 export function viewService(store: Store, service: model.Service): Service {
@@ -84,7 +81,9 @@ export function viewService(store: Store, service: model.Service): Service {
     // A sleeping service keeps a slot, but nothing in it runs.
     replicas: state === "asleep" ? { wanted: 0, ready: 0, upToDate: 0, completed: 0 } : replicasOf(service),
     canary: canaryOf(service),
-    reasons: state === "on-hold" ? [ON_HOLD] : [...jobReasons(service, store.now()), ...(status?.reasons ?? [])],
+    ...viewReasons(
+      state === "on-hold" ? [{ code: "on-hold" }] : [...jobReasons(service, store.now()), ...storedReasons(status)],
+    ),
   };
 }
 

@@ -1,14 +1,15 @@
 // A release hands a service its target only once what it depends on is up. Until then a new service has no record
 // of its own and an old one looks at rest, so both are described from the release.
 import type * as model from "@baton/core";
-import { RefusedError, serviceName } from "@baton/core";
+import { isOnHold, RefusedError, serviceName } from "@baton/core";
 import { stacks, type Store } from "@baton/store";
 import type { Service } from "../schemas/resources.ts";
 import { byName } from "./basics.ts";
+import { viewReasons } from "./reasons.ts";
 import { describeSpec, isAtRest, storedServices, viewService } from "./service.ts";
 import { storedRelease } from "./stacks.ts";
 
-function reasonToWait(release: model.Release, short: string, views: Map<string, Service>): string {
+function reasonToWait(release: model.Release, short: string, views: Map<string, Service>): model.Reason {
   const unfinished = (names: string[]): string[] =>
     names
       .filter((other) => other !== short && release.members.includes(other))
@@ -19,7 +20,7 @@ function reasonToWait(release: model.Release, short: string, views: Map<string, 
     (other) => release.services[other]!.job || release.services[other]!.restart.condition === "none",
   );
   const awaited = declared.length > 0 ? declared : unfinished(oneShots);
-  return `waits for ${awaited.join(", ") || "its turn"} in release ${release.number}`;
+  return { code: "awaiting-services", services: awaited, release: release.number };
 }
 
 function waitingViews(release: model.Release, views: Map<string, Service>): Service[] {
@@ -32,7 +33,7 @@ function waitingViews(release: model.Release, views: Map<string, Service>): Serv
       return {
         ...present,
         state: isAtRest(present) ? "waiting" : present.state,
-        reasons: [reason, ...present.reasons],
+        ...viewReasons([reason], present),
       };
     return {
       name,
@@ -41,7 +42,7 @@ function waitingViews(release: model.Release, views: Map<string, Service>): Serv
       release: release.number,
       state: "waiting",
       replicas: { wanted: release.replicas[short] ?? 0, ready: 0, upToDate: 0, completed: 0 },
-      reasons: [reason],
+      ...viewReasons([reason]),
     };
   });
 }
@@ -51,7 +52,11 @@ export async function listServices(store: Store, stackName?: string): Promise<Se
   const stored = await storedServices(store, stackName);
   const views = new Map(stored.map((service) => [service.name, viewService(store, service)]));
   for (const { name, release: number, lastGood, removing, generation } of await store.documents.list(stacks)) {
-    if ((stackName !== undefined && name !== stackName) || removing || generation !== store.connection.generation)
+    if (
+      (stackName !== undefined && name !== stackName) ||
+      removing ||
+      isOnHold({ generation }, store.connection.generation)
+    )
       continue;
     const release = await storedRelease(store, name, number);
     // A first release that failed stays, and the rest of it may still come up.

@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
 import { port, spec } from "../../../../packages/core/src/testing/fixtures.ts";
 import { World } from "../../../../packages/core/src/testing/world.ts";
+import { viewReasons } from "./reasons.ts";
 import { withTimeLeft } from "./time-left.ts";
 
-/** The real planner gives the reasons, so a change in its wording shows here. */
 function reasonsOf(world: World, changes: object, afterMs: number) {
   world.tasks = world.tasks.map((task, i) => (i === 0 ? { ...task, ...changes } : task));
-  const { reasons } = world.plan().service().status!;
+  const reasons = viewReasons(world.plan().service().status!.causes!);
   return withTimeLeft(reasons, world.tasks, (id) => id, world.now + afterMs);
 }
 

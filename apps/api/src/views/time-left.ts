@@ -1,5 +1,6 @@
 // The planner's reasons hold no countdown, or each second would be a write. It is added as they are read.
-import { describeTask, isReady, type Task } from "@baton/core";
+import { describeTask, hasPassedMonitor, isReady, type Task } from "@baton/core";
+import type { Reasons } from "./reasons.ts";
 import type { NodeNamer } from "./tasks.ts";
 
 const secondsUntil = (time: number, now: number): string => `${Math.max(0, Math.ceil((time - now) / 1000))} s`;
@@ -21,20 +22,20 @@ function timedPhrase(task: Task, now: number): string | undefined {
   return `is waiting to be healthy, at most ${secondsUntil(startedAt! + startAllowanceMs, now)} left${output}`;
 }
 
-export function withTimeLeft(reasons: string[], tasks: Task[], nameOf: NodeNamer, now: number): string[] {
-  const watched = tasks.filter((task) => isReady(task) && !task.proven);
+export function withTimeLeft(
+  { reasons, reasonDetails }: Reasons,
+  tasks: Task[],
+  nameOf: NodeNamer,
+  now: number,
+): string[] {
+  const watched = tasks.filter((task) => isReady(task) && !hasPassedMonitor(task));
   const monitorEnd = Math.max(0, ...watched.map(({ readyAt, monitorMs }) => readyAt! + monitorMs));
-  return reasons.map((reason) => {
-    if (reason.endsWith("monitor period") && monitorEnd > now)
-      return `${reason}, ${secondsUntil(monitorEnd, now)} left`;
-    for (const task of tasks) {
-      const subject = task.slot === task.node ? `the task on ${nameOf(task.node)}` : `slot ${task.slot}`;
-      const phrase = timedPhrase(task, now);
-      // A drain's counts may have moved on since the planner's last pass.
-      const gist = describeTask(task).split(":")[0]!;
-      const isAboutIt = ["is", "has an old task:"].some((verb) => reason.startsWith(`${subject} ${verb} ${gist}`));
-      if (phrase && isAboutIt) return `${subject} ${phrase}`;
-    }
-    return reason;
+  return reasons.map((sentence, i) => {
+    const { code, task: id } = reasonDetails[i]!;
+    if (code === "monitoring" && monitorEnd > now) return `${sentence}, ${secondsUntil(monitorEnd, now)} left`;
+    const task = tasks.find((one) => one.id === id && (code === "task-not-ready" || code === "task-stopping"));
+    const phrase = task && timedPhrase(task, now);
+    if (!phrase) return sentence;
+    return `${task.slot === task.node ? `the task on ${nameOf(task.node)}` : `slot ${task.slot}`} ${phrase}`;
   });
 }

@@ -2,13 +2,13 @@ import type { Client } from "@baton/api/client";
 import { connect } from "./connect.ts";
 
 /** A hint is not worth a wait. */
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 const MAX_SUGGESTIONS = 3;
 
 export const nameKinds = ["stack", "service", "node", "secret", "token"] as const;
 export type NameKind = (typeof nameKinds)[number];
 
-const hastyClient = (): Client => connect(process.env, { signal: AbortSignal.timeout(PATIENCE_MS), quiet: true });
+const hastyClient = (): Client => connect(process.env, { signal: AbortSignal.timeout(TIMEOUT_MS), quiet: true });
 
 /** The names that the server has of these kinds, or none if it does not say. */
 export async function knownNames(kinds: NameKind[]): Promise<string[]> {

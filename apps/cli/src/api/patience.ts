@@ -8,9 +8,9 @@ const RETRY_MS = 200;
 /** A blip that is over sooner is not worth a line. */
 const QUIET_MS = 1000;
 /** Where nothing listens, Baton is more likely off than restarting. */
-const ABSENT_PATIENCE_MS = 3000;
+const ABSENT_TIMEOUT_MS = 3000;
 /** Enough for a Sentinel failover. */
-const SUBMIT_PATIENCE_MS = 30_000;
+const SUBMIT_TIMEOUT_MS = 30_000;
 
 /** 502 and 504 come from a proxy in front of an API that is restarting. */
 const mayPass = (error: unknown): boolean =>
@@ -45,15 +45,15 @@ async function retry<Value>(
 }
 
 /** For following what Baton has taken on: it goes on through any outage, and so does the wait. */
-export const patiently = <Value>(call: () => Promise<Value>): Promise<Value> => retry(call, () => {});
+export const withRetries = <Value>(call: () => Promise<Value>): Promise<Value> => retry(call, () => {});
 
 /** For a call that is safe to repeat and that starts a wait. It outlasts a restart, but not a lasting fault. */
 export function persistently<Value>(call: () => Promise<Value>): Promise<Value> {
   let wasReached = false;
   return retry(call, (error, waitedMs) => {
     wasReached ||= mayHaveArrived(error);
-    if (!wasReached && (systemCodeOf(error) !== "ECONNREFUSED" || waitedMs > ABSENT_PATIENCE_MS)) throw error;
-    if (waitedMs < SUBMIT_PATIENCE_MS) return;
+    if (!wasReached && (systemCodeOf(error) !== "ECONNREFUSED" || waitedMs > ABSENT_TIMEOUT_MS)) throw error;
+    if (waitedMs < SUBMIT_TIMEOUT_MS) return;
     throw new CliError(`${asCliError(error)?.message} It is safe to run the command again.`, 1);
   });
 }

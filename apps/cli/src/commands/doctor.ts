@@ -12,7 +12,7 @@ export function addDoctorCommand(program: Command): void {
     .command("doctor")
     .description("check Docker, Redis, ports, clocks and versions, and say how to fix each");
   addFormatOption(command).action(async ({ format }: FormatOptions) => {
-    const findings = await (await import("../doctor/examine.ts")).examine(process.env);
+    const findings = await (await import("../doctor/diagnose.ts")).diagnose(process.env);
     if (findings.some(({ level }) => level === "problem")) process.exitCode = 1;
     if (format === "json") return printJson(findings);
     for (const { level, subject, message, fix } of findings) {

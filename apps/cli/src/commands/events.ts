@@ -1,7 +1,7 @@
 import type { Client, Event } from "@baton/api/client";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
-import { patiently } from "../api/patience.ts";
+import { withRetries } from "../api/patience.ts";
 import { describeEvent } from "../progress/describe.ts";
 import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
 import { print, printJson, printJsonLine, remark } from "../terminal/output.ts";
@@ -50,7 +50,7 @@ export function addEventsCommand(program: Command): void {
     for (;;) {
       page.events.filter(inScope).forEach(format === "json" ? printJsonLine : printEvent);
       const after = page.cursor;
-      page = await patiently(() => client.events({ stack, after, wait: WAIT_SECONDS }));
+      page = await withRetries(() => client.events({ stack, after, wait: WAIT_SECONDS }));
     }
   });
   withExamples(command, "events --since 1h shop", "events -f --format json");

@@ -6,13 +6,13 @@ import { dirname } from "node:path";
 import { DEFAULT_LISTEN, parseListen } from "@baton/api/settings";
 import { clockLead, type Finding, findings } from "@baton/core";
 import { type Engine, type EngineTools, localCredentials, localEndpoint, openEngine } from "@baton/engine";
-import { examineDisk, examineRedisAt, judgeRedisVersion } from "@baton/store";
+import { checkDisk, checkRedisAt, judgeRedisVersion } from "@baton/store";
 import { dataDir } from "../data-dir.ts";
 import { findProgram, versionOf } from "../serve/redis-program.ts";
 
 const { ok, problem, warning } = findings;
 
-export async function examineDocker(env: NodeJS.ProcessEnv): Promise<Finding[]> {
+export async function checkDocker(env: NodeJS.ProcessEnv): Promise<Finding[]> {
   let engine: (Engine & EngineTools) | undefined;
   try {
     const endpoint = localEndpoint(env);
@@ -29,8 +29,8 @@ export async function examineDocker(env: NodeJS.ProcessEnv): Promise<Finding[]> 
   }
 }
 
-async function examineRedis(env: NodeJS.ProcessEnv): Promise<Finding[]> {
-  if (env.BATON_REDIS_URL) return examineRedisAt(env.BATON_REDIS_URL);
+async function checkRedis(env: NodeJS.ProcessEnv): Promise<Finding[]> {
+  if (env.BATON_REDIS_URL) return checkRedisAt(env.BATON_REDIS_URL);
   const program = findProgram(env);
   if (!program) {
     const fix = "Install it (sudo apt-get install redis-server, or brew install redis), or set BATON_REDIS_URL.";
@@ -39,19 +39,19 @@ async function examineRedis(env: NodeJS.ProcessEnv): Promise<Finding[]> {
   return [judgeRedisVersion((await versionOf(program)) ?? "0")];
 }
 
-function examineDataFolder(env: NodeJS.ProcessEnv): Finding {
+function checkDataFolder(env: NodeJS.ProcessEnv): Finding {
   const folder = dataDir(env);
   let existing = folder;
   while (!existsSync(existing)) existing = dirname(existing);
   try {
     accessSync(`${existing}/`, constants.W_OK);
-    return examineDisk(existing) ?? ok("Data", `${folder} can be written.`);
+    return checkDisk(existing) ?? ok("Data", `${folder} can be written.`);
   } catch {
     return problem("Data", `${folder} cannot be written.`, "Set BATON_DATA_DIR to a folder of your own.");
   }
 }
 
-async function examinePort(
+async function checkPort(
   variable: string,
   port: number,
   host: string | undefined,
@@ -75,23 +75,23 @@ async function examinePort(
 }
 
 /** Only routes need the shared ports, so trouble with those is a warning. */
-async function examinePorts(env: NodeJS.ProcessEnv): Promise<Finding[]> {
+async function checkPorts(env: NodeJS.ProcessEnv): Promise<Finding[]> {
   const { host, port } = parseListen(env.BATON_LISTEN || DEFAULT_LISTEN);
   return [
-    await examinePort("BATON_LISTEN", port, host, problem),
-    await examinePort("BATON_HTTP_PORT", Number(env.BATON_HTTP_PORT || 80), undefined, warning),
-    await examinePort("BATON_HTTPS_PORT", Number(env.BATON_HTTPS_PORT || 443), undefined, warning),
+    await checkPort("BATON_LISTEN", port, host, problem),
+    await checkPort("BATON_HTTP_PORT", Number(env.BATON_HTTP_PORT || 80), undefined, warning),
+    await checkPort("BATON_HTTPS_PORT", Number(env.BATON_HTTPS_PORT || 443), undefined, warning),
   ];
 }
 
-export async function examineThisMachine(env: NodeJS.ProcessEnv): Promise<Finding[]> {
+export async function checkThisMachine(env: NodeJS.ProcessEnv): Promise<Finding[]> {
   const badSetting =
     (subject: string) =>
     (error: Error): Finding[] => [findings.failure(subject, error, "Correct that setting.")];
   const parts = await Promise.all([
-    examineDocker(env),
-    examineRedis(env).catch(badSetting("Redis")),
-    examinePorts(env).catch(badSetting("Ports")),
+    checkDocker(env),
+    checkRedis(env).catch(badSetting("Redis")),
+    checkPorts(env).catch(badSetting("Ports")),
   ]);
-  return [...parts.flat(), examineDataFolder(env)];
+  return [...parts.flat(), checkDataFolder(env)];
 }

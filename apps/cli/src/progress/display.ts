@@ -48,7 +48,11 @@ function serviceLines(service: Service, tasks: Task[]): Line[] {
     ]),
   );
   // The rows already say what each slot is doing.
-  const reasons = service.reasons.filter((reason) => !shown.some(({ message }) => reason.includes(message)));
+  const reasons = service.reasons.filter((_, i) => {
+    // An earlier API sends no details.
+    const { code = "", task } = service.reasonDetails?.[i] ?? {};
+    return !(["task-not-ready", "task-stopping"].includes(code) && shown.some(({ id }) => id === task));
+  });
   return [
     {
       text: `${service.name}   ${describeReplicas(service)}   ${describeState(service)}`,

@@ -1,13 +1,14 @@
 import type { Client, Network, Node, Service } from "@baton/api/client";
-import { patiently } from "../api/patience.ts";
+import { withRetries } from "../api/patience.ts";
 import { CliError } from "../cli-error.ts";
 import { print } from "../terminal/output.ts";
 import { reasonsOf, StallNotes } from "./display.ts";
 import { watching } from "./waiting.ts";
 
 /** Data outranks a drain, so such a service's tasks will never leave. */
-const staysWithItsData = ({ reasons }: Service, node: Node): boolean =>
-  reasons.length > 0 && reasons.every((reason) => reason.includes(` stays on ${node.name},`));
+const staysWithItsData = ({ reasonDetails }: Service, { name }: Node): boolean =>
+  reasonDetails?.length > 0 &&
+  reasonDetails.every(({ code, node }) => code === "pinned-to-drained-node" && node === name);
 
 /** Waits until no task that can leave the node is on it. Returns the services that stay. */
 async function awaitDepartures(client: Client, { id, name }: Node): Promise<string[]> {
@@ -21,7 +22,7 @@ async function awaitDepartures(client: Client, { id, name }: Node): Promise<stri
     if (node.state === "lost") {
       throw new CliError(`${name} is lost, so its containers cannot be stopped. It is drained once it returns.`, 1);
     }
-    const services = (await patiently(() => client.services())).filter((each) => node.services.includes(each.name));
+    const services = (await withRetries(() => client.services())).filter((each) => node.services.includes(each.name));
     if (services.length > 0 && services.every((service) => staysWithItsData(service, node))) return node.services;
     const line = `${name}: ${node.tasks} left, of ${node.services.join(", ")}`;
     if (line !== said) {

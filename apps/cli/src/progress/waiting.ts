@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { parseDuration } from "@baton/core/duration";
 import type { Watch } from "@baton/api/client";
 import { type Command, InvalidArgumentError } from "commander";
-import { patiently } from "../api/patience.ts";
+import { withRetries } from "../api/patience.ts";
 import { printError, remark } from "../terminal/output.ts";
 
 /** The server answers at the first change. A quiet answer this often lets a waiting command say what it waits for. */
@@ -33,7 +33,7 @@ export async function* watching<Value>(read: (watch: Watch<Value>) => Promise<Va
   const watch: Watch<Value> = { wait: WATCH_SECONDS };
   for (;;) {
     const asked = performance.now();
-    yield await patiently(() => read(watch));
+    yield await withRetries(() => read(watch));
     await sleep(Math.max(0, asked + LEAST_GAP_MS - performance.now()));
   }
 }

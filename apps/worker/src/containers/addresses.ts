@@ -1,103 +1,8 @@
-import { type Claims, ipv4ToNumber, isSame, type Network, numberToIpv4, type Task } from "@baton/core";
-import { EngineError, type NetworkDetails } from "@baton/engine";
-import {
-  addressCounters,
-  claims,
-  nodes,
-  overlaysOf,
-  stacks,
-  type Store,
-  tasksOf,
-  type Transaction,
-} from "@baton/store";
-import type { NodeContext } from "../context.ts";
-import { OvertakenError, type TaskRun } from "../steps/task-run.ts";
-import { networksOf, type TaskNetwork } from "./networks.ts";
+import { isInRange, nextAddress, type Task } from "@baton/core";
+import { addressCounters, claims, nodes, type Store, type Transaction } from "@baton/store";
+import type { AddressRange } from "./create-networks.ts";
 
-export type AddressRange = TaskNetwork & Pick<NetworkDetails, "assignable"> & { inUse?: string[] };
-
-export async function ensureNetwork(
-  { store, engine, addressPool }: NodeContext,
-  stack: string,
-  network: TaskNetwork,
-): Promise<NetworkDetails> {
-  // A node that missed a stack's removal still has its bridges, and would take one for the overlay of its name.
-  if (network.kind === "overlay") await engine.removeBridge(stack, network.network.name);
-  const avoid = (await store.documents.list(nodes)).flatMap(({ address }) => address ?? []);
-  return engine.ensureNetwork({ ...network, stack, pool: addressPool, avoid });
-}
-
-/** For networks that were made, or still in use, when the removal of their stack came by this node. */
-export async function removeLateNetworks({ store, engine }: NodeContext, stack: string): Promise<void> {
-  const record = await store.documents.get(stacks, stack);
-  if (!record || record.clearing) await engine.removeNetworks(stack);
-}
-
-/** Makes the task's networks. Returns nothing while a swarm manager has yet to make one of them. */
-export async function ensureNetworks(run: TaskRun): Promise<AddressRange[] | undefined> {
-  const { swarm } = run.node.engine;
-  const ranges: AddressRange[] = [];
-  for (const wanted of networksOf(run.task)) {
-    // A swarm worker does not see an overlay until a container joins it.
-    const mayBeUnseen = wanted.network.external && swarm === "worker";
-    let details: Partial<NetworkDetails> | undefined;
-    if (wanted.kind === "overlay" && swarm !== "manager") details = await orderOverlay(run, wanted);
-    else if (mayBeUnseen) details = (await run.engine.inspectNetwork(wanted.network.name)) ?? {};
-    else details = await ensureNetwork(run.context, run.task.stack, wanted);
-    if (!details) return undefined;
-    ranges.push({
-      ...wanted,
-      assignable: wanted.network.external ? undefined : details.assignable,
-      inUse: details.inUse,
-    });
-  }
-  return ranges;
-}
-
-const settingsOf = ({ internal, driverOptions, subnet, gateway }: Network): object => ({
-  internal,
-  driverOptions,
-  subnet,
-  gateway,
-});
-
-async function orderOverlay(run: TaskRun, { network }: TaskNetwork): Promise<Partial<NetworkDetails> | undefined> {
-  const { store } = run;
-  const { id, service, stack } = run.task;
-  // As in `ensureNetwork`, which runs on the manager alone.
-  await run.engine.removeBridge(stack, network.name);
-  const manager = (await store.documents.list(nodes)).find(
-    ({ overlay, engine, state }) => overlay && engine.swarm === "manager" && state === "ready",
-  );
-  const order = await store.documents.transact(async (transaction) => {
-    const [stored, task] = await Promise.all([
-      transaction.get(overlaysOf(stack), network.name),
-      transaction.get(tasksOf(service), id),
-    ]);
-    // Its stack may be gone too, and then nothing would clear the order away.
-    if (!task) throw new OvertakenError();
-    // An overlay that an earlier release had with other settings is asked for again, and made anew if it is unused.
-    const known = stored?.made && !isSame(settingsOf(stored.network), settingsOf(network)) ? undefined : stored;
-    if (known?.problem) transaction.delete(overlaysOf(stack), network.name);
-    if (known?.made || known?.problem || !manager) return known;
-    if (!known) transaction.put(overlaysOf(stack), network.name, { network });
-    transaction.wake({ kind: "networks", node: manager.id, stack });
-    return known;
-  });
-  if (order?.problem) throw new EngineError("refused", order.problem);
-  if (!order?.made && !manager) {
-    throw new EngineError(
-      "refused",
-      `The overlay ${network.name} needs a swarm manager, and none is ready. See: baton node ls`,
-    );
-  }
-  return order?.made;
-}
-
-/**
- * Addresses are handed out in turn, so one that was given up comes round again as late as can be:
- * an edge with a stale table then finds nobody there, and not another service.
- */
+/** Chooses the task's address on each network, and stores how far each network's count has got. */
 export async function assignAddresses(
   store: Store,
   transaction: Transaction,
@@ -105,60 +10,21 @@ export async function assignAddresses(
   ranges: AddressRange[],
 ): Promise<Record<string, string>> {
   const addresses: Record<string, string> = {};
-  for (const range of ranges) {
-    const { name, address } = range.network;
-    const chosen = address ?? inheritedAddress(task, range) ?? (await nextAddress(store, transaction, task, range));
-    if (chosen) addresses[name] = chosen;
+  for (const { network, kind, assignable, inUse = [] } of ranges) {
+    const inherited = kind === "edge" ? undefined : task.inherited?.[network.name];
+    const known = network.address ?? (inherited && assignable && isInRange(inherited, assignable) && inherited);
+    if (known) addresses[network.name] = known;
+    if (known || !assignable) continue;
+    const [counter, allClaims, allNodes] = await Promise.all([
+      transaction.get(addressCounters, network.name),
+      store.documents.list(claims),
+      store.documents.list(nodes),
+    ]);
+    const pool = { range: assignable, spansNodes: kind === "overlay", inUse, counter };
+    const next = nextAddress(pool, task, allClaims, allNodes);
+    if (!next) continue;
+    addresses[network.name] = next.address;
+    transaction.put(addressCounters, network.name, next.counter);
   }
   return addresses;
-}
-
-function inheritedAddress({ inherited }: Task, { network, kind, assignable }: AddressRange): string | undefined {
-  const address = kind === "edge" ? undefined : inherited?.[network.name];
-  if (!address || !assignable) return undefined;
-  const offset = ipv4ToNumber(address) - ipv4ToNumber(assignable.first);
-  return offset >= 0 && offset < assignable.count ? address : undefined;
-}
-
-const indexed = new WeakMap<Claims, Map<string, string[]>>();
-
-/** The nodes on which a service has each address. Kept, since every new task asks this of every service. */
-function holdersIn(claim: Claims): Map<string, string[]> {
-  let holders = indexed.get(claim);
-  if (holders) return holders;
-  indexed.set(claim, (holders = new Map<string, string[]>()));
-  for (const [node, { addresses }] of Object.entries(claim.nodes)) {
-    for (const address of addresses) holders.set(address, [...(holders.get(address) ?? []), node]);
-  }
-  return holders;
-}
-
-/** With every address taken it returns nothing, and the engine picks from its own share of the subnet. */
-async function nextAddress(
-  store: Store,
-  transaction: Transaction,
-  task: Task,
-  range: AddressRange,
-): Promise<string | undefined> {
-  const { network, kind, assignable, inUse = [] } = range;
-  if (!assignable) return undefined;
-  // A count that was lost must not begin where it did before: a removed node or a stale table may still have those.
-  const [counter = Number.parseInt(task.id.slice(0, 6), 16), allClaims, allNodes] = await Promise.all([
-    transaction.get(addressCounters, network.name),
-    store.documents.list(claims),
-    store.documents.list(nodes),
-  ]);
-  const inScope = kind === "overlay" ? allNodes : allNodes.filter(({ id }) => id === task.node);
-  const taken = new Set([...inUse, ...inScope.flatMap(({ foundAddresses }) => foundAddresses ?? [])]);
-  for (let turn = counter; turn < counter + assignable.count; turn++) {
-    const address = numberToIpv4(ipv4ToNumber(assignable.first) + (turn % assignable.count));
-    const isClaimed = (claim: Claims): boolean => {
-      const holders = holdersIn(claim).get(address);
-      return holders !== undefined && (kind === "overlay" || holders.includes(task.node));
-    };
-    if (taken.has(address) || allClaims.some(isClaimed)) continue;
-    transaction.put(addressCounters, network.name, turn + 1);
-    return address;
-  }
-  return undefined;
 }

@@ -3,7 +3,7 @@ import { eventsOf } from "@baton/store";
 import type { TaskRun } from "../steps/task-run.ts";
 import { attachmentOf, networksOf } from "./networks.ts";
 
-/** Gives or takes the service's names. The container keeps its addresses, so its open connections survive. */
+/** Adds or removes the service's DNS names. The container keeps its addresses, so its open connections survive. */
 export async function setNames(run: TaskRun, options: { named: boolean }): Promise<void> {
   const { task, engine } = run;
   if (!task.wiring.movesNames) return;

@@ -3,9 +3,9 @@ import type { Attachment, NetworkRequest } from "@baton/engine";
 
 export type TaskNetwork = Pick<NetworkRequest, "network" | "kind">;
 
-/** The engine publishes ports on, and routes through, the network whose name sorts first. */
+/** Docker publishes ports on, and routes through, the network whose name sorts first. The 0 makes it this one. */
 export const edgeNetworkName = (stack: string): string => `0_${stack}`;
-/** Its resolver goes by the same order, and the overlay knows of tasks on all nodes. */
+/** The overlay beside a bridge. It sorts first, so DNS answers from the overlay, which has the tasks of all nodes. */
 const twinName = (bridge: string): string => `1_${bridge}`;
 
 function declaredNetworks({ networks, networking }: Template): TaskNetwork[] {
@@ -26,8 +26,8 @@ function declaredNetworks({ networks, networking }: Template): TaskNetwork[] {
 }
 
 /**
- * The networks that a task joins, the one for the edge's traffic first. Moving a name means leaving a network for a
- * moment, so then that traffic and the way out need a network of their own, as they do where no plain bridge is.
+ * The networks that a task joins, the edge's first. To get or lose its DNS names, a task leaves a network for a moment.
+ * Its published ports and outgoing connections must survive that, so they then use a separate network.
  */
 export function networksOf({ stack, template, wiring }: Task): TaskNetwork[] {
   const declared = declaredNetworks(template);

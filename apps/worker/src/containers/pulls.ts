@@ -2,8 +2,8 @@ import { type RegistryCredential, registryOf } from "@baton/core";
 import type { Engine, ImageDetails } from "@baton/engine";
 import type { Store } from "@baton/store";
 
-/** How long a job waits for a pull before it makes room for others. */
-const PATIENCE_MS = 500;
+/** How long a work item waits for a pull before it makes room for others. */
+const TIMEOUT_MS = 500;
 /** Long enough for every task that waits for a pull to learn how it ended. */
 const RESULT_KEPT_MS = 1000;
 
@@ -46,7 +46,7 @@ export class Pulls {
         .finally(forget);
     }
     let timer: NodeJS.Timeout | undefined;
-    const patience = new Promise<undefined>((resolve) => (timer = setTimeout(() => resolve(undefined), PATIENCE_MS)));
+    const patience = new Promise<undefined>((resolve) => (timer = setTimeout(() => resolve(undefined), TIMEOUT_MS)));
     return Promise.race([pull, patience]).finally(() => clearTimeout(timer));
   }
 }

@@ -1,9 +1,9 @@
-import type { Template } from "@baton/core";
+import { isOnHold, type Template } from "@baton/core";
 import type { EngineTools } from "@baton/engine";
 import {
   addressCounters,
   changesOf,
-  holdings,
+  ownedNames,
   keptImagesOf,
   nodes,
   overlaysOf,
@@ -32,8 +32,7 @@ export async function notePulled(store: Store, node: string, image: string): Pro
 async function readWanted({ documents, connection }: Store): Promise<Wanted | undefined> {
   const { version, epoch, documents: allStacks } = await documents.listVersioned(stacks);
   const isKnown = (await documents.list(nodes)).every(({ orphans }) => orphans.length === 0);
-  if (!isKnown || [...allStacks.values()].some(({ generation }) => generation !== connection.generation))
-    return undefined;
+  if (!isKnown || [...allStacks.values()].some((stack) => isOnHold(stack, connection.generation))) return undefined;
 
   const uses: [stack: string, template: Template][] = [];
   for (const stack of allStacks.keys()) {
@@ -97,7 +96,7 @@ export async function cleanUp(
     }
   }
   // Another Baton may use the same engine.
-  const ours = new Set(await documents.ids(holdings));
+  const ours = new Set(await documents.ids(ownedNames));
   for (const network of networks.filter(({ name, stack }) => ours.has(stack) && !wanted.networks.has(name))) {
     if (!(await wanted.isCurrent())) return;
     await documents.transact(async (transaction) => {

@@ -5,7 +5,7 @@ import type { Logger } from "pino";
 import { Loop } from "../loop.ts";
 import { type LinkSettings, NodeLink } from "./link.ts";
 import { giveAddressIfNeeded } from "./local-node.ts";
-import { Memory } from "./memory.ts";
+import { ClusterFile } from "../recovery/cluster-file.ts";
 import { NodeStates } from "./states.ts";
 
 const REGISTER_RETRY_MS = 2000;
@@ -22,27 +22,27 @@ export class Fleet {
   readonly #id = randomUUID();
   readonly #settings: FleetSettings;
   readonly #links = new Map<string, NodeLink>();
-  readonly #memory: Memory;
+  readonly #clusterFile: ClusterFile;
   readonly #states: NodeStates;
   readonly #heartbeat: Loop;
   #generation: string | undefined;
   #registration: Loop | undefined;
 
   constructor(settings: FleetSettings) {
-    const { store, troubles, log, dataDir } = settings;
+    const { store, errors, log, dataDir } = settings;
     this.#settings = settings;
-    this.#memory = new Memory(store, dataDir);
+    this.#clusterFile = new ClusterFile(store, dataDir);
     this.#states = new NodeStates(store, log);
     this.#heartbeat = new Loop(
       HEARTBEAT_MS,
       () => this.#beat(),
-      (error) => troubles.report(error),
+      (error) => errors.report(error),
     );
     store.connection.onReady(() => this.#heartbeat.soon());
     store.connection.subscribe(channels.changed, (name) => name === nodes.name && this.#heartbeat.soon());
   }
 
-  /** Takes no further job. `close` follows once those under way have ended. */
+  /** Takes no further item. `close` follows once those under way have ended. */
   async retire(): Promise<void> {
     await Promise.all([this.#heartbeat.stop(), this.#registration?.stop()]);
     for (const link of this.#links.values()) link.retire();
@@ -54,23 +54,23 @@ export class Fleet {
   }
 
   async #beat(): Promise<void> {
-    const { store, troubles } = this.#settings;
+    const { store, errors } = this.#settings;
     const [all, [network]] = await Promise.all([store.documents.list(nodes), store.documents.list(cluster)]);
     const { generation } = store.connection;
     if (generation !== this.#generation) return this.#enter(generation);
 
     this.#link(all, network !== undefined);
     const reached = [...this.#links].filter(([, link]) => link.isReached).map(([id]) => id);
-    const sightings = await store.presence.heartbeat(this.#id, reached);
-    await this.#states.update(all, sightings, store.now());
+    const lastSeen = await store.presence.heartbeat(this.#id, reached);
+    await this.#states.update(all, lastSeen, store.now());
     await giveAddressIfNeeded(store, all);
-    await this.#memory.keep(generation, all, network).catch((error: unknown) => troubles.report(error));
+    await this.#clusterFile.keep(generation, all, network).catch((error: unknown) => errors.report(error));
   }
 
   /** At start-up, and after the store lost writes. The heartbeat waits for this, since it makes the API accept deploys. */
   async #enter(generation: string): Promise<void> {
-    const { registerLocalNode, troubles, log } = this.#settings;
-    await this.#memory.restoreNodes();
+    const { registerLocalNode, errors, log } = this.#settings;
+    await this.#clusterFile.restoreNodes();
     if (this.#generation !== undefined) {
       log.error("Redis has lost writes. Containers and routes stay as they are; deploy each stack again to resume.");
     }
@@ -82,7 +82,7 @@ export class Fleet {
         log.info({ node: name }, `This host's engine is the node ${name}.`);
         void registration.stop();
       };
-      const registration = new Loop(REGISTER_RETRY_MS, register, (error) => troubles.report(error));
+      const registration = new Loop(REGISTER_RETRY_MS, register, (error) => errors.report(error));
       this.#registration = registration;
     });
     this.#generation = generation;
@@ -102,7 +102,7 @@ export class Fleet {
         if (!this.#links.has(node.id)) this.#links.set(node.id, new NodeLink(node, this.#settings));
         this.#links.get(node.id)!.follow(node, { wantsOverlay });
       } catch (error) {
-        this.#settings.troubles.report(error, { node: node.name });
+        this.#settings.errors.report(error, { node: node.name });
       }
     }
   }

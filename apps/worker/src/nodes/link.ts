@@ -1,24 +1,25 @@
-import { type EngineCredentials, type EngineFacts, isSame, type Node } from "@baton/core";
+import { type EngineCredentials, type EngineFacts, isResynced, isSame, type Node } from "@baton/core";
 import { type ContainerEvent, EngineError, type EngineTools, openEngine } from "@baton/engine";
-import { type Consumer, hostId, type Job, nodeIdOf, nodeQueue, type Store, taskJob } from "@baton/store";
+import { type Consumer, hostId, type WorkItem, nodeIdOf, nodeQueue, type Store, taskItem } from "@baton/store";
 import { SERVICE_LABEL, TASK_LABEL } from "../containers/labels.ts";
 import { networkProber } from "../containers/prober.ts";
 import { Pulls } from "../containers/pulls.ts";
 import type { DueTime, NodeContext } from "../context.ts";
 import type { Dispatcher } from "../dispatcher.ts";
-import { attendNodeJob } from "../jobs/index.ts";
+import { runNodeItem } from "../reconcilers/index.ts";
 import { Loop } from "../loop.ts";
-import type { Troubles } from "../troubles.ts";
-import { amendNode } from "./amend.ts";
+import type { ErrorLog } from "../error-log.ts";
+import { patchNode } from "./patch.ts";
 import { callHandlers } from "./calls.ts";
 import { cleanUp, notePulled } from "./clean-up.ts";
 import { KeptImages } from "./kept-images.ts";
 import { joinOverlay } from "./overlay.ts";
 import { isOwnAddress } from "./own-address.ts";
-import { StrayRemover, survey } from "./survey.ts";
+import { resync } from "./resync.ts";
+import { StrayRemover } from "./strays.ts";
 
 const PING_EVERY_MS = 2000;
-const SURVEY_EVERY_MS = 15_000;
+const RESYNC_EVERY_MS = 15_000;
 const FACTS_EVERY_MS = 60_000;
 const CLEAN_UP_EVERY_MS = 10 * 60_000;
 const FIRST_CLEAN_UP_MS = 3000;
@@ -30,13 +31,13 @@ const STEPS_AT_ONCE = 32;
 export interface LinkSettings {
   store: Store;
   dispatcher: Dispatcher;
-  troubles: Troubles;
+  errors: ErrorLog;
   addressPool: string;
 }
 
 export const isLocalSocket = (endpoint: string): boolean => endpoint.startsWith("unix://");
 
-/** Every host has a socket of the same name, so there the engine must be the very one. */
+/** Every host has a socket of the same path, so for a socket the engine's identity must match exactly. */
 export function isEngineOf(node: Node, facts: EngineFacts): boolean {
   const isSameEngine = facts.id === node.engine.id;
   if (!isLocalSocket(node.endpoint)) return isSameEngine || facts.hostname === node.engine.hostname;
@@ -49,27 +50,27 @@ function hostOf({ endpoint, host, address }: Node): string | undefined {
   return host === undefined || address === undefined || isOwnAddress(address) ? hostId() : host;
 }
 
-/** One worker's tie to one node. It serves the node's queue for as long as it reaches the engine. */
+/** One worker's connection to one node. It serves the node's queue for as long as it reaches the engine. */
 export class NodeLink {
   node: Node;
   readonly #settings: LinkSettings;
   readonly #context: NodeContext & { engine: EngineTools };
   readonly #strays: StrayRemover;
-  readonly #loops: Record<"ping" | "survey" | "upkeep" | "cleanUp" | "guard", Loop>;
+  readonly #loops: Record<"ping" | "resync" | "refresh" | "cleanUp" | "guard", Loop>;
   #reachedAt = -Infinity;
   #retryAt = 0;
   #session: { consumer: Consumer; events: AbortController } | undefined;
-  #surveyedEpoch: string | undefined;
+  #resyncedEpoch: string | undefined;
   #closed = false;
 
   constructor(node: Node, settings: LinkSettings) {
-    const { store, addressPool, troubles } = settings;
+    const { store, addressPool, errors } = settings;
     const credentials =
       node.credentials && (JSON.parse(store.vault.unseal(node.credentials).toString()) as EngineCredentials);
     const engine = openEngine(node.endpoint, credentials || undefined);
     this.node = node;
     this.#settings = settings;
-    const report = (error: unknown): void => troubles.report(error, { node: node.name });
+    const report = (error: unknown): void => errors.report(error, { node: node.name });
     const images = new KeptImages(store, engine, node.id);
     const pulls = new Pulls(engine, (image, { wasMissing }) => {
       if (wasMissing) notePulled(store, node.id, image).catch(report);
@@ -79,8 +80,8 @@ export class NodeLink {
     this.#strays = new StrayRemover(this.#context);
     this.#loops = {
       ping: new Loop(PING_EVERY_MS, () => this.#ping(), report),
-      survey: new Loop(SURVEY_EVERY_MS, () => this.#survey(), report),
-      upkeep: new Loop(FACTS_EVERY_MS, () => this.#upkeep(), report),
+      resync: new Loop(RESYNC_EVERY_MS, () => this.#resync(), report),
+      refresh: new Loop(FACTS_EVERY_MS, () => this.#refresh(), report),
       guard: new Loop(GUARD_EVERY_MS, async () => this.#session && images.guard(), report),
       cleanUp: new Loop(CLEAN_UP_EVERY_MS, () => this.#cleanUp(), report),
     };
@@ -94,11 +95,11 @@ export class NodeLink {
   follow(node: Node, { wantsOverlay }: { wantsOverlay: boolean }): void {
     this.node = node;
     const { generation, epoch } = this.#context.store.connection;
-    if (node.surveyed !== generation || this.#surveyedEpoch !== epoch) this.#loops.survey.soon();
-    if (wantsOverlay && !node.overlay && !node.overlayProblem) this.#loops.upkeep.soon();
+    if (!isResynced(node, generation) || this.#resyncedEpoch !== epoch) this.#loops.resync.soon();
+    if (wantsOverlay && !node.overlay && !node.overlayProblem) this.#loops.refresh.soon();
   }
 
-  /** Takes no further job. The engine stays open for those under way until `close`. */
+  /** Takes no further item. The engine stays open for those under way until `close`. */
   retire(): void {
     this.#closed = true;
     this.#endSession();
@@ -139,14 +140,14 @@ export class NodeLink {
     if (this.#closed) return events.abort();
     const session = {
       events,
-      consumer: this.#settings.dispatcher.consume(nodeQueue(id), STEPS_AT_ONCE, (job) => this.#attend(job)),
+      consumer: this.#settings.dispatcher.consume(nodeQueue(id), STEPS_AT_ONCE, (item) => this.#run(item)),
     };
     this.#session = session;
     store.relay.serve(id, callHandlers(store, engine), events.signal);
     const lose = (): void => void (this.#session === session && this.#endSession());
     void ended.then(lose, lose);
-    this.#loops.survey.soon();
-    this.#loops.upkeep.soon();
+    this.#loops.resync.soon();
+    this.#loops.refresh.soon();
   }
 
   #endSession(): void {
@@ -160,40 +161,40 @@ export class NodeLink {
     const [id, service] = [labels[TASK_LABEL], labels[SERVICE_LABEL]];
     if (action === "destroy") this.#loops.guard.soon(GUARD_AFTER_MS);
     if (id && service && action !== "destroy")
-      this.#settings.dispatcher.enqueue([taskJob({ node: this.node.id, service, id })]);
+      this.#settings.dispatcher.enqueue([taskItem({ node: this.node.id, service, id })]);
   }
 
-  /** Guarantee 7: containers' labels may be all that shows a restarted Redis to have been rewound, so they are read first. */
-  #attend(job: Job): Promise<DueTime> {
+  /** Guarantee 7: after a restart of Redis, only containers' labels may show that it lost writes, so resync first. */
+  #run(item: WorkItem): Promise<DueTime> {
     const { store } = this.#context;
-    if (this.#surveyedEpoch === store.connection.epoch) return attendNodeJob(this.#context, job);
-    this.#loops.survey.soon();
+    if (this.#resyncedEpoch === store.connection.epoch) return runNodeItem(this.#context, item);
+    this.#loops.resync.soon();
     return Promise.resolve(store.now() + 100);
   }
 
-  async #survey(): Promise<void> {
+  async #resync(): Promise<void> {
     if (!this.#session) return;
     const { epoch } = this.#context.store.connection;
-    const { suspects, strays } = await survey(this.#context, this.node);
-    if (this.#surveyedEpoch === undefined) this.#loops.cleanUp.soon(FIRST_CLEAN_UP_MS);
-    this.#surveyedEpoch = epoch;
-    this.#settings.dispatcher.enqueue(suspects);
-    if (strays.length > 0) this.#loops.survey.soon(1000);
+    const { mismatched, strays } = await resync(this.#context, this.node);
+    if (this.#resyncedEpoch === undefined) this.#loops.cleanUp.soon(FIRST_CLEAN_UP_MS);
+    this.#resyncedEpoch = epoch;
+    this.#settings.dispatcher.enqueue(mismatched);
+    if (strays.length > 0) this.#loops.resync.soon(1000);
     await this.#strays.remove(strays);
   }
 
   async #cleanUp(): Promise<void> {
-    if (!this.#session || this.#surveyedEpoch !== this.#context.store.connection.epoch) return;
+    if (!this.#session || this.#resyncedEpoch !== this.#context.store.connection.epoch) return;
     await this.#context.images.keepAll().finally(() => cleanUp(this.#context, this.node.id));
   }
 
-  async #upkeep(): Promise<void> {
+  async #refresh(): Promise<void> {
     if (!this.#session) return;
     const { store, engine } = this.#context;
     const overlay = await joinOverlay(this.#context, this.node);
     const facts = await engine.facts();
     if (!overlay && isSame([this.node.engine, this.node.host], [facts, hostOf(this.node)])) return;
-    await amendNode(store, this.node.id, (node) => {
+    await patchNode(store, this.node.id, (node) => {
       const isJoined = facts.swarm !== "none" && (overlay?.overlay ?? node.overlay);
       return {
         ...overlay,

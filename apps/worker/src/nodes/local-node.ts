@@ -2,7 +2,7 @@ import type { EngineFacts, Node } from "@baton/core";
 import { checkEndpoint, localCredentials, localEndpoint, openEngine } from "@baton/engine";
 import { addNode, hostId, nodeIdOf, nodes, type Store } from "@baton/store";
 import type { WorkerSettings } from "../settings.ts";
-import { amendNode } from "./amend.ts";
+import { patchNode } from "./patch.ts";
 import { isEngineOf, isLocalSocket } from "./link.ts";
 import { addressToward, ifPrivate } from "./own-address.ts";
 
@@ -41,7 +41,7 @@ export async function registerLocalNode(store: Store, settings: WorkerSettings, 
       host,
       address,
     });
-  await amendNode(store, known.id, () => ({ endpoint, host, address }));
+  await patchNode(store, known.id, () => ({ endpoint, host, address }));
   return known;
 }
 
@@ -51,5 +51,5 @@ export async function giveAddressIfNeeded(store: Store, all: Node[]): Promise<vo
   const peers = all.flatMap(({ address }) => address ?? []);
   if (!own || peers.length === 0 || (await store.presence.edges()).every(({ host }) => host === own.host)) return;
   const address = await addressToward(peers);
-  if (address) await amendNode(store, own.id, (node) => ({ address: node.address ?? address }));
+  if (address) await patchNode(store, own.id, (node) => ({ address: node.address ?? address }));
 }

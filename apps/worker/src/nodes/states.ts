@@ -1,7 +1,7 @@
 import { type Node, nodeState, RefusedError } from "@baton/core";
-import { claims, removeNode, type Sightings, type Store } from "@baton/store";
+import { claims, removeNode, type LastSeen, type Store } from "@baton/store";
 import type { Logger } from "pino";
-import { amendNode } from "./amend.ts";
+import { patchNode } from "./patch.ts";
 
 /** Keeps each node's state in line with who has reached it. Every worker does, and they agree. */
 export class NodeStates {
@@ -15,11 +15,11 @@ export class NodeStates {
     this.#log = log;
   }
 
-  async update(all: Node[], sightings: Sightings, now: number): Promise<void> {
+  async update(all: Node[], lastSeen: LastSeen, now: number): Promise<void> {
     this.#knownSince = new Map(all.map(({ id }) => [id, this.#knownSince.get(id) ?? now]));
     for (const node of all) {
-      const [byWorker, byEdge] = [sightings.byWorker[node.id], sightings.byEdge[node.id]];
-      const since = Math.max(sightings.since, byWorker === undefined ? this.#knownSince.get(node.id)! : 0);
+      const [byWorker, byEdge] = [lastSeen.byWorker[node.id], lastSeen.byEdge[node.id]];
+      const since = Math.max(lastSeen.since, byWorker === undefined ? this.#knownSince.get(node.id)! : 0);
       const state = nodeState(node.state, { byWorker, byEdge, since }, now);
       if (state !== node.state) await this.#change(node, state, now);
       if (node.removing) await this.#finishRemoval(node);
@@ -28,9 +28,9 @@ export class NodeStates {
 
   async #change(node: Node, state: Node["state"], now: number): Promise<void> {
     const returnedAt = node.state === "lost" ? now : node.returnedAt;
-    // A worker that was held up must not act on old sightings.
+    // A worker that was held up must not act on old lastSeen.
     const isStillTrue = (current: Node): boolean => current.state === node.state && this.#store.now() - now < 2000;
-    const changed = await amendNode(this.#store, node.id, (current) =>
+    const changed = await patchNode(this.#store, node.id, (current) =>
       isStillTrue(current) ? { state, returnedAt } : {},
     );
     if (changed)

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ContainerDetails } from "@baton/engine";
 import type { DueTime, ProbeResult } from "../context.ts";
-import { declaredCheck, endIfOver, OUTPUT_POLL_MS, passOnOutput, readLastLogs } from "./observe.ts";
+import { declaredCheck, recordIfTerminated, OUTPUT_POLL_MS, passOnOutput, readLastLogs } from "./observe.ts";
 import { isTooEarlyForCheck, probeReadiness } from "./readiness.ts";
 import { registerInLb } from "./register-in-lb.ts";
 import type { TaskRun } from "./task-run.ts";
@@ -10,27 +10,27 @@ const QUICKEST_PROBE_MS = 100;
 const SLOWEST_PROBE_MS = 1000;
 /** A failing probe is the normal thing at first, and not worth a write. */
 const REPORT_AFTER_MS = 1500;
-/** One job may take many quick looks at a young task. An app that needs seconds gains nothing by them. */
+/** A task is probed in a tight loop for this long after its start. An app that needs longer gains little from that. */
 const YOUNG_MS = 3000;
-const LOOKING_PER_JOB_MS = 1000;
-const LOOK_EVERY_MS = 40;
-const LOOK_EVERY_MS_IN_WAKE = 5;
+const FAST_PROBING_PER_RUN_MS = 1000;
+const FAST_PROBE_MS = 40;
+const FAST_PROBE_IN_WAKE_MS = 5;
 
 const isYoung = (run: TaskRun): boolean => run.now() - (run.task.startedAt ?? 0) < YOUNG_MS;
 
-/** Nothing, if it is not ready and the next job should look again at once. */
-async function probeWhileCheap(run: TaskRun, container: ContainerDetails): Promise<ProbeResult | undefined> {
+/** Returns nothing if its time ran out, and the step should run again at once. */
+async function probeFast(run: TaskRun, container: ContainerDetails): Promise<ProbeResult | undefined> {
   // Requests are held during a wake, so then every probe is worth its cost.
   const isWaking = run.service.scaling?.waking;
-  for (const end = run.now() + LOOKING_PER_JOB_MS; run.now() < end;) {
+  for (const end = run.now() + FAST_PROBING_PER_RUN_MS; run.now() < end;) {
     const began = run.now();
     if (!isYoung(run) || !(await isTooEarlyForCheck(run, container))) {
       const result = await probeReadiness(run, container);
       if (result.passed || !isWaking || !isYoung(run)) return result;
     }
-    // The app is left as much time as the look took.
+    // Wait as long as the probe took, so that probing leaves the starting app half of the CPU.
     await sleep(
-      Math.max(isWaking ? LOOK_EVERY_MS_IN_WAKE : LOOK_EVERY_MS, Math.min(run.now() - began, QUICKEST_PROBE_MS)),
+      Math.max(isWaking ? FAST_PROBE_IN_WAKE_MS : FAST_PROBE_MS, Math.min(run.now() - began, QUICKEST_PROBE_MS)),
     );
   }
   return undefined;
@@ -39,15 +39,15 @@ async function probeWhileCheap(run: TaskRun, container: ContainerDetails): Promi
 /** A failed probe of Baton's own never fails a task: only the declared start period, interval and retries do. */
 export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
   const container = await run.inspect();
-  if ((await endIfOver(run, container)) || !container) return undefined;
+  if ((await recordIfTerminated(run, container)) || !container) return undefined;
   await passOnOutput(run);
   if (run.task.job) return run.now() + OUTPUT_POLL_MS;
 
-  const result = await probeWhileCheap(run, container);
+  const result = await probeFast(run, container);
   if (!result) return run.now();
   const { passed, output } = result;
   if (passed) {
-    // With no names to give, registering is one write, and needs no stored intent.
+    // With no DNS names to add, the task goes straight to `ready`.
     if (!run.task.wiring.movesNames) return registerInLb(run);
     await run.record({ state: "healthy" });
     return undefined;
@@ -57,7 +57,7 @@ export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
   const check = template.pausable && !template.ready ? declaredCheck(run.task, container) : undefined;
   // The engine does not check a pausable task, so this is when it would have given up.
   if (check && age > check.startPeriodMs + check.retries * check.intervalMs) {
-    await run.end(
+    await run.terminate(
       { kind: "unhealthy", message: `failed its health check: ${output}` },
       { lastLogs: await readLastLogs(run) },
     );

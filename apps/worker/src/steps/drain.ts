@@ -1,6 +1,6 @@
-import { type DrainState, drainState, STREAM_PATIENCE_MS, type Task } from "@baton/core";
+import { drainState, type DrainState, hasOutlivedLoss, isAdopting, STREAM_GRACE_MS, type Task } from "@baton/core";
 import { EngineError } from "@baton/engine";
-import { EDGE_LEASE_MS, taskJob } from "@baton/store";
+import { EDGE_LEASE_MS, taskItem } from "@baton/store";
 import { setNames } from "../containers/names.ts";
 import type { DueTime } from "../context.ts";
 import { isRunning } from "./observe.ts";
@@ -19,14 +19,14 @@ type Drain = NonNullable<Task["drain"]>;
 /** Guarantee 2. The planner took the task out of the table in the write that asked for this stop. */
 export async function drain(run: TaskRun): Promise<DueTime> {
   // After lost writes, edges keep their own routes for a service until its planner has gone on.
-  if (run.service.status?.adopting) return run.now() + RECHECK_MS;
+  if (isAdopting(run.service)) return run.now() + RECHECK_MS;
   if (!run.task.drain) {
     const tableVersion = await run.store.presence.tableVersion();
     await run.record({ state: "draining", drain: { since: run.now(), tableVersion } });
   }
   const edgeWait = await awaitEdges(run);
-  // Taking names cuts the task off for a moment, which would fail the calls that its requests in flight still make.
-  const nameWait = edgeWait === undefined || run.task.ending ? await takeNames(run) : undefined;
+  // Removing its names disconnects the task for a moment, so that waits until it has no request in flight.
+  const nameWait = edgeWait === undefined || run.task.ending ? await removeNames(run) : undefined;
   const waits = [edgeWait, nameWait].filter((time) => time !== undefined);
   if (waits.length > 0) return Math.min(...waits);
   // Its replacement may be waiting, so the engine is asked while the decision to signal is stored.
@@ -37,7 +37,7 @@ export async function drain(run: TaskRun): Promise<DueTime> {
 const note = (run: TaskRun, changes: Partial<Drain>): Promise<void> =>
   run.record({ drain: { ...run.task.drain!, ...changes } });
 
-async function takeNames(run: TaskRun): Promise<DueTime> {
+async function removeNames(run: TaskRun): Promise<DueTime> {
   const { wiring, ending } = run.task;
   if (!wiring.movesNames || (ending && !isRunning(await run.inspect()))) return undefined;
   if (run.task.drain!.callersDoneAt === undefined) {
@@ -46,7 +46,7 @@ async function takeNames(run: TaskRun): Promise<DueTime> {
     await setNames(run, { named: false }).catch((error: unknown) => {
       if (!(error instanceof EngineError && error.kind === "refused")) throw error;
     });
-    // A caller who connected while it was off the network tries again. With no other task, waiting prolongs the outage.
+    // A caller that dialled while it was disconnected will retry, so wait for that, unless no other task is ready.
     const retriesMs = run.service.status?.ready ? FIRST_RETRANSMIT_MS + Math.min(run.now() - begunAt, 2000) : 0;
     await note(run, { callersDoneAt: run.now() + retriesMs + NAME_LINGER_MS });
   }
@@ -60,14 +60,14 @@ async function awaitEdges(run: TaskRun): Promise<DueTime> {
   const drain = task.drain!;
   const look = async (): Promise<DrainState> => drainState(task, drain.tableVersion, await store.presence.edges());
   let state = await look();
-  // Most are done at the first look, and asking to be woken would cost them a further job.
-  if (state.waitingFor) state = await store.schedule.awaitEdges(taskJob(task)).then(look);
+  // Most are done at the first look, and asking to be woken would cost them another work item.
+  if (state.waitingFor) state = await store.schedule.awaitEdges(taskItem(task)).then(look);
   const { waitingFor, streamsOnly, isHolding } = state;
   if (!waitingFor) return awaitForgottenEdges(run);
 
   const now = run.now();
   const streamsOnlySince = streamsOnly ? (drain.streamsOnlySince ?? now) : undefined;
-  const streamsEnd = isHolding && streamsOnlySince !== undefined ? streamsOnlySince + STREAM_PATIENCE_MS : Infinity;
+  const streamsEnd = isHolding && streamsOnlySince !== undefined ? streamsOnlySince + STREAM_GRACE_MS : Infinity;
   const deadline = Math.min(streamsEnd, await timeoutOf(run));
   if (now >= deadline) return awaitForgottenEdges(run);
   // Most drains end within a moment, and then the counts are not worth a write each.
@@ -78,7 +78,7 @@ async function awaitEdges(run: TaskRun): Promise<DueTime> {
 
 /** Leases are lost with the rest of the store, so every edge gets a lease period in which to take a new one. */
 async function awaitForgottenEdges(run: TaskRun): Promise<DueTime> {
-  if (!run.task.outlivedLoss) return undefined;
+  if (!hasOutlivedLoss(run.task)) return undefined;
   const end = Math.min((await run.store.presence.steadySince()) + EDGE_LEASE_MS, await timeoutOf(run));
   return end > run.now() ? end : undefined;
 }

@@ -1,4 +1,4 @@
-import { type Ending, mayBeOneShot, type Task } from "@baton/core";
+import { hasPassedMonitor, mayBeOneShot, type Task, type Termination } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
 import { eventsOf } from "@baton/store";
 import { endpointsOf } from "../containers/endpoints.ts";
@@ -42,13 +42,13 @@ export function progressOfRunning(run: TaskRun, container: ContainerDetails): Pa
   };
 }
 
-async function endingOf(
+async function terminationOf(
   { engine, task }: TaskRun,
   container: ContainerDetails | undefined,
-): Promise<Omit<Ending, "at"> | undefined> {
+): Promise<Omit<Termination, "at"> | undefined> {
   if (!container) return { kind: "interrupted", message: "lost its container, which something else removed" };
   const { status, health, healthOutput, exitCode, outOfMemory, startedAt = 0 } = container;
-  // A second run has passed no check, and its published ports are new. A job is better left to end than run a third time.
+  // Something restarted it: it has passed no check since, and its published ports are new. A job is left to finish.
   if (status !== "exited" && !task.job && startedAt !== (task.engineStartedAt ?? startedAt))
     return { kind: "interrupted", message: "was restarted by something else" };
   // The engine's verdict on a container that has been paused means nothing.
@@ -71,17 +71,17 @@ async function endingOf(
   };
 }
 
-/** Records the task's ending if its container has gone, exited or failed its check. */
-export async function endIfOver(
+/** Records the task's termination if its container is gone, has exited or has failed its check. */
+export async function recordIfTerminated(
   run: TaskRun,
   container: ContainerDetails | undefined,
   progress: Partial<Task> = {},
 ): Promise<boolean> {
-  const ending = await endingOf(run, container);
+  const ending = await terminationOf(run, container);
   if (!ending) return false;
   if (container) await passOnOutput(run);
   const seen = container && { startedAt: run.task.startedAt ?? run.now(), lastLogs: await readLastLogs(run) };
-  await run.end(ending, { ...progress, ...seen, exitCode: ending.exitCode });
+  await run.terminate(ending, { ...progress, ...seen, exitCode: ending.exitCode });
   return true;
 }
 
@@ -89,9 +89,9 @@ export async function readLastLogs(run: TaskRun): Promise<string[]> {
   return (await run.engine.readLogs(run.container, { tail: LAST_LOG_LINES })).lines.map((line) => clip(line));
 }
 
-/** Whether `deploy` shows what it prints: so for a job, and for what looks like a one-shot until it proves to stay. */
+/** `deploy` prints the output of a job, and of what may be one until it has passed `monitor`. */
 export function hasOutputShown({ task, service }: TaskRun): boolean {
-  return task.job || (mayBeOneShot(service.target.spec) && !task.proven);
+  return task.job || (mayBeOneShot(service.target.spec) && !hasPassedMonitor(task));
 }
 
 export async function passOnOutput(run: TaskRun): Promise<void> {

@@ -5,8 +5,8 @@ const socketChecks = [
 ];
 
 /**
- * On its first start a database image runs a passing server on a unix socket alone, and the usual check is content
- * with that. Baton probes often enough to meet it, so its own early probes go over TCP. The engine's stay as written.
+ * On its first start, a database image runs a temporary server on a unix socket, and the usual health check passes
+ * against that. Baton probes often enough to hit it, so its own probes go over TCP. Docker's run as written.
  */
 export function overTcp(test: string[]): string[] {
   const text = test.join(" ");

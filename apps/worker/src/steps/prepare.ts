@@ -2,23 +2,25 @@ import {
   anonymousVolumeName,
   containerName,
   fillPlaceholders,
+  hasResumed,
   type Mount,
   type Task,
   type Template,
 } from "@baton/core";
 import type { ImageDetails } from "@baton/engine";
 import { stacks, tasksOf } from "@baton/store";
-import { assignAddresses, ensureNetworks, removeLateNetworks } from "../containers/addresses.ts";
+import { assignAddresses } from "../containers/addresses.ts";
+import { ensureNetworks, removeLateNetworks } from "../containers/create-networks.ts";
 import { labelsOf } from "../containers/labels.ts";
 import { ownHostEntries } from "../containers/names.ts";
 import { attachmentsOf } from "../containers/networks.ts";
 import { credentialFor } from "../containers/pulls.ts";
 import type { DueTime } from "../context.ts";
-import { endIfOver } from "./observe.ts";
-import { OvertakenError, type TaskRun } from "./task-run.ts";
+import { recordIfTerminated } from "./observe.ts";
+import { StaleTaskError, type TaskRun } from "./task-run.ts";
 
 const OVERLAY_POLL_MS = 100;
-/** A pause during the engine's own probe blocks the thaw until that probe times out, so its check must never come due. */
+/** Unpausing blocks if the container was paused during Docker's own health check, so Docker must never run one. */
 const neverDue = { intervalMs: 100 * 365 * 86_400_000, startIntervalMs: 100 * 365 * 86_400_000 };
 
 /** Guarantee 5: gets the image onto the node and creates the container, which touches nothing that runs. */
@@ -28,13 +30,13 @@ export async function prepare(run: TaskRun): Promise<DueTime> {
   try {
     return await createContainer(run);
   } catch (error) {
-    return run.endIfRefused(error, "could not be prepared").finally(() => removeIfUnwanted(run));
+    return run.failIfRefused(error, "could not be prepared").finally(() => removeIfUnwanted(run));
   }
 }
 
-/** The survey asks for this when it misses the container of a task that stands by. */
+/** Runs when a resync does not find the container of a prepared task. */
 export async function confirmPrepared(run: TaskRun): Promise<DueTime> {
-  await endIfOver(run, await run.inspect());
+  await recordIfTerminated(run, await run.inspect());
   return undefined;
 }
 
@@ -85,7 +87,9 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
   return undefined;
 }
 
-/** Such a task has its names from the start. Giving them later would cut it off just as it makes its first calls. */
+/**
+ * Such a task gets its DNS names at creation. Adding them later would disconnect it just as it makes its first calls.
+ */
 function isReadyOnceRunning({ healthcheck, routedPorts }: Template, image: ImageDetails): boolean {
   const hasCheck = healthcheck?.test?.[0]?.startsWith("CMD") ?? image.hasCheck;
   return !hasCheck && routedPorts.length === 0;
@@ -115,7 +119,7 @@ function withNamedVolumes(
 /** The task may have failed or been dropped while its container was being made. */
 async function removeIfUnwanted({ context, store, engine, task, service }: TaskRun): Promise<void> {
   const current = await store.documents.get(tasksOf(task.service), task.id);
-  if (store.connection.generation !== service.resumedIn) throw new OvertakenError();
+  if (!hasResumed(service, store.connection.generation)) throw new StaleTaskError();
   const isUnwanted = !current || current.state === "removed" || (current.state === "pending" && current.ending);
   if (!isUnwanted) return;
   await engine.removeContainer(containerName(task));

@@ -47,7 +47,7 @@ export function ongoingCheck(run: TaskRun, container: ContainerDetails): Ongoing
   return check && { probe: () => runCheck(run, check), everyMs: check.intervalMs, retries: check.retries };
 }
 
-/** A command costs the host far more than a connection does, so it can wait while every routed port refuses. */
+/** Running a command costs far more than connecting, so the health check is skipped while every routed port refuses. */
 export async function isTooEarlyForCheck(run: TaskRun, container: ContainerDetails): Promise<boolean> {
   const { ready, routedPorts, healthcheck } = run.task.template;
   if (ready || !container.healthcheck || container.health === "healthy" || healthcheck?.startIntervalMs) return false;

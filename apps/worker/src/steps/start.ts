@@ -1,7 +1,7 @@
 import { overlaysOf } from "@baton/store";
 import { networksOf } from "../containers/networks.ts";
 import type { DueTime } from "../context.ts";
-import { endIfOver, progressOfRunning } from "./observe.ts";
+import { recordIfTerminated, progressOfRunning } from "./observe.ts";
 import type { TaskRun } from "./task-run.ts";
 
 /** The intent is stored first: from then on the planner takes the container to be running. */
@@ -13,11 +13,11 @@ export async function start(run: TaskRun): Promise<DueTime> {
     const container = await run.inspect();
     if (container?.status === "created") {
       await forgetOverlays(run);
-      return run.endIfRefused(error, "could not start");
+      return run.failIfRefused(error, "could not start");
     }
   }
   const container = await run.inspect();
-  if (await endIfOver(run, container)) return undefined;
+  if (await recordIfTerminated(run, container)) return undefined;
   if (container!.status === "created") return run.now() + 100;
   await run.record(progressOfRunning(run, container!));
   return undefined;

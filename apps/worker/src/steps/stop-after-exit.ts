@@ -1,6 +1,6 @@
-import { hasReached } from "@baton/core";
+import { hasReached, type Task } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
-import type { DueTime } from "../context.ts";
+import type { DueTime, NodeContext } from "../context.ts";
 import { isRunning, readLastLogs } from "./observe.ts";
 import type { TaskRun } from "./task-run.ts";
 
@@ -17,21 +17,30 @@ export async function stopContainer(run: TaskRun, container: ContainerDetails | 
     const state = hasReached(run.task, "starting") ? "stopping" : run.task.state;
     await run.record({ state, exitCode: container.exitCode, lastLogs: await readLastLogs(run) });
   }
-  // A worker that was frozen in `start` may have got in first.
+  // The removal fails if a delayed `start` of another worker has just run the container.
   if (!(await run.engine.removeContainer(run.container))) return run.now();
   await run.record({ state: "removed", removedAt: run.now() });
   return undefined;
 }
 
-/** One signal, repeated only if a worker died before it could note having sent it. Then SIGKILL at the deadline. */
+/** The signal is repeated only if a worker died before it could record having sent it. */
 async function signal(run: TaskRun, container: ContainerDetails): Promise<DueTime> {
-  if (run.task.signalledAt === undefined) {
-    if (run.task.state !== "stopping") await run.record({ state: "stopping" });
-    await run.engine.signalContainer(container.id, container.stopSignal);
-    await run.record({ signalledAt: run.now() });
-  }
-  const deadline = run.task.signalledAt! + run.task.template.stopGraceMs;
-  if (run.now() < deadline) return Math.min(deadline, run.now() + EXIT_POLL_MS);
-  await run.engine.signalContainer(container.id, "SIGKILL");
-  return run.now() + EXIT_POLL_MS;
+  if (run.task.state !== "stopping") await run.record({ state: "stopping" });
+  const signalledAt = await escalateStop(run.context, container, run.task, run.task.signalledAt);
+  if (signalledAt !== run.task.signalledAt) await run.record({ signalledAt });
+  const deadline = signalledAt + run.task.template.stopGraceMs;
+  return Math.min(deadline > run.now() ? deadline : Infinity, run.now() + EXIT_POLL_MS);
+}
+
+/** Sends the stop signal if `signalledAt` is unset, and SIGKILL once the grace period is over. Returns that time. */
+export async function escalateStop(
+  { engine, store }: NodeContext,
+  container: ContainerDetails,
+  { template }: Task,
+  signalledAt: number | undefined,
+): Promise<number> {
+  if (signalledAt === undefined) await engine.signalContainer(container.id, container.stopSignal);
+  const since = signalledAt ?? store.now();
+  if (store.now() >= since + template.stopGraceMs) await engine.signalContainer(container.id, "SIGKILL");
+  return since;
 }

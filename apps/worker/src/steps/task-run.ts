@@ -1,28 +1,30 @@
 import {
   containerName,
   describeTask,
-  type Ending,
+  hasResumed,
+  needsAdoption,
   type Node,
   type Service,
   type StackEvent,
   type Task,
   type TaskState,
+  type Termination,
 } from "@baton/core";
 import { type ContainerDetails, type Engine, EngineError } from "@baton/engine";
-import { eventsOf, type Job, type Store, tasksOf, type Transaction, VaultError, type Version } from "@baton/store";
+import { eventsOf, type WorkItem, type Store, tasksOf, type Transaction, VaultError, type Version } from "@baton/store";
 import type { NodeContext } from "../context.ts";
 
-/** The task has moved on since this step read it, so the step must do nothing more. */
-export class OvertakenError extends Error {}
+/** The task has changed since this step read it, so the step must do nothing more. */
+export class StaleTaskError extends Error {}
 
-/** What the planner acts on. */
+/** Changes that the planner acts on, so it is woken at once. */
 const urgentStates = new Set<TaskState>(["prepared", "ready", "removed"]);
 const urgentFields = ["ending", "proven", "unexamined"] as const;
-/** What it only reports, or reckons a deadline from. */
+/** Changes that it only reports or computes a deadline from, so they can wait for the sweep. */
 const reportedFields = ["startedAt", "probe", "signalledAt", "drain"] as const;
-const toldStates = new Set<TaskState>(["running", "ready", "draining", "removed"]);
+const statesInEvents = new Set<TaskState>(["running", "ready", "draining", "removed"]);
 
-/** One job's view of one task. */
+/** One task, as the steps of one work item see and change it. */
 export class TaskRun {
   readonly context: NodeContext;
   readonly store: Store;
@@ -30,7 +32,7 @@ export class TaskRun {
   readonly node: Node;
   readonly service: Service;
   task: Task;
-  /** That of `task`, unless a write may have changed it unseen. It spares the next write a read. */
+  /** The stored version of `task`, if known. It saves the next write from reading the task again. */
   #version: Version | undefined;
 
   constructor(context: NodeContext, node: Node, service: Service, task: Task, version: Version) {
@@ -60,19 +62,19 @@ export class TaskRun {
   async record(
     progress: Partial<Task> | ((transaction: Transaction, task: Task) => Promise<Partial<Task>>),
   ): Promise<void> {
-    const { id, service, state, desired, unexamined, asleep } = this.task;
+    const { id, service, state, desired, asleep } = this.task;
     const { transaction: committed, after } = await this.store.documents.transact(async (transaction) => {
       const before = await this.#read(transaction);
       const isInPlace =
         before?.state === state &&
         before.desired === desired &&
-        before.unexamined === unexamined &&
+        needsAdoption(before) === needsAdoption(this.task) &&
         before.asleep === asleep;
-      if (!isInPlace || this.store.connection.generation !== this.service.resumedIn) throw new OvertakenError();
+      if (!isInPlace || !hasResumed(this.service, this.store.connection.generation)) throw new StaleTaskError();
       const changes = typeof progress === "function" ? await progress(transaction, before) : progress;
       const after = { ...before, ...changes };
       transaction.put(tasksOf(service), id, after);
-      this.#tell(transaction, changes, after.state !== before.state, after);
+      this.#notify(transaction, changes, after.state !== before.state, after);
       return { transaction, after };
     });
     this.task = after;
@@ -87,15 +89,19 @@ export class TaskRun {
     return this.task;
   }
 
-  #tell(transaction: Transaction, changes: Partial<Task>, hasMoved: boolean, after: Task): void {
-    const planner: Job = { kind: "service", service: after.service };
+  #notify(transaction: Transaction, changes: Partial<Task>, hasMoved: boolean, after: Task): void {
+    const planner: WorkItem = { kind: "service", service: after.service };
     const has = (field: keyof Task): boolean => field in changes;
     // Other services may be waiting for this one's first start.
     const isFirstStart = after.state === "running" && !this.service.status?.ready;
     if ((hasMoved && (urgentStates.has(after.state) || isFirstStart)) || urgentFields.some(has))
       transaction.wake(planner, "update");
     else if (reportedFields.some(has)) transaction.remind(planner);
-    if (changes.ending || changes.signalledAt || (hasMoved && toldStates.has(after.state) && isWorthTelling(after))) {
+    if (
+      changes.ending ||
+      changes.signalledAt ||
+      (hasMoved && statesInEvents.has(after.state) && isWorthAnEvent(after))
+    ) {
       transaction.append(eventsOf(after.stack), this.event("task", describeTask(after)));
     }
   }
@@ -105,17 +111,17 @@ export class TaskRun {
     return { at: this.now(), kind, message, service, slot, task: id };
   }
 
-  end(ending: Omit<Ending, "at">, progress: Partial<Task> = {}): Promise<void> {
+  terminate(ending: Omit<Termination, "at">, progress: Partial<Task> = {}): Promise<void> {
     return this.record({ ...progress, ending: { ...ending, at: this.now() } });
   }
 
   /** A refusal ends the task. Anything else is thrown on, and the step is tried again. */
-  async endIfRefused(error: unknown, what: string): Promise<undefined> {
+  async failIfRefused(error: unknown, what: string): Promise<undefined> {
     if (!(error instanceof VaultError || (error instanceof EngineError && error.kind === "refused"))) throw error;
-    await this.end({ kind: "failed", message: `${what} on ${this.node.name}: ${error.message}` });
+    await this.terminate({ kind: "failed", message: `${what} on ${this.node.name}: ${error.message}` });
     return undefined;
   }
 }
 
-/** An ending has been told already, and a container that never ran is of no interest. */
-const isWorthTelling = ({ ending, startedAt }: Task): boolean => !ending && startedAt !== undefined;
+/** A termination has its own event, and a container that never ran needs none. */
+const isWorthAnEvent = ({ ending, startedAt }: Task): boolean => !ending && startedAt !== undefined;

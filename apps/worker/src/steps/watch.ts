@@ -1,30 +1,31 @@
-import { cpuSampleEveryMs, plural, withCpuSample } from "@baton/core";
+import { cpuSampleEveryMs, hasPassedMonitor, plural, withCpuSample } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
 import type { DueTime } from "../context.ts";
-import { endIfOver, hasOutputShown, OUTPUT_POLL_MS, passOnOutput, readLastLogs } from "./observe.ts";
+import { recordIfTerminated, hasOutputShown, OUTPUT_POLL_MS, passOnOutput, readLastLogs } from "./observe.ts";
 import { type OngoingCheck, ongoingCheck } from "./readiness.ts";
 import type { TaskRun } from "./task-run.ts";
 
-/** Looks after a ready task. Most need no timer once proven: the node's watcher wakes them. */
+/** Checks a ready task. After `monitor` most need no timer, since Docker's events wake this step. */
 export async function watch(run: TaskRun): Promise<DueTime> {
   const lookedAt = run.now();
   const wasFrozen = run.task.frozen;
   const container = await thawAndInspect(run);
-  if ((await endIfOver(run, container)) || !container) return undefined;
+  if ((await recordIfTerminated(run, container)) || !container) return undefined;
   await passOnOutput(run);
   const check = ongoingCheck(run, container);
   // Right after a wake the request that is waiting comes first.
   const isWell = !check || (!wasFrozen && (await keepProbing(run, check)));
-  const { ending, proven, readyAt = 0, monitorMs } = run.task;
+  const wasMonitored = hasPassedMonitor(run.task);
+  const { ending, readyAt = 0, monitorMs } = run.task;
   if (ending) return undefined;
 
-  // Guarantee 9: the period passing proves nothing. The task has to be seen well after it.
+  // Guarantee 9: the task passes `monitor` only if it is seen to be healthy after the period has ended.
   const monitorEnd = readyAt + monitorMs;
-  if (!proven && isWell && lookedAt >= monitorEnd) await run.record({ proven: true });
+  if (!wasMonitored && isWell && lookedAt >= monitorEnd) await run.record({ proven: true });
   const times = [
     check && run.now() + check.everyMs,
     hasOutputShown(run) ? run.now() + OUTPUT_POLL_MS : undefined,
-    lookedAt < monitorEnd && !proven ? monitorEnd : undefined,
+    lookedAt < monitorEnd && !wasMonitored ? monitorEnd : undefined,
     await sampleCpu(run),
   ].filter((time) => time !== undefined);
   return times.length > 0 ? Math.min(...times) : undefined;
@@ -37,7 +38,7 @@ async function thawAndInspect(run: TaskRun): Promise<ContainerDetails | undefine
   }
   const container = await run.inspect();
   if (container?.status !== "paused" || !run.task.template.pausable) return container;
-  // A worker that was held up has paused it late.
+  // A delayed worker has paused it after the wake. The empty write checks that the task should still be awake.
   await run.record({});
   await run.engine.setPaused(run.container, false);
   return run.inspect();
@@ -52,7 +53,7 @@ async function keepProbing(run: TaskRun, check: OngoingCheck): Promise<boolean> 
   } else if (failed.failures < check.retries) await run.record({ probe: failed });
   else {
     const message = `failed its check ${plural(failed.failures, "time")}: ${output}`;
-    await run.end({ kind: "unhealthy", message }, { probe: failed, lastLogs: await readLastLogs(run) });
+    await run.terminate({ kind: "unhealthy", message }, { probe: failed, lastLogs: await readLastLogs(run) });
   }
   return passed;
 }

@@ -161,7 +161,7 @@ test.each(["shop_data_1", "shop_data_{{.Task.Slot}}"])("%s, bound to a host path
   const cluster = {
     services: [],
     otherReleases: [],
-    holdings: [ownedNamesAfter([ownedNamesAfter([], release)], draft)],
+    ownedNames: [ownedNamesAfter([ownedNamesAfter([], release)], draft)],
   };
   const change: any = { author: ci(), request: { kind: "rollback" } };
   expect(() => authorizeRelease(change, draft, cluster)).toThrow("--allow drivers");

@@ -17,7 +17,7 @@ export interface ClusterState {
   services: Service[];
   /** Other stacks' releases that are rolling out. */
   otherReleases: Release[];
-  holdings?: OwnedNames[];
+  ownedNames?: OwnedNames[];
 }
 
 function covers(grant: string, permission: Permission): boolean {
@@ -41,8 +41,8 @@ function ruleContextOf(stack: string, { reservedPorts }: TokenRestrictions, clus
     ...cluster.otherReleases.flatMap(({ services }) => Object.values(services)),
   ]);
   return {
-    isOwn: (kind, name) => isOwnName(cluster.holdings ?? [], stack, kind, name),
-    hasDriver: (name) => hasDriver(cluster.holdings ?? [], stack, name),
+    isOwn: (kind, name) => isOwnName(cluster.ownedNames ?? [], stack, kind, name),
+    hasDriver: (name) => hasDriver(cluster.ownedNames ?? [], stack, name),
     // A host that another stack's wildcard covers is not free: a route for it would take those requests away.
     isFreeHost: (host) =>
       !theirs.has(host) && (ours.has(host) || !(theirs.has("*") || theirs.has(host.replace(/^[^.]+/, "*")))),
@@ -99,9 +99,9 @@ export function authorizeExec(
   { token, confinement }: { token: string; confinement: TokenRestrictions },
   task: Task,
   spec: ServiceSpec | undefined,
-  holdings: OwnedNames[],
+  ownedNames: OwnedNames[],
 ): void {
-  const context = ruleContextOf(task.stack, confinement, { services: [], otherReleases: [], holdings });
+  const context = ruleContextOf(task.stack, confinement, { services: [], otherReleases: [], ownedNames });
   const needs: Permission[] = spec
     ? requiredPermissions({ ...spec, template: task.template, ingress: { ports: [], routes: [] } }, context)
     : ["privileged"];

@@ -33,7 +33,7 @@ export interface ServiceRoutes {
   /** Sends `percent` of the traffic to the canary targets, and asks for both sides' tallies under the name `trial`. */
   split?: { trial: string; percent: number; header: string };
   /**
-   * Written by a node's survey while the service is on hold, from the containers that it found. `gone` are the tasks
+   * Written by a node's resync while the service is on hold, from the containers that it found. `gone` are the tasks
    * that the rewound store routed to and that do not run.
    */
   provisional?: { gone: string[] };
@@ -91,3 +91,6 @@ export interface LiveEdge extends Omit<EdgeReport, "reached"> {
   /** The version of the table that it routes by; 0 when that is from another epoch. */
   applied: number;
 }
+
+/** By service. */
+export type RouteTable = ReadonlyMap<string, ServiceRoutes>;

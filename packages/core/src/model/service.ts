@@ -1,8 +1,9 @@
+import type { Reason } from "../reasons.ts";
 import type { Tally } from "./routes.ts";
 import type { Version } from "./task.ts";
 import type { Constraint, ServiceSpec, UpdateConfig } from "./spec.ts";
 
-/** What a service should become. Written by the stack's planner alone. */
+/** What a service should become. The stack's planner sets it. */
 export interface ServiceTarget {
   /** Rises with each new rollout. */
   serial: number;
@@ -22,7 +23,7 @@ export interface ServiceTarget {
   stable?: Version;
   /** The last canary step that the user has passed, from 0. One past the end skips them all. */
   promotedThrough?: number;
-  /** It crashes in a loop, and its release changes nothing of the one before. */
+  /** The same file was deployed again while the service crashed in a loop. */
   repeated?: boolean;
   /** Replace no further task. */
   paused?: boolean;
@@ -62,7 +63,7 @@ export interface Scaling extends ReplicaDecision {
   /** It was asleep, and no task has been ready since. */
   waking?: boolean;
   wakeFailure?: string;
-  /** The last revision that rolled out, which may sleep through a deploy that keeps it. */
+  /** The last revision that passed `monitor`. A deploy that keeps it does not wake the service. */
   proven?: string;
 }
 
@@ -79,7 +80,7 @@ export interface Rollout {
   canary?: CanaryProgress;
   /** Since when an edge has been unable to open one of its ports. */
   unboundSince?: number;
-  /** The furthest it has got, and when: restarts in a loop are no progress. */
+  /** The highest score that its slots have reached, and when. `progress_deadline` counts from then. */
   progress: { mark: number; at: number };
 }
 
@@ -128,9 +129,11 @@ export interface ServiceStatus {
   asleep?: boolean;
   /** A job that still runs after its release has ended. */
   unfinishedJob?: { release: number; startedAt: number };
-  /** It stands still until it knows what runs. */
+  /** Its last pass started and stopped nothing, since it must first learn what runs. */
   adopting?: boolean;
   /** What it waits for, or what is wrong. */
+  causes?: Reason[];
+  /** The same as sentences, which is all that an earlier Baton stores or reads. */
   reasons: string[];
 }
 
@@ -142,10 +145,10 @@ export interface Service {
   /** The full name: `shop_web`. */
   name: string;
   stack: string;
-  /** The store's generation when a deploy last vouched for it. In any other it is left alone. */
+  /** The store's generation at its last deploy. In any other, it is on hold: see recovery/marks.ts. */
   generation: string;
   target: ServiceTarget;
-  /** The rest is written by the service's planner alone. */
+  /** The service's planner writes the rest. The stack's planner corrects it after a restore, and sets `dataVersion` too. */
   rollout?: Rollout;
   /** The generation in which its tasks were last compared with what the engines have. */
   resumedIn?: string;

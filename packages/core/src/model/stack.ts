@@ -4,7 +4,7 @@ import type { Author } from "./token.ts";
 
 export interface Stack {
   name: string;
-  /** The store's generation when a deploy last vouched for it. In any other it is left alone. */
+  /** The store's generation at its last deploy. In any other, it is on hold: see recovery/marks.ts. */
   generation: string;
   /** The newest release. */
   release: number;

@@ -23,12 +23,12 @@ export const hasReached = (task: Task, state: TaskState): boolean =>
 
 export const isReady = (task: Task): boolean => task.state === "ready" && task.desired === "running" && !task.ending;
 
-/** Its container is made, and waits for its turn or for a request: perhaps long enough to be pruned. */
-export const isStandingBy = (task: Task): boolean =>
+/** Its container exists, and waits for its turn or for a request. `docker container prune` may remove it meanwhile. */
+export const isPreparedOnly = (task: Task): boolean =>
   task.state === "prepared" && task.desired === "prepared" && !task.ending;
 
-/** Why a task ended by itself. `interrupted` is the engine's or the host's doing, not the app's. */
-export interface Ending {
+/** Why a task ended without being stopped. `interrupted` means that Docker or the host ended it, not the app. */
+export interface Termination {
   kind: "exited" | "unhealthy" | "failed" | "interrupted";
   message: string;
   at: number;
@@ -49,16 +49,26 @@ export interface CpuSample {
   usedMs: number;
 }
 
-/** How a task is wired, decided when it is placed. */
-export interface Wiring {
+/** How others reach a task, decided when it is placed. */
+export interface Connectivity {
   /** The node's address, on which its routed ports are published. */
   publishOn?: string;
-  /** Whether its service's names are given once it is ready and taken when it drains. */
+  /** Whether it gets its service's DNS names only once it is ready, and loses them when it drains. */
   movesNames: boolean;
 }
 
-/** Written by the planner alone. */
-export interface TaskIntent {
+/** What a task is made from. It never changes, but for `ingress`, which needs no restart. */
+export interface Version {
+  release: number;
+  /** A digest of the template. Tasks of one revision have identical containers. */
+  revision: string;
+  template: Template;
+  job: boolean;
+  ingress: Ingress;
+}
+
+/** Where the planner put a task when it created it. */
+export interface Assignment {
   id: string;
   stack: string;
   /** The full name: `shop_web`. */
@@ -66,66 +76,70 @@ export interface TaskIntent {
   /** A number from 1, `canary-1` and so on, or in global mode a node's id. */
   slot: string;
   node: string;
-  release: number;
-  revision: string;
-  template: Template;
-  job: boolean;
-  wiring: Wiring;
-  ingress: Ingress;
+  wiring: Connectivity;
+  /** How long it must stay ready to count as a success. */
   monitorMs: number;
   createdAt: number;
-  /** It only moves forward, in this order. */
-  desired: "prepared" | "running" | "stopped";
-  /** A restart's back-off. */
-  notBefore?: number;
   /** Addresses taken over from the slot's last task, by network. */
   inherited?: Record<string, string>;
-  /** Set with `desired: "stopped"`. */
-  stop?: { reason: string; at: number; drainTimeoutMs: number };
-  /** It should be out of the table and paused. It keeps its state meanwhile. */
-  asleep?: boolean;
-  /** Its node was lost and its slot has moved on. It is stopped if the node returns. */
-  abandoned?: boolean;
-  /** Rebuilt from a container's labels, so its template lacks the environment. */
-  adopted?: boolean;
-  /** The store may be wrong about it. Its service stands still until the `examine` step clears this. */
-  unexamined?: boolean;
 }
 
-/** Written by the step handlers alone. */
-export interface TaskProgress {
-  state: TaskState;
+/** What the planner wants of a task now. */
+export interface Intent {
+  /** It only moves forward, in this order. */
+  desired: "prepared" | "running" | "stopped";
+  /** A restart's back-off: the task is not prepared before then. */
+  notBefore?: number;
+  /** Set with `desired: "stopped"`. */
+  stop?: { reason: string; at: number; drainTimeoutMs: number };
+  /** It should be taken out of the routes and paused. Its state stays `ready`. */
+  asleep?: boolean;
+  /** Its node was lost and its slot has another task. It is stopped if the node returns. */
+  abandoned?: boolean;
+}
+
+/** What the worker's steps record of a task's container. */
+export interface ContainerFacts {
   /** Fixed addresses by network, stored before the container is created. */
   addresses?: Record<string, string>;
   containerId?: string;
   /** Volumes made for paths that the file or the image left unnamed. */
   anonymousVolumes?: string[];
+  /** By container port. */
   endpoints?: Record<string, Endpoint>;
   startedAt?: number;
-  /** The same on the engine's clock. It changes only if the container is run again. */
+  /** The start on the engine's clock. It changes only if something runs the container a second time. */
   engineStartedAt?: number;
+  /** Set before the container is paused, so the container may be paused. */
+  frozen?: boolean;
+  /** For a service that scales by CPU: readings over its window, oldest first. */
+  cpu?: CpuSample[];
+  /** How much of a job's output has been copied to the stack's events. */
+  outputCursor?: string;
+}
+
+/** What the steps record of its checks. */
+export interface Health {
   /** How long its health check lets it take to get ready. */
   startAllowanceMs?: number;
+  /** For a pausable task, whose health check Baton runs: the interval that its file or image declares. */
+  checkIntervalMs?: number;
   /** The last readiness probe that failed, and how many did in a row. */
   probe?: { failures: number; output: string };
   readyAt?: number;
-  /** It was seen well after its monitor period had passed. */
+  /** Read it through `hasPassedMonitor`. */
   proven?: boolean;
-  /** The store lost writes during its life, so an edge may route to it whatever its state. */
-  outlivedLoss?: boolean;
-  /** Its service is on hold, and its container no longer exists. The survey sets this, for `ps` alone. */
-  missing?: boolean;
-  /** The pause was decided, so the container may be paused. */
-  frozen?: boolean;
-  /** For a pausable task, whose health check Baton runs: the interval that its file or image declares. */
-  checkIntervalMs?: number;
-  /** For a service that scales by CPU: readings over its window, oldest first. */
-  cpu?: CpuSample[];
-  ending?: Ending;
+}
+
+/** What the steps record of its end. */
+export interface Shutdown {
+  /** Set if it terminated without being asked to. */
+  ending?: Termination;
   drain?: {
     since: number;
+    /** The first version of the route table that no longer has this task. */
     tableVersion: number;
-    /** Set once its names are taken: until when those who had looked it up may still connect. */
+    /** Set once its DNS names are removed: until when a caller that resolved one may still connect. */
     callersDoneAt?: number;
     streamsOnlySince?: number;
     waitingFor?: string;
@@ -134,45 +148,33 @@ export interface TaskProgress {
   exitCode?: number;
   removedAt?: number;
   lastLogs?: string[];
-  /** How far a job's output has been passed on. */
-  outputCursor?: string;
 }
 
-/** What a task is made from. */
-export type Version = Pick<TaskIntent, "release" | "revision" | "template" | "job" | "ingress">;
+/** Marks that matter only after Redis has lost writes. The code in `recovery/` sets and reads them. */
+export interface RecoveryMarks {
+  /** Rebuilt from a container's labels, so its template lacks the environment. */
+  adopted?: boolean;
+  /** Its record may be out of date. Its service waits until the `adopt` step has compared it with the container. */
+  unexamined?: boolean;
+  /** Writes were lost during its life, so an edge may route to it whatever its state says. */
+  outlivedLoss?: boolean;
+  /** Its service is on hold, and its container no longer exists. Only `ps` reads this. */
+  missing?: boolean;
+}
+
+/** One container's life in a slot. It is stored as one flat record. */
+export type Task = Version &
+  Assignment &
+  Intent & { state: TaskState } & ContainerFacts &
+  Health &
+  Shutdown &
+  RecoveryMarks;
+
+/** It passed a check after it had been ready for `monitorMs`. */
+export const hasPassedMonitor = (task: Task): boolean => task.proven === true;
 
 export const canarySlot = (number: number): string => `canary-${number}`;
 export const isCanarySlot = (slot: string): boolean => slot.startsWith("canary-");
-
-export type Task = TaskIntent & TaskProgress;
-
-export type Step =
-  | "prepare"
-  | "start"
-  | "await-healthy"
-  | "register-in-lb"
-  | "watch"
-  | "drain"
-  | "stop-after-exit"
-  | "sleep"
-  | "examine";
-
-/** The step that moves or looks after a task, if it is not waiting for the planner. */
-export function nextStep(task: Task): Step | undefined {
-  if (task.state === "removed") return undefined;
-  if (task.unexamined) return "examine";
-  if (task.desired === "stopped") {
-    const mayBeRouted = hasReached(task, task.outlivedLoss ? "starting" : "healthy");
-    return mayBeRouted && !hasReached(task, "stopping") ? "drain" : "stop-after-exit";
-  }
-  if (task.ending) return undefined;
-  if (task.state === "pending") return "prepare";
-  if (task.desired === "prepared") return undefined;
-  if (!hasReached(task, "running")) return "start";
-  if (task.state === "running") return "await-healthy";
-  if (task.state === "healthy") return "register-in-lb";
-  return task.asleep ? "sleep" : "watch";
-}
 
 export const containerName = (task: Pick<Task, "service" | "slot" | "id">): string =>
   `${task.service}.${task.slot}.${task.id}`;

@@ -17,7 +17,7 @@ export function hostPortsClash(a: string, b: string): boolean {
   return portA === portB && (!addressA || !addressB || addressA === addressB);
 }
 
-/** Adds the room that a claim takes up, which its addresses do not. */
+/** Adds up everything but the addresses, which placement does not need. */
 export function addClaim(sum: NodeClaim, claim: NodeClaim): void {
   sum.tasks += claim.tasks;
   sum.nanoCpus += claim.nanoCpus;
@@ -32,7 +32,7 @@ function claimOfSlot(tasks: Task[], sharePlace: boolean): NodeClaim {
     return sharePlace ? Math.max(...amounts) : amounts.reduce((sum, amount) => sum + amount);
   };
   return {
-    // One that was given up on a lost node holds its ports until it is gone, but draws no other task there.
+    // A task abandoned on a lost node still reserves its ports, but does not count when replicas are spread.
     tasks: Number(tasks.some(({ abandoned }) => !abandoned)),
     nanoCpus: total(({ template }) => template.reservations.nanoCpus),
     memoryBytes: total(({ template }) => template.reservations.memoryBytes),
@@ -55,7 +55,7 @@ export function claimsByNode(slots: Iterable<Task[]>, sharePlace: boolean): Reco
   return claims;
 }
 
-/** Claims are never modified, and listing a record's entries costs more than all the adding. */
+/** A cache of `Object.entries`, which would otherwise cost more than the sums. Claims are never modified. */
 const listed = new WeakMap<Claims, [node: string, claim: NodeClaim][]>();
 
 export function sumClaims(all: Claims[]): Record<string, NodeClaim> {

@@ -1,5 +1,6 @@
 import type { NodeSummary } from "../model/node.ts";
 import type { Constraint } from "../model/spec.ts";
+import { ipv4ToNumber } from "./addresses.ts";
 import { architectureOf } from "./platform.ts";
 
 function labelOf(labels: Record<string, string>, key: string): string | undefined {
@@ -19,11 +20,6 @@ export function attributeOf(node: NodeSummary, attribute: string): string | unde
   };
   return values[attribute.toLowerCase()];
 }
-
-export const ipv4ToNumber = (address: string): number =>
-  address.split(".").reduce((sum, part) => sum * 256 + Number(part), 0);
-
-export const numberToIpv4 = (value: number): string => [24, 16, 8, 0].map((shift) => (value >>> shift) & 255).join(".");
 
 function isInBlock(address: string, block: string): boolean {
   const [base = "", bits] = block.split("/");

@@ -45,15 +45,15 @@ test.each([
   [{ template: { hostPorts: [{ published: 53, target: 53, protocol: "udp" }] } }, "has a task on host port 53/udp"],
   [{ template: { reservations: { nanoCpus: 1.5e9 } } }, "has 0.5 CPUs unreserved, not 1.5"],
   [{ template: { reservations: { memoryBytes: 600 * 2 ** 20 } } }, "has 424 MiB of memory unreserved, not 600 MiB"],
-])("a task with no room says why, node by node: %o", (rest, obstacle) => {
+])("a task with no room says why, node by node: %o", (rest, rejection) => {
   const world = zones().run({ web: spec("v1", { replicas: 3, ...rest }) });
   world.ask({ kind: "scale", replicas: { web: 4 } });
   expect(world.service().status.reasons).toEqual([
-    `slot 4 has no node: n1 ${obstacle}; n2 ${obstacle}; n3 ${obstacle}`,
+    `slot 4 has no node: n1 ${rejection}; n2 ${rejection}; n3 ${rejection}`,
   ]);
   expect(world.wait(600_000).service().rollout).toMatchObject({
     state: "failed",
-    failure: expect.stringContaining(obstacle),
+    failure: expect.stringContaining(rejection),
   });
 });
 

@@ -10,8 +10,8 @@ export interface PlacementRequest<Node extends NodeSummary> {
   template: Template;
   placement: Placement;
   nodes: Node[];
-  /** Why a node is out of the question, whatever room it has. */
-  objection(node: Node): string | undefined;
+  /** Why a node is rejected, whatever room it has. */
+  filter(node: Node): string | undefined;
   /** What the service's other slots take up, by node. */
   own: Record<string, NodeClaim>;
   /** What everything else takes up. */
@@ -24,12 +24,12 @@ export interface PlacementRequest<Node extends NodeSummary> {
   avoid?: string;
 }
 
-export type Placed<Node> = { node: Node } | { obstacles: string[] };
+export type Placed<Node> = { node: Node } | { rejections: string[] };
 
 const mebibytes = (bytes: number): string => `${Math.round(Math.max(0, bytes) / 2 ** 20)} MiB`;
 const cpus = (nanoCpus: number): string => `${Math.round(Math.max(0, nanoCpus) / 1e7) / 100}`;
 
-function lackOfRoom<Node extends NodeSummary>(request: PlacementRequest<Node>, node: Node): string | undefined {
+function roomRejection<Node extends NodeSummary>(request: PlacementRequest<Node>, node: Node): string | undefined {
   const { template, placement } = request;
   const own = request.own[node.id] ?? emptyClaim();
   if (placement.maxPerNode && own.tasks >= placement.maxPerNode) {
@@ -75,16 +75,16 @@ export function compareRanks(a: number[], b: number[]): number {
 
 /** Picks the node for one task, or says for each node why not. */
 export function place<Node extends NodeSummary>(request: PlacementRequest<Node>): Placed<Node> {
-  const obstacles: string[] = [];
+  const rejections: string[] = [];
   let best: { node: Node; rank: number[] } | undefined;
   for (const node of request.nodes.toSorted((a, b) => (a.name < b.name ? -1 : 1))) {
-    const obstacle = request.objection(node) ?? lackOfRoom(request, node);
-    if (obstacle) {
-      obstacles.push(`${node.name} ${obstacle}`);
+    const rejection = request.filter(node) ?? roomRejection(request, node);
+    if (rejection) {
+      rejections.push(`${node.name} ${rejection}`);
       continue;
     }
     const rank = rankOf(request, node);
     if (!best || compareRanks(rank, best.rank) < 0) best = { node, rank };
   }
-  return best ? { node: best.node } : { obstacles };
+  return best ? { node: best.node } : { rejections };
 }

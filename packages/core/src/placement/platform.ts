@@ -26,7 +26,9 @@ export function architectureOf(text: string, variant = ""): Architecture {
   return aliases.get(text) ?? { name: text };
 }
 
-/** Whether a node runs `OS`, `ARCH` or `OS/ARCH[/VARIANT]` with no emulator. A 64-bit one runs its 32-bit kin. */
+/**
+ * Whether a node runs `OS`, `ARCH` or `OS/ARCH[/VARIANT]` with no emulator. amd64 also runs 386, and arm64 runs arm.
+ */
 export function runsNatively({ engine }: NodeSummary, platform: string): boolean {
   const parts = platform.toLowerCase().split("/");
   const [os, arch, variant] = parts.length === 1 && !systems.has(parts[0]!) ? [engine.os, ...parts] : parts;

@@ -1,35 +1,45 @@
 // Guarantee 12 within one service: no version starts on data that a newer one was ready on, and none beside its old self.
-import { goesBackOnData } from "../model/service.ts";
+import { goesBackOnData, type Service } from "../model/service.ts";
 import { isCanarySlot, type Version } from "../model/task.ts";
 import { hasWritableData } from "../placement/data.ts";
-import type { Pass } from "./pass.ts";
+import { isRebuiltFromLabels } from "../recovery/marks.ts";
+import type { Pass, PassView } from "./pass.ts";
 
-/** Another service's exit wakes nobody. */
+/** Another service's exit does not wake this planner, so it polls. */
 const LOOK_AGAIN_MS = 500;
 
 /** A canary task has volumes of its own, and an adopted task's template is not whole. */
-export function recordDataVersion(pass: Pass): void {
+function recordDataVersion(pass: Pass): void {
   for (const task of pass.tasks) {
-    if (task.readyAt === undefined || task.adopted || isCanarySlot(task.slot) || !hasWritableData(task)) continue;
+    if (task.readyAt === undefined || isRebuiltFromLabels(task) || isCanarySlot(task.slot) || !hasWritableData(task))
+      continue;
     const { release, revision, template, job, ingress } = task;
     if (release > (pass.dataVersion?.release ?? 0)) pass.dataVersion = { release, revision, template, job, ingress };
   }
 }
 
-export const isOlderThanData = ({ dataVersion }: Pass, { release, revision }: Version): boolean =>
+export const isOlderThanData = ({ dataVersion }: PassView, { release, revision }: Version): boolean =>
   dataVersion !== undefined && release < dataVersion.release && revision !== dataVersion.revision;
 
-/** A task got ready just as its release was rolled back. The stack's planner is woken, and corrects the target. */
-export const awaitsNewTarget = ({ target, dataVersion }: Pass): boolean => goesBackOnData({ target, dataVersion });
+/**
+ * Records the newest version that was ready on the data. If a rollback is aiming at an older one, the service waits
+ * for the stack's planner to correct its target, and this returns what to store meanwhile.
+ */
+export function awaitDataVersion(pass: Pass): Partial<Service> | undefined {
+  recordDataVersion(pass);
+  if (!goesBackOnData(pass)) return undefined;
+  pass.explain({ code: "keeping-data-version" });
+  return { dataVersion: pass.dataVersion };
+}
 
 /** A service's claims last until its containers were seen to exit and were removed. */
-export function awaitsHandover(pass: Pass, slot: string): boolean {
+export function waitsForFormerWriter(pass: Pass, slot: string): boolean {
   const holder = pass.input.claims.find(
     ({ service, nodes }) =>
       pass.target.takesOverFrom?.includes(service) && Object.values(nodes).some(({ tasks }) => tasks > 0),
   );
   if (!holder) return false;
-  pass.explain(slot, `waits for ${holder.service}, which has its data, to exit`);
+  pass.explain({ code: "awaiting-former-writer", service: holder.service }, slot);
   pass.wakeBy(pass.now + LOOK_AGAIN_MS);
   return true;
 }

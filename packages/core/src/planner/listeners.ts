@@ -1,33 +1,32 @@
 import { listenersNeeded } from "../model/ingress.ts";
 import type { LiveEdge } from "../model/routes.ts";
-import type { Pass } from "./pass.ts";
+import { describeReason, type Reason } from "../reasons.ts";
+import type { Pass, PassView } from "./pass.ts";
 
 /** A port that another service of the release is giving up may take a moment to come free. */
-const BIND_PATIENCE_MS = 1500;
+const BIND_TIMEOUT_MS = 1500;
 
-export type Listeners = { state: "open" } | { state: "no-edge" | "opening" | "failed"; reason: string };
+export type Listeners = { state: "open" } | { state: "no-edge" | "opening" | "failed"; reason: Reason };
 
-/** Every host with an edge must have the port open, but for a port bound to one address, which one host has. */
+/** A port must be open on every host that has an edge. One that is bound to a single address needs only one host. */
 function edgesLacking(key: string, edges: LiveEdge[]): LiveEdge[] {
   const serving = new Set(edges.filter(({ listeners }) => listeners[key] === true).map(({ host }) => host));
   return key.includes(":") && serving.size > 0 ? [] : edges.filter(({ host }) => !serving.has(host));
 }
 
-export function listenersOf({ spec, target, input: { edges } }: Pass): Listeners {
+export function listenersOf({ spec, target, input: { edges } }: PassView): Listeners {
   const needed = target.removing || target.handedOver ? [] : listenersNeeded(spec.ingress);
   if (needed.length > 0 && edges.length === 0) {
-    return { state: "no-edge", reason: "no edge is running to open its ports. Start one with: baton serve edge" };
+    return { state: "no-edge", reason: { code: "no-edge" } };
   }
   let listeners: Listeners = { state: "open" };
   for (const key of needed) {
     const lacking = edgesLacking(key, edges);
     const silent = lacking.find((edge) => edge.listeners[key] === undefined);
-    if (silent) listeners = { state: "opening", reason: `waits for the edge ${silent.id} to open port ${key}` };
+    if (silent) listeners = { state: "opening", reason: { code: "port-opening", edge: silent.id, port: key } };
     else if (lacking[0]) {
-      return {
-        state: "failed",
-        reason: `the edge ${lacking[0].id} cannot open port ${key}: ${lacking[0].listeners[key]}`,
-      };
+      const error = String(lacking[0].listeners[key]);
+      return { state: "failed", reason: { code: "port-failed", edge: lacking[0].id, port: key, error } };
     }
   }
   return listeners;
@@ -35,12 +34,12 @@ export function listenersOf({ spec, target, input: { edges } }: Pass): Listeners
 
 export function failIfUnbound(pass: Pass, listeners: Listeners): void {
   const { rollout, now } = pass;
-  if (listeners.state !== "open") pass.reasons.push(listeners.reason);
+  if (listeners.state !== "open") pass.explain(listeners.reason);
   if (listeners.state !== "failed" || rollout.state !== "rolling" || pass.target.kind === "scale") {
     rollout.unboundSince = undefined;
     return;
   }
   rollout.unboundSince ??= now;
-  if (now >= rollout.unboundSince + BIND_PATIENCE_MS) pass.fail(listeners.reason);
-  else pass.wakeBy(rollout.unboundSince + BIND_PATIENCE_MS);
+  if (now >= rollout.unboundSince + BIND_TIMEOUT_MS) pass.fail(describeReason(listeners.reason));
+  else pass.wakeBy(rollout.unboundSince + BIND_TIMEOUT_MS);
 }

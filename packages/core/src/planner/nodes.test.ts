@@ -105,8 +105,8 @@ describe("a lost node", () => {
     ["ready", { byWorker: 50_000, since: 99_000 }, "ready"],
     ["lost", { byWorker: 50_000, since: 99_000 }, "lost"],
     ["lost", { byWorker: 99_000 }, "ready"],
-  ])("a node that was %s and has the sightings %o is %s", (before, sightings, after) => {
-    expect(nodeState(before, { since: 0, ...sightings }, 100_000)).toBe(after);
+  ])("a node that was %s and has the lastSeen %o is %s", (before, lastSeen, after) => {
+    expect(nodeState(before, { since: 0, ...lastSeen }, 100_000)).toBe(after);
   });
 });
 
@@ -166,7 +166,7 @@ describe("a store that lost writes", () => {
     world.setNode("n1", { availability: "active" }).deploy({ web: spec("v1", { replicas: 2 }) });
     expect(
       world
-        .examine()
+        .adopt()
         .settle()
         .tasksOf()
         .map(({ id }) => ids.includes(id)),
@@ -179,7 +179,7 @@ describe("a store that lost writes", () => {
     world.deploy({ web: spec("v1") });
     expect(
       world
-        .examine()
+        .adopt()
         .tasksOf()
         .map(({ id }) => id),
     ).toEqual(tasks.map(({ id }) => id));

@@ -3,19 +3,20 @@ import type { LiveEdge } from "../model/routes.ts";
 import type { Claims, Pin, Rollout, Scaling, Service, ServiceTarget, Slot } from "../model/service.ts";
 import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
 import { hasReached, isReady, type Task, type Version } from "../model/task.ts";
+import type { Reason } from "../reasons.ts";
 import { possibleConfig } from "../releases/targets.ts";
-import type { Prerequisite } from "./dependencies.ts";
+import type { Prerequisite } from "./replacement/dependencies.ts";
 
 export interface ServiceInput {
   now: number;
-  /** The store's. */
+  /** The store's present generation: see recovery/marks.ts. */
   generation: string;
   /** New for each pass: task ids derive from it. */
   nonce: string;
   service: Service;
   tasks: Task[];
   nodes: Node[];
-  /** Those of all other services. */
+  /** What all other services take up on each node. */
   claims: Claims[];
   /** Those of all services. */
   pins: Pin[];
@@ -23,6 +24,9 @@ export interface ServiceInput {
   /** What it depends on. Needed only while it recovers from an interruption. */
   prerequisites?: Prerequisite[];
 }
+
+/** A pass for code that only looks at it. Asking to be run again changes no decision, so that is allowed. */
+export type PassView = Readonly<Omit<Pass, "add" | "forget" | "stop" | "fail" | "explain" | "announce">>;
 
 /** The working copy of one service during one run of the planner. Nothing in `input` is modified. */
 export class Pass {
@@ -38,7 +42,7 @@ export class Pass {
   /** This service's, by slot. */
   readonly pins: Map<string, Pin>;
   readonly archived: Task[] = [];
-  readonly reasons: string[] = [];
+  readonly reasons: Reason[] = [];
   readonly announcements: string[] = [];
   /** Set for an autoscaled service. */
   scaling: Scaling | undefined;
@@ -76,7 +80,9 @@ export class Pass {
     return [...this.tasksBySlot.values()].flat();
   }
 
-  /** No further task moves to the target's revision. */
+  /**
+   * Whether tasks of an older revision are left alone: the rollout failed or is paused, or its canary is being judged.
+   */
   get halted(): boolean {
     const { paused, kind, config } = this.target;
     if (this.rollout.canary && !this.rollout.canary.passed) return true;
@@ -85,6 +91,7 @@ export class Pass {
     );
   }
 
+  /** Asleep with `sleep: stop`, so no container runs. */
   get sleepsStopped(): boolean {
     return this.scaling?.asleep === true && this.spec.autoscale?.sleep === "stop";
   }
@@ -103,7 +110,7 @@ export class Pass {
     return this.tasksBySlot.get(slot) ?? [];
   }
 
-  /** Those that nobody has asked to stop. */
+  /** The slot's tasks that have not been told to stop. */
   wantedIn(slot: string): Task[] {
     return this.tasksIn(slot).filter((task) => task.desired !== "stopped");
   }
@@ -116,12 +123,12 @@ export class Pass {
     return this.node(task.node)?.state === "lost";
   }
 
-  /** Ready, as far as anyone can see at this moment. */
+  /** Ready, and on a node that answers. */
   isServing(task: Task): boolean {
     return isReady(task) && this.node(task.node)?.state === "ready";
   }
 
-  /** Unknown counts as running, until the task's node is lost and its slot has moved on. */
+  /** A task counts as running unless it is known not to be, or was abandoned on a lost node. */
   mayBeRunning(task: Task): boolean {
     return (task.desired === "running" || hasReached(task, "starting")) && !(task.abandoned && this.isOnLostNode(task));
   }
@@ -153,15 +160,19 @@ export class Pass {
     return node ? `the task on ${node.name}` : `slot ${slot}`;
   }
 
-  explain(slot: string, reason: string): void {
-    this.reasons.push(`${this.nameOf(slot)} ${reason}`);
+  explain(reason: Reason, slot?: string): void {
+    this.reasons.push(slot === undefined ? reason : { ...reason, subject: this.nameOf(slot) });
   }
 
+  /** Adds a line to the stack's events. */
   announce(message: string): void {
     this.announcements.push(message);
   }
 
+  /** Asks for another pass no later than this. */
   wakeBy(time: number): void {
     this.wakeAt = Math.min(this.wakeAt ?? time, time);
   }
 }
+
+export const isOutdated = (pass: PassView, task: Task): boolean => task.revision !== pass.target.revision;

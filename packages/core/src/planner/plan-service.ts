@@ -1,21 +1,22 @@
 import type { ServiceRoutes } from "../model/routes.ts";
-import type { Claims, Pin, Service } from "../model/service.ts";
+import type { Claims, Pin, Service, ServiceStatus } from "../model/service.ts";
 import type { Task } from "../model/task.ts";
 import { claimsByNode } from "../placement/claims.ts";
-import { learnWhatRuns, unsurveyedNodes } from "./adoption.ts";
-import { advanceCanary, beginCanary, failOnCanaryEnding } from "./canary.ts";
-import { clearEndedCrashLoops } from "./crash-loop.ts";
-import { awaitsNewTarget, recordDataVersion } from "./data-version.ts";
-import { archiveRemoved, forgiveAtNewRollout, retireEnded } from "./endings.ts";
-import { failIfUnbound, listenersOf } from "./listeners.ts";
-import { abandonUnneeded } from "./node-loss.ts";
-import { Pass, type ServiceInput } from "./pass.ts";
-import { dropUnusedPins, refreshPins } from "./pins.ts";
-import { fillAndReplace, restAfterReplacement } from "./replacement.ts";
+import { awaitRecovery } from "../recovery/adoption.ts";
+import { awaitDataVersion } from "./data-version.ts";
+import { advanceCanary, beginCanary, failIfCanaryTerminated } from "./replacement/canary.ts";
+import { clearEndedCrashLoops } from "./failures/crash-loop.ts";
+import { archiveRemoved, resetFailures, stopTerminated } from "./failures/terminations.ts";
+import { failIfUnbound, type Listeners, listenersOf } from "./listeners.ts";
+import { abandonUnneeded } from "./failures/node-loss.ts";
+import { Pass, type PassView, type ServiceInput } from "./pass.ts";
+import { dropUnusedPins, refreshPins } from "./slots/pins.ts";
+import { fillAndReplace, applyUpdateDelay } from "./replacement/replacement.ts";
 import { moveToNewIngress, routesOf } from "./routing.ts";
-import { followLoad, pauseSleepers, stopSleepers } from "./scaling.ts";
-import { settleSlots } from "./slots.ts";
-import { judge } from "./verdict.ts";
+import { scaleToLoad, pauseSleepers, stopSleepers } from "./slots/autoscale.ts";
+import { updateSlots } from "./slots/slots.ts";
+import { reasonsOf } from "./status/explain.ts";
+import { evaluateRollout } from "./status/rollout.ts";
 
 export type { ServiceInput };
 
@@ -36,85 +37,91 @@ export interface ServicePlan {
   wakeAt?: number;
 }
 
-/** One pass over one service, whatever woke it. */
+/**
+ * One pass over one service, whatever woke it. The planner is pure: it gets the stored state, and returns the next.
+ * Each phase works on what the phases before it left in the pass.
+ */
 export function planService(input: ServiceInput): ServicePlan {
-  const { service, generation } = input;
   const pass = new Pass(input);
-  // Guarantee 7: after the store lost writes, nothing is started or removed until a deploy says so.
-  if (service.generation !== generation) {
-    return standStill(pass, ["on hold, since Redis lost writes. Deploy the stack again to resume"]);
-  }
-  const unsurveyed = unsurveyedNodes(pass);
-  if (unsurveyed.length > 0) return standStill(pass, [`waits for ${unsurveyed.join(", ")} to list containers`]);
-  if (!learnWhatRuns(pass)) return standStill(pass, pass.reasons, { resumedIn: generation });
-
-  recordDataVersion(pass);
-  const { dataVersion } = pass;
-  if (awaitsNewTarget(pass)) return standStill(pass, ["keeps the version that was ready on its data"], { dataVersion });
+  const waiting = awaitRecovery(pass) ?? awaitDataVersion(pass);
+  if (waiting) return standStill(pass, waiting);
 
   const stateBefore = pass.rollout.state;
+  chooseSlots(pass);
+  handleFailures(pass);
+  const listeners = openPorts(pass);
+  replaceTasks(pass, listeners);
+  const status = evaluateRollout(pass, listeners);
+
+  // Once a rollout has ended, other rules and timers apply.
+  if (pass.rollout.state !== stateBefore) pass.wakeBy(pass.now);
+  // An edge that dies sends no last report, so waiting for one needs a timer too.
+  if (listeners.state !== "open" && pass.rollout.state === "rolling") pass.wakeBy(pass.now + 1000);
+  return planOf(pass, status, listeners);
+}
+
+/** From the target, the nodes and the load, decides `slots` and `scaling`. Guarantee 8 is `refreshPins`. */
+function chooseSlots(pass: Pass): void {
   refreshPins(pass);
   archiveRemoved(pass);
   beginCanary(pass);
-  followLoad(pass);
-  settleSlots(pass);
-  forgiveAtNewRollout(pass);
-  failOnCanaryEnding(pass);
-  retireEnded(pass);
+  scaleToLoad(pass);
+  updateSlots(pass);
+}
+
+/** From the tasks that have terminated or are on lost nodes, updates each slot's failures. It may fail the rollout. */
+function handleFailures(pass: Pass): void {
+  resetFailures(pass);
+  failIfCanaryTerminated(pass);
+  stopTerminated(pass);
   clearEndedCrashLoops(pass);
   abandonUnneeded(pass);
   dropUnusedPins(pass);
-  restAfterReplacement(pass);
+}
 
+/** From the edges' reports, finds whether the service's ports are open. It fails the rollout if one cannot be. */
+function openPorts(pass: Pass): Listeners {
   const listeners = listenersOf(pass);
   failIfUnbound(pass, listeners);
   if (listeners.state === "open") moveToNewIngress(pass);
+  return listeners;
+}
+
+/** From the slots, decides which tasks are created, started and stopped. Guarantees 3 to 5 are in `fillAndReplace`. */
+function replaceTasks(pass: Pass, listeners: Listeners): void {
+  applyUpdateDelay(pass);
   advanceCanary(pass);
   stopSleepers(pass);
   fillAndReplace(pass, listeners);
   pauseSleepers(pass);
   archiveRemoved(pass);
-  const status = judge(pass, listeners);
-  // Other rules and timers hold once a rollout has ended.
-  if (pass.rollout.state !== stateBefore) pass.wakeBy(pass.now);
+}
 
-  const plan = {
-    archived: pass.archived,
-    announcements: pass.announcements,
-    reliesOnOthers: pass.reliesOnOthers,
-    awaitsEdges: listeners.state !== "open",
-  };
+/** What to store. Guarantees 1 and 6 are in `routesOf`. */
+function planOf(pass: PassView, status: ServiceStatus, listeners: Listeners): ServicePlan {
+  const { input, tasks, rollout, scaling, dataVersion, archived, announcements, reliesOnOthers } = pass;
+  const { service, generation } = input;
+  const plan = { archived, announcements, reliesOnOthers, awaitsEdges: listeners.state !== "open" };
   const pins = [...pass.pins.values()];
-  if (pass.target.removing && isEmpty(pass)) return { ...plan, tasks: [], shared: { pins } };
-  const nodes = claimsByNode(pass.tasksBySlot.values(), !pass.startsFirst);
+  // What is left on a lost node is removed as a stray if the node returns.
+  const isEmpty = tasks.every((task) => task.abandoned && pass.isOnLostNode(task));
+  if (pass.target.removing && isEmpty) return { ...plan, tasks: [], shared: { pins } };
+  const slots = Object.fromEntries(pass.slots);
+  const claims = { service: service.name, nodes: claimsByNode(pass.tasksBySlot.values(), !pass.startsFirst) };
   return {
     ...plan,
-    service: {
-      ...service,
-      resumedIn: generation,
-      rollout: pass.rollout,
-      scaling: pass.scaling,
-      dataVersion,
-      slots: Object.fromEntries(pass.slots),
-      status,
-    },
-    tasks: pass.tasks,
-    shared: { routes: routesOf(pass), claims: { service: service.name, nodes }, pins },
-    // An edge that dies sends no last report.
-    wakeAt:
-      plan.awaitsEdges && pass.rollout.state === "rolling"
-        ? Math.min(pass.wakeAt ?? Infinity, pass.now + 1000)
-        : pass.wakeAt,
+    service: { ...service, resumedIn: generation, rollout, scaling, dataVersion, slots, status },
+    tasks,
+    shared: { routes: routesOf(pass), claims, pins },
+    wakeAt: pass.wakeAt,
   };
 }
 
-/** What is left on a lost node is removed as a stray if the node returns. */
-const isEmpty = (pass: Pass): boolean => pass.tasks.every((task) => task.abandoned && pass.isOnLostNode(task));
-
-function standStill(pass: Pass, reasons: string[], changes: Partial<Service> = {}): ServicePlan {
+/** A plan that starts and stops nothing, and says why. */
+function standStill(pass: PassView, changes: Partial<Service>): ServicePlan {
   const { service } = pass.input;
   const nothingKnown = { serial: 0, wanted: service.target.replicas, ready: 0, completed: 0, started: 0, upToDate: 0 };
-  const status = { ...(service.status ?? nothingKnown), settled: false, adopting: true, reasons };
+  const status = { ...(service.status ?? nothingKnown), settled: false, adopting: true, ...reasonsOf(pass) };
   return {
     service: { ...service, ...changes, status },
     tasks: pass.tasks,

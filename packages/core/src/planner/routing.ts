@@ -2,10 +2,9 @@ import { isSame } from "../digest.ts";
 import { type Ingress, portsOverlap, routeKey } from "../model/ingress.ts";
 import type { ServiceRoutes, Target } from "../model/routes.ts";
 import { isReady, type Task } from "../model/task.ts";
-import { splitOf } from "./canary.ts";
-import { isOutdated } from "./eligibility.ts";
-import type { Pass } from "./pass.ts";
-import { hasFailedToWake } from "./scaling.ts";
+import { splitOf } from "./replacement/canary.ts";
+import { isOutdated, type Pass, type PassView } from "./pass.ts";
+import { hasFailedToWake } from "./slots/autoscale.ts";
 
 const BASE_HOLD_MS = 60_000;
 
@@ -17,14 +16,14 @@ export function moveToNewIngress(pass: Pass): void {
   }
 }
 
-/** Guarantee 1: only ready tasks. Those on lost nodes are kept only for want of any other. */
-function routedTasks(pass: Pass): Task[] {
+/** Guarantee 1: only ready tasks are routed. Those on lost nodes are used only if there is no other. */
+function routedTasks(pass: PassView): Task[] {
   const ready = pass.tasks.filter((task) => isReady(task) && !task.asleep);
   const reachable = ready.filter((task) => !pass.isOnLostNode(task));
   return reachable.length > 0 ? reachable : ready;
 }
 
-function targetOf(pass: Pass, task: Task, port: number): Target[] {
+function targetOf(pass: PassView, task: Task, port: number): Target[] {
   const endpoint = task.endpoints?.[port];
   if (!endpoint) return [];
   const host = pass.node(task.node)?.host;
@@ -33,9 +32,11 @@ function targetOf(pass: Pass, task: Task, port: number): Target[] {
   return [{ task: task.id, node: task.node, direct, published: endpoint.published, canary }];
 }
 
-/** The target's entries, then those that only older tasks have. Each task is reached at its own version's port. */
+/**
+ * The target's ports or routes, then those that only older tasks have. Each task is reached at its own version's port.
+ */
 function withTargets<Entry extends { target: number }>(
-  pass: Pass,
+  pass: PassView,
   entriesOf: (ingress: Ingress) => Entry[],
   isSameEntry: (a: Entry, b: Entry) => boolean,
 ): (Entry & { targets: Target[] })[] {
@@ -56,13 +57,13 @@ function withTargets<Entry extends { target: number }>(
 }
 
 /** Guarantee 6: long enough for a stop-first replacement that takes all the time which its file allows. */
-function holdTimeout({ spec }: Pass): number {
+function holdTimeout({ spec }: PassView): number {
   const { stopGraceMs, healthcheck } = spec.template;
   return spec.holdTimeoutMs ?? BASE_HOLD_MS + spec.drainTimeoutMs + stopGraceMs + (healthcheck?.startPeriodMs ?? 0);
 }
 
-/** There is an entry even with no port, since an edge drops one from an earlier generation only for a newer one. */
-export function routesOf(pass: Pass): ServiceRoutes {
+/** A service with no port has an entry too: it replaces the one that an edge may have kept after lost writes. */
+export function routesOf(pass: PassView): ServiceRoutes {
   const { service, generation } = pass.input;
   return {
     service: service.name,

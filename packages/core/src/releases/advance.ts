@@ -5,7 +5,7 @@ import { gatesOf, isOpen } from "./order.ts";
 import { removeService } from "./removal.ts";
 import { endHandovers, formerNames, handOverData } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
-import { acceptDataVersions, correctRollbacks, takeServicesBack } from "./take-back.ts";
+import { acceptDataVersions, correctRollbacks, rollServicesBack } from "./roll-back.ts";
 import { targetOf } from "./targets.ts";
 
 const sentence = (text: string): string => (/[.!?]$/.test(text) ? text : `${text}.`);
@@ -17,7 +17,8 @@ export function advanceRelease(pass: StackPass): void {
   const release = pass.newest;
   if (release?.state === "rolling") advanceRolling(pass, release);
   else if (release?.state === "rolling-back") advanceRollback(pass, release);
-  else if (release && isStillComingUp(pass, release)) handOver(pass, release, (short) => isAbsent(pass, short));
+  else if (release && isStillComingUp(pass, release))
+    beginReadyServices(pass, release, (short) => isAbsent(pass, short));
   endHandovers(pass);
 }
 
@@ -32,11 +33,15 @@ export const isStillComingUp = (pass: StackPass, release: Release): boolean =>
   release.members.some((short) => isAbsent(pass, short));
 
 function begun(pass: StackPass, release: Release, short: string): Service | undefined {
-  const service = pass.living(short);
+  const service = pass.activeService(short);
   return service?.target.release === release.number ? service : undefined;
 }
 
-function handOver(pass: StackPass, release: Release, isAllowed: (short: string) => boolean = () => true): void {
+function beginReadyServices(
+  pass: StackPass,
+  release: Release,
+  isAllowed: (short: string) => boolean = () => true,
+): void {
   for (const [short, gates] of gatesOf(pass, release)) {
     if (begun(pass, release, short) || !isAllowed(short)) continue;
     const isClear = gates.every((gate) => {
@@ -53,9 +58,9 @@ function advanceRolling(pass: StackPass, release: Release): void {
   const services = (): Service[] => release.members.flatMap((short) => begun(pass, release, short) ?? []);
   const failed = services().filter((service) => rolloutOf(service)?.state === "failed");
   const fatal = failed.find(({ target }) => target.config.failureAction !== "continue");
-  if (fatal) return giveUp(pass, release, failureOf(fatal), fatal.target.config.failureAction);
+  if (fatal) return failRelease(pass, release, failureOf(fatal), fatal.target.config.failureAction);
 
-  handOver(pass, release);
+  beginReadyServices(pass, release);
   if (services().some((service) => (rolloutOf(service)?.state ?? "rolling") === "rolling")) return;
   if (failed[0]) return pass.moveTo(release, "failed", failureOf(failed[0]));
 
@@ -70,7 +75,7 @@ function advanceRolling(pass: StackPass, release: Release): void {
   for (const short of release.prune) removeService(pass, short);
 }
 
-export function giveUp(
+export function failRelease(
   pass: StackPass,
   release: Release,
   reason: string,
@@ -78,7 +83,7 @@ export function giveUp(
 ): void {
   const good = pass.lastGood;
   if (good && failureAction === "rollback" && release.cause !== "rollback")
-    return takeBack(pass, release, good, reason);
+    return rollBack(pass, release, good, reason);
 
   pass.moveTo(release, good && failureAction === "pause" ? "paused" : "failed", reason);
   for (const short of release.members) {
@@ -88,8 +93,8 @@ export function giveUp(
   advanceRelease(pass);
 }
 
-function takeBack(pass: StackPass, release: Release, good: Release, reason: string): void {
-  const notes = takeServicesBack(pass, good);
+function rollBack(pass: StackPass, release: Release, good: Release, reason: string): void {
+  const notes = rollServicesBack(pass, good);
   pass.moveTo(release, "rolling-back", reason);
   pass.revise(release, { notes: [...release.notes, ...notes], reason: [reason, ...notes].join(" ") });
   for (const note of notes) pass.announce(note);

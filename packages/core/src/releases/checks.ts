@@ -13,7 +13,7 @@ import { interruptionWarnings } from "./interruptions.ts";
 import { gatesOf, stagesOf } from "./order.ts";
 import { checkScaledToZero } from "./scaled-to-zero.ts";
 import type { StackPass } from "./stack-pass.ts";
-import { refuseTakeovers, takesHostPort } from "./takeovers.ts";
+import { refuseHeldHostPorts, takesHostPort } from "./host-ports.ts";
 import { bridgedWith, groupOf, obstacleToStartFirst } from "./targets.ts";
 
 /** A hidden service is in a stack that the change's author may not see. */
@@ -40,7 +40,7 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
   }
   for (const short of release.members) {
     refuseChangeOfMode(pass, release, short);
-    refuseTakeovers(pass, release, short);
+    refuseHeldHostPorts(pass, release, short);
     const problem = scalingProblem(release.services[short]!);
     if (problem)
       throw new RefusedError("invalid", `${pass.fullName(short)}: x-baton.${problem.key} ${problem.message}.`);
@@ -80,7 +80,7 @@ function refuseClash([name, spec]: Named, [otherName, other, isHidden]: Named, k
 }
 
 function refuseChangeOfMode(pass: StackPass, release: Release, short: string): void {
-  const before = pass.living(short)?.target.spec.mode;
+  const before = pass.activeService(short)?.target.spec.mode;
   const { mode } = release.services[short]!;
   if (before === undefined || before === mode) return;
   throw new RefusedError(

@@ -20,7 +20,7 @@ export function dataWarnings(pass: StackPass, release: Release, named: string[])
 const mostTasks = ({ autoscale }: ServiceSpec, replicas: number): number => autoscale?.max ?? replicas;
 
 export function secondTaskWarnings(pass: StackPass, short: string, spec: ServiceSpec, replicas: number): string[] {
-  const before = pass.living(short)?.target;
+  const before = pass.activeService(short)?.target;
   if (!before || spec.mode === "global" || mayShareData(spec)) return [];
   if (mostTasks(before.spec, before.replicas) > 1 || mostTasks(spec, replicas) < 2) return [];
   const isOnlyWriter = (mount: Mount): boolean =>
@@ -39,7 +39,7 @@ export function secondTaskWarnings(pass: StackPass, short: string, spec: Service
 const sourceOf = (mount: Mount): string | undefined => (mount.type === "tmpfs" ? undefined : mount.source);
 
 function emptyStartWarnings(pass: StackPass, short: string, { template }: ServiceSpec): string[] {
-  const before = pass.living(short)?.target.spec.template.mounts.filter(isWritableData) ?? [];
+  const before = pass.activeService(short)?.target.spec.template.mounts.filter(isWritableData) ?? [];
   const wasUsed = (source: string): boolean =>
     [...pass.releases.values()].some(
       ({ state, services }) =>

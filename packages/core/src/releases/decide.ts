@@ -4,37 +4,39 @@ import { isSame } from "../digest.ts";
 import type { InventoryRound } from "../model/inventory.ts";
 import { type Change, type Decision, RefusedError, type Release } from "../model/stack.ts";
 import { rolloutOf } from "../model/service.ts";
-import { isCrashLooping } from "../planner/crash-loop.ts";
+import { isCrashLooping } from "../planner/failures/crash-loop.ts";
+import { isResynced } from "../recovery/marks.ts";
 import { checkRelease } from "./checks.ts";
 import { dataWarnings, leftRunningWarnings, secondTaskWarnings } from "./data-warnings.ts";
 import { currentVersion, draftDeploy, draftRollback, draftUpdate } from "./draft.ts";
 import { expiredReleases } from "./history.ts";
-import { abort, promote } from "./override.ts";
+import { abort, promote } from "./promote-abort.ts";
 import { previewOf } from "./preview.ts";
 import { presentServices } from "./removal.ts";
 import { refuseSecondWriters } from "./renames.ts";
 import { awaitedInventory, checkReuse } from "./reuse.ts";
 import { refuseOversizedStack, refuseOversizedScale } from "./size.ts";
 import type { StackPass } from "./stack-pass.ts";
-import { releasesOnData } from "./take-back.ts";
+import { releasesOnData } from "./roll-back.ts";
 
 /** Everything that can refuse a change comes before the first write, so a refusal leaves the stack as it was. */
 export function decide(pass: StackPass, change: Change): Decision | InventoryRound {
   const { request } = change;
   const warnings = new Set<string>();
   if (request.kind === "remove") return remove(pass);
-  if (request.kind === "deploy") return accept(pass, change, draftDeploy(pass, change, request, warnings), warnings);
-  // Naming a release vouches for a stack that is on hold, as a deploy does.
-  if (request.kind !== "rollback" || request.to === undefined || !pass.isHeld) requireStack(pass);
+  if (request.kind === "deploy")
+    return acceptRelease(pass, change, draftDeploy(pass, change, request, warnings), warnings);
+  // A rollback to a named release resumes a stack that is on hold, as a deploy does.
+  if (request.kind !== "rollback" || request.to === undefined || !pass.isOnHold) requireStack(pass);
   if (request.kind === "scale") return scale(pass, request.replicas);
   if (request.kind === "promote") return promote(pass, request);
   if (request.kind === "abort") return abort(pass);
   const draft = request.kind === "update" ? draftUpdate(pass, change, request, warnings) : draftRollback(pass, request);
-  return accept(pass, change, draft, warnings);
+  return acceptRelease(pass, change, draft, warnings);
 }
 
 export function requireStack(pass: StackPass): void {
-  if (pass.isHeld || (!pass.stack && pass.orphans.length > 0)) {
+  if (pass.isOnHold || (!pass.stack && pass.orphans.length > 0)) {
     throw new RefusedError("conflict", `${pass.name} is on hold, since Redis lost writes. Deploy it again to resume.`);
   }
   if (!pass.stack) throw noSuchStack(pass);
@@ -43,7 +45,7 @@ export function requireStack(pass: StackPass): void {
 }
 
 function noSuchStack({ name, input }: StackPass): RefusedError {
-  const unlisted = input.nodes.find(({ surveyed }) => surveyed !== input.generation);
+  const unlisted = input.nodes.find((node) => !isResynced(node, input.generation));
   const next = unlisted
     ? `, unless it is on ${unlisted.name}, which has yet to list its containers. Try again once that node answers.`
     : ". List them with: baton ls";
@@ -51,9 +53,9 @@ function noSuchStack({ name, input }: StackPass): RefusedError {
 }
 
 /** The release that already does what the draft would, if there is one. */
-function twinOf(pass: StackPass, draft: Release): Release | undefined {
+function equivalentRelease(pass: StackPass, draft: Release): Release | undefined {
   const { newest, lastGood } = pass;
-  if (pass.isHeld || pass.stack?.removing) return undefined;
+  if (pass.isOnHold || pass.stack?.removing) return undefined;
   const isAlike = (release: Release): boolean =>
     isSame([release.services, release.replicas], [draft.services, draft.replicas]);
   if (newest?.state === "rolling") {
@@ -62,8 +64,8 @@ function twinOf(pass: StackPass, draft: Release): Release | undefined {
     return coversIt && isAlike(newest) ? newest : undefined;
   }
   const isAtRest = (short: string): boolean => {
-    const service = pass.living(short);
-    if (!service || pass.isServiceHeld(short) || !isSame(service.target.spec, draft.services[short])) return false;
+    const service = pass.activeService(short);
+    if (!service || pass.isServiceOnHold(short) || !isSame(service.target.spec, draft.services[short])) return false;
     return (
       service.target.replicas === draft.replicas[short] &&
       rolloutOf(service)?.state === "complete" &&
@@ -83,27 +85,32 @@ function checkData(pass: StackPass, { request }: Change, draft: Release): string
   return [...dataWarnings(pass, draft, named), ...(isDeploy ? leftRunningWarnings(pass, draft, named) : [])];
 }
 
-function accept(pass: StackPass, change: Change, draft: Release, warnings: Set<string>): Decision | InventoryRound {
+function acceptRelease(
+  pass: StackPass,
+  change: Change,
+  draft: Release,
+  warnings: Set<string>,
+): Decision | InventoryRound {
   authorizeRelease(change, draft, pass.input);
-  refuseTakenNames(pass.input.holdings ?? [], draft, change.author);
+  refuseTakenNames(pass.input.ownedNames ?? [], draft, change.author);
   if (change.request.kind === "deploy") refuseOversizedStack(draft, pass.input.nodes.length);
   for (const warning of checkData(pass, change, draft)) warnings.add(warning);
   for (const warning of checkRelease(pass, draft, change.author)) warnings.add(warning);
   const round = awaitedInventory(pass, change, draft);
   if (round) return round;
   for (const warning of checkReuse(pass, change, draft)) warnings.add(warning);
-  const twin = twinOf(pass, draft);
-  const decision = { outcome: twin ? ("unchanged" as const) : ("accepted" as const), warnings: [...warnings] };
+  const equivalent = equivalentRelease(pass, draft);
+  const decision = { outcome: equivalent ? ("unchanged" as const) : ("accepted" as const), warnings: [...warnings] };
   if (change.request.kind === "deploy" && change.request.dryRun) return { ...decision, plan: previewOf(pass, draft) };
 
   const credentials = { ...pass.stack?.credentials, ...change.credentials };
-  if (twin) {
+  if (equivalent) {
     pass.stack = { ...pass.stack!, credentials };
-    return { ...decision, release: twin.number };
+    return { ...decision, release: equivalent.number };
   }
   supersede(pass, `release ${draft.number} took its place.`);
   // What a rewound store holds may be older than what runs, so nothing goes back to it unasked.
-  const lastGood = pass.isHeld || pass.stack?.removing ? undefined : pass.stack?.lastGood;
+  const lastGood = pass.isOnHold || pass.stack?.removing ? undefined : pass.stack?.lastGood;
   pass.stack = { name: pass.name, generation: pass.input.generation, release: draft.number, lastGood, credentials };
   pass.releases.set(draft.number, { ...draft, notes: decision.warnings, token: change.author?.token });
   pass.announce(`Release ${draft.number} began${draft.restores ? `, restoring release ${draft.restores}` : ""}.`);
@@ -139,13 +146,13 @@ function scale(pass: StackPass, counts: Record<string, number>): Decision {
         `${pass.fullName(short)} is global: it has one task on each node and cannot be scaled.`,
       );
     }
-    if (pass.living(short)?.target.handedOver) {
+    if (pass.activeService(short)?.target.handedOver) {
       throw new RefusedError(
         "conflict",
         `${pass.fullName(short)} is stopped, since another service has taken over its data. To bring it back, deploy its file with --prune.`,
       );
     }
-    if (!pass.living(short)) {
+    if (!pass.activeService(short)) {
       throw new RefusedError(
         "conflict",
         `${pass.fullName(short)} is waiting for its dependencies. Scale it once it has started.`,

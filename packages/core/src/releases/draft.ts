@@ -39,7 +39,7 @@ export function currentVersion(pass: StackPass, short: string): Version {
   const version = currentVersions(pass).get(short);
   if (!version)
     throw new RefusedError("not-found", `There is no service ${pass.fullName(short)}. List them with: baton ls`);
-  if (!pass.isServiceHeld(short)) return version;
+  if (!pass.isServiceOnHold(short)) return version;
   throw new RefusedError(
     "conflict",
     `${pass.fullName(short)} is on hold, since Redis lost writes. Deploy it again to resume.`,
@@ -56,14 +56,14 @@ function networkingFor(pass: StackPass): Template["networking"] {
 }
 
 /** Fills in what the model leaves to Baton. */
-function completed(pass: StackPass, short: string, spec: ServiceSpec): ServiceSpec {
+function withDerivedFields(pass: StackPass, short: string, spec: ServiceSpec): ServiceSpec {
   const { ingress, template } = spec;
   const targets = [...ingress.ports, ...ingress.routes].map(({ target }) => target);
   const routedPorts = [...new Set([...targets, ...(template.ready ? [template.ready.port] : [])])].toSorted(
     (a, b) => a - b,
   );
   const hasOwnNetworks = template.networks.some(({ external, driver }) => !external && !driver);
-  const before = pass.living(short)?.target.spec ?? pass.orphansOf(short).at(-1);
+  const before = pass.activeService(short)?.target.spec ?? pass.orphansOf(short).at(-1);
   return {
     ...spec,
     template: {
@@ -89,12 +89,12 @@ function draftOf(pass: StackPass, { named, prunes, ...cause }: Outline): Release
   const isUnderWay = newest?.state === "rolling";
   const unnamed = [...new Set([...presentServices(pass), ...current.keys()])].filter((short) => !named.has(short));
   const prune = unnamed.filter(
-    (short) => prunes || pass.living(short)?.target.handedOver || (isUnderWay && newest.prune.includes(short)),
+    (short) => prunes || pass.activeService(short)?.target.handedOver || (isUnderWay && newest.prune.includes(short)),
   );
   const carried = [...current].filter(([short]) => !named.has(short) && !prune.includes(short));
   const isUnfinished = (short: string): boolean => {
-    const service = pass.living(short);
-    if (pass.isServiceHeld(short)) return false;
+    const service = pass.activeService(short);
+    if (pass.isServiceOnHold(short)) return false;
     if (isUnderWay && newest.members.includes(short)) return true;
     return (
       service !== undefined &&
@@ -106,7 +106,7 @@ function draftOf(pass: StackPass, { named, prunes, ...cause }: Outline): Release
   const foundCount = (short: string): number => new Set(pass.orphansOf(short).map(({ slot }) => slot)).size || 1;
   // This release proves nothing of a service that it only carries, so a version that failed must not become the good one.
   const asLastGood = ([short, version]: [string, Version]): [string, Version] => {
-    const { target, rollout } = pass.living(short) ?? {};
+    const { target, rollout } = pass.activeService(short) ?? {};
     const hasFailed =
       !isUnfinished(short) && (target?.paused || (rollout?.state === "failed" && target?.kind !== "scale"));
     return [short, { ...version, spec: (hasFailed && pass.lastGood?.services[short]) || version.spec }];
@@ -136,9 +136,13 @@ export function draftDeploy(
 ): Release {
   const running = runningImages(pass);
   const named = Object.entries(request.spec.services).map(([short, given]) => {
-    const spec = completed(pass, short, pinImage(given, running.get(short), change, pass.input.nodes, warnings));
+    const spec = withDerivedFields(
+      pass,
+      short,
+      pinImage(given, running.get(short), change, pass.input.nodes, warnings),
+    );
     // A service that stops autoscaling keeps the count that it has reached.
-    const reached = spec.autoscale ? undefined : pass.living(short)?.scaling?.replicas;
+    const reached = spec.autoscale ? undefined : pass.activeService(short)?.scaling?.replicas;
     return [short, { spec, replicas: spec.replicas ?? reached }] as const;
   });
   return draftOf(pass, { cause: "deploy", named: new Map(named), prunes: request.prune });
@@ -181,7 +185,7 @@ function releaseToRestore(pass: StackPass, to: number | undefined): Release {
 
 /** A service that was only restarted since is not restarted again to undo that. */
 function withCurrentRestartCount(pass: StackPass, short: string, spec: ServiceSpec): ServiceSpec {
-  const service = pass.living(short);
+  const service = pass.activeService(short);
   if (!service || rolloutOf(service)?.state !== "complete" || !isSameVersion(service.target.spec, spec)) return spec;
   return { ...spec, template: { ...spec.template, restartCount: service.target.spec.template.restartCount } };
 }
@@ -189,7 +193,7 @@ function withCurrentRestartCount(pass: StackPass, short: string, spec: ServiceSp
 export function draftRollback(pass: StackPass, { to }: Request<"rollback">): Release {
   const { number, services, replicas } = releaseToRestore(pass, to);
   const named = Object.entries(services).map(([short, spec]) => {
-    const keepsCount = spec.replicas === undefined && pass.living(short);
+    const keepsCount = spec.replicas === undefined && pass.activeService(short);
     return [
       short,
       { spec: withCurrentRestartCount(pass, short, spec), replicas: keepsCount ? undefined : replicas[short] },

@@ -4,7 +4,7 @@ import { type Change, type ImageLookup, RefusedError, type RegistryProblem } fro
 import { unmetConstraint } from "../placement/constraints.ts";
 
 /** A worker that has just started needs a moment to register its engine. */
-const NODE_PATIENCE_MS = 10_000;
+const NODE_TIMEOUT_MS = 10_000;
 
 export interface ImageQuestion {
   image: string;
@@ -51,7 +51,7 @@ export function nodesToHearFrom(change: Change, images: ImageQuestion[], nodes: 
 /** Whether no node is ready, and one is still worth waiting for. */
 export function awaitsAnyNode(change: Change, nodes: Node[], now: number): boolean {
   if (nodes.some(({ state }) => state === "ready")) return false;
-  if (now < change.createdAt + NODE_PATIENCE_MS) return true;
+  if (now < change.createdAt + NODE_TIMEOUT_MS) return true;
   const message =
     nodes.length === 0
       ? "There is no node to run on. Start Docker where the worker runs, or add one: baton node add NAME ENDPOINT"

@@ -4,7 +4,7 @@ import type { Release } from "../model/stack.ts";
 import { fixedHostPorts } from "../placement/claims.ts";
 import { writesData } from "../placement/data.ts";
 import type { StackPass } from "./stack-pass.ts";
-import { takesHostPort } from "./takeovers.ts";
+import { takesHostPort } from "./host-ports.ts";
 import { possibleConfig, revisionOf } from "./targets.ts";
 
 function portWarnings(name: string, before: ServiceSpec, after: ServiceSpec): string[] {
@@ -40,7 +40,7 @@ function callerWarnings(pass: StackPass, release: Release, short: string): strin
 
 export function interruptionWarnings(pass: StackPass, release: Release): string[] {
   const replaced = release.members.flatMap((short) => {
-    const { target, status } = pass.living(short) ?? {};
+    const { target, status } = pass.activeService(short) ?? {};
     const after = release.services[short]!;
     const isReplaced = target && status?.ready && !after.job && target.revision !== revisionOf(after);
     return isReplaced ? { short, name: pass.fullName(short), before: target.spec, after } : [];

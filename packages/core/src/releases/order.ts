@@ -1,6 +1,7 @@
 import { goesBackOnData, rolloutOf, type Service } from "../model/service.ts";
 import { Dependency, mayBeOneShot, type ServiceSpec } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
+import { isAdopting } from "../recovery/marks.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { revisionOf } from "./targets.ts";
 
@@ -18,10 +19,11 @@ function withDependencies(release: Release, roots: string[]): Set<string> {
  */
 export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> {
   const members = new Set(release.members);
-  const hasTasks = (short: string): boolean => pass.living(short) !== undefined || pass.orphansOf(short).length > 0;
+  const hasTasks = (short: string): boolean =>
+    pass.activeService(short) !== undefined || pass.orphansOf(short).length > 0;
   const oneShots = release.members.filter((short) => {
     const spec = release.services[short]!;
-    const service = pass.living(short);
+    const service = pass.activeService(short);
     return (
       (spec.job || mayBeOneShot(spec)) &&
       (service?.target.revision !== revisionOf(spec) || rolloutOf(service)?.state !== "complete")
@@ -64,7 +66,7 @@ export function milestonesOf(service: Service): unknown[] {
     rollout?.state,
     status?.serial,
     status?.settled,
-    status?.adopting,
+    isAdopting(service),
     goesBackOnData(service),
     ...gates,
   ];

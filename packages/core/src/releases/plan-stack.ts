@@ -9,12 +9,13 @@ import {
   type Stack,
   type StackEvent,
 } from "../model/stack.ts";
+import { isResynced } from "../recovery/marks.ts";
 import { advanceRelease } from "./advance.ts";
 import { decide, requireStack } from "./decide.ts";
 import { currentVersion } from "./draft.ts";
 import { awaitsAnyNode, imagesOf, nodesToHearFrom } from "./images.ts";
 import { advanceRemoval } from "./removal.ts";
-import { judgeRestored } from "./restored.ts";
+import { resumeRestored } from "../recovery/restored.ts";
 import { type StackInput, StackPass } from "./stack-pass.ts";
 
 export type { StackInput };
@@ -35,7 +36,7 @@ export interface StackPlan {
   wakeAt?: number;
 }
 
-type Turn = { decision: Decision } | Pick<StackPlan, "question" | "inventory">;
+type Attempt = { decision: Decision } | Pick<StackPlan, "question" | "inventory">;
 
 /** News of nodes wakes only the stacks that exist, and a change may be the first of its stack. */
 const LOOK_AGAIN_MS = 250;
@@ -44,33 +45,33 @@ const LOOK_AGAIN_MS = 250;
 export function planStack(input: StackInput): StackPlan {
   const pass = new StackPass(input);
   const [change] = input.changes.toSorted((a, b) => a.order - b.order);
-  judgeRestored(pass);
+  resumeRestored(pass);
   // A release that has just ended is judged before the next change can supersede it.
   advance(pass);
   // A removal that has just ended is stored by itself, so that a new stack of that name inherits nothing.
   const hasJustGone = input.stack !== undefined && !pass.stack;
-  const turn = change && !hasJustGone ? takeTurn(pass, change) : {};
+  const attempt = change && !hasJustGone ? tryToDecide(pass, change) : {};
   advance(pass);
 
   const { stack, releases, services, events } = pass;
   const plan = { stack, releases: [...releases.values()], services: [...services.values()], events };
   if (!change) return plan;
-  if (!("decision" in turn)) return { ...plan, wakeAt: pass.now + LOOK_AGAIN_MS, ...turn };
+  if (!("decision" in attempt)) return { ...plan, wakeAt: pass.now + LOOK_AGAIN_MS, ...attempt };
   const { id, createdAt, request } = change;
   const replicas = request.kind === "scale" ? request.replicas : undefined;
   return {
     ...plan,
-    decided: { id, stack: input.name, kind: request.kind, createdAt, decision: turn.decision, replicas },
+    decided: { id, stack: input.name, kind: request.kind, createdAt, decision: attempt.decision, replicas },
   };
 }
 
 function advance(pass: StackPass): void {
-  if (pass.isHeld) return;
+  if (pass.isOnHold) return;
   if (pass.stack?.removing) advanceRemoval(pass);
   else advanceRelease(pass);
 }
 
-function takeTurn(pass: StackPass, change: Change): Turn {
+function tryToDecide(pass: StackPass, change: Change): Attempt {
   try {
     const prerequisite = prerequisiteOf(pass, change);
     if (prerequisite) return prerequisite;
@@ -83,13 +84,13 @@ function takeTurn(pass: StackPass, change: Change): Turn {
 }
 
 /** What must happen before the change can be decided. */
-function prerequisiteOf(pass: StackPass, change: Change): Turn | undefined {
+function prerequisiteOf(pass: StackPass, change: Change): Attempt | undefined {
   const { request } = change;
   const { nodes, generation } = pass.input;
-  if (pass.stack?.clearing && !pass.isHeld) return {};
+  if (pass.stack?.clearing && !pass.isOnHold) return {};
   if (pass.stack?.restored?.state === "comparing") return {};
-  const isUnknown = !pass.stack || pass.isHeld;
-  if (isUnknown && nodes.some(({ state, surveyed }) => state === "ready" && surveyed !== generation)) return {};
+  const isUnknown = !pass.stack || pass.isOnHold;
+  if (isUnknown && nodes.some((node) => node.state === "ready" && !isResynced(node, generation))) return {};
 
   if (request.kind === "update") requireStack(pass);
   const images = imagesOf(change, request.kind === "update" ? currentVersion(pass, request.service).spec : undefined);

@@ -88,7 +88,7 @@ function entryOf(pass: StackPass, release: Release, short: string): Pick<PlanEnt
   const spec = release.services[short]!;
   const replicas = release.replicas[short]!;
   const count = spec.mode === "global" ? "one task on each node" : plural(replicas, "replica");
-  const service = pass.living(short);
+  const service = pass.activeService(short);
   if (!service) {
     const found = pass.orphansOf(short).length;
     const adopts = found > 0 ? [`adopts ${plural(found, "container")}, and replaces those that differ`] : [];
@@ -129,8 +129,8 @@ export function previewOf(pass: StackPass, release: Release): PlanEntry[] {
   });
   const last = Math.max(0, ...stages.values()) + 1;
   const removals = release.prune.map((short): PlanEntry => {
-    const heir = release.members.find((name) => formerNames(pass, release, name).includes(short));
-    const stops = heir ? [`stopped earlier, before ${pass.fullName(heir)} starts on its data`] : [];
+    const successor = release.members.find((name) => formerNames(pass, release, name).includes(short));
+    const stops = successor ? [`stopped earlier, before ${pass.fullName(successor)} starts on its data`] : [];
     return {
       service: pass.fullName(short),
       action: "remove",

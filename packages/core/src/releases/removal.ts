@@ -9,7 +9,7 @@ export const presentServices = (pass: StackPass): string[] => [
 
 export function removeService(pass: StackPass, short: string): void {
   const service = pass.services.get(short);
-  if (service?.target.removing && service.generation === pass.input.generation) return;
+  if (service?.target.removing && !pass.isServiceOnHold(short)) return;
   if (service) return pass.retarget(short, { ...service.target, paused: undefined, removing: true });
 
   const [orphan] = pass.orphansOf(short);

@@ -13,7 +13,7 @@ export function contestedData(a: ServiceSpec, b: ServiceSpec): string | undefine
 
 /** What a service runs. After lost writes, only its containers may tell. */
 function runningTemplate(pass: StackPass, short: string): Template | undefined {
-  const target = pass.living(short)?.target;
+  const target = pass.activeService(short)?.target;
   if (target) return target.handedOver ? undefined : target.spec.template;
   return pass.orphansOf(short).at(-1)?.template;
 }
@@ -27,7 +27,7 @@ function dataTaken(pass: StackPass, short: string, spec: ServiceSpec, old: Servi
 /** The services that a release prunes and that must exit before this one starts. Start-first allows an overlap. */
 export function formerNames(pass: StackPass, release: Release, short: string): string[] {
   return release.prune.filter((name) => {
-    const old = pass.living(name)?.target.spec;
+    const old = pass.activeService(name)?.target.spec;
     return old && old.update.order !== "start-first" && dataTaken(pass, short, release.services[short]!, old);
   });
 }
@@ -69,7 +69,7 @@ export function refuseSecondWriters(pass: StackPass, release: Release, named: st
   for (const short of named) {
     const spec = release.services[short]!;
     for (const name of others) {
-      const isUnknown = pass.isServiceHeld(name) || pass.orphansOf(name).length > 0;
+      const isUnknown = pass.isServiceOnHold(name) || pass.orphansOf(name).length > 0;
       if (!isUnknown && !Object.hasOwn(release.services, name)) continue;
       const found = pass.orphansOf(name).at(-1);
       const old =
@@ -78,13 +78,13 @@ export function refuseSecondWriters(pass: StackPass, release: Release, named: st
         (found && { ...spec, template: found.template, job: found.job });
       const data = old && dataTaken(pass, short, spec, old);
       if (!data) continue;
-      const [heirName, oldName] = [pass.fullName(short), pass.fullName(name)];
+      const [successorName, oldName] = [pass.fullName(short), pass.fullName(name)];
       const rename = isUnknown
         ? `Redis lost writes, so deploy it as ${name} first, and then rename it with --prune.`
-        : `If ${name} was renamed, deploy with --prune: ${oldName} then exits before ${heirName} starts.`;
+        : `If ${name} was renamed, deploy with --prune: ${oldName} then exits before ${successorName} starts.`;
       throw new RefusedError(
         "conflict",
-        `${heirName} would write to ${data} beside ${oldName}, which is deployed but not in the file. Two databases on the same data corrupt it. ${rename} If they are meant to share it, set x-baton.shares_data: true on ${short}.`,
+        `${successorName} would write to ${data} beside ${oldName}, which is deployed but not in the file. Two databases on the same data corrupt it. ${rename} If they are meant to share it, set x-baton.shares_data: true on ${short}.`,
       );
     }
   }

@@ -66,7 +66,7 @@ function usesToCheck(pass: StackPass, release: Release): Use[] {
       running.set(keyOf(one), [...(running.get(keyOf(one)) ?? []), one]);
   }
   const wasUsed = ({ kind, name }: Declaration): boolean =>
-    pass.input.holdings?.some((holdings) => holdings[kind].includes(name)) ?? false;
+    pass.input.ownedNames?.some((ownedNames) => ownedNames[kind].includes(name)) ?? false;
   return release.members
     .flatMap((short) => declarationsOf(pass, short, release.services[short]!, release.replicas[short]!))
     .map((one): Use => ({ ...one, current: running.get(keyOf(one)) ?? [] }))

@@ -16,7 +16,7 @@ export const scaledToZero = (release: Release): string[] =>
 
 function startsTasks(pass: StackPass, release: Release, short: string): boolean {
   if (hasNoTasks(release, short)) return false;
-  const { target } = pass.living(short) ?? {};
+  const { target } = pass.activeService(short) ?? {};
   if (!target) return pass.orphansOf(short).length === 0;
   if (release.replicas[short]! > target.replicas) return true;
   // A service that runs must always be able to go back.

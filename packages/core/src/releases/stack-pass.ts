@@ -4,6 +4,7 @@ import type { Claims, Pin, Service, ServiceTarget } from "../model/service.ts";
 import type { Change, Release, ReleaseState, Stack, StackEvent } from "../model/stack.ts";
 import { shortNameOf, type Task } from "../model/task.ts";
 import type { OwnedNames } from "../model/token.ts";
+import { isOnHold } from "../recovery/marks.ts";
 
 export interface StackInput {
   now: number;
@@ -19,7 +20,7 @@ export interface StackInput {
   /** Other stacks' releases that are rolling out: they claim ports before their services exist. */
   otherReleases: Release[];
   /** Those of all stacks. Needed only to decide a change. */
-  holdings?: OwnedNames[];
+  ownedNames?: OwnedNames[];
   /** Those of all services. Needed only to decide a change. */
   claims?: Claims[];
   pins?: Pin[];
@@ -62,14 +63,14 @@ export class StackPass {
   }
 
   /** Guarantee 7: the store lost writes, and no deploy has spoken for this stack since. */
-  get isHeld(): boolean {
-    return this.stack !== undefined && this.stack.generation !== this.input.generation;
+  get isOnHold(): boolean {
+    return this.stack !== undefined && isOnHold(this.stack, this.input.generation);
   }
 
   /** The store may be out of date about it, so only a deploy that names it moves it. */
-  isServiceHeld(short: string): boolean {
+  isServiceOnHold(short: string): boolean {
     const service = this.services.get(short);
-    return service ? service.generation !== this.input.generation : this.isHeld;
+    return service ? isOnHold(service, this.input.generation) : this.isOnHold;
   }
 
   fullName(short: string): string {
@@ -77,7 +78,7 @@ export class StackPass {
   }
 
   /** A service that exists and is not being removed. */
-  living(short: string): Service | undefined {
+  activeService(short: string): Service | undefined {
     const service = this.services.get(short);
     return service?.target.removing ? undefined : service;
   }

@@ -4,7 +4,7 @@ import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import type { Version } from "../model/task.ts";
 import { fixedHostPorts } from "../placement/claims.ts";
-import { isCrashLooping } from "../planner/crash-loop.ts";
+import { isCrashLooping } from "../planner/failures/crash-loop.ts";
 import { areSameVersions } from "./history.ts";
 import { stoppingWriters } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
@@ -94,7 +94,7 @@ export function targetOf(
     kind === "update" ? spec.update : (pass.services.get(short)?.target.spec.rollback ?? spec.rollback ?? spec.update);
   const isRepeated = (): boolean =>
     areSameVersions(pass.releases.get(release.number - 1)?.services ?? {}, release.services);
-  const service = pass.living(short);
+  const service = pass.activeService(short);
   return {
     kind,
     release: release.number,

@@ -5,7 +5,7 @@ import {
   type Claims,
   type Decision,
   dependenciesOf,
-  type Ending,
+  type Termination,
   type ImageLookup,
   type Inventory,
   imagesOf,
@@ -158,20 +158,20 @@ export class World {
     );
   }
 
-  examine(found: (task: Task) => Partial<Task> = () => ({})): this {
+  adopt(found: (task: Task) => Partial<Task> = () => ({})): this {
     return this.#move(
-      (task) => nextStep(task) === "examine",
+      (task) => nextStep(task) === "adopt",
       (task) => ({ unexamined: undefined, outlivedLoss: true, ...found(task) }),
     );
   }
 
   /** Ends the newest started task of a slot, or of a service given by its short name. */
-  end(slot: string, ending: Partial<Ending> = {}): this {
+  end(slot: string, ending: Partial<Termination> = {}): this {
     const live = this.tasks.filter(
       (task) => (task.slot === slot || task.service === `shop_${slot}`) && task.desired === "running",
     );
     const { exitCode = 1 } = ending;
-    const whole: Ending = {
+    const whole: Termination = {
       kind: "exited",
       exitCode,
       message: `exited with code ${exitCode}`,

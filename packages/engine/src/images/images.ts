@@ -10,7 +10,7 @@ import { familiarName, isImageId, parseReference } from "./reference.ts";
 import { registryProblem } from "./registry-problem.ts";
 
 /** How long a registry gets to answer, by what the engine has under that name. */
-const registryPatienceMs = { built: 2000, either: 5000, pulled: 10_000, nothing: 25_000 };
+const registryTimeoutMs = { built: 2000, either: 5000, pulled: 10_000, nothing: 25_000 };
 const pullSilenceMs = 120_000;
 const pullTimeoutMs = 3_600_000;
 
@@ -60,8 +60,8 @@ export async function lookUpImage(
   if (isLocal || skipsRegistry)
     return ownCopy ?? { found: "nowhere", message: `The image ${image} is not on the engine. Build or load it there.` };
 
-  const patienceMs = registryPatienceMs[origin === "nothing" && hasFallback ? "pulled" : origin];
-  const answer = await withOrWithoutLogin(image, credential, (login) => askRegistry(client, image, login, patienceMs));
+  const timeoutMs = registryTimeoutMs[origin === "nothing" && hasFallback ? "pulled" : origin];
+  const answer = await withOrWithoutLogin(image, credential, (login) => askRegistry(client, image, login, timeoutMs));
   if (answer.reason === undefined) return { found: "registry", pinned: `${reference.repository}@${answer.digest}` };
 
   const { kind, what, next } = registryProblem(image, answer.reason, credential !== undefined);
@@ -73,7 +73,7 @@ export async function lookUpImage(
 function originOf(
   local: Docker.ImageInspectInfo | undefined,
   { repository, digest }: { repository: string; digest?: string },
-): { origin: keyof typeof registryPatienceMs; pulledAs?: string } {
+): { origin: keyof typeof registryTimeoutMs; pulledAs?: string } {
   if (!local) return { origin: "nothing" };
   if (digest) return { origin: "pulled", pulledAs: digest };
   const prefix = `${familiarName(repository)}@`;
@@ -87,9 +87,9 @@ async function askRegistry(
   client: Client,
   image: string,
   credential: RegistryCredential | undefined,
-  patienceMs: number,
+  timeoutMs: number,
 ): Promise<{ digest: string; reason?: undefined } | { reason: string }> {
-  const signal = AbortSignal.timeout(patienceMs);
+  const signal = AbortSignal.timeout(timeoutMs);
   const options = { authconfig: authFor(image, credential) };
   try {
     const { Descriptor } = await client.call(
@@ -100,7 +100,7 @@ async function askRegistry(
     return { digest: Descriptor.digest };
   } catch (error) {
     if (error instanceof StatusError) return { reason: error.reason };
-    if (signal.aborted) return { reason: `no answer within ${duration(patienceMs)}` };
+    if (signal.aborted) return { reason: `no answer within ${duration(timeoutMs)}` };
     throw error;
   }
 }

@@ -6,7 +6,7 @@ import type { Backup } from "./format.ts";
 import { keepReadable } from "./sealed.ts";
 
 /** No store's generation, so all that is restored starts on hold. */
-const UNVOUCHED = "restored";
+const NO_GENERATION = "restored";
 
 export interface Restored {
   stacks: string[];
@@ -74,11 +74,11 @@ export async function restoreBackup(
       const restored: Stack["restored"] = lost.has(blobsOf(name).name)
         ? { state: "held", reason: "its secrets were left out" }
         : { state: "comparing" };
-      transaction.put(stacks, name, { ...(stack as Stack), generation: UNVOUCHED, restored });
+      transaction.put(stacks, name, { ...(stack as Stack), generation: NO_GENERATION, restored });
       transaction.wake({ kind: "stack", stack: name });
     }
     for (const [name, service] of savedServices) {
-      transaction.put(services, name, { ...(service as Service), generation: UNVOUCHED, resumedIn: undefined });
+      transaction.put(services, name, { ...(service as Service), generation: NO_GENERATION, resumedIn: undefined });
     }
     const revived: string[] = [];
     for (const [name, documents] of Object.entries(others)) {

@@ -162,7 +162,7 @@ export function lossCases(test: Case) {
     expect(await store.documents.list(things)).toEqual([2]);
     const after = store.connection.generation;
     expect(after).not.toBe(generation);
-    expect(await store.connection.witness([seen!, store.connection.seen!])).toEqual([false, true]);
+    expect(await store.connection.checkPositions([seen!, store.connection.seen!])).toEqual([false, true]);
     expect(store.connection.generation).toBe(after);
   });
 
@@ -206,9 +206,9 @@ export function lossCases(test: Case) {
     await start();
     const newcomer = await connect();
     for (const n of [3, 4, 5]) await put(newcomer, "a", n);
-    expect(await newcomer.connection.witness([kept])).toEqual([true]);
+    expect(await newcomer.connection.checkPositions([kept])).toEqual([true]);
     expect(newcomer.connection.generation).toBe(generation);
-    expect(await newcomer.connection.witness([lost!])).toEqual([false]);
+    expect(await newcomer.connection.checkPositions([lost!])).toEqual([false]);
     expect(newcomer.connection.generation).not.toBe(generation);
   });
 }

@@ -1,8 +1,7 @@
-import type { EdgeReport } from "@baton/core";
+import type { EdgeReport, RouteTable } from "@baton/core";
 import { expect } from "vitest";
 import { routes } from "../collections.ts";
 import { EDGE_LEASE_MS } from "../presence.ts";
-import type { RouteTable } from "../route-feed.ts";
 import type { Store } from "../store.ts";
 import type { Case, Scene } from "./subject.ts";
 
@@ -131,7 +130,7 @@ export function presenceCases(test: Case) {
     await eventually(async () => expect(await presence.workerCount()).toBe(0));
   });
 
-  test("sightings are shared, and no silence counts from before a restart", async ({
+  test("lastSeen are shared, and no silence counts from before a restart", async ({
     store,
     kill,
     start,

@@ -7,6 +7,7 @@ import { mayBeOneShot, type ServiceSpec } from "../../model/spec.ts";
 import type { Release } from "../../model/stack.ts";
 import { unmetConstraint } from "../../placement/constraints.ts";
 import { isSharedVolume, localData } from "../../placement/data.ts";
+import { isOnHold } from "../../recovery/marks.ts";
 import { formerNames } from "../renames.ts";
 import type { StackPass } from "../stack-pass.ts";
 import { targetOf } from "../targets.ts";
@@ -42,7 +43,7 @@ export interface Forecast {
 type Target = Omit<ServiceTarget, "serial">;
 
 const isSteady = ({ target, status, generation }: Service, pass: StackPass): boolean =>
-  generation === pass.input.generation &&
+  !isOnHold({ generation }, pass.input.generation) &&
   status?.serial === target.serial &&
   status.settled &&
   !target.removing &&
@@ -53,7 +54,7 @@ const isSteady = ({ target, status, generation }: Service, pass: StackPass): boo
 /** The nodes with the service's own data, if each slot that it will have is pinned. */
 function pinnedNodes(pass: StackPass, short: string, { spec, replicas }: Target): Node[] | undefined {
   const name = pass.fullName(short);
-  const slots = Object.keys(pass.living(short)?.slots ?? {});
+  const slots = Object.keys(pass.activeService(short)?.slots ?? {});
   if (spec.mode === "global" || spec.autoscale || replicas === 0 || slots.length !== replicas) return undefined;
   const nodes = slots.map((slot) => {
     const pin = pass.input.pins?.find((one) => one.service === name && one.slot === slot && !one.tentative);
@@ -76,7 +77,7 @@ function besideSharedVolume(pass: StackPass, name: string, spec: ServiceSpec, no
 function demandOf(pass: StackPass, release: Release, short: string, held: Claims | undefined): Demand | undefined {
   const next = targetOf(pass, release, short, release.cause === "rollback" ? "rollback" : "update");
   const { spec, replicas } = next;
-  const living = pass.living(short);
+  const living = pass.activeService(short);
   const runsOnce = spec.job || mayBeOneShot(spec);
   if (runsOnce && living?.target.revision === next.revision && living.status?.settled) return undefined;
   const steady = living && isSteady(living, pass) ? living : undefined;

@@ -9,7 +9,7 @@ import { refuseLackOfRoom } from "./room.ts";
 /** Refuses a release that could only wait for its progress deadline. Its `depends_on` must have no circle. */
 export function refuseInfeasible(pass: StackPass, release: Release): void {
   // After lost writes the store may not know all nodes, and the deploy that adopts the containers must get through.
-  if (pass.isHeld || pass.orphans.length > 0 || pass.input.nodes.length === 0) return;
+  if (pass.isOnHold || pass.orphans.length > 0 || pass.input.nodes.length === 0) return;
   const forecast = forecastOf(pass, release);
   const gates = gatesOf(pass, release);
   refuseLackOfRoom(

@@ -1,0 +1,37 @@
+import { drainState } from "@baton/core";
+import { removeLateNetworks } from "../containers/create-networks.ts";
+import type { NodeContext } from "../context.ts";
+import type { Unrecorded } from "../recovery/orphans.ts";
+import { escalateStop } from "../steps/stop-after-exit.ts";
+
+/** A stray's labels do not have its service's `drain_timeout`. */
+const STRAY_DRAIN_MS = 30_000;
+
+/** Stops strays as any task is stopped. They have left the table, but an edge may lag, or keep a connection to one. */
+export class StrayRemover {
+  readonly #context: NodeContext;
+  /** By container. */
+  #progress = new Map<string, { foundAt: number; tableVersion: number; signalledAt?: number }>();
+
+  constructor(context: NodeContext) {
+    this.#context = context;
+  }
+
+  async remove(strays: Unrecorded[]): Promise<void> {
+    const { store } = this.#context;
+    const found = { foundAt: store.now(), tableVersion: strays.length > 0 ? await store.presence.tableVersion() : 0 };
+    this.#progress = new Map(strays.map(({ container: { id } }) => [id, this.#progress.get(id) ?? { ...found }]));
+    for (const stray of strays) await this.#advance(stray);
+  }
+
+  async #advance({ container, task }: Unrecorded): Promise<void> {
+    const { engine, store } = this.#context;
+    const progress = this.#progress.get(container.id)!;
+    if (await engine.removeContainer(container.id)) return removeLateNetworks(this.#context, task.stack);
+    if (progress.signalledAt === undefined) {
+      const { waitingFor } = drainState(task, progress.tableVersion, await store.presence.edges());
+      if (waitingFor && store.now() < progress.foundAt + STRAY_DRAIN_MS) return;
+    }
+    progress.signalledAt = await escalateStop(this.#context, container, task, progress.signalledAt);
+  }
+}

@@ -1,0 +1,69 @@
+// A restart of Docker stops every task on its node at once. They start again in the order of `depends_on`.
+import { serviceName } from "../../model/basics.ts";
+import type { Service, Slot } from "../../model/service.ts";
+import { hasReached, isReady, type Task } from "../../model/task.ts";
+import { isOnHold } from "../../recovery/marks.ts";
+import type { Pass, PassView } from "../pass.ts";
+
+/** After this long a task starts anyway, so that a broken dependency cannot keep it down. */
+const LONGEST_WAIT_MS = 60_000;
+/** How long it may take until every task that the restart stopped is recorded as ended. */
+const DETECTION_MS = 15_000;
+/** Another service's progress does not wake this one. */
+const POLL_MS = 250;
+
+/** A service that another depends on. */
+export interface Prerequisite {
+  service: Service;
+  tasks: Task[];
+  condition: "started" | "healthy";
+}
+
+const waitEnd = ({ interruptedAt = -Infinity }: Slot): number => interruptedAt + LONGEST_WAIT_MS;
+
+/** Whether the planner needs the service's prerequisites in this pass. */
+export const isRecovering = ({ slots }: Service, tasks: Task[], now: number): boolean =>
+  tasks.some(({ ending }) => ending?.kind === "interrupted") ||
+  Object.values(slots).some((slot) => now < waitEnd(slot));
+
+/** A job is not run again, so what the job depends on is waited for in its place. */
+export function dependenciesOf(service: Service, all: Service[]): Omit<Prerequisite, "tasks">[] {
+  const byName = new Map(all.map((other) => [other.name, other]));
+  const dependents = new Set([service]);
+  const found: Omit<Prerequisite, "tasks">[] = [];
+  for (const { stack, target } of dependents) {
+    for (const [short, condition] of Object.entries(target.spec.dependsOn)) {
+      const other = byName.get(serviceName(stack, short));
+      if (other?.stack !== stack || other.name === service.name) continue;
+      if (condition === "completed" || other.target.spec.job) dependents.add(other);
+      else found.push({ service: other, condition });
+    }
+  }
+  return found;
+}
+
+/** Its record may still say that it runs, though it was started before the restart. */
+function mayHaveStopped({ now }: PassView, { engineRestart, interruptedAt = 0 }: Slot, task: Task): boolean {
+  if (engineRestart?.node !== task.node || now >= interruptedAt + DETECTION_MS) return false;
+  return (task.engineStartedAt ?? 0) < engineRestart.startedAt;
+}
+
+function isAwaited(pass: PassView, slot: Slot, { service, tasks, condition }: Prerequisite): boolean {
+  const willRun = Object.values(service.slots).some(({ finished }) => !finished);
+  if (!willRun || service.scaling?.asleep || isOnHold(service, pass.input.generation)) return false;
+  const isUp = (task: Task): boolean =>
+    condition === "healthy" ? isReady(task) : hasReached(task, "running") && task.desired === "running" && !task.ending;
+  return !tasks.some((task) => isUp(task) && !mayHaveStopped(pass, slot, task));
+}
+
+/** Whether the slot's next task must wait before it starts. If so, it says for what. */
+export function waitsForDependencies(pass: Pass, name: string): boolean {
+  const slot = pass.slots.get(name);
+  if (!slot || pass.now >= waitEnd(slot)) return false;
+  const awaited = pass.input.prerequisites?.filter((one) => isAwaited(pass, slot, one)) ?? [];
+  if (awaited.length === 0) return false;
+  const services = [...new Set(awaited.map(({ service }) => service.name))];
+  pass.explain({ code: "awaiting-dependencies", services, timeoutMs: LONGEST_WAIT_MS }, name);
+  pass.wakeBy(pass.now + POLL_MS);
+  return true;
+}

@@ -1,0 +1,60 @@
+import { expect, test } from "vitest";
+import { needsProvisionalRoutes, provisionalRoutes, targetsOf } from "./provisional-routes.ts";
+import { replacesOwnRoutes } from "./route-table.ts";
+
+const port = { published: 80, target: 3000 };
+const table = (...targets: string[]): any => ({
+  service: "shop_web",
+  stack: "shop",
+  generation: "g1",
+  release: 1,
+  ports: [
+    { ...port, targets: targets.map((name) => ({ task: name.split("@")[0], node: name.split("@")[1] ?? "n1" })) },
+  ],
+  routes: [],
+});
+const task = (id, { slot = "1", target = 3000 } = {}): any => ({
+  id,
+  slot,
+  service: "shop_web",
+  stack: "shop",
+  node: "n1",
+  release: 2,
+  ingress: { ports: [{ ...port, target }], routes: [] },
+  endpoints: { [target]: { direct: { address: "10.0.0.9", port: target } } },
+});
+const seen = (running: string[], ...ready) => ({ node: { id: "n1", host: "h1" }, running: new Set(running), ready });
+const idsOf = (routes) => targetsOf(routes).map((target) => target.task);
+
+test("a node's gone tasks give way to its ready ones, each at its own port, and other nodes' stay", () => {
+  const ready = [task("new", { target: 4000 }), task("trial", { slot: "canary-1" })];
+  const routes = provisionalRoutes(table("old", "kept", "far@n2"), seen(["kept", "new", "trial", "booting"], ...ready));
+
+  expect(idsOf(routes)).toEqual(["kept", "far", "new"]);
+  expect(targetsOf(routes).at(-1)!.direct).toEqual({ address: "10.0.0.9", port: 4000, host: "h1" });
+  expect(routes).toMatchObject({ generation: "g1", provisional: { gone: ["old"] } });
+});
+
+test("a service that was lost whole gets its ports from its containers", () => {
+  expect(provisionalRoutes(undefined, seen(["new"], task("new")))).toMatchObject({ stack: "shop", ports: [port] });
+  expect(provisionalRoutes(undefined, seen(["booting"]))).toBeUndefined();
+});
+
+test.each([
+  [table("kept", "far@n2"), false],
+  [table("kept", "old"), true],
+  [table(), true],
+  [undefined, true],
+])("only routes that lead nowhere or to a gone task need correcting (%#)", (stored, expected) => {
+  expect(needsProvisionalRoutes(stored, seen(["kept"]))).toBe(expected);
+});
+
+test.each([
+  ["the rewound store's", table("old"), true],
+  ["none", undefined, true],
+  ["an earlier resync's", { ...table("other"), provisional: { gone: [] } }, true],
+  ["those from before the loss", table("new", "newer"), false],
+])("an edge whose routes are %s takes the resync's: %#", (_whose, own, expected) => {
+  expect(replacesOwnRoutes(provisionalRoutes(table("old"), seen(["new"], task("new")))!, own)).toBe(expected);
+  expect(replacesOwnRoutes(table("new"), own)).toBe(false);
+});

@@ -1,0 +1,25 @@
+import type { RouteTable, ServiceRoutes } from "../model/routes.ts";
+import { targetsOf } from "./provisional-routes.ts";
+
+/**
+ * The table that an edge routes by. After lost writes the edge knows more than Redis, so it keeps each service's routes
+ * until the service has resumed, or until a resync finds that they lead to tasks which are gone.
+ */
+export function mergeTables(current: RouteTable, stored: RouteTable, generation: string, isFirst: boolean): RouteTable {
+  const table = new Map([...current].filter(([, entry]) => entry.generation !== generation));
+  for (const [service, entry] of stored) {
+    if (isFirst || entry.generation === generation || replacesOwnRoutes(entry, current.get(service)))
+      table.set(service, entry);
+  }
+  return table;
+}
+
+export function replacesOwnRoutes(stored: ServiceRoutes, own: ServiceRoutes | undefined): boolean {
+  const { provisional } = stored;
+  if (!provisional) return false;
+  if (own?.provisional) return true;
+  const targets = targetsOf(own);
+  return targets.length > 0
+    ? targets.some(({ task }) => provisional.gone.includes(task))
+    : targetsOf(stored).length > 0;
+}

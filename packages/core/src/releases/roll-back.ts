@@ -1,0 +1,114 @@
+// What an automatic rollback does to each service. By guarantee 12, it stops at the version that the data has seen.
+import { isSame } from "../digest.ts";
+import { goesBackOnData, rolloutOf, type Service } from "../model/service.ts";
+import type { Release } from "../model/stack.ts";
+import type { Version } from "../model/task.ts";
+import type { Template } from "../model/template.ts";
+import { removeService } from "./removal.ts";
+import { contestedData, handOverData } from "./renames.ts";
+import type { StackPass } from "./stack-pass.ts";
+import { revisionOf, targetOf } from "./targets.ts";
+
+function versionOf({ target: { release, revision, spec } }: Service): Version {
+  return { release, revision, template: spec.template, job: spec.job, ingress: spec.ingress };
+}
+
+const dataVersionOf = (service: Service): Version | undefined =>
+  service.dataVersion ?? (rolloutOf(service)?.wroteData ? versionOf(service) : undefined);
+
+/** The releases that a rollback may need for a service's data, which therefore stay on record. */
+export const releasesOnData = (pass: StackPass): number[] =>
+  [...pass.services.values()].flatMap(({ dataVersion }) => dataVersion?.release ?? []);
+
+/** What the user deployed with success is the version to return to, even if it has no task or no data. */
+export function acceptDataVersions(pass: StackPass, release: Release): void {
+  for (const [short, spec] of Object.entries(release.services)) {
+    const service = pass.activeService(short);
+    if (!service?.dataVersion) continue;
+    const { target, dataVersion } = service;
+    const isNewer = target.release > dataVersion.release && target.revision !== dataVersion.revision;
+    if (isNewer && target.revision === revisionOf(spec))
+      pass.services.set(short, { ...service, dataVersion: versionOf(service) });
+  }
+}
+
+/** Leaves a service on the version that was last ready on its data, or returns it to that. Says which. */
+function keepDataVersion(pass: StackPass, good: Release, short: string): string {
+  const service = pass.services.get(short)!;
+  const { name, target } = service;
+  const { release: number, revision, template, job, ingress } = dataVersionOf(service)!;
+  const next = `To take it back too: baton rollback ${pass.name}`;
+  if (target.revision === revision && !target.handedOver)
+    return `${name} stays on its new version, which may have written to its volume. ${next}`;
+
+  const recorded = pass.releases.get(number)?.services[short];
+  const spec = recorded && revisionOf(recorded) === revision ? recorded : { ...target.spec, template, job, ingress };
+  const services = { ...good.services, [short]: spec };
+  const release = { ...good, number, services, replicas: { [short]: target.replicas, ...good.replicas } };
+  pass.retarget(short, { ...targetOf(pass, release, short, "rollback"), skipJobs: true });
+  return `${name} goes back only to its version of release ${number}, which may have written to its volume. ${next}`;
+}
+
+const imageOf = ({ pinnedImage, image }: Template): string => pinnedImage?.replace(/^.*@/, "") ?? image;
+
+/** The service that took this one's data under a new name and was ready on it, if it runs another image. */
+function newerSuccessorOf(pass: StackPass, good: Release, short: string): string | undefined {
+  const old = pass.activeService(short);
+  if (!old) return undefined;
+  let newest = { short, version: dataVersionOf(old) };
+  const image = imageOf((newest.version ?? good.services[short]!).template);
+  for (const [name, successor] of pass.services) {
+    const version = dataVersionOf(successor);
+    const isRenamed = !Object.hasOwn(good.services, name) && (old.target.handedOver || successor.target.handedOver);
+    if (!version || !isRenamed || successor.target.removing || !contestedData(successor.target.spec, old.target.spec))
+      continue;
+    if (version.release > (newest.version?.release ?? 0)) newest = { short: name, version };
+  }
+  return newest.version && imageOf(newest.version.template) !== image ? newest.short : undefined;
+}
+
+/** The release did not reach this service, or changed nothing of it. */
+const isAsGood = ({ target, rollout }: Service, good: Release, short: string): boolean =>
+  isSame(target.spec, good.services[short]) &&
+  target.replicas === good.replicas[short] &&
+  !target.handedOver &&
+  rollout?.state === "complete";
+
+/** Returns the stack's services to the last good release, and says which of them do not go all the way. */
+export function rollServicesBack(pass: StackPass, good: Release): string[] {
+  const successors = new Map(Object.keys(good.services).map((short) => [short, newerSuccessorOf(pass, good, short)]));
+  const kept = new Set([...successors.values()].filter((successor) => successor !== undefined));
+  const notes: string[] = [];
+  // Stops come first, so that each service that returns knows whose exit to wait for.
+  for (const short of pass.services.keys()) if (!successors.has(short) && !kept.has(short)) removeService(pass, short);
+  for (const [short, successor] of successors) {
+    if (successor === undefined) continue;
+    handOverData(pass, short);
+    notes.push(`${pass.fullName(short)} stays stopped, since ${pass.fullName(successor)} has taken over its data.`);
+  }
+  for (const short of kept) notes.push(keepDataVersion(pass, good, short));
+  for (const [short, successor] of successors) {
+    if (successor !== undefined) continue;
+    const service = pass.activeService(short);
+    const version = service && dataVersionOf(service);
+    if (version && version.revision !== revisionOf(good.services[short]!)) {
+      notes.push(keepDataVersion(pass, good, short));
+    } else if (!service || !isAsGood(service, good, short)) {
+      pass.retarget(short, { ...targetOf(pass, good, short, "rollback"), skipJobs: true });
+    }
+  }
+  return notes;
+}
+
+/** A task may get ready between the decision to roll back and its own stop. */
+export function correctRollbacks(pass: StackPass): void {
+  const good = pass.lastGood ?? pass.newest;
+  for (const [short, service] of pass.services) {
+    if (!good || !goesBackOnData(service) || pass.isServiceOnHold(short)) continue;
+    const note = keepDataVersion(pass, good, short);
+    pass.announce(note);
+    const { newest } = pass;
+    if (newest?.state === "rolling-back")
+      pass.revise(newest, { notes: [...newest.notes, note], reason: `${newest.reason} ${note}` });
+  }
+}
