@@ -1,6 +1,6 @@
 import { lookup } from "node:dns/promises";
 import { isIP } from "node:net";
-import { type EngineFacts, RefusedError } from "@baton/core";
+import { type EngineFacts, publicAddressRisk, RefusedError } from "@baton/core";
 import { checkEndpoint, EngineError, openEngine } from "@baton/engine";
 import { hostId, type NewNode } from "@baton/store";
 import { isLoopback, isPrivate, namesNoHost } from "./addresses.ts";
@@ -9,14 +9,11 @@ import type { Node } from "./schemas/resources.ts";
 
 /** Tasks' ports are published on a node's address, and Docker opens them whatever the host's firewall says. */
 export function checkAddress(address: string, allowPublic = false): string[] {
-  if (isIP(address) === 0 || namesNoHost(address)) {
-    throw new RefusedError("invalid", `${address} is not the IP address of a host. Give one such as 10.0.0.11.`);
-  }
+  if (isIP(address) === 0 || namesNoHost(address)) throw new RefusedError("invalid-address", { address });
   if (isLoopback(address)) return [`${address} is a loopback address, so no other host can reach this node's tasks.`];
   if (isPrivate(address)) return [];
-  const exposure = `${address} is a public address, and Docker would open the tasks' ports on it past the host's firewall.`;
-  if (allowPublic) return [`${exposure} Guard them with a firewall outside the host.`];
-  throw new RefusedError("invalid", `${exposure} Give a private one with --address, or pass --allow-public-address.`);
+  if (allowPublic) return [`${publicAddressRisk(address)} Guard them with a firewall outside the host.`];
+  throw new RefusedError("public-address", { address });
 }
 
 async function addressOf(host: string): Promise<string> {
@@ -24,7 +21,7 @@ async function addressOf(host: string): Promise<string> {
   const addresses = found.toSorted((a, b) => a.family - b.family).map(({ address }) => address);
   const address = addresses.find(isPrivate) ?? addresses[0];
   if (address) return address;
-  throw new RefusedError("unavailable", `Baton's API cannot resolve ${host}. Check the name, or use an IP address.`);
+  throw new RefusedError("host-unresolved", { host });
 }
 
 async function factsOf({ endpoint, credentials }: AddNodeRequest): Promise<EngineFacts> {
@@ -32,7 +29,7 @@ async function factsOf({ endpoint, credentials }: AddNodeRequest): Promise<Engin
   try {
     return await engine.facts();
   } catch (error) {
-    throw error instanceof EngineError ? new RefusedError("unavailable", error.message) : error;
+    throw error instanceof EngineError ? new RefusedError("engine-unusable", { problem: error.message }) : error;
   } finally {
     engine.close();
   }
@@ -45,16 +42,14 @@ export async function checkNewNode(
 ): Promise<{ node: NewNode; warnings: string[] }> {
   const { name, endpoint, role, labels } = request;
   const parsed = checkEndpoint(endpoint);
-  if (!parsed.ok) throw new RefusedError("invalid", parsed.problem);
+  if (!parsed.ok) throw new RefusedError("invalid-endpoint", { problem: parsed.problem });
 
   const kept = known.find((node) => node.name === name && node.endpoint === endpoint)?.address;
   const address = request.address ?? kept ?? (parsed.kind === "unix" ? undefined : await addressOf(parsed.host));
   const warnings = address === undefined ? [] : checkAddress(address, request.allowPublicAddress || address === kept);
 
   const engine = await factsOf(request);
-  if (engine.os !== "linux") {
-    throw new RefusedError("unavailable", `That engine runs ${engine.os} containers. Baton needs one for Linux.`);
-  }
+  if (engine.os !== "linux") throw new RefusedError("engine-not-linux", { os: engine.os });
   const credentials = Object.keys(request.credentials ?? {}).length > 0 ? request.credentials : undefined;
   if (parsed.kind === "tcp" && !credentials) {
     warnings.push(

@@ -7,3 +7,16 @@ export class CliError extends Error {
     this.exitCode = exitCode;
   }
 }
+
+export const nameKinds = ["stack", "service", "node", "secret", "token"] as const;
+export type NameKind = (typeof nameKinds)[number];
+
+/** Nothing of these kinds has that name. Similar names are looked up before the error is printed. */
+export class UnknownNameError extends CliError {
+  readonly unknown: { kinds: NameKind[]; name: string };
+
+  constructor(message: string, unknown: UnknownNameError["unknown"]) {
+    super(message, 2);
+    this.unknown = unknown;
+  }
+}

@@ -10,7 +10,7 @@ async function exitCodeAfter(error: unknown): Promise<number> {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
   const failure = asCliError(error);
   if (!failure) throw error;
-  printError(await withSuggestion(failure.message));
+  printError(await withSuggestion(failure));
   return failure.exitCode;
 }
 

@@ -22,6 +22,7 @@ export * from "./traffic.ts";
 export * from "./words.ts";
 export * from "./next-step.ts";
 export * from "./reasons.ts";
+export * from "./refusals.ts";
 export * from "./recovery/marks.ts";
 export * from "./nodes/membership.ts";
 export * from "./placement/addresses.ts";

@@ -36,10 +36,7 @@ async function sealContents(
   for (const content of Object.values(request.spec.services).flatMap(contentsOf)) {
     if (!("secret" in content) || named.has(content.secret)) continue;
     const secret = await store.documents.get(secrets, content.secret);
-    if (!secret) {
-      const message = `The external secret or config ${content.secret} does not exist. Create it with: baton secret create ${content.secret} FILE`;
-      throw new RefusedError("unavailable", message);
-    }
+    if (!secret) throw new RefusedError("secret-missing", { name: content.secret });
     named.set(content.secret, store.vault.unseal(secret.sealed));
   }
 
@@ -47,8 +44,7 @@ async function sealContents(
   // A spec may name one large secret thousands of times.
   const digests = new Map([...named.values()].map((bytes) => [bytes, store.vault.digest(bytes)]));
   const seal = (content: Content): Content => {
-    if ("blob" in content)
-      throw new RefusedError("invalid", "A spec gives content as `data` or `secret`; `blob` is set by Baton.");
+    if ("blob" in content) throw new RefusedError("blob-in-spec");
     const bytes = "data" in content ? Buffer.from(content.data, "base64") : named.get(content.secret)!;
     const blob = digests.get(bytes) ?? store.vault.digest(bytes);
     if (!request.dryRun && !written.has(blob)) transaction.put(blobsOf(stack), blob, store.vault.seal(bytes));
@@ -68,17 +64,11 @@ async function sealContents(
 /** Stores what a user asked for and wakes the stack's planner, which decides it. */
 export async function submitChange(store: Store, submission: Submission): Promise<void> {
   const { stack, id } = submission;
-  if (!/^[\w.-]{1,128}$/.test(id))
-    throw new RefusedError("invalid", "A change's id is up to 128 letters, digits, '_', '.' or '-'.");
+  if (!/^[\w.-]{1,128}$/.test(id)) throw new RefusedError("invalid-change-id");
   await store.documents.transact(async (transaction) => {
     const pending = await transaction.list(changesOf(stack));
     if (pending.some((change) => change.id === id) || (await store.journals.note(decisionOf(stack, id)))) return;
-    if (pending.length >= MAX_PENDING) {
-      throw new RefusedError(
-        "conflict",
-        `${MAX_PENDING} changes to ${stack} are waiting already. Check that a worker is running.`,
-      );
-    }
+    if (pending.length >= MAX_PENDING) throw new RefusedError("too-many-changes", { stack, limit: MAX_PENDING });
     const logins = Object.entries(submission.credentials ?? {});
     transaction.put(changesOf(stack), id, {
       id,

@@ -28,7 +28,7 @@ export async function renewLogins(
   );
   await store.documents.transact(async (transaction) => {
     const stack = await transaction.get(stacks, name);
-    if (!stack) throw new RefusedError("not-found", `There is no stack ${name}. List them with: baton ls`);
+    if (!stack) throw new RefusedError("no-such-stack", { name });
     transaction.put(stacks, name, { ...stack, credentials: { ...stack.credentials, ...sealed } });
   });
 }

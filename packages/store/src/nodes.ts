@@ -43,7 +43,7 @@ export async function wakeEverything(store: Store, transaction: Transaction): Pr
 
 function named(all: Node[], name: string): Node {
   const node = all.find((candidate) => candidate.name === name) ?? all.find(({ id }) => id === name);
-  if (!node) throw new RefusedError("not-found", `There is no node ${name}. List them with: baton node ls`);
+  if (!node) throw new RefusedError("no-such-node", { name });
   return node;
 }
 

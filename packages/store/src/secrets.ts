@@ -13,7 +13,7 @@ export async function putSecret(
     const existing = await transaction.get(secrets, name);
     if (existing && !replace) {
       if (store.vault.unseal(existing.sealed).equals(bytes)) return;
-      throw new RefusedError("conflict", `The secret ${name} exists with another value. Pass --replace to change it.`);
+      throw new RefusedError("secret-exists", { name });
     }
     transaction.put(secrets, name, { name, sealed: store.vault.seal(bytes), createdAt: store.now() });
   });
@@ -21,9 +21,7 @@ export async function putSecret(
 
 export async function removeSecret(store: Store, name: string): Promise<void> {
   await store.documents.transact(async (transaction) => {
-    if (!(await transaction.get(secrets, name))) {
-      throw new RefusedError("not-found", `There is no secret ${name}. List them with: baton secret ls`);
-    }
+    if (!(await transaction.get(secrets, name))) throw new RefusedError("no-such-secret", { name });
     transaction.delete(secrets, name);
   });
 }

@@ -18,10 +18,8 @@ export function createToken(
   const secret = PREFIX + randomBytes(32).toString("hex");
   return store.documents.transact(async (transaction) => {
     const all = await transaction.list(tokens);
-    if (all.some(({ name }) => name === request.name)) {
-      throw new RefusedError("conflict", `The token ${request.name} exists. Revoke it, or choose another name.`);
-    }
-    if (all.length >= MAX_TOKENS) throw new RefusedError("conflict", `There are ${MAX_TOKENS} tokens. Revoke one.`);
+    if (all.some(({ name }) => name === request.name)) throw new RefusedError("token-exists", { name: request.name });
+    if (all.length >= MAX_TOKENS) throw new RefusedError("too-many-tokens", { limit: MAX_TOKENS });
     const token = { ...request, hash: hashOf(secret), createdAt: store.now() };
     transaction.put(tokens, token.name, token);
     return { token, secret };
@@ -30,9 +28,7 @@ export function createToken(
 
 export async function revokeToken(store: Store, name: string): Promise<void> {
   await store.documents.transact(async (transaction) => {
-    if (!(await transaction.get(tokens, name))) {
-      throw new RefusedError("not-found", `There is no token ${name}. List them with: baton token ls`);
-    }
+    if (!(await transaction.get(tokens, name))) throw new RefusedError("no-such-token", { name });
     transaction.delete(tokens, name);
   });
 }

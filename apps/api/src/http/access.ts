@@ -1,7 +1,8 @@
 // Which routes a token may use. What a deploy token may put in a spec is judged by the stack's planner.
+import { RefusedError } from "@baton/core";
 import type { Store } from "@baton/store";
 import type { Context, MiddlewareHandler } from "hono";
-import { listServices, noSuchService } from "../views/services.ts";
+import { findService } from "../views/services.ts";
 import type { Caller } from "./auth.ts";
 import { ProblemError } from "./problem.ts";
 
@@ -20,8 +21,7 @@ function forbidden({ name, role, stacks }: Caller): ProblemError {
 }
 
 export async function requireOwnService(store: Store, caller: Caller, name: string): Promise<void> {
-  const service = (await listServices(store)).find((candidate) => candidate.name === name);
-  if (!service || !maySee(caller, service.stack)) throw noSuchService(name);
+  if (!maySee(caller, (await findService(store, name)).stack)) throw new RefusedError("no-such-service", { name });
 }
 
 async function isAllowed(store: Store, caller: Caller, { req }: Context): Promise<boolean> {

@@ -25,14 +25,16 @@ const statuses = {
   "not-ready": 503,
 } as const;
 
+type Extras = Pick<Problem, "errors" | "refusalDetails">;
+
 export class ProblemError extends Error {
   readonly code: keyof typeof statuses;
-  readonly errors: Problem["errors"];
+  readonly extras: Extras;
 
-  constructor(code: keyof typeof statuses, detail: string, errors?: Problem["errors"]) {
+  constructor(code: keyof typeof statuses, detail: string, extras: Extras = {}) {
     super(detail);
     this.code = code;
-    this.errors = errors;
+    this.extras = extras;
   }
 }
 
@@ -53,13 +55,14 @@ export function invalidRequest(issues: z.core.$ZodIssue[]): ProblemError {
   const where = clip(listed[0]?.path.join(".") || "request");
   const atLeast = listed.length === MAX_LISTED_ERRORS ? "at least " : "";
   const more = listed.length > 1 ? ` (and ${atLeast}${listed.length - 1} more)` : "";
-  return new ProblemError("invalid", `Invalid ${where}: ${errors[0]?.detail}${more}.`, errors);
+  return new ProblemError("invalid", `Invalid ${where}: ${errors[0]?.detail}${more}.`, { errors });
 }
 
 /** Returns nothing for an error that is Baton's own fault. */
 export function expectedProblem(error: unknown): ProblemError | undefined {
   if (error instanceof ProblemError) return error;
-  if (error instanceof RefusedError) return new ProblemError(error.refusal.kind, error.message);
+  if (error instanceof RefusedError)
+    return new ProblemError(error.refusal.kind, error.message, { refusalDetails: error.refusal.details });
   if (error instanceof StoreUnavailableError) return new ProblemError("not-ready", error.message);
   if (error instanceof VaultError) return new ProblemError("unavailable", error.message);
   if (!(error instanceof HTTPException)) return undefined;
@@ -68,9 +71,12 @@ export function expectedProblem(error: unknown): ProblemError | undefined {
     : new ProblemError("malformed", "The request's body is not valid JSON.");
 }
 
-export function problemResponse({ code, message, errors }: ProblemError, headers?: Record<string, string>): Response {
+export function problemResponse(
+  { code, message: detail, extras }: ProblemError,
+  headers?: Record<string, string>,
+): Response {
   const status = statuses[code];
-  const problem: Problem = { type: "about:blank", title: STATUS_CODES[status]!, status, detail: message, code, errors };
+  const problem: Problem = { type: "about:blank", title: STATUS_CODES[status]!, status, detail, code, ...extras };
   return new Response(JSON.stringify(problem), {
     status,
     headers: {

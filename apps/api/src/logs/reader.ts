@@ -42,9 +42,8 @@ export class LogReader {
   /** What can be refused is refused here, before the answer begins. */
   async open(): Promise<AsyncGenerator<LogEntry[]>> {
     await this.#lookForTasks();
-    if ([...this.#logs.values()].filter(({ task }) => task.state !== "removed").length > MAX_CONTAINERS) {
-      throw new RefusedError("invalid", `That is over ${MAX_CONTAINERS} tasks. Name one service, or one of its slots.`);
-    }
+    if ([...this.#logs.values()].filter(({ task }) => task.state !== "removed").length > MAX_CONTAINERS)
+      throw new RefusedError("too-many-logs", { limit: MAX_CONTAINERS });
     return this.#entries();
   }
 

@@ -1,9 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { canonical, RefusedError, refuseOversizedStack, shortNameOf, type StackSpec } from "@baton/core";
+import { canonical, refuseOversizedStack, shortNameOf, type StackSpec } from "@baton/core";
 import { type Submission, submitChange } from "@baton/store";
 import type { Context, MiddlewareHandler } from "hono";
 import { z } from "zod";
 import { limitDeployProblems } from "../http/body-limits.ts";
+import { ProblemError } from "../http/problem.ts";
 import { authorOf, body, json, problems, type Routing, unmodified } from "../http/routing.ts";
 import { Cursor, Seconds, ServicePath, StackPath, WatchQuery } from "../schemas/parameters.ts";
 import { DeployRequest, PromoteRequest, RollbackRequest, ScaleRequest, UpdateRequest } from "../schemas/requests.ts";
@@ -64,7 +65,8 @@ async function submit(
   await submitChange(store, { ...submission, id, author });
   const read = (): Promise<Change> => viewChange(store, stack, id);
   const change = await watcher.until(context, wait, read, ({ state }) => state !== "pending");
-  if (change.refusal) throw new RefusedError(change.refusal, change.message);
+  const { refusal, message, refusalDetails } = change;
+  if (refusal) throw new ProblemError(refusal, message, { refusalDetails });
   context.header("location", `/v1/stacks/${stack}/changes/${id}`);
   return change;
 }

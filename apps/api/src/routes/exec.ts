@@ -20,12 +20,9 @@ async function chooseTask(store: Store, service: string, choice: string | undefi
   const [task] = (await storedTasks(store, service, false))
     .filter((one) => isChosen(one, choice, nameOf) && hasReached(one, "running") && !one.ending && !one.asleep)
     .toSorted((a, b) => rank(a) - rank(b) || naturally(a.slot, b.slot));
-  if (!task) {
-    const which = choice === undefined ? "" : ` ${choice}`;
-    throw new RefusedError("conflict", `${service} has no running task${which}. See: baton ps ${service}`);
-  }
+  if (!task) throw new RefusedError("no-running-task", { service, task: choice });
   if (stateOf(task) === "ready") return task;
-  throw new RefusedError("unavailable", `The task is on the node ${nameOf(task.node)}, which is ${stateOf(task)}.`);
+  throw new RefusedError("task-node-away", { node: nameOf(task.node), state: stateOf(task) });
 }
 
 export function addExecRoutes(routing: Routing): void {

@@ -41,8 +41,7 @@ export function addLogRoutes(routing: Routing): void {
     },
     async (context) => {
       const { stack, service, task, ...options } = context.req.valid("query");
-      if ((stack === undefined) === (service === undefined))
-        throw new RefusedError("invalid", "Give a stack or a service.");
+      if ((stack === undefined) === (service === undefined)) throw new RefusedError("logs-need-scope");
       if (service === undefined) await storedStack(store, stack!);
       else await requireOwnService(store, context.get("caller"), service);
 
@@ -52,10 +51,8 @@ export function addLogRoutes(routing: Routing): void {
         const lists = await Promise.all(names.map((name) => storedTasks(store, name, true)));
         return lists.flat().filter((one) => isChosen(one, task, nameOf));
       });
-      if (task !== undefined && !options.follow && (await listTasks()).length === 0) {
-        const name = service ?? stack;
-        throw new RefusedError("not-found", `${name} has no task ${task}. List them with: baton ps --all ${name}`);
-      }
+      if (task !== undefined && !options.follow && (await listTasks()).length === 0)
+        throw new RefusedError("no-such-task", { scope: service ?? stack!, task });
       const life = streamLife(routing, context);
       const entries = await new LogReader(store, listTasks, options, life.signal).open().catch((error: unknown) => {
         life.abort();

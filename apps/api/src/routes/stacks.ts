@@ -69,12 +69,7 @@ export function addStackRoutes({ app, store, watcher }: Routing): void {
       const { stack, release: number } = context.req.valid("param");
       await storedStack(store, stack);
       const release = await storedRelease(store, stack, number);
-      if (!release) {
-        throw new RefusedError(
-          "not-found",
-          `${stack} has no release ${number}. List them with: baton releases ${stack}`,
-        );
-      }
+      if (!release) throw new RefusedError("no-such-release", { stack, release: number });
       return context.json(viewRelease(release), 200);
     },
   );

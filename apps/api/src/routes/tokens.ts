@@ -14,11 +14,6 @@ const viewToken = (token: model.Token): Token => ({
   expiresAt: timeOf(token.expiresAt),
 });
 
-function refuseBuiltIn(name: string, next: string): void {
-  if (name === BUILT_IN_NAME)
-    throw new RefusedError("invalid", `${name} is the name of the server's own token. ${next}`);
-}
-
 export function addTokenRoutes({ app, store }: Routing): void {
   app.openapi(
     {
@@ -53,7 +48,7 @@ export function addTokenRoutes({ app, store }: Routing): void {
     },
     async (context) => {
       const { expiresInSeconds, ...request } = context.req.valid("json");
-      refuseBuiltIn(request.name, "Choose another.");
+      if (request.name === BUILT_IN_NAME) throw new RefusedError("built-in-token", { name: request.name });
       const expiresAt = expiresInSeconds && store.now() + expiresInSeconds * 1000;
       const { token, secret } = await createToken(store, { ...request, expiresAt });
       return context.json({ ...viewToken(token), token: secret }, 201);
@@ -71,7 +66,7 @@ export function addTokenRoutes({ app, store }: Routing): void {
     },
     async (context) => {
       const { token } = context.req.valid("param");
-      refuseBuiltIn(token, "To replace that, set a new BATON_TOKEN and restart the API.");
+      if (token === BUILT_IN_NAME) throw new RefusedError("built-in-token", { name: token, isRevoking: true });
       await revokeToken(store, token);
       return context.body(null, 204);
     },

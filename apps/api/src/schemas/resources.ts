@@ -5,6 +5,11 @@ import { z } from "zod";
 const Time = z.iso.datetime();
 const Count = z.int().nonnegative();
 
+const refusalDetails = z
+  .object({ code: z.string(), name: z.string().optional().describe("The name that was not found.") })
+  .optional()
+  .describe("Exactly why the request was refused, as a stable code.");
+
 export const Problem = z
   .object({
     type: z.string(),
@@ -12,6 +17,7 @@ export const Problem = z
     status: z.int(),
     detail: z.string(),
     code: z.string().describe("A fixed word for programs to go by."),
+    refusalDetails,
     errors: z.array(z.object({ pointer: z.string(), detail: z.string() })).optional(),
   })
   .meta({ id: "Problem", description: "An RFC 9457 problem." });
@@ -175,6 +181,7 @@ export const Change = z
     message: z.string(),
     waitingFor: z.enum(["worker", "images"]).optional().describe("What keeps a pending change from being decided."),
     refusal: z.enum(["invalid", "not-found", "conflict", "unavailable", "forbidden"]).optional(),
+    refusalDetails,
     unchanged: z.boolean().optional().describe("Whether the stack already was, or was becoming, what was asked."),
     release: z.int().optional(),
     warnings: z.array(z.string()),

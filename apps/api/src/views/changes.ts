@@ -39,7 +39,8 @@ async function failuresOf(store: Store, services: { name: string }[], isOwn: (ta
 async function decidedStanding(store: Store, change: model.DecidedChange): Promise<Standing> {
   const { decision } = change;
   if (decision.outcome === "refused") {
-    return { state: "refused", refusal: decision.refusal.kind, message: decision.refusal.message };
+    const { kind, message, details } = decision.refusal;
+    return { state: "refused", refusal: kind, refusalDetails: details, message };
   }
   // In this order, so that the services are never older than the release that is judged with them.
   const release =
@@ -71,9 +72,7 @@ async function decidedStanding(store: Store, change: model.DecidedChange): Promi
 /** With the stack's events after the cursor `after`, or since the change was made. */
 export async function viewChange(store: Store, stack: string, id: string, after?: string): Promise<Change> {
   const found = await readChange(store, stack, id);
-  if (!found) {
-    throw new RefusedError("not-found", `${stack} has no such change: it is over a day old, or Redis lost it.`);
-  }
+  if (!found) throw new RefusedError("no-such-change", { stack });
   const { createdAt } = "pending" in found ? found.pending : found.decided;
   const standing = await ("pending" in found
     ? pendingStanding(store, found.pending)

@@ -31,7 +31,7 @@ export async function viewDifferences(
   const numbered = (wanted: number): Release => {
     const found = releases.find((release) => release.number === wanted);
     if (found) return found;
-    throw new RefusedError("not-found", `${stack} has no release ${wanted}. List them with: baton releases ${stack}`);
+    throw new RefusedError("no-such-release", { stack, release: wanted });
   };
   const after = numbered(number);
   const before =

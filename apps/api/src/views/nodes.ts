@@ -26,7 +26,7 @@ export async function listNodes(store: Store): Promise<Node[]> {
 export async function viewNode(store: Store, nameOrId: string): Promise<Node> {
   const all = await listNodes(store);
   const node = all.find(({ name }) => name === nameOrId) ?? all.find(({ id }) => id === nameOrId);
-  if (!node) throw new RefusedError("not-found", `There is no node ${nameOrId}. List them with: baton node ls`);
+  if (!node) throw new RefusedError("no-such-node", { name: nameOrId });
   return node;
 }
 

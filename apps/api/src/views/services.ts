@@ -66,11 +66,8 @@ export async function listServices(store: Store, stackName?: string): Promise<Se
   return [...views.values()].toSorted(byName);
 }
 
-export const noSuchService = (name: string): RefusedError =>
-  new RefusedError("not-found", `There is no service ${name}. List them with: baton ls`);
-
 export async function findService(store: Store, name: string): Promise<Service> {
   const service = (await listServices(store)).find((candidate) => candidate.name === name);
-  if (!service) throw noSuchService(name);
+  if (!service) throw new RefusedError("no-such-service", { name });
   return service;
 }

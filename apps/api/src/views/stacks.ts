@@ -7,7 +7,7 @@ import { storedServices } from "./service.ts";
 
 export async function storedStack(store: Store, name: string): Promise<model.Stack> {
   const stack = await store.documents.get(stacks, name);
-  if (!stack) throw new RefusedError("not-found", `There is no stack ${name}. See what is deployed with: baton ls`);
+  if (!stack) throw new RefusedError("no-such-stack", { name, isLookup: true });
   return stack;
 }
 

@@ -1,14 +1,19 @@
 import { existsSync } from "node:fs";
-import { ApiError, NoAnswerError } from "@baton/api/client";
+import { ApiError, NoAnswerError, type Problem } from "@baton/api/client";
 import { tokenPath } from "@baton/api/token-file";
-import { CliError } from "../cli-error.ts";
+import { CliError, nameKinds, UnknownNameError } from "../cli-error.ts";
 import { dataDir } from "../data-dir.ts";
 import { apiUrl } from "./connect.ts";
 
 /** A refusal for any other reason is the cluster's doing, not the user's. */
 const badInput = new Set(["invalid", "not-found", "malformed", "too-large"]);
 
-export const exitCodeOf = (code: string): 1 | 2 => (badInput.has(code) ? 2 : 1);
+/** An earlier API sends no `details`. */
+export function refusalError(code: string, message: string, details: Problem["refusalDetails"]): CliError {
+  const kind = nameKinds.find((one) => details?.code === `no-such-${one}`);
+  if (kind && details?.name) return new UnknownNameError(message, { kinds: [kind], name: details.name });
+  return new CliError(message, badInput.has(code) ? 2 : 1);
+}
 
 export const isNotFound = (error: unknown): boolean => error instanceof ApiError && error.problem.code === "not-found";
 
@@ -44,8 +49,8 @@ export function asCliError(error: unknown, env: NodeJS.ProcessEnv = process.env)
     return new CliError(`Cannot reach Baton at ${apiUrl(env)}: ${cause}. ${next} BATON_URL.`, 1);
   }
   if (!(error instanceof ApiError)) return undefined;
-  const { code, detail } = error.problem;
+  const { code, detail, refusalDetails } = error.problem;
   if (code === "unauthorized") return new CliError(tokenAdvice(env), 1);
   if (code === "not-baton") return new CliError(`${detail} Check BATON_URL, which is ${apiUrl(env)}.`, 1);
-  return new CliError(detail, exitCodeOf(code));
+  return refusalError(code, detail, refusalDetails);
 }

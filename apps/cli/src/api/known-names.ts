@@ -1,12 +1,10 @@
 import type { Client } from "@baton/api/client";
+import { CliError, type NameKind, UnknownNameError } from "../cli-error.ts";
 import { connect } from "./connect.ts";
 
 /** A hint is not worth a wait. */
 const TIMEOUT_MS = 2000;
 const MAX_SUGGESTIONS = 3;
-
-export const nameKinds = ["stack", "service", "node", "secret", "token"] as const;
-export type NameKind = (typeof nameKinds)[number];
 
 const hastyClient = (): Client => connect(process.env, { signal: AbortSignal.timeout(TIMEOUT_MS), quiet: true });
 
@@ -32,17 +30,19 @@ async function serviceForStack(name: string): Promise<string | undefined> {
   return stack && `${name} is a service of the stack ${stack}, and this command takes a whole stack.`;
 }
 
-/** Adds the nearest names to a message which says that one does not exist, whether the CLI or the API found that. */
-export async function withSuggestion(message: string): Promise<string> {
-  const [sentence, what = "", name] = /^There is no ([a-z ]+) (\S+)\.(?= (?!Did you))/.exec(message) ?? [];
-  if (sentence === undefined || name === undefined) return message;
+/** The error's message, or for a mistyped name one that suggests the nearest existing names. */
+export async function withSuggestion(error: CliError): Promise<string> {
+  if (!(error instanceof UnknownNameError)) return error.message;
+  const { kinds, name } = error.unknown;
+  const what = kinds.join(" or ");
   const mixUp = what === "stack" ? await serviceForStack(name) : undefined;
   if (mixUp) return mixUp;
   const { distance } = await import("fastest-levenshtein");
-  const near = (await knownNames(nameKinds.filter((kind) => what.includes(kind))))
+  const near = (await knownNames(kinds))
     .map((known) => ({ known, edits: distance(known.toLowerCase(), name.toLowerCase()) }))
     .filter(({ known, edits }) => known !== name && edits <= Math.min(2, name.length / 2));
   const least = Math.min(...near.map(({ edits }) => edits));
   const nearest = near.filter(({ edits }) => edits === least).slice(0, MAX_SUGGESTIONS);
-  return nearest.length === 0 ? message : `${sentence} Did you mean ${nearest.map(({ known }) => known).join(" or ")}?`;
+  if (nearest.length === 0) return error.message;
+  return `There is no ${what} ${name}. Did you mean ${nearest.map(({ known }) => known).join(" or ")}?`;
 }

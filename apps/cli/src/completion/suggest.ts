@@ -1,5 +1,5 @@
 import type { Command, Option } from "commander";
-import { type NameKind, nameKinds } from "../api/known-names.ts";
+import { type NameKind, nameKinds } from "../cli-error.ts";
 
 export interface Suggestion {
   word: string;

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Change, Client, SubmitOptions } from "@baton/api/client";
-import { exitCodeOf, isNotFound } from "../api/failures.ts";
+import { isNotFound, refusalError } from "../api/failures.ts";
+import { withSuggestion } from "../api/known-names.ts";
 import { persistently } from "../api/patience.ts";
 import { CliError } from "../cli-error.ts";
 import { clearPanel, print, remark, warn } from "../terminal/output.ts";
@@ -64,7 +65,7 @@ export async function follow(client: Client, first: Change, { detach }: WaitOpti
     if (isOver(last)) break;
   }
   clearPanel();
-  if (last.refusal) throw new CliError(last.message, exitCodeOf(last.refusal));
+  if (last.refusal) throw refusalError(last.refusal, last.message, last.refusalDetails);
   // Following a release that another command began is not the same as finding nothing to do.
   return { ...last, unchanged: last.unchanged && !wasUnderWay };
 }
@@ -100,8 +101,6 @@ export async function runChanges(client: Client, options: WaitOptions, calls: Su
     }
   });
   if (errors.length === 0) return;
-  throw new CliError(
-    errors.map(({ message }) => message).join("\n"),
-    errors.some(({ exitCode }) => exitCode === 1) ? 1 : 2,
-  );
+  const messages = await Promise.all(errors.map(withSuggestion));
+  throw new CliError(messages.join("\n"), errors.some(({ exitCode }) => exitCode === 1) ? 1 : 2);
 }

@@ -1,16 +1,16 @@
 import { serviceName } from "../model/basics.ts";
 import type { Service } from "../model/service.ts";
 import type { ServiceSpec } from "../model/spec.ts";
-import { type Change, RefusedError, type Release } from "../model/stack.ts";
+import type { Change, Release } from "../model/stack.ts";
 import type { Task } from "../model/task.ts";
 import type { TokenRestrictions, OwnedNames, Permission } from "../model/token.ts";
+import { RefusedError } from "../refusals.ts";
 import { hasDriver, isOwnName } from "./ownership.ts";
 import { requiredPermissions, type RuleContext } from "./permissions.ts";
 
 const FIRST_UNPRIVILEGED_PORT = 1024;
 /** The ports of Docker, swarm mode, Redis and Sentinel. A container that listened on one would be sent credentials. */
 const infrastructurePorts = [2375, 2376, 2377, 7946, 6379, 26379];
-const ITEMS_NAMED = 20;
 
 export interface ClusterState {
   /** The services of every stack. */
@@ -54,23 +54,6 @@ function ruleContextOf(stack: string, { reservedPorts }: TokenRestrictions, clus
 const missingPermissions = ({ grants }: TokenRestrictions, needs: Permission[]): Permission[] =>
   [...new Set(needs)].filter((permission) => !grants.some((grant) => covers(grant, permission)));
 
-function listed(items: string[], separator: string): string {
-  const more = items.length > ITEMS_NAMED ? ` (and ${items.length - ITEMS_NAMED} more)` : "";
-  return items.slice(0, ITEMS_NAMED).join(separator) + more;
-}
-
-/** Quoted for a shell, because an admin will paste it there and the text comes from the Compose file. */
-const asFlag = (permission: Permission): string =>
-  `--allow ${/^[\w.:/-]+$/.test(permission) ? permission : `'${permission.replaceAll("'", "'\\''")}'`}`;
-
-function refusal(token: string, action: string, missing: Permission[]): RefusedError {
-  const flags = listed([...new Set(missing)].map(asFlag), " ");
-  return new RefusedError(
-    "forbidden",
-    `The token ${token} may not ${action}. That takes an admin, or a token that also has: ${flags}`,
-  );
-}
-
 /** Refuses a deploy, update or rollback if a service that it changes needs a permission that the token lacks. */
 export function authorizeRelease({ author, request }: Change, draft: Release, cluster: ClusterState): void {
   if (!author?.confinement) return;
@@ -84,14 +67,13 @@ export function authorizeRelease({ author, request }: Change, draft: Release, cl
   for (const short of named) {
     const name = serviceName(draft.stack, short);
     // Reusing another stack's service name would give access to its anonymous volumes and stored logs.
-    if (!context.isOwn("service", name)) {
-      throw new RefusedError("forbidden", `The name ${name} belongs to another stack. Rename the service.`);
-    }
+    if (!context.isOwn("service", name)) throw new RefusedError("foreign-service-name", { service: name });
     const missing = missingPermissions(author.confinement, requiredPermissions(draft.services[short]!, context));
     if (missing.length > 0) refused.set(name, missing);
   }
-  if (refused.size > 0)
-    throw refusal(author.token, `run ${listed([...refused.keys()], ", ")}`, [...refused.values()].flat());
+  if (refused.size === 0) return;
+  const grants = [...refused.values()].flat();
+  throw new RefusedError("grants-missing", { token: author.token, services: [...refused.keys()], grants });
 }
 
 /** An exec needs the same permissions as deploying the container. Without the task's `spec`, it needs `privileged`. */
@@ -105,6 +87,7 @@ export function authorizeExec(
   const needs: Permission[] = spec
     ? requiredPermissions({ ...spec, template: task.template, ingress: { ports: [], routes: [] } }, context)
     : ["privileged"];
-  const missing = missingPermissions(confinement, needs);
-  if (missing.length > 0) throw refusal(token, `run commands in ${task.service}`, missing);
+  const grants = missingPermissions(confinement, needs);
+  if (grants.length > 0)
+    throw new RefusedError("grants-missing", { token, services: [task.service], grants, isExec: true });
 }

@@ -1,7 +1,8 @@
 // Which stack owns a name. The prefix is not enough: `a_b_data` may be `b_data` of the stack `a`, or `data` of `a_b`.
 import { serviceName } from "../model/basics.ts";
-import { RefusedError, type Release } from "../model/stack.ts";
+import type { Release } from "../model/stack.ts";
 import { type Author, type OwnedNames, maySeeStack } from "../model/token.ts";
+import { RefusedError } from "../refusals.ts";
 
 export type NameKind = "volume" | "network" | "service";
 
@@ -75,11 +76,7 @@ export function refuseTakenNames(all: OwnedNames[], release: Release, author?: A
       const owner = ownerOf(all, kind, name) ?? release.stack;
       const prefixesOverlap = hasPrefixOf(owner, name) && hasPrefixOf(release.stack, name);
       if (owner === release.stack || !prefixesOverlap) continue;
-      const shownOwner = maySeeStack(author, owner) ? `the stack ${owner}` : "another stack";
-      throw new RefusedError(
-        "conflict",
-        `The ${kind} ${name} belongs to ${shownOwner}. Give this one another name, or mark it external to share it.`,
-      );
+      throw new RefusedError("name-taken", { kind, name, owner: maySeeStack(author, owner) ? owner : undefined });
     }
   }
 }

@@ -83,15 +83,8 @@ export type ImageLookup =
 export interface Refusal {
   kind: "invalid" | "not-found" | "conflict" | "unavailable" | "forbidden";
   message: string;
-}
-
-export class RefusedError extends Error {
-  readonly refusal: Refusal;
-
-  constructor(kind: Refusal["kind"], message: string) {
-    super(message);
-    this.refusal = { kind, message };
-  }
+  /** A code from refusals.ts, and the name that was not found. Decisions that an earlier Baton stored have none. */
+  details?: { code: string; name?: string };
 }
 
 export type Decision =

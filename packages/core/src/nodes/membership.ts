@@ -1,15 +1,13 @@
 // The rules for adding and removing nodes.
 import type { Node } from "../model/node.ts";
 import type { Claims, Pin } from "../model/service.ts";
-import { RefusedError } from "../model/stack.ts";
-import { plural } from "../words.ts";
+import { RefusedError } from "../refusals.ts";
 
 /** The same engine may be added again under its own name. */
 export function refuseNodeClash(all: Node[], id: string, name: string): void {
   const clash = all.find((node) => (node.id === id) !== (node.name === name));
-  if (clash?.id === id) throw new RefusedError("conflict", `That engine is already the node ${clash.name}.`);
-  if (clash)
-    throw new RefusedError("conflict", `Another engine is already the node ${clash.name}. Choose another name.`);
+  if (clash?.id === id) throw new RefusedError("engine-already-added", { node: clash.name });
+  if (clash) throw new RefusedError("node-name-taken", { node: clash.name });
 }
 
 /**
@@ -19,20 +17,11 @@ export function refuseNodeClash(all: Node[], id: string, name: string): void {
 export function checkNodeRemoval(node: Node, claims: Claims[], pins: Pin[], force: boolean): { stopsTasks: boolean } {
   const users = claims.filter((claim) => claim.nodes[node.id]).map(({ service }) => service);
   const owners = [...new Set(pins.filter((pin) => pin.node === node.id).map(({ service }) => service))];
-  if (!force && owners.length > 0) {
-    throw new RefusedError(
-      "conflict",
-      `${node.name} has the data of ${owners.join(", ")}. With --force they start again elsewhere, with empty volumes.`,
-    );
-  }
-  if (!force && users.length > 0) {
-    const next = node.state === "ready" ? `Run baton node drain ${node.name} first` : "Bring it back and drain it";
-    throw new RefusedError(
-      "conflict",
-      `${node.name} has tasks of ${plural(users.length, "service")} (${users.join(", ")}). ${next}, or pass --force.`,
-    );
-  }
-  return { stopsTasks: users.length > 0 && node.state === "ready" };
+  const isReady = node.state === "ready";
+  if (!force && owners.length > 0) throw new RefusedError("node-has-data", { node: node.name, services: owners });
+  if (!force && users.length > 0)
+    throw new RefusedError("node-has-tasks", { node: node.name, services: users, isReady });
+  return { stopsTasks: users.length > 0 && isReady };
 }
 
 /** The node that leads the swarm for overlay networks: one that manages a swarm already, if there is one. */
@@ -40,6 +29,6 @@ export function chooseSwarmLeader(all: Node[]): Node {
   const ready = all.filter(({ state }) => state === "ready");
   const leader =
     ready.find(({ engine }) => engine.swarm === "manager") ?? ready.find(({ role }) => role === "manager") ?? ready[0];
-  if (!leader) throw new RefusedError("conflict", "No node is ready. Add one with: baton node add NAME ENDPOINT");
+  if (!leader) throw new RefusedError("no-ready-node");
   return leader;
 }

@@ -2,11 +2,12 @@ import { listenerKey, portsOverlap, routeKey } from "../model/ingress.ts";
 import { serviceName } from "../model/basics.ts";
 import type { Node } from "../model/node.ts";
 import type { ServiceSpec } from "../model/spec.ts";
-import { RefusedError, type Release } from "../model/stack.ts";
+import type { Release } from "../model/stack.ts";
 import { type Author, maySeeStack } from "../model/token.ts";
 import { describeConstraint, unmetConstraint } from "../placement/constraints.ts";
 import { writesData } from "../placement/data.ts";
 import { runsNatively } from "../placement/platform.ts";
+import { RefusedError } from "../refusals.ts";
 import { mentionsHost, scalingProblem } from "../scaling/rules.ts";
 import { refuseInfeasible } from "./feasibility/index.ts";
 import { interruptionWarnings } from "./interruptions.ts";
@@ -35,15 +36,19 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
     ),
   ];
   for (const [i, service] of own.entries()) {
-    for (const other of others) refuseClash(service, other, "conflict");
-    for (const other of own.slice(0, i)) refuseClash(service, other, "invalid");
+    for (const other of others) refuseClash(service, other);
+    for (const other of own.slice(0, i)) refuseClash(service, other, true);
   }
   for (const short of release.members) {
     refuseChangeOfMode(pass, release, short);
     refuseHeldHostPorts(pass, release, short);
     const problem = scalingProblem(release.services[short]!);
     if (problem)
-      throw new RefusedError("invalid", `${pass.fullName(short)}: x-baton.${problem.key} ${problem.message}.`);
+      throw new RefusedError("invalid-scaling", {
+        service: pass.fullName(short),
+        key: problem.key,
+        problem: problem.message,
+      });
   }
   refuseCircles(pass, release);
   const warnings = release.members.flatMap((short) => [
@@ -57,43 +62,31 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
   return warnings;
 }
 
-function refuseClash([name, spec]: Named, [otherName, other, isHidden]: Named, kind: "conflict" | "invalid"): void {
-  if (name === otherName) {
-    throw new RefusedError(kind, `Another stack already has a service whose full name is ${name}. Rename one of them.`);
-  }
+function refuseClash([name, spec]: Named, [otherName, other, isHidden]: Named, isSameStack = false): void {
+  if (name === otherName) throw new RefusedError("service-name-taken", { service: name });
   const overlap = spec.ingress.ports.find((port) => other.ingress.ports.some((taken) => portsOverlap(port, taken)));
   const port = overlap ? listenerKey(overlap) : (takesHostPort(spec, other) ?? takesHostPort(other, spec));
   const takenRoutes = new Set(other.ingress.routes.map(routeKey));
   const route = spec.ingress.routes.map(routeKey).find((key) => takenRoutes.has(key));
   const what = port ? `port ${port}` : route && `the route ${route}`;
   if (!what) return;
-  if (isHidden) {
-    // The port may be the other service's, with an address that the author did not give.
-    const wanted = port ? `port ${port.replace(/^.*:/, "")}` : what;
-    throw new RefusedError(kind, `${name} wants ${wanted}, which another stack has. Choose another, or ask an admin.`);
-  }
-  const next =
-    kind === "invalid"
-      ? "Change one, or pass --prune if one is no longer in the file."
-      : "Choose another, or remove that service.";
-  throw new RefusedError(kind, `${name} wants ${what}, which ${otherName} has. ${next}`);
+  // The port may be the other service's, so the author is not told its address.
+  const wanted = isHidden && port ? `port ${port.replace(/^.*:/, "")}` : what;
+  if (isSameStack) throw new RefusedError("port-or-route-repeated", { service: name, wanted, other: otherName });
+  throw new RefusedError("port-or-route-taken", { service: name, wanted, other: isHidden ? undefined : otherName });
 }
 
 function refuseChangeOfMode(pass: StackPass, release: Release, short: string): void {
   const before = pass.activeService(short)?.target.spec.mode;
   const { mode } = release.services[short]!;
   if (before === undefined || before === mode) return;
-  throw new RefusedError(
-    "conflict",
-    `${pass.fullName(short)} cannot change from ${before} to ${mode} mode. Give it a new name and deploy with --prune.`,
-  );
+  throw new RefusedError("mode-changed", { service: pass.fullName(short), from: before, to: mode });
 }
 
 function refuseCircles(pass: StackPass, release: Release): void {
   const stages = stagesOf(gatesOf(pass, release));
   const stuck = release.members.filter((short) => !stages.has(short));
-  if (stuck.length === 0) return;
-  throw new RefusedError("invalid", `${stuck.join(", ")} wait for one another in a circle. Remove one depends_on.`);
+  if (stuck.length > 0) throw new RefusedError("dependency-cycle", { services: stuck });
 }
 
 function orderWarnings(pass: StackPass, release: Release, short: string): string[] {
@@ -163,16 +156,10 @@ function placementWarnings(pass: StackPass, release: Release, short: string): st
   const group = groupOf(pass, services, short);
   if (!group) return [];
   const members = bridgedWith(services, short);
-  const names = members.join(", ");
   const isEachPossible = members.every((member) => nodes.some((node) => fits(node, member)));
   const hasHome = nodes.some(
     (node) => !unmetConstraint(node, group.constraints) && (group.nodes?.includes(node.id) ?? true),
   );
-  if (isEachPossible && !hasHome) {
-    throw new RefusedError(
-      "conflict",
-      `${names} share a network, but no one node can run them all. To let networks span nodes: baton network enable`,
-    );
-  }
-  return [`${names} share a network, so they are kept on one node. To spread them: baton network enable`];
+  if (isEachPossible && !hasHome) throw new RefusedError("no-common-node", { services: members });
+  return [`${members.join(", ")} share a network, so they are kept on one node. To spread them: baton network enable`];
 }

@@ -2,10 +2,11 @@ import { authorizeRelease } from "../access/authorize.ts";
 import { refuseTakenNames } from "../access/ownership.ts";
 import { isSame } from "../digest.ts";
 import type { InventoryRound } from "../model/inventory.ts";
-import { type Change, type Decision, RefusedError, type Release } from "../model/stack.ts";
+import type { Change, Decision, Release } from "../model/stack.ts";
 import { rolloutOf } from "../model/service.ts";
 import { isCrashLooping } from "../planner/failures/crash-loop.ts";
 import { isResynced } from "../recovery/marks.ts";
+import { RefusedError } from "../refusals.ts";
 import { checkRelease } from "./checks.ts";
 import { dataWarnings, leftRunningWarnings, secondTaskWarnings } from "./data-warnings.ts";
 import { currentVersion, draftDeploy, draftRollback, draftUpdate } from "./draft.ts";
@@ -36,20 +37,15 @@ export function decide(pass: StackPass, change: Change): Decision | InventoryRou
 }
 
 export function requireStack(pass: StackPass): void {
-  if (pass.isOnHold || (!pass.stack && pass.orphans.length > 0)) {
-    throw new RefusedError("conflict", `${pass.name} is on hold, since Redis lost writes. Deploy it again to resume.`);
-  }
+  if (pass.isOnHold || (!pass.stack && pass.orphans.length > 0)) throw new RefusedError("on-hold", { name: pass.name });
   if (!pass.stack) throw noSuchStack(pass);
-  if (pass.stack.removing)
-    throw new RefusedError("conflict", `${pass.name} is being removed. Deploy it to bring it back.`);
+  if (pass.stack.removing) throw new RefusedError("being-removed", { stack: pass.name });
 }
 
 function noSuchStack({ name, input }: StackPass): RefusedError {
   const unlisted = input.nodes.find((node) => !isResynced(node, input.generation));
-  const next = unlisted
-    ? `, unless it is on ${unlisted.name}, which has yet to list its containers. Try again once that node answers.`
-    : ". List them with: baton ls";
-  return new RefusedError("not-found", `There is no stack ${name}${next}`);
+  if (unlisted) return new RefusedError("stack-not-listed", { name, node: unlisted.name });
+  return new RefusedError("no-such-stack", { name });
 }
 
 /** The release that already does what the draft would, if there is one. */
@@ -133,31 +129,12 @@ function forgetOldReleases(pass: StackPass): void {
 
 function scale(pass: StackPass, counts: Record<string, number>): Decision {
   for (const short of Object.keys(counts)) {
+    const service = pass.fullName(short);
     const { mode, autoscale } = currentVersion(pass, short).spec;
-    if (autoscale) {
-      throw new RefusedError(
-        "conflict",
-        `${pass.fullName(short)} is governed by x-baton.autoscale, between ${autoscale.min} and ${autoscale.max} replicas. Change min or max in its file and deploy.`,
-      );
-    }
-    if (mode === "global") {
-      throw new RefusedError(
-        "invalid",
-        `${pass.fullName(short)} is global: it has one task on each node and cannot be scaled.`,
-      );
-    }
-    if (pass.activeService(short)?.target.handedOver) {
-      throw new RefusedError(
-        "conflict",
-        `${pass.fullName(short)} is stopped, since another service has taken over its data. To bring it back, deploy its file with --prune.`,
-      );
-    }
-    if (!pass.activeService(short)) {
-      throw new RefusedError(
-        "conflict",
-        `${pass.fullName(short)} is waiting for its dependencies. Scale it once it has started.`,
-      );
-    }
+    if (autoscale) throw new RefusedError("autoscaled", { service, min: autoscale.min, max: autoscale.max });
+    if (mode === "global") throw new RefusedError("global-not-scalable", { service });
+    if (pass.activeService(short)?.target.handedOver) throw new RefusedError("data-handed-over", { service });
+    if (!pass.activeService(short)) throw new RefusedError("not-started", { service });
   }
   const warnings = Object.entries(counts).flatMap(([short, replicas]) =>
     secondTaskWarnings(pass, short, currentVersion(pass, short).spec, replicas),

@@ -1,8 +1,9 @@
 import type { ServiceSpec } from "../model/spec.ts";
-import { type Change, type ChangeRequest, RefusedError, type Release } from "../model/stack.ts";
+import type { Change, ChangeRequest, Release } from "../model/stack.ts";
 import { shortNameOf } from "../model/task.ts";
 import type { Template } from "../model/template.ts";
 import { rolloutOf } from "../model/service.ts";
+import { RefusedError } from "../refusals.ts";
 import { isSameVersion, rollbackTarget } from "./history.ts";
 import { pinImage, type RunningImage } from "./images.ts";
 import { presentServices } from "./removal.ts";
@@ -37,13 +38,9 @@ export function runningImages(pass: StackPass): Map<string, RunningImage> {
 
 export function currentVersion(pass: StackPass, short: string): Version {
   const version = currentVersions(pass).get(short);
-  if (!version)
-    throw new RefusedError("not-found", `There is no service ${pass.fullName(short)}. List them with: baton ls`);
+  if (!version) throw new RefusedError("no-such-service", { name: pass.fullName(short) });
   if (!pass.isServiceOnHold(short)) return version;
-  throw new RefusedError(
-    "conflict",
-    `${pass.fullName(short)} is on hold, since Redis lost writes. Deploy it again to resume.`,
-  );
+  throw new RefusedError("on-hold", { name: pass.fullName(short) });
 }
 
 /** A stack that began on bridges keeps them beside its overlays, so that old and new tasks still find each other. */
@@ -169,18 +166,14 @@ export function draftUpdate(
 }
 
 function releaseToRestore(pass: StackPass, to: number | undefined): Release {
-  const hint = `See: baton releases ${pass.name}`;
   if (to !== undefined) {
     const release = pass.releases.get(to);
     if (release) return release;
-    throw new RefusedError("not-found", `${pass.name} has no release ${to} on record. ${hint}`);
+    throw new RefusedError("no-such-release", { stack: pass.name, release: to, isRollback: true });
   }
   const earlier = rollbackTarget([...pass.releases.values()], [...pass.services.values()]);
   if (earlier) return earlier;
-  throw new RefusedError(
-    "conflict",
-    `${pass.name} has no earlier release to go back to: any other failed, equals what runs, or was rolled away from. Name one with --to. ${hint}`,
-  );
+  throw new RefusedError("no-earlier-release", { stack: pass.name });
 }
 
 /** A service that was only restarted since is not restarted again to undo that. */

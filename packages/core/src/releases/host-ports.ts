@@ -1,7 +1,8 @@
 import { isWildcardAddress, listenerKey } from "../model/ingress.ts";
 import type { ServiceSpec } from "../model/spec.ts";
-import { RefusedError, type Release } from "../model/stack.ts";
+import type { Release } from "../model/stack.ts";
 import { fixedHostPorts, hostPortsClash } from "../placement/claims.ts";
+import { RefusedError } from "../refusals.ts";
 import { formerNames } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
 
@@ -14,13 +15,8 @@ export function takesHostPort({ ingress }: ServiceSpec, { template }: ServiceSpe
   return port && listenerKey(port);
 }
 
-function takenOver(successor: ServiceSpec, old: ServiceSpec): string | undefined {
-  const hostPort = fixedHostPorts(successor.template).find((port) =>
-    fixedHostPorts(old.template).some((held) => hostPortsClash(port, held)),
-  );
-  const port = takesHostPort(successor, old) ?? hostPort;
-  return port && `host port ${port}`;
-}
+const commonHostPort = (a: ServiceSpec, b: ServiceSpec): string | undefined =>
+  fixedHostPorts(a.template).find((port) => fixedHostPorts(b.template).some((other) => hostPortsClash(port, other)));
 
 /** A service is pruned only after success, and keeps its tasks until its ports are open. So neither can hand over in time. */
 export function refuseHeldHostPorts(pass: StackPass, release: Release, short: string): void {
@@ -30,16 +26,9 @@ export function refuseHeldHostPorts(pass: StackPass, release: Release, short: st
     const old = pass.activeService(name);
     if (!old || old.status?.wanted === 0 || stoppedFirst.includes(name)) continue;
     const { spec } = old.target;
-    const ownPort = name === short ? takesHostPort(successor, spec) : undefined;
-    const what = name === short ? ownPort && `host port ${ownPort}` : takenOver(successor, spec);
-    if (!what) continue;
-    const stop =
-      spec.mode === "global" || spec.autoscale
-        ? "deploy the file without it, with --prune"
-        : `baton scale ${old.name}=0`;
-    throw new RefusedError(
-      "conflict",
-      `${pass.fullName(short)} needs ${what}, which the running tasks of ${old.name} still use. Stop them first: ${stop}`,
-    );
+    const port = takesHostPort(successor, spec) ?? (name === short ? undefined : commonHostPort(successor, spec));
+    if (!port) continue;
+    const canScale = spec.mode !== "global" && !spec.autoscale;
+    throw new RefusedError("host-port-in-use", { service: pass.fullName(short), port, other: old.name, canScale });
   }
 }

@@ -1,7 +1,8 @@
 import type { Node } from "../model/node.ts";
 import { registryOf, type ServiceSpec } from "../model/spec.ts";
-import { type Change, type ImageLookup, RefusedError, type RegistryProblem } from "../model/stack.ts";
+import type { Change, ImageLookup, RegistryProblem } from "../model/stack.ts";
 import { unmetConstraint } from "../placement/constraints.ts";
+import { RefusedError } from "../refusals.ts";
 
 /** A worker that has just started needs a moment to register its engine. */
 const NODE_TIMEOUT_MS = 10_000;
@@ -52,11 +53,7 @@ export function nodesToHearFrom(change: Change, images: ImageQuestion[], nodes: 
 export function awaitsAnyNode(change: Change, nodes: Node[], now: number): boolean {
   if (nodes.some(({ state }) => state === "ready")) return false;
   if (now < change.createdAt + NODE_TIMEOUT_MS) return true;
-  const message =
-    nodes.length === 0
-      ? "There is no node to run on. Start Docker where the worker runs, or add one: baton node add NAME ENDPOINT"
-      : "No node answers. Check that Docker is running on them: baton node ls";
-  throw new RefusedError("unavailable", message);
+  throw nodes.length === 0 ? new RefusedError("no-nodes") : new RefusedError("no-node-answers");
 }
 
 /** Ties a spec to the exact image that its tag stands for now. `running` is what the service runs so far. */
@@ -132,8 +129,8 @@ const namesOf = (nodes: Node[]): string => nodes.map(({ name }) => name).join(",
 
 function notFound(image: string, answers: Answer[]): RefusedError {
   const misses = answers.filter((answer) => answer.found === "nowhere");
-  const cause = (misses.find(({ registry }) => registry) ?? misses[0])?.message ?? "no node answered";
-  return new RefusedError("unavailable", cause.includes(image) ? cause : `The image ${image} was not found: ${cause}`);
+  const cause = (misses.find(({ registry }) => registry) ?? misses[0])?.message;
+  return new RefusedError("image-not-found", { image, cause });
 }
 
 /** A registry's outage must not gather a service's tasks on the few nodes that happen to have the image. */
@@ -156,8 +153,5 @@ function refuseCollapse(
       (running?.imageNodes?.includes(node.id) ?? true),
   );
   if (!isOutage || isSingle || lost.length === 0) return;
-  throw new RefusedError(
-    "unavailable",
-    `${image} is not on ${namesOf(lost)} and cannot be pulled: ${problem.what}. Deploy again once it can, or load the image there. To run only on the nodes that have it, set pull_policy: never.`,
-  );
+  throw new RefusedError("image-not-pullable", { image, nodes: namesOf(lost), cause: problem.what });
 }

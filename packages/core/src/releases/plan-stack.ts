@@ -1,15 +1,8 @@
 import type { InventoryRound } from "../model/inventory.ts";
 import type { Service } from "../model/service.ts";
-import {
-  type Change,
-  type DecidedChange,
-  type Decision,
-  RefusedError,
-  type Release,
-  type Stack,
-  type StackEvent,
-} from "../model/stack.ts";
+import type { Change, DecidedChange, Decision, Release, Stack, StackEvent } from "../model/stack.ts";
 import { isResynced } from "../recovery/marks.ts";
+import { RefusedError } from "../refusals.ts";
 import { advanceRelease } from "./advance.ts";
 import { decide, requireStack } from "./decide.ts";
 import { currentVersion } from "./draft.ts";

@@ -1,5 +1,6 @@
-import { type ChangeRequest, type Decision, RefusedError } from "../model/stack.ts";
+import type { ChangeRequest, Decision } from "../model/stack.ts";
 import { rolloutOf } from "../model/service.ts";
+import { RefusedError } from "../refusals.ts";
 import { failRelease, isStillComingUp } from "./advance.ts";
 import type { StackPass } from "./stack-pass.ts";
 
@@ -14,7 +15,7 @@ export function promote(pass: StackPass, { service, full }: Extract<ChangeReques
   });
   if (onTrial.length === 0) {
     const subject = service === undefined ? pass.name : pass.fullName(service);
-    throw new RefusedError("conflict", `${subject} has no canary under way. See: baton releases ${pass.name}`);
+    throw new RefusedError("no-canary", { name: subject, stack: pass.name });
   }
   for (const { short, step, spec } of onTrial) {
     pass.amend(short, { promotedThrough: full ? spec.canary!.steps.length : step });
@@ -29,12 +30,8 @@ export function promote(pass: StackPass, { service, full }: Extract<ChangeReques
 export function abort(pass: StackPass): Decision {
   const { newest } = pass;
   if (newest?.state === "rolling-back") return { outcome: "unchanged", release: newest.number, warnings: [] };
-  if (!newest || (newest.state !== "rolling" && newest.state !== "paused" && !isStillComingUp(pass, newest))) {
-    throw new RefusedError(
-      "conflict",
-      `No release of ${pass.name} is under way. To go back one: baton rollback ${pass.name}`,
-    );
-  }
+  if (!newest || (newest.state !== "rolling" && newest.state !== "paused" && !isStillComingUp(pass, newest)))
+    throw new RefusedError("nothing-to-abort", { stack: pass.name });
   pass.revise(newest, { aborted: true });
   if (newest.state !== "failed") failRelease(pass, newest, "it was aborted.", "rollback");
   return { outcome: "accepted", release: newest.number, warnings: [] };

@@ -1,8 +1,9 @@
 // Guarantee 12: a service that takes the data of one that the file no longer has never runs beside it.
 import { mayShareData, type ServiceSpec } from "../model/spec.ts";
-import { RefusedError, type Release } from "../model/stack.ts";
+import type { Release } from "../model/stack.ts";
 import type { Template } from "../model/template.ts";
 import { commonData } from "../placement/data.ts";
+import { RefusedError } from "../refusals.ts";
 import { presentServices } from "./removal.ts";
 import type { StackPass } from "./stack-pass.ts";
 
@@ -69,23 +70,16 @@ export function refuseSecondWriters(pass: StackPass, release: Release, named: st
   for (const short of named) {
     const spec = release.services[short]!;
     for (const name of others) {
-      const isUnknown = pass.isServiceOnHold(name) || pass.orphansOf(name).length > 0;
-      if (!isUnknown && !Object.hasOwn(release.services, name)) continue;
+      const isOnHold = pass.isServiceOnHold(name) || pass.orphansOf(name).length > 0;
+      if (!isOnHold && !Object.hasOwn(release.services, name)) continue;
       const found = pass.orphansOf(name).at(-1);
       const old =
         release.services[name] ??
         pass.services.get(name)?.target.spec ??
         (found && { ...spec, template: found.template, job: found.job });
       const data = old && dataTaken(pass, short, spec, old);
-      if (!data) continue;
-      const [successorName, oldName] = [pass.fullName(short), pass.fullName(name)];
-      const rename = isUnknown
-        ? `Redis lost writes, so deploy it as ${name} first, and then rename it with --prune.`
-        : `If ${name} was renamed, deploy with --prune: ${oldName} then exits before ${successorName} starts.`;
-      throw new RefusedError(
-        "conflict",
-        `${successorName} would write to ${data} beside ${oldName}, which is deployed but not in the file. Two databases on the same data corrupt it. ${rename} If they are meant to share it, set x-baton.shares_data: true on ${short}.`,
-      );
+      if (data)
+        throw new RefusedError("second-writer", { stack: pass.name, service: short, other: name, data, isOnHold });
     }
   }
 }

@@ -3,9 +3,10 @@ import { isSame } from "../digest.ts";
 import type { Inventory, InventoryRound } from "../model/inventory.ts";
 import type { Node } from "../model/node.ts";
 import type { ServiceSpec } from "../model/spec.ts";
-import { type Change, RefusedError, type Release } from "../model/stack.ts";
+import type { Change, Release } from "../model/stack.ts";
 import type { Network } from "../model/template.ts";
 import { fillPlaceholders } from "../placeholders.ts";
+import { RefusedError } from "../refusals.ts";
 import { networkDrift, volumeDrift, type VolumeMount } from "./drift.ts";
 import type { StackPass } from "./stack-pass.ts";
 
@@ -16,12 +17,6 @@ type Declaration = { name: string } & ({ kind: "network"; wanted: Network } | { 
 
 /** A declaration of the new release, with those that the stack's services have for that name now. */
 type Use = Declaration & { current: Declaration[] };
-
-/** A setting that an existing network or volume lacks on one node. */
-interface Conflict {
-  node: Node;
-  settings: string[];
-}
 
 const keyOf = ({ kind, name }: Declaration): string => `${kind} ${name}`;
 
@@ -105,38 +100,26 @@ function driftOn({ networks, volumes }: Inventory, stack: string, use: Use): str
   return networkDrift(stack, use.wanted, { ...found, declaredOptions });
 }
 
-function describe({ kind, name }: Use, { node, settings }: Conflict, stack: string): string {
-  const next =
-    kind === "network"
-      ? `Give the network a new name in the file, and the services move to it. Or remove the stack first, which keeps its volumes: baton rm ${stack}`
-      : `To keep it as it is, declare its old settings or mark it external. To get the new ones, give the volume a new name and copy the data.`;
-  return `The ${kind} ${name} on ${node.name} differs from the file in ${settings.join(", ")}, which Docker cannot change once it exists. ${next}`;
-}
-
 /** Refuses a release whose networks or volumes cannot get their settings, and returns what the user should know. */
 export function checkReuse(pass: StackPass, change: Change, release: Release): string[] {
   if (change.request.kind === "update") return [];
   const answers = change.inventory?.answers ?? {};
   const { nodes } = pass.input;
   return usesToCheck(pass, release).flatMap((use) => {
+    const { kind, name } = use;
     const conflict = nodes
-      .map((node): Conflict => ({ node, settings: answers[node.id] ? driftOn(answers[node.id]!, pass.name, use) : [] }))
+      .map(({ id, name: node }) => ({ node, settings: answers[id] ? driftOn(answers[id], pass.name, use) : [] }))
       .find(({ settings }) => settings.length > 0);
     const isChanged = use.current.length > 0 && !isUnchanged(use);
     if (conflict) {
-      const message = describe(use, conflict, pass.name);
+      const error = new RefusedError("settings-differ", { kind, name, stack: pass.name, ...conflict });
       // A difference that the stack already runs with must not block a fix, and a plain volume may be made by hand.
       const isTolerated = isUnchanged(use) || (use.kind === "volume" && !isChanged && !hasSettings(use));
-      if (isTolerated) return [message];
-      throw new RefusedError("conflict", message);
+      if (isTolerated) return [error.message];
+      throw error;
     }
     const silent = nodes.find(({ id }) => !answers[id]);
-    if (isChanged && silent) {
-      throw new RefusedError(
-        "unavailable",
-        `The settings of the ${keyOf(use)} have changed, and ${silent.name}, which may still have the old one, does not answer. Give the ${use.kind} a new name, or deploy once that node is back.`,
-      );
-    }
+    if (isChanged && silent) throw new RefusedError("settings-unchecked", { kind, name, node: silent.name });
     return isRelabelled(use)
       ? [
           `The ${keyOf(use)} keeps its old labels where it exists, since Docker cannot change them. A new name gets the new ones.`,

@@ -1,5 +1,6 @@
 // A file with no `replicas` keeps the current count, also where `scale` has set it to 0.
-import { RefusedError, type Release } from "../model/stack.ts";
+import type { Release } from "../model/stack.ts";
+import { RefusedError } from "../refusals.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { revisionOf } from "./targets.ts";
 
@@ -26,23 +27,18 @@ function startsTasks(pass: StackPass, release: Release, short: string): boolean 
 /** Refuses to start a service whose dependency was scaled to 0, and returns a warning for each that stays at 0. */
 export function checkScaledToZero(pass: StackPass, release: Release): string[] {
   const stopped = scaledToZero(release);
-  const scaleUp = (names: string[]): string =>
-    `baton scale ${names.map((short) => `${pass.fullName(short)}=1`).join(" ")}`;
   const dependenciesOf = (short: string): string[] => Object.keys(release.services[short]!.dependsOn);
 
   for (const short of release.members) {
     const missing = dependenciesOf(short).filter((name) => stopped.includes(name));
     if (missing.length === 0 || !startsTasks(pass, release, short)) continue;
-    const names = missing.map((name) => pass.fullName(name)).join(", ");
-    throw new RefusedError(
-      "conflict",
-      `${pass.fullName(short)} cannot start: it depends on ${names}, which would stay scaled to 0. Nothing was changed. Set deploy.replicas in the file, or first run: ${scaleUp(missing)}`,
-    );
+    const names = missing.map((name) => pass.fullName(name));
+    throw new RefusedError("dependency-at-zero", { service: pass.fullName(short), stopped: names });
   }
   return release.members.flatMap((short) => {
     const name = pass.fullName(short);
     if (stopped.includes(short))
-      return `${name} stays at 0 replicas, as it was scaled. To start it: ${scaleUp([short])}`;
+      return `${name} stays at 0 replicas, as it was scaled. To start it: baton scale ${name}=1`;
     if (hasNoTasks(release, short)) return [];
     return dependenciesOf(short)
       .filter((other) => hasNoTasks(release, other))

@@ -1,7 +1,7 @@
 // Limits on what a small request can multiply into.
 import { mapContents } from "../contents.ts";
 import type { ServiceSpec } from "../model/spec.ts";
-import { RefusedError } from "../model/stack.ts";
+import { RefusedError } from "../refusals.ts";
 import type { StackPass } from "./stack-pass.ts";
 
 const MAX_TEMPLATE_MIB = 64;
@@ -33,27 +33,21 @@ function refuseTooManyTasks({ services, replicas }: SizedStack, nodeCount: numbe
     const count = spec.mode === "global" ? nodeCount : (spec.autoscale?.max ?? replicas?.[name] ?? spec.replicas ?? 1);
     return { name, count, bytes: Math.max(count, 1) * templateBytes(spec) };
   });
-  const total = sizes.reduce((sum, { bytes }) => sum + bytes, 0);
-  if (total <= MAX_TEMPLATE_MIB * 2 ** 20) return;
+  const mib = Math.ceil(sizes.reduce((sum, { bytes }) => sum + bytes, 0) / 2 ** 20);
+  if (mib <= MAX_TEMPLATE_MIB) return;
   const { name, count } = sizes.reduce((a, b) => (b.bytes > a.bytes ? b : a));
-  throw new RefusedError(
-    "invalid",
-    `The stack's container settings, counted once for each task, come to ${Math.ceil(total / 2 ** 20)} MiB, and the limit is ${MAX_TEMPLATE_MIB} MiB. The largest share is ${name}, times ${count}. Run fewer replicas, or move large values to a config.`,
-  );
+  throw new RefusedError("stack-too-large", { mib, limit: MAX_TEMPLATE_MIB, service: name, tasks: count });
 }
 
 export function refuseOversizedStack(stack: SizedStack, nodeCount: number): void {
   for (const [what, limit, listOf] of countLimits) {
     const count = Object.values(stack.services).reduce((sum, spec) => sum + listOf(spec).length, 0);
-    if (count > limit)
-      throw new RefusedError("invalid", `The stack has ${count} ${what}, and the limit is ${limit}. Use fewer.`);
+    if (count > limit) throw new RefusedError("too-many-ports-or-routes", { count, what, limit });
   }
   for (const [name, { template }] of Object.entries(stack.services)) {
-    if (template.files.length <= MAX_FILES_PER_SERVICE) continue;
-    throw new RefusedError(
-      "invalid",
-      `${name} has ${template.files.length} secrets and configs, and the limit is ${MAX_FILES_PER_SERVICE}. Put some in the image.`,
-    );
+    const count = template.files.length;
+    if (count > MAX_FILES_PER_SERVICE)
+      throw new RefusedError("too-many-files", { service: name, count, limit: MAX_FILES_PER_SERVICE });
   }
   refuseTooManyTasks(stack, nodeCount);
 }

@@ -43,7 +43,7 @@ const outlines = new Map<string, z.ZodType>([
 export function packBackup(content: Omit<Backup, "kind" | "format">): Promise<Buffer> {
   const json = Buffer.from(JSON.stringify({ kind: KIND, format: BACKUP_FORMAT, ...content }));
   if (json.length <= MAX_BACKUP_MIB * 2 ** 20) return promisify(gzip)(json);
-  throw new RefusedError("unavailable", `The state is over ${MAX_BACKUP_MIB} MiB. Back up Redis's own files instead.`);
+  throw new RefusedError("state-too-large", { limit: MAX_BACKUP_MIB });
 }
 
 /** A real backup has over ten bytes to a value. Denser JSON would need far more memory than a backup of its size. */
@@ -53,33 +53,22 @@ const limitsFor = (json: Uint8Array): JsonLimits => ({
 });
 
 export async function openBackup(bytes: Uint8Array): Promise<Backup> {
-  const damaged = new RefusedError("invalid", "That is not a whole backup. Give a file that baton backup wrote.");
+  const damaged = new RefusedError("backup-damaged");
   const content = await promisify(gunzip)(bytes, { maxOutputLength: MAX_BACKUP_MIB * 2 ** 20, chunkSize: 2 ** 20 })
     .then((json): unknown => {
       const excess = exceededJsonLimit(json, limitsFor(json));
       if (!excess) return JSON.parse(json.toString());
-      throw new RefusedError(
-        "invalid",
-        `That file has ${excess}, so it is no backup. Give one that baton backup wrote.`,
-      );
+      throw new RefusedError("backup-over-limit", { excess });
     })
     .catch((error: unknown) => Promise.reject(error instanceof RefusedError ? error : damaged));
   const format = Header.safeParse(content).data?.format ?? 0;
-  if (format > BACKUP_FORMAT) {
-    throw new RefusedError("invalid", `That backup has the format ${format}, from a newer Baton. Upgrade this one.`);
-  }
+  if (format > BACKUP_FORMAT) throw new RefusedError("backup-too-new", { format });
   if (!z.validate(Backup, content)) throw damaged;
   const backup = Backup.parse(content);
   for (const [name, documents] of Object.entries(backup.collections)) {
     const outline = outlines.get(name.split(":")[0]!);
     const broken = documents.find(([, document]) => document === null || (outline && !z.validate(outline, document)));
-    if (broken) {
-      const where = JSON.stringify(`${name}/${broken[0]}`.slice(0, 200));
-      throw new RefusedError(
-        "invalid",
-        `${where} in that backup is malformed. Give the file as baton backup wrote it.`,
-      );
-    }
+    if (broken) throw new RefusedError("backup-malformed", { where: `${name}/${broken[0]}`.slice(0, 200) });
   }
   return backup;
 }

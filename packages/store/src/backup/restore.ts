@@ -13,11 +13,6 @@ export interface Restored {
   warnings: string[];
 }
 
-const wrongKey = new RefusedError(
-  "unavailable",
-  "The backup's secrets were encrypted with a key that this Baton does not have. Restart it with the old BATON_SECRET_KEY, or with the old file secret-key in its data folder. If the key is lost, pass --without-secrets.",
-);
-
 /** A node that the store has already keeps what its worker found, and gets back what the operator had set. */
 function restoreNodes(transaction: Transaction, saved: Node[], present: Node[]): void {
   for (const node of saved) {
@@ -55,14 +50,9 @@ export async function restoreBackup(
 ): Promise<Restored> {
   return store.documents.transact(async (transaction) => {
     const inUse = (await transaction.list(stacks)).map(({ name }) => name).toSorted();
-    if (inUse.length > 0) {
-      throw new RefusedError(
-        "conflict",
-        `This Redis is in use: it has the stacks ${inUse.join(", ")}. Restore into an empty one. Nothing was changed.`,
-      );
-    }
+    if (inUse.length > 0) throw new RefusedError("store-in-use", { stacks: inUse });
     const { collections, lost } = keepReadable(store.vault, backup.collections);
-    if (lost.size > 0 && !options.withoutSecrets) throw wrongKey;
+    if (lost.size > 0 && !options.withoutSecrets) throw new RefusedError("backup-key-missing");
     const { nodes: savedNodes = [], stacks: savedStacks = [], services: savedServices = [], ...others } = collections;
 
     restoreNodes(

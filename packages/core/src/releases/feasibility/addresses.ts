@@ -1,6 +1,7 @@
 // Docker refuses to start a container whose fixed address another one has.
 import { mayBeOneShot, type ServiceSpec } from "../../model/spec.ts";
-import { RefusedError, type Release } from "../../model/stack.ts";
+import type { Release } from "../../model/stack.ts";
+import { RefusedError } from "../../refusals.ts";
 import { awaitedBy, type Gate } from "../order.ts";
 import { formerNames } from "../renames.ts";
 import type { StackPass } from "../stack-pass.ts";
@@ -18,22 +19,19 @@ export function refuseTakenAddresses(pass: StackPass, release: Release, gates: M
   for (const short of release.members.filter(hasTasks)) {
     const spec = release.services[short]!;
     for (const address of addressesOf(pass, spec)) {
-      const wanted = `${pass.fullName(short)} needs the address ${address}`;
+      const service = pass.fullName(short);
       const hasIt = (other: ServiceSpec): boolean => keepsRunning(other) && addressesOf(pass, other).includes(address);
       const rival = Object.keys(release.services).find(
         (name) => name !== short && hasTasks(name) && hasIt(release.services[name]!),
       );
       if (rival && keepsRunning(spec))
-        throw new RefusedError("conflict", `${wanted}, and so does ${pass.fullName(rival)}. Change one.`);
+        throw new RefusedError("address-repeated", { service, address, other: pass.fullName(rival) });
 
       for (const [name, holder] of pass.services) {
         if (name === short || holder.target.removing || !holder.status?.ready || !hasIt(holder.target.spec)) continue;
         if (formerNames(pass, release, short).includes(name)) continue;
         if (release.members.includes(name) && !awaitedBy(gates, name).has(short)) continue;
-        throw new RefusedError(
-          "conflict",
-          `${wanted}, held by the running task of ${holder.name}, which would not be stopped first. Free it in a deploy of its own, then deploy this.`,
-        );
+        throw new RefusedError("address-in-use", { service, address, other: holder.name });
       }
     }
   }

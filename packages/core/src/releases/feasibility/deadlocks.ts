@@ -1,8 +1,8 @@
 // An old task is stopped only once its replacement has been placed (guarantee 5), and a service begins only after
 // those that it waits for. So services can wait for one another although the finished release would fit.
 import type { Claims } from "../../model/service.ts";
-import { RefusedError } from "../../model/stack.ts";
 import { sumClaims } from "../../placement/claims.ts";
+import { RefusedError } from "../../refusals.ts";
 import { awaitedBy, type Gate } from "../order.ts";
 import type { Demand, Forecast } from "./demand.ts";
 import { resourcesOf, roomFor, shortageOf, type Taken } from "./room.ts";
@@ -23,20 +23,14 @@ function refusalOf(demand: Demand, waiting: Demand[], lasting: Claims[]): Refuse
   const taken = takenFor(demand, waiting, lasting);
   const shortage = shortageOf(demand, taken, 1);
   if (!canPlaceOne(demand, [demand], lasting)) {
-    return new RefusedError(
-      "conflict",
-      `${demand.name} is start-first, but no node has room for a new task beside the old ones, because of ${shortage}. Use stop-first, reserve less, or add a node.`,
-    );
+    return new RefusedError("no-room-to-start-first", { service: demand.name, shortage });
   }
   const holds = ({ held }: Demand): boolean =>
     resourcesOf(demand).some((resource) =>
       demand.nodes.some((node) => resource.freeOn(node, held?.nodes ?? {}) < resource.freeOn(node, {})),
     );
   const holders = waiting.filter((other) => other !== demand && holds(other)).map(({ name }) => name);
-  return new RefusedError(
-    "conflict",
-    `${demand.name} needs ${shortage}, held by the running tasks of ${holders.join(", ")}, which cannot be replaced first: the services would wait for one another. Free it in a deploy of its own, then deploy this.`,
-  );
+  return new RefusedError("deadlock", { service: demand.name, shortage, others: holders });
 }
 
 /** Lets each service that can place one task finish and free what it held, until none is left or none can. */

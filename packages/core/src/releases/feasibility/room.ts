@@ -1,9 +1,8 @@
 import type { Node } from "../../model/node.ts";
 import type { NodeClaim } from "../../model/service.ts";
-import { RefusedError } from "../../model/stack.ts";
 import { emptyClaim, fixedHostPorts, hostPortsClash, sumClaims } from "../../placement/claims.ts";
 import { describeConstraint, unmetConstraint } from "../../placement/constraints.ts";
-import { plural } from "../../words.ts";
+import { RefusedError } from "../../refusals.ts";
 import type { Demand, Forecast } from "./demand.ts";
 
 export type Taken = Record<string, NodeClaim>;
@@ -60,35 +59,30 @@ export function shortageOf(demand: Demand, taken: Taken, tasks: number): string 
   return (scarce.length > 0 ? scarce : resources).map(({ name }) => name).join(" and ");
 }
 
-function refuseIfNoNode({ name, spec, nodes, pinnedTo }: Demand): void {
-  const { constraints } = spec.placement;
-  const described = constraints.map(describeConstraint).join(", ");
-  const home = pinnedTo?.find((node) => unmetConstraint(node, constraints));
-  if (home) {
-    throw new RefusedError(
-      "conflict",
-      `${name} has its data on ${home.name}, which does not meet its constraints (${described}). Change them, or that node's labels.`,
-    );
-  }
+function refuseIfNoNode({ name: service, spec, nodes, pinnedTo }: Demand): void {
+  const constraints = spec.placement.constraints.map(describeConstraint).join(", ");
+  const home = pinnedTo?.find((node) => unmetConstraint(node, spec.placement.constraints));
+  if (home) throw new RefusedError("data-node-excluded", { service, node: home.name, constraints });
   if (nodes.length > 0) return;
-  const among = spec.imageNodes ? " that has its image" : "";
-  const cause = pinnedTo
-    ? `The node with the data of ${name} lacks its image`
-    : `No node${among} meets the constraints of ${name} (${described})`;
-  throw new RefusedError("conflict", `${cause}. See: baton node ls`);
+  if (pinnedTo) throw new RefusedError("data-node-lacks-image", { service });
+  throw new RefusedError("constraints-unmet", { service, constraints, hasLocalImage: spec.imageNodes !== undefined });
 }
 
-function refuseIfTooMany(demand: Demand, taken: Taken, leaving: string): void {
-  const { name, tasks, isOnOneNode } = demand;
+function refuseIfTooMany(demand: Demand, taken: Taken, pruned: string[]): void {
+  const { name: service, tasks, isOnOneNode } = demand;
   const resources = resourcesOf(demand);
   const room = roomFor(demand, resources, taken);
   if (room >= tasks) return;
-  const where = isOnOneNode ? "its bridge network keeps it on one node, which has" : "its nodes have";
-  const byOthers = roomFor(demand, resources, {}) > room ? ` Other services take up the rest.${leaving}` : "";
-  throw new RefusedError(
-    "conflict",
-    `${name} needs ${plural(tasks, "task")}, but ${where} room for ${room}, because of ${shortageOf(demand, taken, tasks)}.${byOthers} Ask for less, or add a node.`,
-  );
+  const shortage = shortageOf(demand, taken, tasks);
+  const isShared = roomFor(demand, resources, {}) > room;
+  throw new RefusedError("no-room", {
+    service,
+    tasks,
+    room,
+    shortage,
+    isOnOneNode,
+    pruned: isShared ? pruned : undefined,
+  });
 }
 
 /** Services that are confined to the same nodes must fit there together. */
@@ -100,22 +94,17 @@ function refuseIfCrowded(demand: Demand, demands: Demand[], taken: Taken): void 
     );
     const needed = sum(rivals.map((rival) => rival.tasks * resource.usedBy(rival)));
     if (needed <= sum(demand.nodes.map((node) => resource.freeOn(node, taken)))) continue;
-    throw new RefusedError(
-      "conflict",
-      `${rivals.map(({ name }) => name).join(", ")} do not fit on their nodes together, because of ${resource.name}. Ask for less, or add a node.`,
-    );
+    throw new RefusedError("no-room-together", { services: rivals.map(({ name }) => name), shortage: resource.name });
   }
 }
 
 /** Refuses a release whose tasks could not all run, even once every old task has gone. `pruned` are full names. */
 export function refuseLackOfRoom({ demands, lasting }: Forecast, pruned: string[]): void {
   const taken = sumClaims(lasting);
-  const leaving =
-    pruned.length > 0 ? ` ${pruned.join(", ")} would be pruned only after success: scale to 0 first.` : "";
   const wanted = demands.filter(({ tasks }) => tasks > 0);
   for (const demand of wanted) {
     refuseIfNoNode(demand);
-    refuseIfTooMany(demand, taken, leaving);
+    refuseIfTooMany(demand, taken, pruned);
   }
   for (const demand of wanted) refuseIfCrowded(demand, wanted, taken);
 }

@@ -1,0 +1,209 @@
+// Why a request is turned down. Code throws a refusal's code and facts, and only this file words them.
+import type { Refusal } from "./model/stack.ts";
+import { plural } from "./words.ts";
+
+type Facts<Key extends string> = Record<Key, string | number>;
+
+const ITEMS_NAMED = 20;
+
+function firstOf(items: string[], separator: string): string {
+  const more = items.length > ITEMS_NAMED ? ` (and ${items.length - ITEMS_NAMED} more)` : "";
+  return items.slice(0, ITEMS_NAMED).join(separator) + more;
+}
+
+/** Quoted for a shell, because an admin will paste it there and the text comes from the Compose file. */
+const asFlag = (grant: string): string =>
+  `--allow ${/^[\w.:/-]+$/.test(grant) ? grant : `'${grant.replaceAll("'", "'\\''")}'`}`;
+
+export const publicAddressRisk = (address: string): string =>
+  `${address} is a public address, and Docker would open the tasks' ports on it past the host's firewall.`;
+
+/** The request itself is wrong. */
+const invalid = {
+  "invalid-scaling": (r: Facts<"service" | "key" | "problem">) => `${r.service}: x-baton.${r.key} ${r.problem}.`,
+  "port-or-route-repeated": (r: Facts<"service" | "wanted" | "other">) =>
+    `${r.service} wants ${r.wanted}, which ${r.other} has. Change one, or pass --prune if one is no longer in the file.`,
+  "dependency-cycle": (r: { services: string[] }) =>
+    `${r.services.join(", ")} wait for one another in a circle. Remove one depends_on.`,
+  "global-not-scalable": (r: Facts<"service">) =>
+    `${r.service} is global: it has one task on each node and cannot be scaled.`,
+  "stack-too-large": (r: Facts<"mib" | "limit" | "service" | "tasks">) =>
+    `The stack's container settings, counted once for each task, come to ${r.mib} MiB, and the limit is ${r.limit} MiB. The largest share is ${r.service}, times ${r.tasks}. Run fewer replicas, or move large values to a config.`,
+  "too-many-ports-or-routes": (r: Facts<"count" | "what" | "limit">) =>
+    `The stack has ${r.count} ${r.what}, and the limit is ${r.limit}. Use fewer.`,
+  "too-many-files": (r: Facts<"service" | "count" | "limit">) =>
+    `${r.service} has ${r.count} secrets and configs, and the limit is ${r.limit}. Put some in the image.`,
+  "blob-in-spec": () => "A spec gives content as `data` or `secret`; `blob` is set by Baton.",
+  "invalid-change-id": () => "A change's id is up to 128 letters, digits, '_', '.' or '-'.",
+  "logs-need-scope": () => "Give a stack or a service.",
+  "too-many-logs": (r: Facts<"limit">) => `That is over ${r.limit} tasks. Name one service, or one of its slots.`,
+  "invalid-endpoint": (r: { problem: string }) => r.problem,
+  "invalid-address": (r: Facts<"address">) =>
+    `${r.address} is not the IP address of a host. Give one such as 10.0.0.11.`,
+  "public-address": (r: { address: string }) =>
+    `${publicAddressRisk(r.address)} Give a private one with --address, or pass --allow-public-address.`,
+  "built-in-token": (r: { name: string; isRevoking?: boolean }) =>
+    `${r.name} is the name of the server's own token. ${r.isRevoking ? "To replace that, set a new BATON_TOKEN and restart the API." : "Choose another."}`,
+  "backup-damaged": () => "That is not a whole backup. Give a file that baton backup wrote.",
+  "backup-over-limit": (r: Facts<"excess">) =>
+    `That file has ${r.excess}, so it is no backup. Give one that baton backup wrote.`,
+  "backup-too-new": (r: Facts<"format">) =>
+    `That backup has the format ${r.format}, from a newer Baton. Upgrade this one.`,
+  "backup-malformed": (r: Facts<"where">) =>
+    `${JSON.stringify(r.where)} in that backup is malformed. Give the file as baton backup wrote it.`,
+};
+
+/** The fact `name` is sent to clients, so that they can suggest a similar name. */
+const notFound = {
+  "no-such-stack": (r: { name: string; isLookup?: boolean }) =>
+    `There is no stack ${r.name}. ${r.isLookup ? "See what is deployed" : "List them"} with: baton ls`,
+  "stack-not-listed": (r: Facts<"name" | "node">) =>
+    `There is no stack ${r.name}, unless it is on ${r.node}, which has yet to list its containers. Try again once that node answers.`,
+  "no-such-service": (r: Facts<"name">) => `There is no service ${r.name}. List them with: baton ls`,
+  "no-such-node": (r: Facts<"name">) => `There is no node ${r.name}. List them with: baton node ls`,
+  "no-such-secret": (r: Facts<"name">) => `There is no secret ${r.name}. List them with: baton secret ls`,
+  "no-such-token": (r: Facts<"name">) => `There is no token ${r.name}. List them with: baton token ls`,
+  "no-such-release": (r: Facts<"stack" | "release"> & { isRollback?: boolean }) =>
+    `${r.stack} has no release ${r.release}${r.isRollback ? " on record. See" : ". List them with"}: baton releases ${r.stack}`,
+  "no-such-task": (r: Facts<"scope" | "task">) =>
+    `${r.scope} has no task ${r.task}. List them with: baton ps --all ${r.scope}`,
+  "no-such-change": (r: Facts<"stack">) => `${r.stack} has no such change: it is over a day old, or Redis lost it.`,
+};
+
+/** The request clashes with the state of the cluster. */
+const conflict = {
+  "on-hold": (r: Facts<"name">) => `${r.name} is on hold, since Redis lost writes. Deploy it again to resume.`,
+  "being-removed": (r: Facts<"stack">) => `${r.stack} is being removed. Deploy it to bring it back.`,
+  "too-many-changes": (r: Facts<"stack" | "limit">) =>
+    `${r.limit} changes to ${r.stack} are waiting already. Check that a worker is running.`,
+  "no-earlier-release": (r: Facts<"stack">) =>
+    `${r.stack} has no earlier release to go back to: any other failed, equals what runs, or was rolled away from. Name one with --to. See: baton releases ${r.stack}`,
+  "no-canary": (r: Facts<"name" | "stack">) => `${r.name} has no canary under way. See: baton releases ${r.stack}`,
+  "nothing-to-abort": (r: Facts<"stack">) =>
+    `No release of ${r.stack} is under way. To go back one: baton rollback ${r.stack}`,
+  "mode-changed": (r: Facts<"service" | "from" | "to">) =>
+    `${r.service} cannot change from ${r.from} to ${r.to} mode. Give it a new name and deploy with --prune.`,
+  "no-running-task": (r: { service: string; task?: string }) =>
+    `${r.service} has no running task${r.task === undefined ? "" : ` ${r.task}`}. See: baton ps ${r.service}`,
+
+  autoscaled: (r: Facts<"service" | "min" | "max">) =>
+    `${r.service} is governed by x-baton.autoscale, between ${r.min} and ${r.max} replicas. Change min or max in its file and deploy.`,
+  "data-handed-over": (r: Facts<"service">) =>
+    `${r.service} is stopped, since another service has taken over its data. To bring it back, deploy its file with --prune.`,
+  "not-started": (r: Facts<"service">) => `${r.service} is waiting for its dependencies. Scale it once it has started.`,
+  "dependency-at-zero": (r: { service: string; stopped: string[] }) =>
+    `${r.service} cannot start: it depends on ${r.stopped.join(", ")}, which would stay scaled to 0. Nothing was changed. Set deploy.replicas in the file, or first run: baton scale ${r.stopped.map((name) => `${name}=1`).join(" ")}`,
+
+  "service-name-taken": (r: Facts<"service">) =>
+    `Another stack already has a service whose full name is ${r.service}. Rename one of them.`,
+  "name-taken": (r: Facts<"kind" | "name"> & { owner?: string }) =>
+    `The ${r.kind} ${r.name} belongs to ${r.owner ? `the stack ${r.owner}` : "another stack"}. Give this one another name, or mark it external to share it.`,
+  "port-or-route-taken": (r: Facts<"service" | "wanted"> & { other?: string }) =>
+    `${r.service} wants ${r.wanted}, which ${r.other ?? "another stack"} has. Choose another, or ${r.other ? "remove that service" : "ask an admin"}.`,
+  "host-port-in-use": (r: Facts<"service" | "port" | "other"> & { canScale: boolean }) =>
+    `${r.service} needs host port ${r.port}, which the running tasks of ${r.other} still use. Stop them first: ${r.canScale ? `baton scale ${r.other}=0` : "deploy the file without it, with --prune"}`,
+  "address-repeated": (r: Facts<"service" | "address" | "other">) =>
+    `${r.service} needs the address ${r.address}, and so does ${r.other}. Change one.`,
+  "address-in-use": (r: Facts<"service" | "address" | "other">) =>
+    `${r.service} needs the address ${r.address}, held by the running task of ${r.other}, which would not be stopped first. Free it in a deploy of its own, then deploy this.`,
+  "settings-differ": (r: Facts<"kind" | "name" | "node" | "stack"> & { settings: string[] }) =>
+    `The ${r.kind} ${r.name} on ${r.node} differs from the file in ${r.settings.join(", ")}, which Docker cannot change once it exists. ${
+      r.kind === "network"
+        ? `Give the network a new name in the file, and the services move to it. Or remove the stack first, which keeps its volumes: baton rm ${r.stack}`
+        : "To keep it as it is, declare its old settings or mark it external. To get the new ones, give the volume a new name and copy the data."
+    }`,
+  "second-writer": (r: Facts<"stack" | "service" | "other" | "data"> & { isOnHold: boolean }) => {
+    const [service, other] = [`${r.stack}_${r.service}`, `${r.stack}_${r.other}`];
+    const rename = r.isOnHold
+      ? `Redis lost writes, so deploy it as ${r.other} first, and then rename it with --prune.`
+      : `If ${r.other} was renamed, deploy with --prune: ${other} then exits before ${service} starts.`;
+    return `${service} would write to ${r.data} beside ${other}, which is deployed but not in the file. Two databases on the same data corrupt it. ${rename} If they are meant to share it, set x-baton.shares_data: true on ${r.service}.`;
+  },
+
+  "no-common-node": (r: { services: string[] }) =>
+    `${r.services.join(", ")} share a network, but no one node can run them all. To let networks span nodes: baton network enable`,
+  "constraints-unmet": (r: Facts<"service" | "constraints"> & { hasLocalImage: boolean }) =>
+    `No node${r.hasLocalImage ? " that has its image" : ""} meets the constraints of ${r.service} (${r.constraints}). See: baton node ls`,
+  "data-node-excluded": (r: Facts<"service" | "node" | "constraints">) =>
+    `${r.service} has its data on ${r.node}, which does not meet its constraints (${r.constraints}). Change them, or that node's labels.`,
+  "data-node-lacks-image": (r: Facts<"service">) =>
+    `The node with the data of ${r.service} lacks its image. See: baton node ls`,
+  /** `pruned` is set if other services take up room. It lists those that the release removes. */
+  "no-room": (
+    r: Facts<"service" | "room" | "shortage"> & { tasks: number; isOnOneNode: boolean; pruned?: string[] },
+  ) => {
+    const where = r.isOnOneNode ? "its bridge network keeps it on one node, which has" : "its nodes have";
+    const leaving = r.pruned?.length
+      ? ` ${r.pruned.join(", ")} would be pruned only after success: scale to 0 first.`
+      : "";
+    return `${r.service} needs ${plural(r.tasks, "task")}, but ${where} room for ${r.room}, because of ${r.shortage}.${r.pruned ? ` Other services take up the rest.${leaving}` : ""} Ask for less, or add a node.`;
+  },
+  "no-room-together": (r: { services: string[]; shortage: string }) =>
+    `${r.services.join(", ")} do not fit on their nodes together, because of ${r.shortage}. Ask for less, or add a node.`,
+  "no-room-to-start-first": (r: Facts<"service" | "shortage">) =>
+    `${r.service} is start-first, but no node has room for a new task beside the old ones, because of ${r.shortage}. Use stop-first, reserve less, or add a node.`,
+  deadlock: (r: Facts<"service" | "shortage"> & { others: string[] }) =>
+    `${r.service} needs ${r.shortage}, held by the running tasks of ${r.others.join(", ")}, which cannot be replaced first: the services would wait for one another. Free it in a deploy of its own, then deploy this.`,
+
+  "engine-already-added": (r: Facts<"node">) => `That engine is already the node ${r.node}.`,
+  "node-name-taken": (r: Facts<"node">) => `Another engine is already the node ${r.node}. Choose another name.`,
+  "node-has-data": (r: { node: string; services: string[] }) =>
+    `${r.node} has the data of ${r.services.join(", ")}. With --force they start again elsewhere, with empty volumes.`,
+  "node-has-tasks": (r: { node: string; services: string[]; isReady: boolean }) =>
+    `${r.node} has tasks of ${plural(r.services.length, "service")} (${r.services.join(", ")}). ${r.isReady ? `Run baton node drain ${r.node} first` : "Bring it back and drain it"}, or pass --force.`,
+  "no-ready-node": () => "No node is ready. Add one with: baton node add NAME ENDPOINT",
+  "secret-exists": (r: Facts<"name">) => `The secret ${r.name} exists with another value. Pass --replace to change it.`,
+  "token-exists": (r: Facts<"name">) => `The token ${r.name} exists. Revoke it, or choose another name.`,
+  "too-many-tokens": (r: Facts<"limit">) => `There are ${r.limit} tokens. Revoke one.`,
+  "store-in-use": (r: { stacks: string[] }) =>
+    `This Redis is in use: it has the stacks ${r.stacks.join(", ")}. Restore into an empty one. Nothing was changed.`,
+};
+
+/** Something that the request needs is missing. */
+const unavailable = {
+  "no-nodes": () =>
+    "There is no node to run on. Start Docker where the worker runs, or add one: baton node add NAME ENDPOINT",
+  "no-node-answers": () => "No node answers. Check that Docker is running on them: baton node ls",
+  "image-not-found": ({ image, cause = "no node answered" }: { image: string; cause?: string }) =>
+    cause.includes(image) ? cause : `The image ${image} was not found: ${cause}`,
+  "image-not-pullable": (r: Facts<"image" | "nodes" | "cause">) =>
+    `${r.image} is not on ${r.nodes} and cannot be pulled: ${r.cause}. Deploy again once it can, or load the image there. To run only on the nodes that have it, set pull_policy: never.`,
+  "secret-missing": (r: Facts<"name">) =>
+    `The external secret or config ${r.name} does not exist. Create it with: baton secret create ${r.name} FILE`,
+  "settings-unchecked": (r: Facts<"kind" | "name" | "node">) =>
+    `The settings of the ${r.kind} ${r.name} have changed, and ${r.node}, which may still have the old one, does not answer. Give the ${r.kind} a new name, or deploy once that node is back.`,
+  "task-node-away": (r: Facts<"node" | "state">) => `The task is on the node ${r.node}, which is ${r.state}.`,
+  "host-unresolved": (r: Facts<"host">) =>
+    `Baton's API cannot resolve ${r.host}. Check the name, or use an IP address.`,
+  "engine-unusable": (r: { problem: string }) => r.problem,
+  "engine-not-linux": (r: Facts<"os">) => `That engine runs ${r.os} containers. Baton needs one for Linux.`,
+  "state-too-large": (r: Facts<"limit">) => `The state is over ${r.limit} MiB. Back up Redis's own files instead.`,
+  "backup-key-missing": () =>
+    "The backup's secrets were encrypted with a key that this Baton does not have. Restart it with the old BATON_SECRET_KEY, or with the old file secret-key in its data folder. If the key is lost, pass --without-secrets.",
+};
+
+const forbidden = {
+  "grants-missing": (r: { token: string; services: string[]; grants: string[]; isExec?: boolean }) =>
+    `The token ${r.token} may not run ${r.isExec ? "commands in " : ""}${firstOf(r.services, ", ")}. That takes an admin, or a token that also has: ${firstOf([...new Set(r.grants)].map(asFlag), " ")}`,
+  "foreign-service-name": (r: Facts<"service">) =>
+    `The name ${r.service} belongs to another stack. Rename the service.`,
+};
+
+/** By kind, which decides the HTTP status, and then by code. Both are part of the API. */
+const byKind = { invalid, "not-found": notFound, conflict, unavailable, forbidden };
+const sentences = { ...invalid, ...notFound, ...conflict, ...unavailable, ...forbidden };
+
+type Sentences = typeof sentences;
+export type RefusalCode = keyof Sentences;
+type CodeAndFacts = { [Code in RefusalCode]: [code: Code, ...facts: Parameters<Sentences[Code]>] }[RefusalCode];
+
+export class RefusedError extends Error {
+  readonly refusal: Refusal;
+
+  constructor(...[code, facts]: CodeAndFacts) {
+    super(sentences[code](facts as never));
+    const kind = (Object.keys(byKind) as Refusal["kind"][]).find((one) => code in byKind[one])!;
+    const name = kind === "not-found" && facts && "name" in facts ? `${facts.name}` : undefined;
+    this.refusal = { kind, message: this.message, details: { code, name } };
+  }
+}
