@@ -60,7 +60,7 @@ const guardsRemoved: Mutant[] = [
     name: "leases-end-in-outage",
     breaks: "2",
     isRare: true,
-    edits: [store("presence", "if now - pulse('pulse') >= ${EDGE_LEASE_MS} then", "if pulse('pulse') then")],
+    edits: [store("presence", "if now - upSince('pulse') >= ${EDGE_LEASE_MS} then", "if upSince('pulse') then")],
   },
   {
     name: "no-wait-for-removal",

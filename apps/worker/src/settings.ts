@@ -1,5 +1,5 @@
 import { isIPv4 } from "node:net";
-import { NodeName } from "@baton/core";
+import { NodeName, parseBlock } from "@baton/core";
 
 const DEFAULT_ADDRESS_POOL = "10.208.0.0/12";
 
@@ -43,8 +43,8 @@ export function readSettings(env: NodeJS.ProcessEnv): WorkerSettings {
   if (nodeAddress && (!isIPv4(nodeAddress) || nodeAddress === "0.0.0.0")) {
     throw new Error("BATON_NODE_ADDRESS is not one IPv4 address. Give this host's address on the private network.");
   }
-  const [, base = "", bits] = /^(.+)\/(\d+)$/.exec(addressPool) ?? [];
-  if (!isIPv4(base) || Number(bits) < 8 || Number(bits) > 21) {
+  const bits = 32 - Math.log2(parseBlock(addressPool)?.count ?? 1);
+  if (bits < 8 || bits > 21) {
     throw new Error(`BATON_ADDRESS_POOL is not a block between /8 and /21. Give one such as ${DEFAULT_ADDRESS_POOL}.`);
   }
   return { nodeName, nodeAddress, addressPool, webhook: readWebhook(env) };

@@ -22,7 +22,7 @@ export interface OwnNetwork {
   isolates?: boolean;
 }
 
-/** What people and the clean-up ask of an engine. No rollout depends on it. */
+/** The calls behind `logs`, `exec`, `doctor` and the clean-up. No rollout depends on them. */
 export interface EngineTools {
   /** Lines in batches, oldest first. Nothing, if the container is gone. With `follow` it ends when the container does. */
   streamLogs(request: LogRequest, signal: AbortSignal): AsyncIterable<LogLine[]>;

@@ -23,11 +23,11 @@ export interface ContainerRequest {
   template: Template;
   /** Baton's own, on top of the template's. */
   labels: Record<string, string>;
-  /** These stand in for the template's `networks`. The first carries published ports. */
+  /** Used instead of the template's `networks`. Ports are published on the first. */
   attachments: Attachment[];
   /** Publishes each routed port on this address alone, at a port that the engine picks. */
   publishOn?: string;
-  /** The bytes of the template's `files`, by target. */
+  /** The bytes of the template's `files`, by their path in the container. */
   contents: Record<string, Buffer>;
 }
 
@@ -36,7 +36,7 @@ export interface ContainerSummary {
   labels: Record<string, string>;
   /** `exited` covers dead and being removed; `running` covers restarting. */
   status: "created" | "running" | "paused" | "exited";
-  /** The verdict of the engine's own health check, if there is one. */
+  /** The result of the engine's own health check, if there is one. */
   health?: "starting" | "healthy" | "unhealthy";
   attachments: Omit<Attachment, "aliases">[];
   /** The host port of each TCP container port that was published on `publishOn`, by container port. */
@@ -97,7 +97,7 @@ export interface ImageKeeping {
   findImage(pinned: string, fingerprint?: string): Promise<FoundImage | undefined>;
   /** Gives the image a tag of Baton's own, so that it outlives its other names. */
   keepImage(pinned: string, fingerprint?: string): Promise<void>;
-  /** Makes a container of it that never starts, so that `docker image prune -a` leaves it. */
+  /** Creates a guard: a container of it that never starts, so that `docker image prune -a` leaves it. */
   guardImage(pinned: string, platform?: string): Promise<void>;
   unguardImage(pinned: string): Promise<void>;
   /** Removes the guard and the tag, and so an image with no other name. False if a container still needs the tag. */
@@ -148,7 +148,7 @@ export interface Engine extends ImageKeeping {
   /** When the engine last started, on its own clock. One that is shutting down counts as unreachable. */
   startedAt(): Promise<number>;
 
-  /** Finds what a reference stands for now, without pulling it. */
+  /** Resolves a reference to a digest or an image id, without pulling it. */
   lookUpImage(image: string, options: LookUpOptions): Promise<ImageLookup>;
   /** Pulls a pinned image unless it is there. */
   ensureImage(pinnedImage: string, options: EnsureOptions): Promise<ImageDetails>;
@@ -201,7 +201,7 @@ export interface Engine extends ImageKeeping {
   close(): void;
 }
 
-/** `refused` is the engine's own no, which a retry will not change. `message` is one line for a user. */
+/** `refused` means that the engine answered with an error, so a retry will not help. `message` is one line for a user. */
 export class EngineError extends Error {
   readonly kind: "unreachable" | "refused";
 

@@ -14,6 +14,8 @@ export const codeOf = (error: unknown): string =>
 export const refused = (message: string): EngineError => new EngineError("refused", oneLine(message));
 export const unreachable = (message: string): EngineError => new EngineError("unreachable", oneLine(message));
 
+export const isRefusal = (error: unknown): boolean => error instanceof EngineError && error.kind === "refused";
+
 /** The engine answered with an error status. */
 export class StatusError extends EngineError {
   readonly status: number;
@@ -34,12 +36,13 @@ export const hasStatus = (error: unknown, ...statuses: number[]): error is Statu
 export const saysThat = (error: unknown, pattern: RegExp): error is StatusError =>
   error instanceof StatusError && pattern.test(error.reason);
 
-/** For `catch`: these statuses give `undefined`, and all else is thrown again. */
+/** For `catch`: an error with one of these statuses or messages gives `undefined`. Any other is thrown again. */
 export const ignoring =
-  (...statuses: number[]) =>
+  (...expected: (number | RegExp)[]) =>
   (error: unknown): undefined => {
-    if (!hasStatus(error, ...statuses)) throw error;
-    return undefined;
+    if (expected.some((one) => (one instanceof RegExp ? saysThat(error, one) : hasStatus(error, one))))
+      return undefined;
+    throw error;
   };
 
 const advice: [RegExp, string][] = [

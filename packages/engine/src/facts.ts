@@ -30,7 +30,7 @@ export const engineInfo = (client: Client): Promise<Info> =>
 
 export const isRootless = (info: Info): boolean => info.SecurityOptions?.includes("name=rootless") ?? false;
 
-/** A socket on this machine that leads to another kernel leads into a virtual machine. */
+/** An engine behind a local socket that reports another kernel than this machine's runs in a virtual machine. */
 export const isInVirtualMachine = (info: Info, endpoint: string): boolean =>
   info.OperatingSystem.includes("Docker Desktop") || (endpoint.startsWith("unix:") && info.KernelVersion !== release());
 
@@ -57,8 +57,8 @@ export async function facts(client: Client): Promise<EngineFacts> {
 }
 
 /**
- * The API has no such field, but an engine makes its default bridge anew at each start that its
- * containers did not outlive. One that runs without that bridge gives 0.
+ * The API does not say when the engine started. But a restart that stops its containers also recreates the default
+ * bridge, so that network's creation time is used. Returns 0 if the engine has no such bridge.
  */
 export async function startedAt(client: Client): Promise<number> {
   const bridge = await client

@@ -4,24 +4,21 @@ import { runCheck } from "./containers/check.ts";
 import { createContainer } from "./containers/create.ts";
 import { watchContainers } from "./containers/events.ts";
 import { exec } from "./containers/exec.ts";
-import { inspectContainer, listContainers } from "./containers/inspect.ts";
+import { cpuTimeMs, inspectContainer, listContainers } from "./containers/inspect.ts";
 import { removeContainer, setPaused, signalContainer, startContainer } from "./containers/lifecycle.ts";
-import { streamLogs } from "./containers/log-stream.ts";
-import { readLogs } from "./containers/logs.ts";
-import { cpuTimeMs } from "./containers/stats.ts";
+import { readLogs, streamLogs } from "./containers/logs.ts";
 import type { Engine } from "./engine.ts";
 import type { EngineTools } from "./engine-tools.ts";
 import { engineInfo, facts, startedAt } from "./facts.ts";
 import { ensureImage, lookUpImage } from "./images/images.ts";
-import { findImage, guardImage, keepImage, releaseImage, unguardImage } from "./images/keeping.ts";
+import { findImage, guardImage, keepImage, releaseImage, removePulledImage, unguardImage } from "./images/keeping.ts";
 import { inventory } from "./inventory.ts";
-import { listOwnNetworks, removePulledImage } from "./leftovers.ts";
 import { inspectNetwork } from "./networks/inspect.ts";
-import { ensureNetwork, removeNetwork, removeNetworks } from "./networks/networks.ts";
+import { ensureNetwork, listOwnNetworks, removeNetwork, removeNetworks } from "./networks/networks.ts";
 import { joinSwarm, leadSwarm } from "./networks/swarm.ts";
 import { Client } from "./transport/client.ts";
 
-/** Connects at the first call. What is wrong with the endpoint or the credentials shows there too. */
+/** Connects at the first call, so a bad endpoint or bad credentials are reported by that call. */
 export function openEngine(endpoint: string, credentials: EngineCredentials = {}): Engine & EngineTools {
   const client = new Client(endpoint, credentials);
   return {

@@ -1,7 +1,6 @@
-import { createInterface } from "node:readline";
-import { PassThrough } from "node:stream";
 import { containerOf, inspectRaw } from "./containers/inspect.ts";
 import { removeContainer, signalContainer, startContainer } from "./containers/lifecycle.ts";
+import { streamLogs } from "./containers/logs.ts";
 import { postContainer } from "./containers/post.ts";
 import { ignoring, messageOf, refused } from "./errors.ts";
 import { engineInfo, isInVirtualMachine, isRootless } from "./facts.ts";
@@ -55,7 +54,7 @@ async function create(client: Client, { name, image, command, user, binds }: Att
     );
   }
   await ensureImage(client, image, {});
-  await retireLeftover(client, name);
+  await removeLeftover(client, name);
   return postContainer(client, name, undefined, () => ({
     Image: image,
     Cmd: command,
@@ -72,8 +71,8 @@ async function create(client: Client, { name, image, command, user, binds }: Att
   }));
 }
 
-/** A container outlives a parent that was killed. */
-async function retireLeftover(client: Client, name: string): Promise<void> {
+/** If Baton was killed, the container of its last run is still there. */
+async function removeLeftover(client: Client, name: string): Promise<void> {
   const leftover = await inspectRaw(client, name);
   if (!leftover) return;
   if (!leftover.Config.Labels?.[attachedLabel]) {
@@ -87,15 +86,12 @@ async function retireLeftover(client: Client, name: string): Promise<void> {
 }
 
 async function follow(client: Client, id: string, onLine: (line: string) => void): Promise<string> {
-  const output = new PassThrough();
-  createInterface({ input: output }).on("line", onLine);
-  const log = await client.call("read a container's log", async (docker) => {
-    const stream = await containerOf(docker, id).logs({ follow: true, stdout: true, stderr: true });
-    docker.modem.demuxStream(stream, output, output);
-    return { closed: new Promise((resolve) => stream.on("error", resolve).on("close", resolve)) };
-  });
-  await log.closed;
-  output.end();
+  try {
+    for await (const lines of streamLogs(client, { container: id, follow: true }))
+      lines.forEach(({ text }) => onLine(text));
+  } catch {
+    // If the engine is gone, the next call reports that.
+  }
   const { StatusCode } = await client.call<{ StatusCode: number }>("report an exit", (docker) =>
     containerOf(docker, id).wait(),
   );

@@ -1,26 +1,13 @@
+import type { IncomingMessage } from "node:http";
+import type Docker from "dockerode";
 import type { Output } from "./engine-tools.ts";
 
-/** Splits a container's multiplexed output into the payloads of its frames. A terminal's output has no frames. */
-export function framesOf(output: Buffer): Buffer[] {
-  if (output.length > 0 && (output[0] ?? 0) > 3) return [output];
-  const frames: Buffer[] = [];
-  for (let at = 0; at + 8 <= output.length;) {
-    const end = at + 8 + output.readUInt32BE(at + 4);
-    frames.push(output.subarray(at + 8, end));
-    at = end;
-  }
-  return frames;
-}
-
-/** Reads a stream to its end and keeps about its first `limit` bytes. */
-export async function readStart(stream: NodeJS.ReadableStream, limit: number): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of stream) {
-    if (size < limit) chunks.push(Buffer.from(chunk));
-    size += chunk.length;
-  }
-  return Buffer.concat(chunks);
+/** A GET that returns the response itself. dockerode's own methods drop its headers, or read it all into memory. */
+export function getStream(docker: Docker, path: string, query?: object): Promise<IncomingMessage> {
+  const request = { path, method: "GET", options: query, isStream: true, statusCodes: { 200: true } };
+  return new Promise((resolve, reject) => {
+    docker.modem.dial(request, (error, response) => (error ? reject(error) : resolve(response as IncomingMessage)));
+  });
 }
 
 /** The messages of a stream that has one JSON value a line. It throws if the stream is cut. */
@@ -34,7 +21,10 @@ export async function* jsonLines<Message>(stream: NodeJS.ReadableStream): AsyncG
   if (rest.trim()) yield JSON.parse(rest) as Message;
 }
 
-/** As `framesOf`, for output that is still coming: what each chunk completes. Unless told, it sees whether there are frames. */
+/**
+ * Splits a container's output into stdout and stderr, and yields the frames that each chunk completes. A frame is a
+ * stream number, three zeros, a length and the bytes. A terminal's output has no frames, which its first byte shows.
+ */
 export async function* outputsOf(chunks: AsyncIterable<Buffer>, isFramed?: boolean): AsyncGenerator<Output[]> {
   let rest = Buffer.alloc(0);
   for await (const chunk of chunks) {

@@ -1,9 +1,10 @@
-import type { Collection, Documents } from "./documents.ts";
+import type { Documents } from "./documents.ts";
+import type { Collection } from "./listing.ts";
 import type { Vault } from "./vault.ts";
 
-/** An order that is not finished by then is taken to have died with its edge. */
+/** If an order is not finished after this long, its edge is assumed dead and another may order. */
 export const ORDER_LEASE_MS = 120_000;
-/** Let's Encrypt allows five failures an hour for one name. This makes four in the first. */
+/** Let's Encrypt allows five failures an hour for one name. These delays give four tries in the first hour. */
 const FIRST_RETRY_MS = 60_000;
 const RETRY_GROWTH = 5;
 const LAST_RETRY_MS = 6 * 3_600_000;
@@ -62,7 +63,7 @@ export class Certificates {
     return stored && { url: stored.url, key: this.#vault.unseal(stored.sealedKey) };
   }
 
-  /** With none, the next order registers anew. */
+  /** `undefined` deletes the account, so that the next order registers again. */
   setAccount(directory: string, account: Account | undefined): Promise<void> {
     return this.#documents.transact((transaction) => {
       if (account) transaction.put(accounts, directory, { url: account.url, sealedKey: this.#vault.seal(account.key) });
@@ -70,7 +71,7 @@ export class Certificates {
     });
   }
 
-  /** Whether `owner` is now the one to order. */
+  /** Takes the lease to order for a host. Returns false if no order is due, or another edge has the lease. */
   acquire(host: string, directory: string, owner: string): Promise<boolean> {
     return this.#documents.transact(async (transaction) => {
       const record = await transaction.get(certificates, host);
@@ -85,7 +86,7 @@ export class Certificates {
     return this.#whileOwner(host, owner, (record) => ({ ...record, order: { ...record.order!, challenge } }));
   }
 
-  /** Stored whoever holds the order by now, since a certificate is too dear to throw away. */
+  /** Stores the certificate even if the lease has passed to another edge, since authorities limit how many they issue. */
   complete(host: string, issued: Omit<IssuedCertificate, "sealedKey">, key: Buffer): Promise<void> {
     const record = { host, issued: { ...issued, sealedKey: this.#vault.seal(key) } };
     return this.#documents.transact((transaction) => transaction.put(certificates, host, record));

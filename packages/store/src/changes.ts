@@ -67,9 +67,8 @@ export async function submitChange(store: Store, submission: Submission): Promis
   if (!/^[\w.-]{1,128}$/.test(id)) throw new RefusedError("invalid-change-id");
   await store.documents.transact(async (transaction) => {
     const pending = await transaction.list(changesOf(stack));
-    if (pending.some((change) => change.id === id) || (await store.journals.note(decisionOf(stack, id)))) return;
+    if (pending.some((change) => change.id === id) || (await store.journals.readNote(decisionOf(stack, id)))) return;
     if (pending.length >= MAX_PENDING) throw new RefusedError("too-many-changes", { stack, limit: MAX_PENDING });
-    const logins = Object.entries(submission.credentials ?? {});
     transaction.put(changesOf(stack), id, {
       id,
       stack,
@@ -78,9 +77,7 @@ export async function submitChange(store: Store, submission: Submission): Promis
       request: await sealContents(store, transaction, submission),
       author: submission.author,
       lookups: {},
-      credentials: Object.fromEntries(
-        logins.map(([registry, login]) => [registry, store.vault.seal(JSON.stringify(login))]),
-      ),
+      credentials: store.vault.sealEach(submission.credentials ?? {}),
     });
     transaction.wake({ kind: "stack", stack }, submission.request.kind);
   });
@@ -91,9 +88,9 @@ export async function readChange(
   stack: string,
   id: string,
 ): Promise<{ pending: Change } | { decided: DecidedChange } | undefined> {
-  // In this order: a change moves from the first place to the second.
+  // Read the pending change first: deciding it deletes that and writes the note, so this order cannot miss both.
   const pending = await store.documents.get(changesOf(stack), id);
   if (pending) return { pending };
-  const decided = await store.journals.note(decisionOf(stack, id));
+  const decided = await store.journals.readNote(decisionOf(stack, id));
   return decided && { decided };
 }

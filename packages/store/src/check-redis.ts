@@ -7,10 +7,10 @@ import { judgeRedisVersion } from "./redis-version.ts";
 const CONNECT_TIMEOUT_MS = 3000;
 const FULL_SHARE = 0.8;
 
-/** It writes nothing. `whose` names the clock of this process. */
+/** Writes nothing. `whose` names this process's host in the finding about clocks. */
 export async function checkRedis(connection: Connection, whose: string): Promise<Finding[]> {
   const disk = connection.localFolder === undefined ? undefined : checkDisk(connection.localFolder);
-  // Redis then ends at each write and is started again, so what it answers in between would mislead.
+  // On a full disk Redis exits at each write and is restarted, so its answers would mislead.
   if (disk?.level === "problem") return [disk];
   const before = Date.now();
   const answers = await connection
@@ -54,7 +54,7 @@ export async function checkRedis(connection: Connection, whose: string): Promise
   ];
 }
 
-/** For when no Baton runs that could be asked. */
+/** For `doctor`, when there is no running Baton to ask. */
 export async function checkRedisAt(redisUrl: string): Promise<Finding[]> {
   let settle = (): void => {};
   const settled = new Promise<void>((resolve) => (settle = resolve));

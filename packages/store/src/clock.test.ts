@@ -11,8 +11,8 @@ test.each([
   vi.useFakeTimers({ toFake: ["performance"] });
   const clock = new Clock();
   const askedAt = performance.now();
-  clock.hear(5000, askedAt);
+  clock.adjust(5000, askedAt);
   vi.advanceTimersByTime(lateByMs);
-  clock.hear(time, askedAt);
+  clock.adjust(time, askedAt);
   expect(clock.now()).toBe(expected);
 });

@@ -1,4 +1,4 @@
-/** The time on Redis's clock, so that hosts need not agree on theirs. It errs on the early side, by the quickest answer. */
+/** Estimates the time on Redis's clock, so that hosts' own clocks need not agree. It may lag by one round trip. */
 export class Clock {
   #offset = Date.now() - performance.now();
   #isSet = false;
@@ -8,10 +8,10 @@ export class Clock {
   }
 
   /**
-   * Takes the whole milliseconds from an answer to a call made at `askedAt`. One that was read late must not set the
-   * clock back: a grace period stamped with that time would end early.
+   * Takes Redis's time, in whole milliseconds, from the reply to a call made at `askedAt`. The clock moves only if the
+   * reply contradicts it. Otherwise a slow reply would set it back, and a grace period that began then would end early.
    */
-  hear(time: number, askedAt: number): void {
+  adjust(time: number, askedAt: number): void {
     const [least, most] = [time - performance.now(), time + 1 - askedAt];
     if (!this.#isSet || this.#offset < least || this.#offset > most) this.#offset = least;
     this.#isSet = true;

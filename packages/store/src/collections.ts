@@ -18,7 +18,7 @@ import type {
   Task,
   Token,
 } from "@baton/core";
-import type { Collection } from "./documents.ts";
+import type { Collection } from "./listing.ts";
 import type { Journal, Note } from "./journal.ts";
 
 /** By id. */
@@ -33,7 +33,7 @@ export const routes: Collection<ServiceRoutes> = { name: "routes", announced: tr
 export const claims: Collection<Claims> = { name: "claims", cached: true };
 /** By stack. */
 export const pins: Collection<Pin[]> = { name: "pins", cached: true };
-/** By network name: whose turn it is among its addresses, counted on without wrapping. */
+/** By network name: how many addresses have been handed out. The next one is this count modulo the range. */
 export const addressCounters: Collection<number> = { name: "address-counters" };
 /** One document, `network`. */
 export const cluster: Collection<ClusterNetwork> = { name: "cluster", cached: true };

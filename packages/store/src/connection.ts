@@ -1,13 +1,13 @@
 import { randomBytes } from "node:crypto";
 import type { Position } from "@baton/core";
-import { Redis } from "ioredis";
+import { Redis, type RedisOptions } from "ioredis";
 import { Clock } from "./clock.ts";
 import { explainFullDisk } from "./disk.ts";
 import { explainUnavailable, isBadCommand, isDenied } from "./redis-errors.ts";
 import { judgeRedisVersion } from "./redis-version.ts";
 import { type Script, script } from "./script.ts";
 import { withServerNames } from "./server-names.ts";
-import { describeTarget, type Log, parseRedisUrl, type RedisTarget } from "./settings.ts";
+import { describeRedis, type Log, parseRedisUrl } from "./settings.ts";
 
 const REPLY_TIMEOUT_MS = 3000;
 const REPLICA_WAIT_MS = 500;
@@ -43,18 +43,18 @@ function refusalOf(version: string | undefined, policy = "noeviction"): string |
   return `Redis may evict Baton's state (maxmemory-policy is ${policy}). Set it to noeviction.`;
 }
 
-/** The link to Redis for state: it fails at once while Redis is away, and never sends a command twice. */
+/** The connection to Redis for state: it fails at once while Redis is away, and never sends a command twice. */
 export class Connection {
   /** The store's generation in the last reply. */
   generation = "";
   epoch = "";
-  /** The furthest point known to be safe in Redis, and on a replica if there is one. */
+  /** The latest position known to be stored in Redis, and on a replica if there is one. */
   seen: Position | undefined;
 
   /** The data folder, if Redis is on this host and so may keep its files there. */
   readonly localFolder: string | undefined;
 
-  readonly #target: RedisTarget;
+  readonly #options: RedisOptions;
   readonly #log: Log;
   readonly #redis: Redis;
   readonly #clock = new Clock();
@@ -67,11 +67,11 @@ export class Connection {
   #hasReplicas = false;
 
   constructor(redisUrl: string, log: Log, dataDir?: string) {
-    this.#target = withServerNames(parseRedisUrl(redisUrl));
-    this.localFolder = this.#target.path ? dataDir : undefined;
+    this.#options = withServerNames(parseRedisUrl(redisUrl));
+    this.localFolder = this.#options.path ? dataDir : undefined;
     this.#log = log;
     this.#redis = new Redis({
-      ...this.#target,
+      ...this.#options,
       ...reconnecting,
       enableOfflineQueue: false,
       autoResendUnfulfilledCommands: false,
@@ -81,7 +81,7 @@ export class Connection {
     });
     this.#redis.on("ready", () => void this.#inspect());
     this.#redis.on("close", () => (this.#process = undefined));
-    this.#redis.on("error", (error: Error) => this.#complain(this.#unreachable(error.message)));
+    this.#redis.on("error", (error: Error) => this.#logOnce(this.#unreachable(error.message)));
     this.#inspection = setInterval(() => void this.#inspect(), INSPECT_EVERY_MS).unref();
   }
 
@@ -115,7 +115,7 @@ export class Connection {
     );
     const [store, epoch, sequence, generation, now, output] = raw as [string, string, number, string, number, Output];
     const position = { store, epoch, sequence };
-    this.#clock.hear(now, askedAt);
+    this.#clock.adjust(now, askedAt);
     this.generation = generation;
     this.epoch = epoch;
     if (!this.#hasReplicas) this.seen = position;
@@ -129,7 +129,7 @@ export class Connection {
     this.seen = position;
   }
 
-  /** Says which positions the store knows. One of its own that it does not know marks it as rewound. */
+  /** Says which positions the store knows. An unknown one with its own id proves lost writes: see script.ts. */
   async checkPositions(positions: Position[]): Promise<boolean[]> {
     return (await this.run(checkPositionsScript, positions)).output.map(Boolean);
   }
@@ -141,16 +141,16 @@ export class Connection {
     } catch (error) {
       if (isBadCommand(error as Error)) throw error;
       const problem = this.#unreachable((error as Error).message);
-      // The loops that retry say nothing of an outage, and this one would not end by itself.
-      if (isDenied(error as Error)) this.#complain(problem);
+      // Callers retry silently, but a missing permission needs a person, so log it.
+      if (isDenied(error as Error)) this.#logOnce(problem);
       throw new StoreUnavailableError(problem);
     }
   }
 
-  /** A further link that waits out outages: for BullMQ and for subscriptions. */
+  /** Opens another connection, whose commands wait until Redis is back: for BullMQ and for subscriptions. */
   openPersistent(): Redis {
-    const redis = new Redis({ ...this.#target, ...reconnecting, maxRetriesPerRequest: null });
-    // The main link reports the same trouble.
+    const redis = new Redis({ ...this.#options, ...reconnecting, maxRetriesPerRequest: null });
+    // The main connection logs the same errors.
     redis.on("error", () => {});
     this.#extras.push(redis);
     return redis;
@@ -162,7 +162,7 @@ export class Connection {
     redis.on("message", (_channel: string, message: string) => listener(message));
     redis.subscribe(channel).catch(() => {});
     // After a failover the old master may be silent, not closed.
-    this.onReady(() => redis.status === "ready" && this.#target.sentinels && redis.disconnect(true));
+    this.onReady(() => redis.status === "ready" && this.#options.sentinels && redis.disconnect(true));
   }
 
   close(): void {
@@ -174,7 +174,7 @@ export class Connection {
     if (this.#redis.status !== "ready") return;
     const info = await this.#redis.info().catch((error: Error) => {
       // Only INFO tells one run of Redis from the next, which is how lost writes are noticed.
-      if (isDenied(error)) this.#complain(this.#unreachable(error.message));
+      if (isDenied(error)) this.#logOnce(this.#unreachable(error.message));
       return undefined;
     });
     if (info === undefined) return;
@@ -182,14 +182,14 @@ export class Connection {
     const refusal = refusalOf(field("redis_version"), field("maxmemory_policy"));
     if (refusal) {
       this.#process = undefined;
-      this.#complain(refusal);
+      this.#logOnce(refusal);
       return;
     }
     this.#hasReplicas = /^slave\d+:.*state=online/m.test(info);
     if (this.ready) return;
     this.#process = field("run_id") ?? "unknown";
     this.#problem = undefined;
-    this.#log.info(`Connected to Redis at ${describeTarget(this.#target)}.`);
+    this.#log.info(`Connected to Redis at ${describeRedis(this.#options)}.`);
     if (field("aof_enabled") === "0") {
       this.#log.warn("Redis does not persist every write, so its restart would halt all stacks. Set appendonly yes.");
     }
@@ -197,10 +197,10 @@ export class Connection {
   }
 
   #unreachable(cause: string): string {
-    return (this.localFolder && explainFullDisk(this.localFolder)) || explainUnavailable(this.#target, cause);
+    return (this.localFolder && explainFullDisk(this.localFolder)) || explainUnavailable(this.#options, cause);
   }
 
-  #complain(problem: string): void {
+  #logOnce(problem: string): void {
     if (problem !== this.#problem) this.#log.error(problem);
     this.#problem = problem;
   }

@@ -2,61 +2,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Connection, type Reply, StoreUnavailableError } from "./connection.ts";
 import type { Wake } from "./work-item.ts";
 import { keys } from "./keys.ts";
+import { applyDelta, type Collection, type Delta, deltaFunction, type Listing, type Version } from "./listing.ts";
 import { script } from "./script.ts";
 import { Transaction } from "./transaction.ts";
 
-/** A named set of JSON documents. A document's version is the sequence number of its last write. */
-export interface Collection<Document> {
-  name: string;
-  /** Whether each change is published, for those who follow it. */
-  announced?: boolean;
-  /** Whether readers keep it in memory and fetch only what changed. Its documents must not be modified. */
-  cached?: boolean;
-  /** Never set: it carries the type. */
-  type?: Document;
-}
-
-export interface Version {
-  epoch: string;
-  version: number;
-}
-
-export interface Listing<Document> extends Version {
-  documents: ReadonlyMap<string, Document>;
-}
-
-/** The collection's version, its size, and the ids and texts of the documents written after `since`. */
-export type Delta = [version: number, size: number, changed: string[]];
-
-export const deltaFunction = `
-  local function delta(name, since)
-    local index, changed = '${keys.index("")}' .. name, {}
-    for _, id in ipairs(redis.call('ZRANGEBYSCORE', index, '(' .. whole(since), '+inf')) do
-      changed[#changed + 1] = id
-      changed[#changed + 1] = redis.call('HGET', '${keys.documents("")}' .. name, id)
-    end
-    return { tonumber(redis.call('HGET', '${keys.versions}', name)) or 0, redis.call('ZCARD', index), changed }
-  end`;
-
-/** Returns nothing if a document was deleted meanwhile, unless it is given the ids of those that are left. */
-export function applyDelta<Document>(
-  known: Listing<Document> | undefined,
-  epoch: string,
-  [version, size, changed]: Delta,
-  ids?: string[],
-): Listing<Document> | undefined {
-  const base = known?.epoch === epoch ? known : undefined;
-  if (base?.version === version) return base;
-  const documents = new Map(base?.documents);
-  for (let i = 0; i < changed.length; i += 2) documents.set(changed[i]!, JSON.parse(changed[i + 1]!) as Document);
-  if (ids) {
-    const left = new Set(ids);
-    for (const id of documents.keys()) if (!left.has(id)) documents.delete(id);
-  }
-  return documents.size === size ? { epoch, version, documents } : undefined;
-}
-
-/** Ids are short, so for a small collection sending them always costs less than a second call after a deletion. */
+/** A small collection is read with all its ids, which costs less than a second call after a deletion. */
 const IDS_SENT_UP_TO = 50;
 
 type Read =
@@ -82,7 +32,7 @@ const readScript = script<Read[], (DocumentAnswer | ListAnswer)[]>(`${deltaFunct
   return answers`);
 
 const MAX_ATTEMPTS = 50;
-/** A reader may never look at a collection again, and so never learn that it is gone. */
+/** A cached collection that is not read for this long is dropped, since it may have been deleted. */
 const FORGET_UNREAD_MS = 300_000;
 
 export class Documents {
@@ -105,27 +55,23 @@ export class Documents {
     return [...(await this.listVersioned(collection)).documents.values()];
   }
 
-  /** The names alone, for a collection whose documents are large. */
+  /** Reads no documents, which may be large. */
   ids(collection: Collection<unknown>): Promise<string[]> {
     return this.#connection.call((redis) => redis.hkeys(keys.documents(collection.name)));
   }
 
   async getVersioned<Document>({ name }: Collection<Document>, id: string): Promise<Version & { document?: Document }> {
-    const { answer, epoch } = await this.#ask<DocumentAnswer>({ name, id });
+    const { answer, epoch } = await this.#read<DocumentAnswer>({ name, id });
     const [version, text] = answer;
-    return {
-      epoch,
-      version,
-      document: text === undefined ? undefined : (JSON.parse(text) as Document),
-    };
+    return { epoch, version, document: text === undefined ? undefined : (JSON.parse(text) as Document) };
   }
 
   async listVersioned<Document>(collection: Collection<Document>): Promise<Listing<Document>> {
     const { name, cached } = collection;
-    const known = this.#known(collection);
+    const known = this.#cached(collection);
     for (let withIds = known !== undefined && known.documents.size <= IDS_SENT_UP_TO; ; withIds = true) {
       const request = { name, epoch: known?.epoch, since: known?.version ?? 0, size: known?.documents.size, withIds };
-      const { answer, epoch } = await this.#ask<ListAnswer>(request);
+      const { answer, epoch } = await this.#read<ListAnswer>(request);
       const listing = applyDelta(known, epoch, ...answer);
       if (!listing && !withIds) continue;
       if (!listing) throw new Error(`The collection ${name} in Redis does not match its index.`);
@@ -150,7 +96,7 @@ export class Documents {
   }
 
   /** Reads that are begun together go in one call, since the call costs more than the read. */
-  async #ask<Answer>(read: Read): Promise<{ answer: Answer; epoch: string }> {
+  async #read<Answer>(read: Read): Promise<{ answer: Answer; epoch: string }> {
     const { reads, reply } = (this.#batch ??= {
       reads: [],
       reply: Promise.resolve().then(() => {
@@ -164,7 +110,7 @@ export class Documents {
     return { answer: output[index] as Answer, epoch: position.epoch };
   }
 
-  #known<Document>({ name, cached }: Collection<Document>): Listing<Document> | undefined {
+  #cached<Document>({ name, cached }: Collection<Document>): Listing<Document> | undefined {
     if (!cached) return undefined;
     if (performance.now() - this.#recent.since > FORGET_UNREAD_MS) {
       for (const other of this.#cache.keys()) if (!this.#recent.names.has(other)) this.#cache.delete(other);

@@ -1,4 +1,4 @@
-// The edge's way into the store. It leaves out BullMQ, which an edge has no use for.
+// The part of the store that an edge uses. It does not load BullMQ.
 import type { TrafficCounts } from "@baton/core";
 import { Certificates } from "./certificates.ts";
 import { Connection } from "./connection.ts";
@@ -10,7 +10,8 @@ import { Vault } from "./vault.ts";
 
 export { type Certificates, type HostCertificate, needsOrder, ORDER_LEASE_MS } from "./certificates.ts";
 export { StoreUnavailableError } from "./connection.ts";
-export type { Collection, Documents } from "./documents.ts";
+export type { Documents } from "./documents.ts";
+export type { Collection } from "./listing.ts";
 export { hostId } from "./host-id.ts";
 export type { RouteFeed, RouteFollower } from "./route-feed.ts";
 export type { RouteTable } from "@baton/core";

@@ -2,7 +2,7 @@ import { type ImageNeed, imageNeedsOf, RefusedError, type RegistryCredential, ty
 import { releasesOf, services, stacks } from "./collections.ts";
 import type { Store } from "./store.ts";
 
-/** A stack's document is rewritten with each change to its releases or targets, so these are current while it is. */
+/** Cached by the stack's document, which is rewritten whenever its releases or targets change. */
 const knownNeeds = new WeakMap<Stack, ImageNeed[]>();
 
 /** The images that all stacks need. */
@@ -23,9 +23,7 @@ export async function renewLogins(
   name: string,
   logins: Record<string, RegistryCredential>,
 ): Promise<void> {
-  const sealed = Object.fromEntries(
-    Object.entries(logins).map(([registry, login]) => [registry, store.vault.seal(JSON.stringify(login))]),
-  );
+  const sealed = store.vault.sealEach(logins);
   await store.documents.transact(async (transaction) => {
     const stack = await transaction.get(stacks, name);
     if (!stack) throw new RefusedError("no-such-stack", { name });

@@ -1,6 +1,7 @@
 export * from "./collections.ts";
 export { StoreUnavailableError } from "./connection.ts";
-export type { Collection, Documents, Listing, Version } from "./documents.ts";
+export type { Documents } from "./documents.ts";
+export type { Collection, Listing, Version } from "./listing.ts";
 export { hostId } from "./host-id.ts";
 export * from "./work-item.ts";
 export { channels } from "./keys.ts";

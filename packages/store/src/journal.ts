@@ -5,7 +5,7 @@ import { keys } from "./keys.ts";
 export interface Journal<Entry> {
   name: string;
   limit: number;
-  /** Never set: it carries the type. */
+  /** Never set. It only gives the compiler the type. */
   type?: Entry;
 }
 
@@ -13,7 +13,7 @@ export interface Journal<Entry> {
 export interface Note<Value> {
   name: string;
   lifeMs: number;
-  /** Never set: it carries the type. */
+  /** Never set. It only gives the compiler the type. */
   type?: Value;
 }
 
@@ -35,7 +35,7 @@ export class Journals {
       .map(([cursor, [, text]]) => ({ cursor, entry: JSON.parse(text!) as Entry }));
   }
 
-  async note<Value>({ name }: Note<Value>): Promise<Value | undefined> {
+  async readNote<Value>({ name }: Note<Value>): Promise<Value | undefined> {
     const text = await this.#connection.call((redis) => redis.get(keys.note(name)));
     return text === null ? undefined : (JSON.parse(text) as Value);
   }

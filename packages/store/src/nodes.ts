@@ -32,7 +32,7 @@ export interface NodeUpdate {
   removeLabels?: string[];
 }
 
-/** Derived, so that a node keeps its id in an emptied store. Cloned hosts share an engine id, hence the host name. */
+/** A digest, so that a node keeps its id in an emptied store. It includes the host name: clones share an engine id. */
 export const nodeIdOf = (engine: EngineFacts): string => digest([engine.id, engine.hostname]).slice(0, 12);
 
 /** Any service may be affected by a change to a node. */

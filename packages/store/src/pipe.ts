@@ -6,7 +6,7 @@ const SILENCE_MS = 15_000;
 /** A stream through Redis broke, or its other end failed. `message` is one line for a user. */
 export class RelayError extends Error {}
 
-/** Each carries both counts, so that a lost one shows at the next. */
+/** Every frame says how many messages were sent and read, so the next frame reveals a lost one. */
 export interface Frame {
   sent: number;
   read: number;
@@ -14,21 +14,21 @@ export interface Frame {
   end?: { error?: string };
 }
 
-/** One end of a two-way stream over a carrier that keeps order, but may lose frames and never pushes back. */
+/** One end of a two-way stream over a transport that keeps order, but may lose frames and has no flow control. */
 export class Pipe<Out, In> implements AsyncIterable<In> {
   readonly #transmit: (frame: Frame) => void;
   readonly #ended = new AbortController();
   readonly #ping: NodeJS.Timeout;
   readonly #inbox: In[] = [];
   readonly #waiting: (() => void)[] = [];
-  readonly #counts = { sent: 0, readThere: 0, received: 0, read: 0 };
-  #heardAt = performance.now();
+  readonly #counts = { sent: 0, readByPeer: 0, received: 0, read: 0 };
+  #receivedAt = performance.now();
   #error: string | undefined;
 
   constructor(transmit: (frame: Frame) => void) {
     this.#transmit = transmit;
     this.#ping = setInterval(() => {
-      if (performance.now() - this.#heardAt > SILENCE_MS) this.close("the worker went silent");
+      if (performance.now() - this.#receivedAt > SILENCE_MS) this.close("the worker went silent");
       else this.#emit({});
     }, PING_EVERY_MS).unref();
   }
@@ -41,7 +41,7 @@ export class Pipe<Out, In> implements AsyncIterable<In> {
   /** Waits while the other end is behind. What is sent after the end is dropped. */
   async send(data: Out): Promise<void> {
     const counts = this.#counts;
-    while (counts.sent - counts.readThere >= WINDOW && !this.signal.aborted) await this.#news();
+    while (counts.sent - counts.readByPeer >= WINDOW && !this.signal.aborted) await this.#nextChange();
     if (this.signal.aborted) return;
     counts.sent++;
     this.#emit({ data });
@@ -54,11 +54,11 @@ export class Pipe<Out, In> implements AsyncIterable<In> {
   }
 
   receive({ sent, read, data, end }: Frame): void {
-    this.#heardAt = performance.now();
+    this.#receivedAt = performance.now();
     if (data !== undefined) this.#counts.received++;
     if (sent !== this.#counts.received) return this.close("the connection to Redis broke");
     if (data !== undefined) this.#inbox.push(data as In);
-    this.#counts.readThere = read;
+    this.#counts.readByPeer = read;
     if (end) this.#finish(end.error);
     this.#wake();
   }
@@ -71,7 +71,7 @@ export class Pipe<Out, In> implements AsyncIterable<In> {
         yield this.#inbox.shift()!;
       } else if (this.#error !== undefined) throw new RelayError(this.#error);
       else if (this.signal.aborted) return;
-      else await this.#news();
+      else await this.#nextChange();
     }
   }
 
@@ -86,7 +86,7 @@ export class Pipe<Out, In> implements AsyncIterable<In> {
     this.#wake();
   }
 
-  #news(): Promise<void> {
+  #nextChange(): Promise<void> {
     return new Promise((resolve) => this.#waiting.push(resolve));
   }
 

@@ -1,17 +1,20 @@
 import type { LiveEdge } from "@baton/core";
 import type { Connection } from "./connection.ts";
 import { keys } from "./keys.ts";
-import { script } from "./script.ts";
+import { entriesOf, script } from "./script.ts";
 
 export const HEARTBEAT_MS = 1000;
 export const EDGE_LEASE_MS = 10_000;
 const WORKER_LEASE_MS = 5000;
-/** A longer silence from everyone means that Redis was away, not that they were. */
+/** If no process has called for this long, Redis itself was down. */
 const OUTAGE_MS = 2500;
 
-/** `pulse(name)` returns since when heartbeats have come without a break. No silence counts from before that. */
-export const pulseFunction = `
-  local function pulse(name)
+/**
+ * `upSince(field)` records a heartbeat, and returns since when they have come without a gap. A process does not count
+ * as silent before that time. The field `pulse` is for calls from any process, and `workerPulse` for those of workers.
+ */
+export const upSinceFunction = `
+  local function upSince(name)
     local last, since = unpack(redis.call('HMGET', '${keys.meta}', name, name .. 'Since'))
     local gap = now - (tonumber(last) or 0)
     if gap > ${OUTAGE_MS} then since = now end
@@ -20,22 +23,22 @@ export const pulseFunction = `
     return tonumber(since)
   end`;
 
-const heartbeatScript = script<{ worker: string; reached: string[] }, [number, string[], string[]]>(`${pulseFunction}
-  pulse('pulse')
+const heartbeatScript = script<{ worker: string; reached: string[] }, [number, string[], string[]]>(`${upSinceFunction}
+  upSince('pulse')
   redis.call('ZADD', '${keys.workers}', whole(now), input.worker)
   redis.call('ZREMRANGEBYSCORE', '${keys.workers}', 0, whole(now - ${WORKER_LEASE_MS}))
   for _, node in ipairs(input.reached) do redis.call('HSET', '${keys.reachedByWorker}', node, whole(now)) end
-  return { pulse('workerPulse'), redis.call('HGETALL', '${keys.reachedByWorker}'), redis.call('HGETALL', '${keys.reachedByEdge}') }`);
+  return { upSince('workerPulse'), redis.call('HGETALL', '${keys.reachedByWorker}'), redis.call('HGETALL', '${keys.reachedByEdge}') }`);
 
 const workersScript = script<null, number>(
   `return redis.call('ZCOUNT', '${keys.workers}', whole(now - ${WORKER_LEASE_MS}), '+inf')`,
 );
 
-const steadyScript = script<null, number>(`${pulseFunction} return pulse('pulse')`);
+const upSinceScript = script<null, number>(`${upSinceFunction} return upSince('pulse')`);
 
 /** Leases end here and nowhere else, and only once Redis has been back for a whole lease period. */
-const edgesScript = script<null, string[]>(`${pulseFunction}
-  if now - pulse('pulse') >= ${EDGE_LEASE_MS} then
+const edgesScript = script<null, string[]>(`${upSinceFunction}
+  if now - upSince('pulse') >= ${EDGE_LEASE_MS} then
     for _, id in ipairs(redis.call('ZRANGEBYSCORE', '${keys.edgeLeases}', 0, whole(now - ${EDGE_LEASE_MS}))) do
       redis.call('ZREM', '${keys.edgeLeases}', id)
       redis.call('HDEL', '${keys.edgeReports}', id)
@@ -55,13 +58,10 @@ export interface LastSeen {
   byEdge: Record<string, number>;
 }
 
-function timesOf(pairs: string[]): Record<string, number> {
-  const times: Record<string, number> = {};
-  for (let i = 0; i < pairs.length; i += 2) times[pairs[i]!] = Number(pairs[i + 1]);
-  return times;
-}
+const timesOf = (hash: string[]): Record<string, number> =>
+  Object.fromEntries(entriesOf(hash).map(([node, time]) => [node, Number(time)]));
 
-/** Who is alive: leases and lastSeen, which change too often to be versioned state. */
+/** Which workers, edges and nodes are alive. This changes too often to be kept in versioned documents. */
 export class Presence {
   readonly #connection: Connection;
 
@@ -96,9 +96,8 @@ export class Presence {
     });
   }
 
-  /** Since when Redis has been there without a break. */
-  async steadySince(): Promise<number> {
-    return (await this.#connection.run(steadyScript, null)).output;
+  async redisUpSince(): Promise<number> {
+    return (await this.#connection.run(upSinceScript, null)).output;
   }
 
   /** The version that an edge must have applied to know of every change made so far. */

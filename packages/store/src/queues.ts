@@ -52,7 +52,7 @@ export class Queues {
   }
 
   depth(queue: string): Promise<Record<string, number>> {
-    // The queues' own link would wait out an outage.
+    // BullMQ's own connection would block while Redis is down.
     return this.#connection.call(async (redis) => {
       const [waiting, active] = await Promise.all(
         ["wait", "active"].map((list) => redis.llen(`${keys.queues}:${queue}:${list}`)),

@@ -1,16 +1,17 @@
-import { describeTarget, type RedisTarget } from "./settings.ts";
+import type { RedisOptions } from "ioredis";
+import { describeRedis } from "./settings.ts";
 
 /** Inside a script, each version of Redis words a missing permission differently. */
 const denied = /NOPERM|ACL failure in script|user executing the script can't/;
-const passing = /READONLY|LOADING|OOM|MISCONF|NOREPLICAS|MASTERDOWN|BUSY|UNBLOCKED/;
+const temporary = /READONLY|LOADING|OOM|MISCONF|NOREPLICAS|MASTERDOWN|BUSY|UNBLOCKED/;
 
 export const isDenied = ({ message }: Error): boolean => denied.test(message);
 
 /** Whether Redis refused the command itself, so that neither waiting nor a setting would help. */
 export const isBadCommand = (error: Error): boolean =>
-  error.name === "ReplyError" && !passing.test(error.message) && !isDenied(error);
+  error.name === "ReplyError" && !temporary.test(error.message) && !isDenied(error);
 
-function nextStep({ username = "default" }: RedisTarget, cause: string): string {
+function nextStep({ username = "default" }: RedisOptions, cause: string): string {
   if (denied.test(cause)) {
     const grant = `ACL SETUSER ${username} ~baton:* &baton:* +@all -@dangerous +info`;
     return `Grant what Baton needs (on Redis 6.0, leave out &baton:*): ${grant}`;
@@ -21,8 +22,8 @@ function nextStep({ username = "default" }: RedisTarget, cause: string): string 
   return "Start it, or check BATON_REDIS_URL.";
 }
 
-export function explainUnavailable(target: RedisTarget, cause: string): string {
+export function explainUnavailable(options: RedisOptions, cause: string): string {
   // The rest of a script's error is its digest and line number.
   const reason = cause.replace(/,? script: \w{40}.*/, "");
-  return `Redis at ${describeTarget(target)} is not available (${reason}). ${nextStep(target, cause)}`;
+  return `Redis at ${describeRedis(options)} is not available (${reason}). ${nextStep(options, cause)}`;
 }

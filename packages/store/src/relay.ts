@@ -13,7 +13,7 @@ export type CallerPipe<K extends Kind> = Pipe<NodeCalls[K]["input"], NodeCalls[K
 export type WorkerPipe<K extends Kind> = Pipe<NodeCalls[K]["output"], NodeCalls[K]["input"]>;
 export type CallHandlers = { [K in Kind]: (request: NodeCalls[K]["request"], pipe: WorkerPipe<K>) => Promise<void> };
 
-/** Every worker that reaches the node offers itself, and the caller takes one, so that nothing runs twice. */
+/** Every worker that reaches the node answers with an offer. The caller accepts one, so that nothing runs twice. */
 interface Call {
   id: string;
   from: string;
@@ -111,7 +111,7 @@ export class Relay {
     this.#subscribed.add(channel);
   }
 
-  /** The other end notices what is lost. */
+  /** Failures are ignored: calls are repeated, and a pipe's counts reveal a lost frame. */
   #publish(channel: string, message: Call | Message): void {
     this.#connection.call((redis) => redis.publish(channel, JSON.stringify(message))).catch(() => {});
   }

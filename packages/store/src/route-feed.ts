@@ -4,10 +4,10 @@ import type { EdgeReport, ServiceRoutes } from "@baton/core";
 import { mergeTables, type RouteTable } from "@baton/core/edge";
 import { routes } from "./collections.ts";
 import { type Connection, StoreUnavailableError } from "./connection.ts";
-import { applyDelta, type Delta, deltaFunction, type Listing } from "./documents.ts";
+import { applyDelta, type Delta, deltaFunction, type Listing } from "./listing.ts";
 import { hostId } from "./host-id.ts";
 import { channels, keys } from "./keys.ts";
-import { HEARTBEAT_MS, pulseFunction, type StoredReport } from "./presence.ts";
+import { HEARTBEAT_MS, upSinceFunction, type StoredReport } from "./presence.ts";
 import { script } from "./script.ts";
 import type { Log } from "./settings.ts";
 
@@ -15,7 +15,7 @@ import type { Log } from "./settings.ts";
 const UNREACHED_AFTER_MS = 5000;
 
 export interface RouteFollower {
-  /** The table of the process that this one replaces, which an emptied or rewound store could not give it. */
+  /** The table of the edge process that this one replaces. It is kept if the store has lost writes. */
   inherited?: RouteTable | undefined;
   /** Once it returns, no new request may go to a task outside the table. Unchanged entries keep their identity. */
   apply(table: RouteTable): Promise<void> | void;
@@ -28,15 +28,15 @@ interface Sync {
   id: string;
   report: string;
   reached: string[];
-  /** Going through every node is for heartbeats: a rollout brings many syncs a second. */
+  /** Asks which nodes no worker reaches. Only heartbeats do, since a rollout brings many syncs a second. */
   wantsUnreached: boolean;
   epoch?: string;
   since: number;
 }
 
-/** The lease is taken in the script that reads the table, so no edge routes by a table that drains do not wait for. */
-const syncScript = script<Sync, [Delta, string[]]>(`${pulseFunction} ${deltaFunction}
-  pulse('pulse')
+/** Guarantee 2: one script renews the lease and reads the table, so drains wait for every edge that has a table. */
+const syncScript = script<Sync, [Delta, string[]]>(`${upSinceFunction} ${deltaFunction}
+  upSince('pulse')
   redis.call('ZADD', '${keys.edgeLeases}', whole(now), input.id)
   if redis.call('HGET', '${keys.edgeReports}', input.id) ~= input.report then
     redis.call('HSET', '${keys.edgeReports}', input.id, input.report)
@@ -151,7 +151,7 @@ export class RouteFeed {
     this.#again = true;
   }
 
-  /** A full read parses every entry anew, but the edge tells changes by identity. */
+  /** The edge finds changed entries with `===`, so an entry that was read again unchanged keeps its old object. */
   #keepingIdentity(stored: RouteTable): RouteTable {
     return new Map(
       [...stored].map(([service, entry]) => {

@@ -13,7 +13,7 @@ const beginScript = script<{ item: string; token: string }, 0>(`
   redis.call('ZADD', '${keys.due}', whole(now + ${RETRY_MS}), input.item)
   redis.call('HSET', '${keys.running}', input.item, input.token)`);
 
-/** A commit that wakes a work item takes its token away, so the run under way cannot cancel that wake-up. */
+/** Clears the due time, unless a commit has woken the item during this run: that deletes the token. */
 const finishScript = script<{ item: string; token: string; at?: number }, 0>(`${dueByFunction}
   if redis.call('HGET', '${keys.running}', input.item) == input.token then
     redis.call('HDEL', '${keys.running}', input.item)
@@ -35,7 +35,7 @@ const sweepScript = script<null, [due: string[], next?: string]>(`
   end
   return { due, redis.call('ZRANGE', '${keys.due}', 0, 0, 'WITHSCORES')[2] }`);
 
-/** When each item is due. Queues only carry items to workers, so a work item lost there costs a moment. */
+/** When each work item is due. If a queue loses an item, the sweep finds it here and enqueues it again. */
 export class Schedule {
   readonly #connection: Connection;
 
@@ -45,10 +45,10 @@ export class Schedule {
 
   /** Runs a handler, which returns when the item is next due, if ever. Should it throw or die, the item is soon due again. */
   async run(item: WorkItem, handler: () => Promise<number | undefined>): Promise<number | undefined> {
-    const claim = { item: workKey(item), token: randomUUID() };
-    await this.#connection.run(beginScript, claim);
+    const attempt = { item: workKey(item), token: randomUUID() };
+    await this.#connection.run(beginScript, attempt);
     const at = await handler();
-    await this.#connection.run(finishScript, { ...claim, at });
+    await this.#connection.run(finishScript, { ...attempt, at });
     return at;
   }
 
@@ -63,8 +63,7 @@ export class Schedule {
   }
 
   async takeAwaitingEdges(): Promise<WorkItem[]> {
-    return (await this.#connection.call((redis) => redis.spop(keys.awaitingEdges, 100_000))).flatMap(
-      (key) => parseWorkKey(key) ?? [],
-    );
+    const awaiting = await this.#connection.call((redis) => redis.spop(keys.awaitingEdges, 100_000));
+    return awaiting.flatMap((key) => parseWorkKey(key) ?? []);
   }
 }

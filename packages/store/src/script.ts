@@ -4,9 +4,9 @@ import { FORMAT, keys } from "./keys.ts";
 /**
  * Runs before every script, so that no read or write can miss that the store was emptied or rewound.
  *
- * An epoch is one unbroken run of one Redis process, and each past epoch's last sequence number is kept.
- * A caller that has seen a position which the store does not know proves that writes were lost. The store
- * then begins a new generation, in which every stack is left alone until a deploy vouches for it.
+ * Every commit has a position: the store's id, an epoch (one run of one Redis process) and a sequence number. The last
+ * number of each past epoch is kept. If a caller has seen a position that the store does not know, writes were lost.
+ * The store then begins a new generation, which puts every stack on hold until it is deployed or restored.
  */
 const preamble = `
 local caller, input = cjson.decode(ARGV[1]), cjson.decode(ARGV[2])
@@ -61,7 +61,7 @@ export const dueByFunction = `
 export interface Script<Input, Output> {
   source: string;
   sha: string;
-  /** Never set: it carries the two types. */
+  /** Never set. It only gives the compiler the two types. */
   types?: (input: Input) => Output;
 }
 
@@ -72,3 +72,7 @@ local output = (function() ${body} end)()
 return { store, epoch, sequence, generation, now, output or 0 }`;
   return { source, sha: createHash("sha1").update(source).digest("hex") };
 }
+
+/** A script returns a hash as one list: field, value, field, value. */
+export const entriesOf = (hash: string[]): [string, string][] =>
+  Array.from({ length: hash.length / 2 }, (_, i) => [hash[2 * i]!, hash[2 * i + 1]!]);

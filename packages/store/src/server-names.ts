@@ -2,7 +2,6 @@
 import { isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
 import { type RedisOptions, type SentinelAddress, SentinelConnector } from "ioredis";
-import type { RedisTarget } from "./settings.ts";
 
 /** An IP address is not allowed as a server name. */
 const nameOf = (host: string | undefined): string | undefined => (host && !isIP(host) ? host : undefined);
@@ -11,7 +10,7 @@ const nameOf = (host: string | undefined): string | undefined => (host && !isIP(
 class NamingConnector extends SentinelConnector {
   constructor(options: unknown) {
     super(options as RedisOptions);
-    const tls = (options as RedisTarget).sentinelTLS as ConnectionOptions;
+    const tls = (options as RedisOptions).sentinelTLS as ConnectionOptions;
     const connectToSentinel = this["connectToSentinel"].bind(this);
     const resolveMaster = this["resolveMaster"].bind(this);
     this["connectToSentinel"] = (sentinel: SentinelAddress, rest?: RedisOptions): unknown =>
@@ -23,8 +22,8 @@ class NamingConnector extends SentinelConnector {
   }
 }
 
-export function withServerNames(target: RedisTarget): RedisTarget & Pick<RedisOptions, "Connector"> {
-  if (!target.tls) return target;
-  if (target.sentinels) return { ...target, Connector: NamingConnector };
-  return { ...target, tls: { ...(target.tls as ConnectionOptions), servername: nameOf(target.host) } };
+export function withServerNames(options: RedisOptions): RedisOptions {
+  if (!options.tls) return options;
+  if (options.sentinels) return { ...options, Connector: NamingConnector };
+  return { ...options, tls: { ...(options.tls as ConnectionOptions), servername: nameOf(options.host) } };
 }

@@ -15,24 +15,6 @@ export interface Log {
   error(message: string): void;
 }
 
-export type RedisTarget = Pick<
-  RedisOptions,
-  | "host"
-  | "port"
-  | "path"
-  | "db"
-  | "username"
-  | "password"
-  | "tls"
-  | "name"
-  | "sentinels"
-  | "sentinelPassword"
-  | "sentinelTLS"
-  | "enableTLSForSentinelMode"
-  | "failoverDetector"
-  | "sentinelCommandTimeout"
->;
-
 const forms =
   "redis://[USER:PASSWORD@]HOST[:PORT][/DB], rediss:// for TLS, redis+sentinel://[:PASSWORD@]HOST:PORT,HOST:PORT/MASTER[/DB] or unix:///PATH";
 const parameters = ["ca", "cert", "key", "sentinelPassword"];
@@ -69,7 +51,7 @@ function decode(text: string | undefined): string | undefined {
   }
 }
 
-export function parseRedisUrl(url: string): RedisTarget {
+export function parseRedisUrl(url: string): RedisOptions {
   if (url.startsWith("unix:///")) return { path: decode(url.slice("unix://".length)) };
   // A list of sentinels is no valid URL authority, so `new URL` cannot be used.
   const match = /^(rediss?)(\+sentinel)?:\/\/(?:([^:/]*)(?::([^/]*))?@)?([^/?@]+)(?:\/([^?]*))?(?:\?(.*))?$/.exec(url);
@@ -98,7 +80,7 @@ export function parseRedisUrl(url: string): RedisTarget {
   };
 }
 
-export function describeTarget({ path, name, host, port }: RedisTarget): string {
+export function describeRedis({ path, name, host, port }: RedisOptions): string {
   return path ?? (name ? `the Sentinel master ${name}` : `${host}:${port}`);
 }
 

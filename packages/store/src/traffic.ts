@@ -31,7 +31,7 @@ function fromRow(row: string): { step: number; counts: TrafficCounts } {
   return { step, counts: { statuses, errors, latency, latencySumMs: latencySumUs / 1000 } };
 }
 
-/** A row is a step's number and its counts. A series is a ring of rows, in which a step replaces that of an hour before. */
+/** A row is a step's number and its counts. A series keeps an hour of rows: each overwrites the one an hour older. */
 const addScript = script<Batch, 0>(`
   local function sum(row, step, numbers)
     local old, new = {}, { whole(step) }
@@ -84,7 +84,7 @@ export class TrafficFigures {
 export class TrafficFeed {
   readonly #connection: Connection;
   readonly #take: () => Map<string, TrafficCounts>;
-  /** Those that wait for Redis to come back. */
+  /** Batches that wait for Redis to come back. */
   readonly #backlog: Batch[] = [];
   #timer: NodeJS.Timeout | undefined;
 
@@ -121,11 +121,11 @@ export class TrafficFeed {
     const rows = [...this.#take()].map(([service, counts]): [string, number[]] => [service, toNumbers(counts)]);
     if (rows.length > 0 && this.#backlog.push({ step, rows }) > STEPS) this.#backlog.shift();
     try {
-      // One that gets no answer may have been added, so it is not sent again.
+      // A batch that gets no answer may have been added, so it is not sent again.
       while (this.#connection.ready && this.#backlog.length > 0)
         await this.#connection.run(addScript, this.#backlog.shift()!);
     } catch {
-      // The connection reports its own trouble.
+      // The connection logs its own errors.
     }
   }
 }

@@ -1,22 +1,22 @@
 import { type Connection, StoreUnavailableError } from "./connection.ts";
-import type { Collection, Documents, Listing, Version } from "./documents.ts";
+import type { Collection, Listing, Version } from "./listing.ts";
 import { type WorkItem, workKey, type Wake } from "./work-item.ts";
 import type { Journal, Note } from "./journal.ts";
 import { channels, FORMAT, keys } from "./keys.ts";
 import { dueByFunction, script } from "./script.ts";
 
-/** The committer enqueues its items itself. The sweep does so after this long, in case it died first. */
+/** The process that commits also enqueues the work items. In case it dies first, the sweep does so after this long. */
 const WAKE_BACKSTOP_MS = 1000;
 /** Long enough for those who are following a journal to read its end. */
-const RETIRED_JOURNAL_MS = 3_600_000;
+const JOURNAL_EXPIRY_MS = 3_600_000;
 
 interface Commit {
   epochs: string[];
-  /** With no `id`, the version is the whole collection's. */
+  /** With no `id`, the version is the whole collection's. `orEarlier` also accepts an older document. */
   checks: { name: string; id?: string; version: number; orEarlier?: boolean }[];
   writes: { name: string; id: string; text?: string; announced?: boolean }[];
   appends: { key: string; text: string; limit: number }[];
-  retired: string[];
+  expiring: string[];
   notes: { key: string; text: string; lifeMs: number }[];
   due: string[];
 }
@@ -60,7 +60,7 @@ const commitScript = script<Commit, "done" | "conflict" | "newer">(`${dueByFunct
     redis.call('XADD', entry.key, 'MAXLEN', entry.limit, '*', 'json', entry.text)
     redis.call('PERSIST', entry.key)
   end
-  for _, key in ipairs(input.retired) do redis.call('PEXPIRE', key, ${RETIRED_JOURNAL_MS}) end
+  for _, key in ipairs(input.expiring) do redis.call('PEXPIRE', key, ${JOURNAL_EXPIRY_MS}) end
   for _, note in ipairs(input.notes) do redis.call('SET', note.key, note.text, 'PX', whole(note.lifeMs)) end
   for _, item in ipairs(input.due) do
     dueBy(now + ${WAKE_BACKSTOP_MS}, item)
@@ -69,15 +69,20 @@ const commitScript = script<Commit, "done" | "conflict" | "newer">(`${dueByFunct
   redis.call('PUBLISH', '${channels.committed}', '')
   return 'done'`);
 
+export interface DocumentReader {
+  getVersioned<Document>(collection: Collection<Document>, id: string): Promise<Version & { document?: Document }>;
+  listVersioned<Document>(collection: Collection<Document>): Promise<Listing<Document>>;
+}
+
 /** Writes that happen together, and only if everything read through it is unchanged. */
 export class Transaction {
   readonly wakes: Wake[] = [];
   /** Once it has committed: the version of each document that it put. */
   written: Version | undefined;
-  readonly #documents: Documents;
-  readonly #commit: Commit = { epochs: [], checks: [], writes: [], appends: [], retired: [], notes: [], due: [] };
+  readonly #documents: DocumentReader;
+  readonly #commit: Commit = { epochs: [], checks: [], writes: [], appends: [], expiring: [], notes: [], due: [] };
 
-  constructor(documents: Documents) {
+  constructor(documents: DocumentReader) {
     this.#documents = documents;
   }
 
@@ -93,13 +98,13 @@ export class Transaction {
     return [...listing.documents.values()];
   }
 
-  /** For something read outside the transaction that turned out to matter. */
+  /** Makes the commit fail if this collection or document, which was read outside the transaction, has changed. */
   dependOn({ name }: Collection<unknown>, { epoch, version }: Version, id?: string): void {
     if (!this.#commit.epochs.includes(epoch)) this.#commit.epochs.push(epoch);
     this.#commit.checks.push({ name, id, version });
   }
 
-  /** For one document of a listing, where changes to the others do not matter. */
+  /** The same for one document of a listing. Changes to the others do not matter. */
   dependOnEntry({ name }: Collection<unknown>, { epoch, version, documents }: Listing<unknown>, id: string): void {
     if (!this.#commit.epochs.includes(epoch)) this.#commit.epochs.push(epoch);
     this.#commit.checks.push({ name, id, version: documents.has(id) ? version : 0, orEarlier: true });
@@ -131,27 +136,27 @@ export class Transaction {
   }
 
   /** Lets a journal expire, unless something is appended to it again. */
-  retire({ name }: Journal<unknown>): void {
-    this.#commit.retired.push(keys.journal(name));
+  expire({ name }: Journal<unknown>): void {
+    this.#commit.expiring.push(keys.journal(name));
   }
 
-  leave<Value>({ name, lifeMs }: Note<Value>, value: NoInfer<Value>): void {
+  putNote<Value>({ name, lifeMs }: Note<Value>, value: NoInfer<Value>): void {
     this.#commit.notes.push({ key: keys.note(name), text: JSON.stringify(value), lifeMs });
   }
 
   wake(item: WorkItem, name?: string): void {
     this.wakes.push({ item, name });
-    this.remind(item);
+    this.wakeLater(item);
   }
 
-  /** Leaves the item to the sweep, for news that can wait a second. Any run before that will do instead. */
-  remind(item: WorkItem): void {
+  /** Makes the item due in a second, for a change that is not urgent. An earlier run of it makes that unnecessary. */
+  wakeLater(item: WorkItem): void {
     this.#commit.due.push(workKey(item));
   }
 
   get isEmpty(): boolean {
-    const { writes, appends, retired, notes, due } = this.#commit;
-    return [writes, appends, retired, notes, due].every((list) => list.length === 0);
+    const { writes, appends, expiring, notes, due } = this.#commit;
+    return [writes, appends, expiring, notes, due].every((list) => list.length === 0);
   }
 
   /** Returns false on a conflict. */

@@ -23,7 +23,7 @@ function deriveKeys(secret: string): Keys {
   return { id: derive("id").toString("hex", 0, 4), cipher: derive("cipher"), digest: derive("digest") };
 }
 
-/** Linked into place, so that processes which start together agree on one whole key. */
+/** A hard link is atomic and fails if the file exists, so processes that start together get the same key. */
 function createKeyFile(dataDir: string, path: string): void {
   mkdirSync(dataDir, { recursive: true, mode: 0o700 });
   const draft = `${path}.${process.pid}`;
@@ -56,6 +56,11 @@ export class Vault {
     const cipher = createCipheriv("aes-256-gcm", keys.cipher, nonce);
     const body = Buffer.concat([cipher.update(plain), cipher.final()]);
     return `1.${keys.id}.${Buffer.concat([nonce, cipher.getAuthTag(), body]).toString("base64")}`;
+  }
+
+  /** Seals each value as JSON. */
+  sealEach(values: Record<string, object>): Record<string, string> {
+    return Object.fromEntries(Object.entries(values).map(([key, value]) => [key, this.seal(JSON.stringify(value))]));
   }
 
   unseal(sealed: string): Buffer {

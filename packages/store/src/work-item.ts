@@ -18,33 +18,25 @@ export const taskItem = ({ node, service, id }: { node: string; service: string;
   task: id,
 });
 
-export function workKey(item: WorkItem): string {
-  switch (item.kind) {
-    case "stack":
-      return `stack/${item.stack}`;
-    case "service":
-      return `service/${item.service}`;
-    case "webhook":
-      return "webhook";
-    case "task":
-      return `task/${item.node}/${item.service}/${item.task}`;
-    case "images":
-      return `images/${item.node}/${item.stack}/${item.change}`;
-    case "networks":
-      return `networks/${item.node}/${item.stack}`;
-  }
-}
+/** The fields that follow the kind in an item's key, as in `task/NODE/SERVICE/TASK`. Keys are stored. */
+const keyFields: { [Item in WorkItem as Item["kind"]]: (keyof Item)[] } = {
+  stack: ["stack"],
+  service: ["service"],
+  webhook: [],
+  task: ["node", "service", "task"],
+  images: ["node", "stack", "change"],
+  networks: ["node", "stack"],
+};
 
-/** Nothing for a work item of a newer Baton, which is due again soon for a worker that knows it. */
+export const workKey = (item: WorkItem): string =>
+  [item.kind, ...keyFields[item.kind].map((field) => (item as Record<string, string>)[field])].join("/");
+
+/** Returns nothing for a kind that only a newer Baton knows. The item stays due, for a worker that does. */
 export function parseWorkKey(key: string): WorkItem | undefined {
-  const [kind, first = "", second = "", third = ""] = key.split("/");
-  if (kind === "stack") return { kind, stack: first };
-  if (kind === "service") return { kind, service: first };
-  if (kind === "webhook") return { kind };
-  if (kind === "task") return { kind, node: first, service: second, task: third };
-  if (kind === "images") return { kind, node: first, stack: second, change: third };
-  if (kind === "networks") return { kind, node: first, stack: second };
-  return undefined;
+  const [kind = "", ...values] = key.split("/");
+  if (!Object.hasOwn(keyFields, kind)) return undefined;
+  const fields = keyFields[kind as WorkItem["kind"]].map((field, i) => [field, values[i] ?? ""]);
+  return { kind, ...Object.fromEntries(fields) } as WorkItem;
 }
 
 /** `name` labels the BullMQ item: the step that is expected, `scale` or `update`. */

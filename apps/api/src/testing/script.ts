@@ -71,7 +71,14 @@ export class Script {
     const replicas = request.kind === "scale" ? request.replicas : undefined;
     await this.#store.documents.transact((transaction) => {
       transaction.delete(stored.changesOf(stack), id);
-      transaction.leave(stored.decisionOf(stack, id), { id, stack, kind: request.kind, createdAt, decision, replicas });
+      transaction.putNote(stored.decisionOf(stack, id), {
+        id,
+        stack,
+        kind: request.kind,
+        createdAt,
+        decision,
+        replicas,
+      });
     });
     return change;
   }

@@ -2,12 +2,12 @@ import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { isIPv4 } from "node:net";
 import { networkInterfaces } from "node:os";
+import ipaddr from "ipaddr.js";
 
 /** Ports are published on a node's address, past the host's firewall, so only a private one is chosen unasked. */
 export function ifPrivate(address: string | undefined): string | undefined {
-  return address && /^(10\.|192\.168\.|172\.(1[6-9]|2\d|3[01])\.|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7])\.)/.test(address)
-    ? address
-    : undefined;
+  const range = address && isIPv4(address) && ipaddr.parse(address).range();
+  return range === "private" || range === "carrierGradeNat" ? address : undefined;
 }
 
 /** This host's address on its route to a peer. Connecting a UDP socket picks the route and sends nothing. */

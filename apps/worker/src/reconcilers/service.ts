@@ -156,7 +156,7 @@ function noteReplicas(transaction: Transaction, before: Service, after: Service 
   const countsOf = ({ status }: Service): { ready: number; wanted: number } =>
     status && !status.asleep ? { ready: status.ready, wanted: status.wanted } : { ready: 0, wanted: 0 };
   const journal = replicaCountsOf(before.name);
-  if (!after) transaction.retire(journal);
+  if (!after) transaction.expire(journal);
   else if (!isSame(countsOf(before), countsOf(after))) transaction.append(journal, { at, ...countsOf(after) });
 }
 
@@ -164,7 +164,7 @@ function writeService(transaction: Transaction, before: Service, after: Service 
   const { name, stack } = before;
   if (!after) {
     transaction.delete(services, name);
-    transaction.retire(historyOf(name));
+    transaction.expire(historyOf(name));
   } else if (transaction.isEmpty) transaction.replace(services, name, before, after);
   else transaction.put(services, name, after);
   if (!after || !isSame(milestonesOf(before), milestonesOf(after))) transaction.wake({ kind: "stack", stack });

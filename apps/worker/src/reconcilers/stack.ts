@@ -79,7 +79,7 @@ export function reconcileStack(store: Store, name: string, options: { notifies: 
     const waiting = changes.filter(({ id }) => id !== plan.decided?.id);
     if (plan.decided) {
       transaction.delete(changesOf(name), plan.decided.id);
-      transaction.leave(decisionOf(name, plan.decided.id), plan.decided);
+      transaction.putNote(decisionOf(name, plan.decided.id), plan.decided);
       if (waiting.length > 0) transaction.wake({ kind: "stack", stack: name });
     }
     if (plan.decided || (stack && !plan.stack)) await dropUnusedBlobs(store, transaction, name, plan, waiting);
@@ -148,7 +148,7 @@ async function dropUnusedBlobs(
 }
 
 async function forgetStack(store: Store, transaction: Transaction, stack: string, releases: Release[]): Promise<void> {
-  transaction.retire(eventsOf(stack));
+  transaction.expire(eventsOf(stack));
   transaction.delete(releaseTallies, stack);
   for (const name of await store.documents.ids(overlaysOf(stack))) transaction.delete(overlaysOf(stack), name);
   const specs = releases.flatMap((release) => Object.values(release.services));

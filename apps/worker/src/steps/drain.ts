@@ -79,7 +79,7 @@ async function awaitEdges(run: TaskRun): Promise<DueTime> {
 /** Leases are lost with the rest of the store, so every edge gets a lease period in which to take a new one. */
 async function awaitForgottenEdges(run: TaskRun): Promise<DueTime> {
   if (!hasOutlivedLoss(run.task)) return undefined;
-  const end = Math.min((await run.store.presence.steadySince()) + EDGE_LEASE_MS, await timeoutOf(run));
+  const end = Math.min((await run.store.presence.redisUpSince()) + EDGE_LEASE_MS, await timeoutOf(run));
   return end > run.now() ? end : undefined;
 }
 
@@ -88,5 +88,5 @@ async function timeoutOf({ store, task }: TaskRun): Promise<number> {
   const { drainTimeoutMs } = task.stop!;
   const deadline = task.drain!.since + drainTimeoutMs;
   if (store.now() < deadline) return deadline;
-  return Math.max(deadline, (await store.presence.steadySince()) + Math.min(drainTimeoutMs, EDGE_LEASE_MS));
+  return Math.max(deadline, (await store.presence.redisUpSince()) + Math.min(drainTimeoutMs, EDGE_LEASE_MS));
 }

@@ -96,7 +96,7 @@ export class TaskRun {
     const isFirstStart = after.state === "running" && !this.service.status?.ready;
     if ((hasMoved && (urgentStates.has(after.state) || isFirstStart)) || urgentFields.some(has))
       transaction.wake(planner, "update");
-    else if (reportedFields.some(has)) transaction.remind(planner);
+    else if (reportedFields.some(has)) transaction.wakeLater(planner);
     if (
       changes.ending ||
       changes.signalledAt ||

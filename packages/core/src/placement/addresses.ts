@@ -1,11 +1,13 @@
+import ipaddr from "ipaddr.js";
 import type { Node } from "../model/node.ts";
 import type { Claims } from "../model/service.ts";
 import type { Task } from "../model/task.ts";
 
-export const ipv4ToNumber = (address: string): number =>
-  address.split(".").reduce((sum, part) => sum * 256 + Number(part), 0);
+const { IPv4 } = ipaddr;
 
-export const numberToIpv4 = (value: number): string => [24, 16, 8, 0].map((shift) => (value >>> shift) & 255).join(".");
+export const ipv4ToNumber = (address: string): number => IPv4.parse(address).octets.reduce((sum, n) => sum * 256 + n);
+export const numberToIpv4 = (value: number): string => IPv4.parse(`${value}`).toString();
+export const addressAfter = (address: string, steps: number): string => numberToIpv4(ipv4ToNumber(address) + steps);
 
 export interface AddressBlock {
   first: string;
@@ -23,7 +25,14 @@ export interface AddressPool {
   counter?: number;
 }
 
+/** Returns nothing for text that is not an IPv4 block in CIDR notation. */
+export function parseBlock(cidr: string): AddressBlock | undefined {
+  if (!IPv4.isValidCIDRFourPartDecimal(cidr)) return undefined;
+  return { first: IPv4.networkAddressFromCIDR(cidr).toString(), count: 2 ** (32 - IPv4.parseCIDR(cidr)[1]) };
+}
+
 export function isInRange(address: string, { first, count }: AddressBlock): boolean {
+  if (!IPv4.isValidFourPartDecimal(address)) return false;
   const offset = ipv4ToNumber(address) - ipv4ToNumber(first);
   return offset >= 0 && offset < count;
 }
@@ -56,7 +65,7 @@ export function nextAddress(
   const inScope = nodes.filter(({ id }) => spansNodes || id === task.node);
   const taken = new Set([...inUse, ...inScope.flatMap(({ foundAddresses }) => foundAddresses ?? [])]);
   for (let turn = start; turn < start + range.count; turn++) {
-    const address = numberToIpv4(ipv4ToNumber(range.first) + (turn % range.count));
+    const address = addressAfter(range.first, turn % range.count);
     const isClaimed = (claim: Claims): boolean =>
       holdersIn(claim)
         .get(address)

@@ -1,6 +1,6 @@
 import type { NodeSummary } from "../model/node.ts";
 import type { Constraint } from "../model/spec.ts";
-import { ipv4ToNumber } from "./addresses.ts";
+import { isInRange, parseBlock } from "./addresses.ts";
 import { architectureOf } from "./platform.ts";
 
 function labelOf(labels: Record<string, string>, key: string): string | undefined {
@@ -21,18 +21,13 @@ export function attributeOf(node: NodeSummary, attribute: string): string | unde
   return values[attribute.toLowerCase()];
 }
 
-function isInBlock(address: string, block: string): boolean {
-  const [base = "", bits] = block.split("/");
-  const size = 2 ** (32 - Number(bits));
-  return Math.floor(ipv4ToNumber(address) / size) === Math.floor(ipv4ToNumber(base) / size);
-}
-
 /** As in Swarm, case does not matter, and a missing label equals nothing. */
 function matches(node: NodeSummary, { attribute, value }: Constraint): boolean {
   const actual = attributeOf(node, attribute)?.toLowerCase();
   const wanted = value.toLowerCase();
   if (actual === undefined) return false;
-  if (/^node\.ip$/i.test(attribute) && wanted.includes("/")) return isInBlock(actual, wanted);
+  const block = /^node\.ip$/i.test(attribute) && parseBlock(wanted);
+  if (block) return isInRange(actual, block);
   if (/^node\.platform\.arch$/i.test(attribute)) {
     const [has, asked] = [architectureOf(actual), architectureOf(wanted)];
     return has.name === asked.name && (wanted === "arm" || has.variant === asked.variant);

@@ -1,6 +1,7 @@
 // Docker fixes the settings of a network or volume when it creates it, and later ignores those that it is given.
 import type { FoundNetwork, FoundVolume } from "../model/inventory.ts";
 import type { Mount, Network } from "../model/template.ts";
+import { addressAfter, parseBlock } from "../placement/addresses.ts";
 
 export type VolumeMount = Extract<Mount, { type: "volume" }>;
 type Options = Record<string, string>;
@@ -37,7 +38,10 @@ export function networkDrift(stack: string, wanted: Network, found: FoundNetwork
 }
 
 /** Older engines do not list a gateway that they chose themselves. */
-const firstHostOf = (subnet = ""): string => subnet.replace(/(\d+)\/\d+$/, (_, last: string) => `${Number(last) + 1}`);
+function firstHostOf(subnet = ""): string | undefined {
+  const block = parseBlock(subnet);
+  return block && addressAfter(block.first, 1);
+}
 
 /** The same for a volume. */
 export function volumeDrift({ driver = "local", driverOptions = {} }: VolumeMount, found: FoundVolume): string[] {

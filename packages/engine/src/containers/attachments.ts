@@ -34,7 +34,7 @@ async function disconnect(client: Client, id: string, network: string): Promise<
   );
 }
 
-/** An alias cannot be added to a network that is joined, so the container leaves and joins again at its address. */
+/** Docker cannot add an alias to an existing connection, so the container reconnects, at the same address. */
 export async function setAttachment(client: Client, id: string, wanted: Attachment): Promise<void> {
   let kept: Kept | undefined;
   for (let attempt = 1; ; attempt++) {
@@ -66,7 +66,7 @@ function keptOf(endpoint: Kept & { IPAddress: string; GlobalIPv6Address: string 
   const { IPAddress, GlobalIPv6Address, IPAMConfig, MacAddress, GwPriority } = endpoint;
   const address = IPAddress || IPAMConfig?.IPv4Address;
   if (!address || (wanted.address ?? address) !== address) return { GwPriority };
-  // Peers have the MAC address cached. The engine may derive it from the address, so it stays only with that.
+  // Peers have cached the MAC address. The engine may derive it from the IP address, so keep both or neither.
   return { IPAMConfig: { IPv4Address: address, IPv6Address: GlobalIPv6Address || undefined }, MacAddress, GwPriority };
 }
 

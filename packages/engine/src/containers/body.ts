@@ -17,7 +17,7 @@ const optionFields: { [Key in keyof Options]: (value: Options[Key]) => { config?
   domainname: (Domainname) => ({ config: { Domainname } }),
   tty: (Tty) => ({ config: { Tty } }),
   stdinOpen: (OpenStdin) => ({ config: { OpenStdin } }),
-  // These two depend on the API version or go in the URL.
+  // `macAddress` is placed by API version, below, and `platform` goes in the URL.
   macAddress: () => ({}),
   platform: () => ({}),
   init: (Init) => ({ host: { Init } }),
@@ -123,7 +123,7 @@ export function endpointSettings({ address, aliases }: Attachment): Fields {
   return { Aliases: aliases, IPAMConfig: address ? { IPv4Address: address } : undefined };
 }
 
-/** A `networkMode` stands in for every attachment. */
+/** A container with a `networkMode` joins no other network. */
 export const attachmentsOf = ({ template, attachments }: ContainerRequest): Attachment[] =>
   template.options.networkMode ? [] : attachments;
 
@@ -185,7 +185,7 @@ export function containerBody(
   };
 }
 
-/** A reservation is first of all for placement, so one below the engine's minimum is not passed on. */
+/** Docker refuses a soft limit under 6 MiB. A smaller reservation still counts for placement. */
 function softMemoryLimit({ reservations: { memoryBytes = 0 } }: Template): number | undefined {
   return memoryBytes >= 6 * 1024 * 1024 ? memoryBytes : undefined;
 }

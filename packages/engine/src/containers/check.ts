@@ -1,12 +1,20 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { duration } from "@baton/core";
+import type Docker from "dockerode";
 import { StatusError } from "../errors.ts";
-import { framesOf, readStart } from "../streams.ts";
+import { outputsOf } from "../streams.ts";
 import type { Client } from "../transport/client.ts";
+import { awaitExitCode } from "./exec.ts";
 import { containerOf } from "./inspect.ts";
 
 /** As much as the engine keeps of its own probes. */
 const outputLimit = 4096;
+
+async function runExec(docker: Docker, id: string): Promise<Buffer> {
+  let kept = Buffer.alloc(0);
+  for await (const outputs of outputsOf(await docker.getExec(id).start({ Detach: false, Tty: false })))
+    kept = Buffer.concat([kept, ...outputs.map(({ bytes }) => bytes)]).subarray(0, outputLimit);
+  return kept;
+}
 
 export async function runCheck(
   client: Client,
@@ -22,19 +30,8 @@ export async function runCheck(
     const body = { Cmd, AttachStdout: true, AttachStderr: true };
     const { id: execId } = await client.call(action, (docker) => containerOf(docker, id).exec(body));
     signal = AbortSignal.timeout(Math.ceil(timeoutMs));
-    const raw = await client.call(
-      action,
-      async (docker) => readStart(await docker.getExec(execId).start({ Detach: false, Tty: false }), outputLimit),
-      { signal, timeoutMs: timeoutMs + 1000 },
-    );
-    const output = Buffer.concat(framesOf(raw)).subarray(0, outputLimit).toString().trim();
-    // The output can end before the process does.
-    for (let pauseMs = 5; ; pauseMs = Math.min(pauseMs * 2, 200)) {
-      signal.throwIfAborted();
-      const { Running, ExitCode } = await client.call(action, (docker) => docker.getExec(execId).inspect());
-      if (!Running && ExitCode !== null) return { passed: ExitCode === 0, output };
-      await sleep(pauseMs);
-    }
+    const raw = await client.call(action, (docker) => runExec(docker, execId), { signal, timeoutMs: timeoutMs + 1000 });
+    return { passed: (await awaitExitCode(client, action, execId, signal)) === 0, output: raw.toString().trim() };
   } catch (error) {
     if (error instanceof StatusError && error.kind === "refused") return { passed: false, output: error.reason };
     if (signal?.aborted) return { passed: false, output: `the health check took longer than ${duration(timeoutMs)}` };

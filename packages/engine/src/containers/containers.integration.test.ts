@@ -9,7 +9,7 @@ import { containerRequest, eventually, networkRequest } from "../testing/contrac
 import { endTask, shell, shellImage, startTask, staying } from "../testing/shell-image.ts";
 import { Client } from "../transport/client.ts";
 import { containerBody } from "./body.ts";
-import { carrierName, stageFiles } from "./files.ts";
+import { temporaryName, stageFiles } from "./files.ts";
 import { postContainer } from "./post.ts";
 
 let local: TestEngine;
@@ -224,7 +224,7 @@ describe("secrets and configs", () => {
 
   test("racing creates, after one that died, leave one container and one volume", async () => {
     const wanted = request();
-    await stageFiles(client, wanted, carrierName(wanted.name));
+    await stageFiles(client, wanted, temporaryName(wanted.name));
     const ids = await Promise.all([1, 2, 3, 4].map(() => engine.createContainer(wanted)));
     await engine.startContainer(ids[0]!);
     expect(new Set([...ids, await engine.createContainer(wanted)]).size).toBe(1);
@@ -237,7 +237,7 @@ describe("secrets and configs", () => {
     await expect(engine.createContainer(refused)).rejects.toThrow("memory");
     expect(await leftOf(refused.name)).toEqual({ containers: 0, volumes: 0 });
 
-    await stageFiles(client, died, carrierName(died.name));
+    await stageFiles(client, died, temporaryName(died.name));
     await engine.removeContainer(died.name);
     expect(await leftOf(died.name)).toEqual({ containers: 0, volumes: 0 });
 

@@ -1,27 +1,23 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Attachment, type ContainerRequest, EngineError } from "../engine.ts";
-import { hasStatus, ignoring, refused, saysThat, StatusError, unreachable } from "../errors.ts";
+import type { Attachment, ContainerRequest } from "../engine.ts";
+import { hasStatus, ignoring, isRefusal, refused, saysThat, StatusError, unreachable } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { connect } from "./attachments.ts";
 import { attachmentsOf, containerBody, manyNetworksApi } from "./body.ts";
-import { carrierName, removeCarrier, removeCarriers, stageFiles } from "./files.ts";
+import { temporaryName, removeTemporary, removeTemporaries, stageFiles } from "./files.ts";
 import { inspectRaw } from "./inspect.ts";
 import { filesLabel } from "./labels.ts";
 import { withLogRotation } from "./log-rotation.ts";
 import { postContainer } from "./post.ts";
 
 /** How long a name may be taken by a container that cannot be inspected yet. */
-const rivalTimeoutMs = 30_000;
+const nameConflictTimeoutMs = 30_000;
 
 export async function createContainer(client: Client, request: ContainerRequest): Promise<string> {
   await requireExternalVolumes(client, request);
   const { id, missing } = await createOrFind(client, await withLogRotation(client, request));
-  for (const attachment of missing) {
-    await connect(client, id, attachment).catch((error: unknown) => {
-      if (!saysThat(error, /already (exists|attached)/)) throw error;
-    });
-  }
-  if (request.template.files.length > 0) await removeCarriers(client, request.name);
+  for (const attachment of missing) await connect(client, id, attachment).catch(ignoring(/already (exists|attached)/));
+  if (request.template.files.length > 0) await removeTemporaries(client, request.name);
   return id;
 }
 
@@ -43,13 +39,13 @@ async function requireExternalVolumes(client: Client, { template }: ContainerReq
 async function createOrFind(client: Client, request: ContainerRequest): Promise<{ id: string; missing: Attachment[] }> {
   const { name, labels } = request;
   const attachments = attachmentsOf(request);
-  for (const giveUpAt = Date.now() + rivalTimeoutMs; Date.now() < giveUpAt; await sleep(50)) {
+  for (const giveUpAt = Date.now() + nameConflictTimeoutMs; Date.now() < giveUpAt; await sleep(50)) {
     try {
       const id = await create(client, request);
       return { id, missing: (await client.api()) >= manyNetworksApi ? [] : attachments.slice(1) };
     } catch (error) {
       if (!(error instanceof StatusError)) throw error;
-      // Not only after a conflict: a caller that finished first also takes this one's carrier away.
+      // Look after any error: a caller that created it first also removes this caller's temporary container.
       const found = await inspectRaw(client, name);
       if (!found) {
         if (hasStatus(error, 409) && /name .* is already in use/.test(error.reason)) continue;
@@ -71,12 +67,12 @@ async function create(client: Client, request: ContainerRequest): Promise<string
   const { name, template } = request;
   const { platform } = template.options;
   if (template.files.length === 0) return postContainer(client, name, platform, (api) => containerBody(request, api));
-  const carrier = carrierName(name);
+  const temporary = temporaryName(name);
   try {
-    const extra = { mounts: await stageFiles(client, request, carrier), labels: { [filesLabel]: name } };
+    const extra = { mounts: await stageFiles(client, request, temporary), labels: { [filesLabel]: name } };
     return await postContainer(client, name, platform, (api) => containerBody(request, api, extra));
   } catch (error) {
-    if (error instanceof EngineError && error.kind === "refused") await removeCarrier(client, carrier);
+    if (isRefusal(error)) await removeTemporary(client, temporary);
     throw error;
   }
 }

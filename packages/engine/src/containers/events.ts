@@ -28,6 +28,6 @@ export async function watchContainers(
       if (action) onEvent({ id: Actor.ID, action, labels: Actor.Attributes });
     }
   };
-  // However the stream was lost, the caller does the same: it listens again and lists.
+  // The cause of a lost stream does not matter: the caller listens again, and lists the containers.
   return { ended: follow().catch(() => {}) };
 }

@@ -27,7 +27,7 @@ export async function exec(client: Client, request: ExecRequest, signal: AbortSi
   const socket: Duplex = await client.call(action, (docker) =>
     docker.getExec(id).start({ Detach: false, Tty, hijack: true, stdin: true }),
   );
-  // Reading the output reports a fault. Input that comes after the command's end is none.
+  // Whoever reads the output sees a real failure. Writing input after the command has ended is no failure.
   addAbortSignal(signal, socket).on("error", () => {});
 
   const resize = async ({ rows, columns }: TerminalSize): Promise<void> => {
@@ -46,12 +46,15 @@ export async function exec(client: Client, request: ExecRequest, signal: AbortSi
     }
   }
 
-  const exitCode = async (): Promise<number> => {
-    for (let pauseMs = 5; ; pauseMs = Math.min(pauseMs * 2, 500)) {
-      const { Running, ExitCode } = await client.call(action, (docker) => docker.getExec(id).inspect());
-      if (!Running && ExitCode !== null) return ExitCode;
-      await sleep(pauseMs, undefined, { signal });
-    }
-  };
-  return { input: socket, output: output(), resize, exitCode };
+  return { input: socket, output: output(), resize, exitCode: () => awaitExitCode(client, action, id, signal) };
+}
+
+/** Polls, because a command's output can end before its process does. */
+export async function awaitExitCode(client: Client, action: string, id: string, signal: AbortSignal): Promise<number> {
+  for (let pauseMs = 5; ; pauseMs = Math.min(pauseMs * 2, 200)) {
+    signal.throwIfAborted();
+    const { Running, ExitCode } = await client.call(action, (docker) => docker.getExec(id).inspect());
+    if (!Running && ExitCode !== null) return ExitCode;
+    await sleep(pauseMs);
+  }
 }

@@ -1,7 +1,7 @@
 // Secrets and configs live in a volume of the container's own, from which each is bound read-only to
 // its target. Copying them into the container would fail on a read-only root, hide them under a tmpfs,
 // and leave them behind in a user's volume. The API writes to a volume only through a container, so
-// a carrier that is never started holds it until the real container does.
+// a temporary container, which never starts, has the volume until the real one is created.
 
 import { randomBytes } from "node:crypto";
 import { buffer } from "node:stream/consumers";
@@ -9,11 +9,12 @@ import { pack } from "tar-stream";
 import type { ContainerRequest } from "../engine.ts";
 import { ignoring, refused } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
-import { carrierLabel, filesLabel } from "./labels.ts";
-import { postContainer } from "./post.ts";
+import { listRaw } from "./inspect.ts";
+import { temporaryLabel, filesLabel } from "./labels.ts";
+import { postUnstarted } from "./post.ts";
 
 const mountPoint = "/.baton";
-/** No try at creating a container lasts this long. */
+/** Creating a container never takes this long, so an older temporary one was left by a worker that died. */
 const abandonedAfterMs = 10 * 60_000;
 
 function archiveOf({ template, contents }: ContainerRequest): Promise<Buffer> {
@@ -29,20 +30,14 @@ function archiveOf({ template, contents }: ContainerRequest): Promise<Buffer> {
 }
 
 /** Each try fills a new volume, so that none rewrites files that a running container reads. Returns the mounts. */
-export async function stageFiles(client: Client, request: ContainerRequest, carrier: string): Promise<object[]> {
+export async function stageFiles(client: Client, request: ContainerRequest, temporary: string): Promise<object[]> {
   const { name, template } = request;
   const archive = await archiveOf(request);
   const VolumeOptions = { NoCopy: true, Labels: { [filesLabel]: name } };
-  const id = await postContainer(client, carrier, template.options.platform, () => ({
-    Image: template.pinnedImage ?? template.image,
-    Entrypoint: ["never-started"],
-    Labels: { [carrierLabel]: name },
-    HostConfig: {
-      NetworkMode: "none",
-      UsernsMode: template.options.userns,
-      Mounts: [{ Type: "volume", Target: mountPoint, VolumeOptions }],
-    },
-  }));
+  const { platform, userns } = template.options;
+  const host = { UsernsMode: userns, Mounts: [{ Type: "volume", Target: mountPoint, VolumeOptions }] };
+  const source = { image: template.pinnedImage ?? template.image, platform };
+  const id = await postUnstarted(client, temporary, source, { labels: { [temporaryLabel]: name }, host });
   const action = `write the secrets and configs of ${name}`;
   const { Mounts } = await client.call(action, (docker) => docker.getContainer(id).inspect());
   await client.call(action, (docker) => docker.getContainer(id).putArchive(archive, { path: mountPoint }));
@@ -60,27 +55,24 @@ export async function stageFiles(client: Client, request: ContainerRequest, carr
   ];
 }
 
-export const carrierName = (name: string): string => `${name}.files-${randomBytes(4).toString("hex")}`;
+export const temporaryName = (name: string): string => `${name}.files-${randomBytes(4).toString("hex")}`;
 
 /** Its volume goes too, unless the real container uses it. */
-export async function removeCarrier(client: Client, carrier: string): Promise<void> {
+export async function removeTemporary(client: Client, temporary: string): Promise<void> {
   await client
-    .call("remove a temporary container", (docker) => docker.getContainer(carrier).remove({ v: true }))
+    .call("remove a temporary container", (docker) => docker.getContainer(temporary).remove({ v: true }))
     .catch(ignoring(404, 409));
 }
 
-/** Removes the carriers of one container, and any that were abandoned long ago. */
-export async function removeCarriers(client: Client, name: string): Promise<void> {
-  const carriers = await client.call("list containers", (docker) =>
-    docker.listContainers({ all: true, filters: { label: [carrierLabel] } }),
-  );
-  for (const { Id, Labels, Created } of carriers) {
-    if (Labels[carrierLabel] === name || Date.now() - Created * 1000 > abandonedAfterMs)
-      await removeCarrier(client, Id);
+/** Removes the temporary containers that were made for `name`, and any that were abandoned. */
+export async function removeTemporaries(client: Client, name: string): Promise<void> {
+  for (const { Id, Labels, Created } of await listRaw(client, { label: [temporaryLabel] })) {
+    if (Labels[temporaryLabel] === name || Date.now() - Created * 1000 > abandonedAfterMs)
+      await removeTemporary(client, Id);
   }
 }
 
-/** A volume of files is in use from its first moment, so one that is unused is left over, whoever removed its container. */
+/** A container uses such a volume from its creation on, so an unused one is a leftover. */
 export async function removeUnusedFiles(client: Client): Promise<void> {
   const { Volumes } = await client.call("list volumes", (docker) =>
     docker.listVolumes({ filters: { label: [filesLabel], dangling: ["true"] } }),

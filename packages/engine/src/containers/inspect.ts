@@ -13,6 +13,10 @@ export function inspectRaw(client: Client, idOrName: string): Promise<Inspected 
   return client.call("inspect a container", (docker) => containerOf(docker, idOrName).inspect()).catch(ignoring(404));
 }
 
+/** Lists containers in any state. */
+export const listRaw = (client: Client, filters: Record<string, string[]>): Promise<Docker.ContainerInfo[]> =>
+  client.call("list containers", (docker) => docker.listContainers({ all: true, filters }));
+
 function statusOf(state: string): ContainerSummary["status"] {
   if (state === "created" || state === "paused") return state;
   return state === "running" || state === "restarting" ? "running" : "exited";
@@ -21,14 +25,11 @@ function statusOf(state: string): ContainerSummary["status"] {
 const healthOf = (text: string | undefined): ContainerSummary["health"] =>
   text === "starting" || text === "healthy" || text === "unhealthy" ? text : undefined;
 
-/** What has not happened yet is dated in the year 1. */
+/** Docker gives the year 1 for something that has not happened yet. */
 const timeOf = (text: string): number | undefined => (Date.parse(text) > 0 ? Date.parse(text) : undefined);
 
 export async function listContainers(client: Client, label: string): Promise<ContainerSummary[]> {
-  const containers = await client.call("list containers", (docker) =>
-    docker.listContainers({ all: true, filters: { label: [label] } }),
-  );
-  return containers.map(({ Id, Labels, State, Status, NetworkSettings, Ports }) => ({
+  return (await listRaw(client, { label: [label] })).map(({ Id, Labels, State, Status, NetworkSettings, Ports }) => ({
     id: Id,
     labels: Labels,
     status: statusOf(State),
@@ -87,7 +88,7 @@ export function attachmentsIn({ Id, NetworkSettings }: Inspected): Attachment[] 
     return {
       network,
       address: endpoint.IPAddress || fixed?.IPv4Address || undefined,
-      // Before API 1.45 the engine lists the short id as one.
+      // Before API 1.45 the engine lists the short id as an alias.
       aliases: aliases.filter((alias) => alias !== Id.slice(0, 12)),
     };
   });
@@ -113,4 +114,15 @@ function publishedOn(labels: Record<string, string>, ports: Docker.Port[]): Cont
       (published[PrivatePort] ??= []).push({ address: IP, port: PublicPort });
   }
   return published;
+}
+
+/** Without `one-shot` the engine takes a second reading, a second later. */
+export async function cpuTimeMs(client: Client, id: string): Promise<number | undefined> {
+  const stats = await client
+    .call("read the container's statistics", (docker) =>
+      containerOf(docker, id).stats({ stream: false, "one-shot": true }),
+    )
+    .catch(ignoring(404, 409));
+  const used = stats?.cpu_stats?.cpu_usage?.total_usage;
+  return used ? Math.round(used / 1e6) : undefined;
 }

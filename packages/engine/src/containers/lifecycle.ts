@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { hasStatus, refused, saysThat, unreachable } from "../errors.ts";
+import type Docker from "dockerode";
+import { hasStatus, ignoring, refused, unreachable } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
-import { removeCarriers, removeUnusedFiles } from "./files.ts";
+import { removeTemporaries, removeUnusedFiles } from "./files.ts";
 import { wasOverlayDropped } from "./attachments.ts";
 import { containerOf, inspectRaw } from "./inspect.ts";
 import { filesLabel } from "./labels.ts";
@@ -11,7 +12,7 @@ const staleAfterMs = 500;
 
 export async function startContainer(client: Client, id: string): Promise<void> {
   for (let attempt = 1; ; attempt++) {
-    const container = await inspectLately(client, id);
+    const container = await inspectFresh(client, id);
     if (!container) throw refused("The container was removed before it started.");
     // The engine would run an exited container a second time.
     if (container.State.Status !== "created") return;
@@ -25,8 +26,8 @@ export async function startContainer(client: Client, id: string): Promise<void> 
   }
 }
 
-/** The engine has no conditional start. While an answer was held up, another worker may have run the container. */
-async function inspectLately(client: Client, id: string): ReturnType<typeof inspectRaw> {
+/** Inspects again after a slow answer, since another worker may have run the container meanwhile. */
+async function inspectFresh(client: Client, id: string): ReturnType<typeof inspectRaw> {
   for (let look = 1; ; look++) {
     const askedAt = performance.now();
     const container = await inspectRaw(client, id);
@@ -35,10 +36,8 @@ async function inspectLately(client: Client, id: string): ReturnType<typeof insp
 }
 
 export async function signalContainer(client: Client, id: string, signal: string): Promise<void> {
-  const unlessSettled = (error: unknown): void => {
-    if (!hasStatus(error, 404) && !saysThat(error, /is not running/)) throw error;
-  };
-  await client.call(`send ${signal}`, (docker) => containerOf(docker, id).kill({ signal })).catch(unlessSettled);
+  const kill = (docker: Docker): Promise<unknown> => containerOf(docker, id).kill({ signal });
+  await client.call(`send ${signal}`, kill).catch(ignoring(404, /is not running/));
 }
 
 export async function setPaused(client: Client, id: string, paused: boolean): Promise<void> {
@@ -46,24 +45,22 @@ export async function setPaused(client: Client, id: string, paused: boolean): Pr
     .call(paused ? "pause the container" : "thaw the container", (docker) =>
       paused ? containerOf(docker, id).pause() : containerOf(docker, id).unpause(),
     )
-    .catch((error: unknown) => {
-      if (!hasStatus(error, 404) && !saysThat(error, /is (not running|not paused|already paused)/)) throw error;
-    });
+    .catch(ignoring(404, /is (not running|not paused|already paused)/));
 }
 
 export async function removeContainer(client: Client, idOrName: string): Promise<boolean> {
   const container = await inspectRaw(client, idOrName);
   if (container && (container.State.Running || !(await remove(client, container.Id)))) return false;
-  // Of a container that is gone, or was never finished, nothing says whether it had files.
+  // If the container is gone or was never created, there is no label to read, so assume that it had files.
   const filesOf = container ? container.Config.Labels?.[filesLabel] : idOrName;
   if (filesOf !== undefined) {
-    await removeCarriers(client, filesOf);
+    await removeTemporaries(client, filesOf);
     await removeUnusedFiles(client);
   }
   return true;
 }
 
-/** Removal is the fence before a replacement starts, so another caller's is waited for. */
+/** A replacement may start as soon as this returns, so it waits for a removal that another caller has begun. */
 async function remove(client: Client, id: string): Promise<boolean> {
   for (const giveUpAt = Date.now() + timeoutMs; Date.now() < giveUpAt; await sleep(50)) {
     try {

@@ -2,13 +2,13 @@
 // log options, but a container inherits them, so they are read from one that is created and never started.
 
 import type { Template } from "@baton/core";
-import { type ContainerRequest, EngineError } from "../engine.ts";
+import type { ContainerRequest } from "../engine.ts";
+import { isRefusal } from "../errors.ts";
 import { engineInfo } from "../facts.ts";
 import type { Client } from "../transport/client.ts";
-import { carrierName, removeCarrier } from "./files.ts";
+import { temporaryName, removeTemporary } from "./files.ts";
 import { inspectRaw } from "./inspect.ts";
-import { carrierLabel } from "./labels.ts";
-import { postContainer } from "./post.ts";
+import { postUnstarted } from "./post.ts";
 
 type Logging = Template["options"]["logging"];
 
@@ -19,7 +19,7 @@ const cacheMs = 10 * 60_000;
 
 const cache = new WeakMap<Client, { expiresAt: number; logging: Promise<Logging> }>();
 
-/** What a container with no logging settings is given, on an engine with these. Nothing, if the engine's will do. */
+/** The settings for a container that has none. Returns nothing if the engine's own already limit the log. */
 export function defaultLogging(driver: string, engineOptions: Record<string, string>): Logging {
   if (driver !== "json-file" || engineOptions["max-size"] !== undefined) return undefined;
   return { driver, options: { ...rotation, ...engineOptions } };
@@ -36,28 +36,17 @@ export async function withLogRotation(client: Client, request: ContainerRequest)
   }
   const logging = await entry.logging.catch(async (error: unknown) => {
     cache.delete(client);
-    if (!(error instanceof EngineError && error.kind === "refused")) throw error;
-    // The image may be missing, and it may be another caller's. Creating the real container reports its own faults.
+    if (!isRefusal(error)) throw error;
+    // Callers share the lookup, so the image at fault may be another task's. The real create reports this one's.
     return defaultLogging((await engineInfo(client)).LoggingDriver, {});
   });
   return { ...request, template: { ...template, options: { ...template.options, logging } } };
 }
 
 async function askEngine(client: Client, { image, pinnedImage, options }: Template): Promise<Logging> {
-  // With a carrier's label, one that is abandoned is cleared away.
-  const name = carrierName("baton-log-settings");
-  const id = await postContainer(client, name, options.platform, () => ({
-    Image: pinnedImage ?? image,
-    Entrypoint: ["never-started"],
-    Labels: { [carrierLabel]: name },
-    HostConfig: { NetworkMode: "none" },
-  }));
-  try {
-    const settings: { Type?: string; Config?: Record<string, string> | null } | undefined = (
-      await inspectRaw(client, id)
-    )?.HostConfig.LogConfig;
-    return defaultLogging(settings?.Type ?? "json-file", settings?.Config ?? {});
-  } finally {
-    await removeCarrier(client, id);
-  }
+  const source = { image: pinnedImage ?? image, platform: options.platform };
+  const id = await postUnstarted(client, temporaryName("baton-log-settings"), source);
+  const container = await inspectRaw(client, id).finally(() => removeTemporary(client, id));
+  const settings: { Type?: string; Config?: Record<string, string> | null } = container?.HostConfig.LogConfig ?? {};
+  return defaultLogging(settings.Type ?? "json-file", settings.Config ?? {});
 }

@@ -17,7 +17,7 @@ function bindMount({ source, target, readOnly, propagation }: Bind): object {
   return { Type: "bind", Source: source, Target: target, ReadOnly: readOnly, BindOptions };
 }
 
-/** The engine creates a volume that is missing from these options, so that takes no call of its own. */
+/** If the volume does not exist, the engine creates it with these options. */
 function volumeMount(volume: Volume, api: number): object {
   if (volume.subpath && api < 45) {
     throw refused(`The subpath of the volume at ${volume.target} needs Docker 26 or later. Upgrade the node's engine.`);

@@ -1,8 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type Docker from "dockerode";
-import { removeCarrier } from "../containers/files.ts";
-import { carrierLabel } from "../containers/labels.ts";
-import { postContainer } from "../containers/post.ts";
+import { removeTemporary } from "../containers/files.ts";
+import { postUnstarted } from "../containers/post.ts";
 import type { ImageDetails } from "../engine.ts";
 import { ignoring } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
@@ -41,17 +40,8 @@ async function configOfContainer(
   platform: string | undefined,
 ): Promise<Config | undefined> {
   const name = `baton-image-probe-${randomBytes(6).toString("hex")}`;
-  const id = await postContainer(client, name, platform, () => ({
-    Image: image,
-    Entrypoint: ["never-started"],
-    // With this label it is cleared away later if the worker dies first.
-    Labels: { [carrierLabel]: name },
-    HostConfig: { NetworkMode: "none" },
-  })).catch(ignoring(400, 404, 500));
+  const id = await postUnstarted(client, name, { image, platform }).catch(ignoring(400, 404, 500));
   if (id === undefined) return undefined;
-  try {
-    return (await client.call(`inspect ${image}`, (docker) => docker.getContainer(id).inspect())).Config as Config;
-  } finally {
-    await removeCarrier(client, id);
-  }
+  const container = client.call(`inspect ${image}`, (docker) => docker.getContainer(id).inspect());
+  return (await container.finally(() => removeTemporary(client, id))).Config as Config;
 }

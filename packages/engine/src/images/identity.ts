@@ -1,5 +1,5 @@
 // An image's id is the digest of its config in the classic store, and of its manifest or index in the containerd store.
-// So one image can have two ids in a cluster, and a pin alone does not always find it.
+// So one image can have two ids in a cluster, and its pinned reference (a digest or an id) does not always find it.
 
 import { createHash } from "node:crypto";
 import { canonical } from "@baton/core";
@@ -8,7 +8,7 @@ import { ignoring } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { parseReference } from "./reference.ts";
 
-/** `.invalid` is never a registry. Of the names of an image in use, `docker image prune -a` spares the last in order. */
+/** No registry has this name. It sorts last because `docker image prune -a` keeps only a used image's last tag. */
 export const keptRepository = "zz-baton.invalid/kept";
 
 const configFields = [
@@ -24,7 +24,7 @@ const configFields = [
   "WorkingDir",
 ];
 
-/** The pin, cut to what a tag may hold. */
+/** The pinned reference, with the characters and the length that a tag allows. */
 export const keptTag = (pinned: string): string =>
   pinned
     .replace(/[^\w.-]+/g, "-")

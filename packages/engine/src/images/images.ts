@@ -9,7 +9,7 @@ import { fingerprintOf, inspectImage, locateImage } from "./identity.ts";
 import { familiarName, isImageId, parseReference } from "./reference.ts";
 import { registryProblem } from "./registry-problem.ts";
 
-/** How long a registry gets to answer, by what the engine has under that name. */
+/** How long to wait for a registry, by where the engine's own copy of the image came from. */
 const registryTimeoutMs = { built: 2000, either: 5000, pulled: 10_000, nothing: 25_000 };
 const pullSilenceMs = 120_000;
 const pullTimeoutMs = 3_600_000;
@@ -53,7 +53,7 @@ export async function lookUpImage(
   const isLocal = localOnly || isImageId(image);
   const ownCopy = local && {
     found: "local" as const,
-    // The digest is what the registry would have said, so its outage alone replaces no task.
+    // Pin by the digest that the registry gave earlier, so that an outage of the registry restarts no task.
     pinned: pulledAs && !isLocal ? `${reference.repository}@${pulledAs}` : local.Id,
     fingerprint: fingerprintOf(local),
   };

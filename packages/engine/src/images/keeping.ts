@@ -1,14 +1,14 @@
-// Guarantee 11 on one engine. A tag of Baton's own keeps an image when its other name moves to a new build, and through
-// `docker image prune`. Only a container keeps it through `docker image prune -a`: a guard is one that never starts.
+// Guarantee 11 on one engine. Baton tags each image, so that a new build under its name and `docker image prune` leave
+// it. `docker image prune -a` spares only images that have a container, so Baton also creates a guard container.
 
 import { digest } from "@baton/core";
-import { inspectRaw } from "../containers/inspect.ts";
-import { postContainer } from "../containers/post.ts";
+import { inspectRaw, listRaw } from "../containers/inspect.ts";
+import { postUnstarted } from "../containers/post.ts";
 import type { FoundImage } from "../engine.ts";
 import { hasStatus, ignoring } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { detailsOf } from "./details.ts";
-import { fingerprintOf, keptName, keptRepository, keptTag, locateImage } from "./identity.ts";
+import { fingerprintOf, inspectImage, keptName, keptRepository, keptTag, locateImage } from "./identity.ts";
 
 /** On a guard. Its value is the pin. */
 const guardLabel = "baton.keeps-image";
@@ -33,13 +33,11 @@ export async function guardImage(client: Client, pinned: string, platform?: stri
   const located = await locateImage(client, pinned);
   const details = located && (await detailsOf(client, located, platform));
   if (!located || !details) return;
-  await postContainer(client, guardName(pinned), platform, () => ({
-    Image: located.image.Id,
-    Entrypoint: ["never-started"],
-    Labels: { [guardLabel]: pinned },
-    // The engine would make and fill a volume for each path that the image declares.
-    HostConfig: { NetworkMode: "none", Tmpfs: Object.fromEntries(details.volumePaths.map((path) => [path, ""])) },
-  })).catch(ignoring(404, 409));
+  // Without these mounts, the engine would make and fill a volume for each path that the image declares.
+  const host = { Tmpfs: Object.fromEntries(details.volumePaths.map((path) => [path, ""])) };
+  const source = { image: located.image.Id, platform };
+  const labels = { [guardLabel]: pinned };
+  await postUnstarted(client, guardName(pinned), source, { labels, host }).catch(ignoring(404, 409));
 }
 
 export async function unguardImage(client: Client, pinned: string): Promise<void> {
@@ -52,8 +50,22 @@ export async function unguardImage(client: Client, pinned: string): Promise<void
 
 export async function releaseImage(client: Client, pinned: string): Promise<boolean> {
   await unguardImage(client, pinned);
+  return removeName(client, `untag ${pinned}`, keptName(pinned));
+}
+
+export async function removePulledImage(client: Client, pinned: string, keptIds: Set<string>): Promise<boolean> {
+  const image = await inspectImage(client, pinned);
+  if (!image) return true;
+  // Baton pulls by digest, so someone else made any tag. The containerd image store lists digests as tags too.
+  if (image.RepoTags?.some((tag) => !tag.includes("@")) || keptIds.has(image.Id)) return false;
+  if ((await listRaw(client, { ancestor: [image.Id] })).length > 0) return false;
+  return removeName(client, `remove ${pinned}`, pinned);
+}
+
+/** Removes one name of an image, and with its last name the image. Returns false if a container needs it. */
+async function removeName(client: Client, action: string, name: string): Promise<boolean> {
   try {
-    await client.call(`untag ${pinned}`, (docker) => docker.getImage(keptName(pinned)).remove({ force: false }));
+    await client.call(action, (docker) => docker.getImage(name).remove({ force: false }));
     return true;
   } catch (error) {
     if (hasStatus(error, 404, 409)) return error.status === 404;

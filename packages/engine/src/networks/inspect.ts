@@ -1,5 +1,6 @@
-import type { FoundNetwork } from "@baton/core";
+import { type FoundNetwork, parseBlock } from "@baton/core";
 import type Docker from "dockerode";
+import { listRaw } from "../containers/inspect.ts";
 import type { NetworkDetails } from "../engine.ts";
 import { ignoring } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
@@ -14,7 +15,7 @@ export async function inspectRawNetwork(client: Client, name: string): Promise<I
   const found = await client
     .call(`inspect the network ${name}`, (docker) => docker.getNetwork(encodeURIComponent(name)).inspect())
     .catch(ignoring(404));
-  // The engine also takes a name for the start of another network's id.
+  // The engine also returns a network whose id begins with this name.
   return found && (found.Name === name || found.Id === name) ? found : undefined;
 }
 
@@ -25,7 +26,7 @@ export async function inspectNetwork(client: Client, name: string): Promise<Netw
 
 export function detailsOf(network: Inspected): NetworkDetails {
   // An engine that turns IPv6 on by default lists a second subnet.
-  const subnet = ipamOf(network).find(({ Subnet }) => Subnet?.includes("."))?.Subnet;
+  const subnet = ipamOf(network).find(({ Subnet }) => parseBlock(Subnet ?? ""))?.Subnet;
   return {
     name: network.Name,
     driver: network.Driver,
@@ -49,8 +50,5 @@ export function foundNetwork(network: Inspected): FoundNetwork {
 
 /** Counts containers in any state. The engine itself protects only the networks of running ones. */
 export async function isNetworkUsed(client: Client, name: string): Promise<boolean> {
-  const users = await client.call("list containers", (docker) =>
-    docker.listContainers({ all: true, filters: { network: [name] } }),
-  );
-  return users.length > 0;
+  return (await listRaw(client, { network: [name] })).length > 0;
 }

@@ -4,17 +4,20 @@ import { networkDrift } from "@baton/core";
 import type Docker from "dockerode";
 import type { NetworkDetails, NetworkRequest } from "../engine.ts";
 import type { OwnNetwork } from "../engine-tools.ts";
-import { hasStatus, refused, saysThat } from "../errors.ts";
+import { hasStatus, ignoring, refused, saysThat } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { detailsOf, foundNetwork, inspectRawNetwork, ipamOf, isNetworkUsed } from "./inspect.ts";
 import { optionsLabel, stackLabel, subnetLabel } from "./labels.ts";
 import { chooseSubnet, isUsablePool, layoutOf } from "./subnets.ts";
 
-export const iccOption = "com.docker.network.bridge.enable_icc";
+const iccOption = "com.docker.network.bridge.enable_icc";
 
 const attempts = 12;
-/** A subnet that is refused this often, with no network in sight that has it, is stepped past. */
+/** After this many refusals a subnet is skipped, even though no listed network has it. */
 const triesPerSubnet = 4;
+
+const listNetworks = (client: Client, filters?: Record<string, string[]>): Promise<Docker.NetworkInspectInfo[]> =>
+  client.call("list networks", (docker) => docker.listNetworks(filters && { filters }));
 
 export async function ensureNetwork(client: Client, request: NetworkRequest): Promise<NetworkDetails> {
   const { name, external } = request.network;
@@ -23,7 +26,7 @@ export async function ensureNetwork(client: Client, request: NetworkRequest): Pr
   for (let attempt = 1; ; attempt++) {
     const existing = await inspectRawNetwork(client, name);
     if (attempt === 1 && existing && isOutdated(request, existing)) outdated = existing.Id;
-    // A swarm holds on to an overlay for a moment after its last container has gone.
+    // A swarm counts an overlay as in use for a moment after its last container has gone.
     if (existing && existing.Id === outdated && attempt < attempts - 2 && !(await isNetworkUsed(client, name))) {
       await sleep(50 * (attempt - 1));
       await removeNetwork(client, { id: existing.Id, name, stack: request.stack });
@@ -60,11 +63,11 @@ async function tryToCreate(
   const driver = network.driver ?? (request.kind === "overlay" ? "overlay" : "bridge");
   let subnet: string | undefined;
   if (!network.subnet && (driver === "bridge" || driver === "overlay")) {
-    const others = await client.call("list networks", (docker) => docker.listNetworks());
+    const others = await listNetworks(client);
     if (others.some(({ Name }) => Name === network.name)) return true;
     const taken = others.flatMap(ipamOf).flatMap(({ Subnet }) => Subnet ?? []);
-    const hopeless = refusals.filter((one) => refusals.filter((other) => other === one).length >= triesPerSubnet);
-    subnet = freeSubnet(request, driver === "overlay", [...taken, ...hopeless]);
+    const skipped = refusals.filter((one) => refusals.filter((other) => other === one).length >= triesPerSubnet);
+    subnet = freeSubnet(request, driver === "overlay", [...taken, ...skipped]);
   }
   try {
     await create(client, request, driver, subnet);
@@ -133,22 +136,27 @@ function networkBody(
   };
 }
 
+export async function listOwnNetworks(client: Client): Promise<OwnNetwork[]> {
+  return (await listNetworks(client, { label: [stackLabel] })).map(({ Id, Name, Labels, Options }) => ({
+    id: Id,
+    name: Name,
+    stack: Labels?.[stackLabel] ?? "",
+    isolates: Options?.[iccOption] === "false",
+  }));
+}
+
 export async function removeNetworks(
   client: Client,
   stack: string,
-  isMeant: (network: Docker.NetworkInspectInfo) => boolean = () => true,
+  isSelected: (network: Docker.NetworkInspectInfo) => boolean = () => true,
 ): Promise<void> {
-  const networks = await client.call("list networks", (docker) =>
-    docker.listNetworks({ filters: { label: [`${stackLabel}=${stack}`] } }),
-  );
-  for (const { Id: id, Name: name } of networks.filter(isMeant)) await removeNetwork(client, { id, name, stack });
+  const networks = await listNetworks(client, { label: [`${stackLabel}=${stack}`] });
+  for (const { Id: id, Name: name } of networks.filter(isSelected)) await removeNetwork(client, { id, name, stack });
 }
 
 export async function removeNetwork(client: Client, { id, name }: OwnNetwork): Promise<void> {
   if (await isNetworkUsed(client, name)) return;
   await client
     .call(`remove the network ${name}`, (docker) => docker.getNetwork(id).remove())
-    .catch((error: unknown) => {
-      if (!saysThat(error, /active endpoints|in use|not found|no such network|not a swarm manager/i)) throw error;
-    });
+    .catch(ignoring(/active endpoints|in use|not found|no such network|not a swarm manager/i));
 }

@@ -1,19 +1,16 @@
 import { isIPv6 } from "node:net";
 import type { SwarmInvitation } from "../engine.ts";
-import { refused, saysThat } from "../errors.ts";
+import { ignoring, refused, saysThat } from "../errors.ts";
 import { engineInfo } from "../facts.ts";
 import type { Client } from "../transport/client.ts";
 
 const timeoutMs = 60_000;
+const unlessJoinedMeanwhile = ignoring(/already part of a swarm/);
 
 /** Swarm's port is opened on the node's own address alone, not on every interface. */
 function addresses(address: string): { ListenAddr: string; AdvertiseAddr: string } {
   const withPort = `${isIPv6(address) ? `[${address}]` : address}:2377`;
   return { ListenAddr: withPort, AdvertiseAddr: withPort };
-}
-
-function unlessJoinedMeanwhile(error: unknown): void {
-  if (!saysThat(error, /already part of a swarm/)) throw error;
 }
 
 export async function leadSwarm(client: Client, advertiseAddress: string): Promise<SwarmInvitation> {
@@ -62,7 +59,7 @@ export async function joinSwarm(
       });
     ({ Swarm: swarm } = await engineInfo(client));
   }
-  // A worker is not told its swarm's id, so the managers that it knows stand for it.
+  // A worker is not told its swarm's id, so compare the managers' addresses.
   if (swarm?.LocalNodeState === "active" && swarm.RemoteManagers?.some(({ Addr }) => Addr === managerAddress)) return;
   const state =
     swarm?.LocalNodeState === "active" ? "in another swarm" : `in the swarm state "${swarm?.LocalNodeState}"`;

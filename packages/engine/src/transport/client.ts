@@ -1,14 +1,16 @@
 import type { Agent, IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
+import { finished } from "node:stream/promises";
 import { duration, type EngineCredentials } from "@baton/core";
 import Docker from "dockerode";
 import { hasStatus, refused, saysThat, statusError, unreachable } from "../errors.ts";
+import { getStream } from "../streams.ts";
 import { createAgent } from "./agent.ts";
 import { connectionError, type Dialer, isHostGone, tcpDialer, tlsFlags, unixDialer } from "./dialer.ts";
 import { checkEndpoint } from "./endpoint.ts";
 import { SshDialer } from "./ssh.ts";
 
-/** API versions go by their minor number: 41 is 1.41. */
+/** An API version is written as its minor number: 41 is 1.41. */
 const oldestApi = 41;
 /** From 1.54 on, a container keeps its MAC address when it rejoins a network. */
 const newestApi = 54;
@@ -59,7 +61,7 @@ export class Client {
     return this.#api ?? this.negotiate();
   }
 
-  /** Calls made meanwhile go on at the known version, so that a routine ping holds none of them up. */
+  /** Asks the engine for its API version. Calls made meanwhile use the last known one, and do not wait. */
   async negotiate(): Promise<number> {
     const api = this.#ping();
     this.#api ??= api;
@@ -147,7 +149,7 @@ export class Client {
   }
 }
 
-/** A dockerode for one call: few of its methods pass an abort signal on by themselves. */
+/** Makes a dockerode that adds the abort signal to every request, since few of its methods take one. */
 function scoped(base: Docker["modem"], api: number | undefined, abortSignal: AbortSignal): Docker {
   const modem: Docker["modem"] = Object.create(base);
   const dial: Docker["modem"]["dial"] = (options, callback) =>
@@ -164,7 +166,7 @@ function dialerFor(endpoint: string, credentials: EngineCredentials): Dialer {
   return parsed.kind === "tcp" ? tcpDialer(parsed.host, parsed.port, credentials) : new SshDialer(parsed, credentials);
 }
 
-/** The agent does all the connecting. `DOCKER_HOST` is hidden because it, and the files it brings in, beat any option. */
+/** Only the agent connects. `DOCKER_HOST` is unset meanwhile, since dockerode prefers it to any option. */
 function createModem(agent: Agent): Docker["modem"] {
   const { DOCKER_HOST } = process.env;
   delete process.env.DOCKER_HOST;
@@ -176,21 +178,11 @@ function createModem(agent: Agent): Docker["modem"] {
   }
 }
 
-/** dockerode's own `ping` drops the headers, which carry the version. */
-function pingResponse(docker: Docker): Promise<IncomingMessage> {
-  return new Promise((resolve, reject) => {
-    docker.modem.dial(
-      { path: "/_ping", method: "GET", isStream: true, statusCodes: { 200: true } },
-      (error, result) => {
-        if (error) return reject(error);
-        const response = result as IncomingMessage;
-        response
-          .on("error", reject)
-          .on("end", () => resolve(response))
-          .resume();
-      },
-    );
-  });
+/** The response's headers carry the API version. */
+async function pingResponse(docker: Docker): Promise<IncomingMessage> {
+  const response = await getStream(docker, "/_ping");
+  await finished(response.resume());
+  return response;
 }
 
 const isStatusFailure = (error: unknown): error is Error & { statusCode: number } =>

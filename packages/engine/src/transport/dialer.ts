@@ -11,7 +11,7 @@ export interface Dialer {
   close(): void;
 }
 
-/** A host's kernel accepts a connection however busy it is, but a handshake needs the engine's own time. */
+/** The kernel accepts a connection at once even on a busy host, but a TLS handshake waits for the engine. */
 const connectTimeoutMs = 5000;
 const handshakeTimeoutMs = 30_000;
 
@@ -20,7 +20,7 @@ function opened(socket: Socket, event: "connect" | "secureConnect"): Promise<Soc
     if (socket.connecting) socket.destroy(Object.assign(new Error("timed out"), { code: "ETIMEDOUT" }));
   };
   const timers = [
-    // If this process was the slow one, it first reads what has arrived meanwhile.
+    // `setImmediate` lets a connection that succeeded while this process was busy be noticed first.
     setTimeout(() => setImmediate(checkConnected), connectTimeoutMs),
     setTimeout(() => socket.destroy(new Error("the TLS handshake timed out")), handshakeTimeoutMs),
   ];

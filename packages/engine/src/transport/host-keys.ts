@@ -13,7 +13,7 @@ export function hostKeyOf(blob: Buffer): HostKey {
   return { type, fingerprint: `SHA256:${createHash("sha256").update(blob).digest("base64").replace(/=+$/, "")}` };
 }
 
-/** The keys that `sshHostKeys` vouches for. A bare fingerprint has no type. */
+/** The keys that `sshHostKeys` lists and does not revoke. A bare fingerprint has no type. */
 export function trustedKeys(entries: string[]): { type?: string; fingerprint: string }[] {
   const revoked = new Set<string>();
   const keys = entries.flatMap((entry) => {

@@ -1,5 +1,6 @@
 import { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
 import type { EngineCredentials } from "@baton/core";
 import ssh2, { type Client, type ClientChannel, type ServerHostKeyAlgorithm } from "ssh2";
 import { codeOf, messageOf, refused, unreachable } from "../errors.ts";
@@ -42,7 +43,8 @@ export class SshDialer implements Dialer {
     const { client, ready } = (this.#current ??= this.#connect());
     await ready;
     // Forwarding needs no docker command on the host and is not capped by sshd's MaxSessions, but may be turned off.
-    const channel = await this.#forward(client).catch(() => this.#runWhenThereIsRoom(client));
+    const forward = promisify(client.openssh_forwardOutStreamLocal.bind(client));
+    const channel = await forward(this.#endpoint.path ?? defaultSocket).catch(() => this.#runDockerCommand(client));
     return new ChannelSocket(channel, (output) => this.#noEngine(output));
   }
 
@@ -102,32 +104,18 @@ export class SshDialer implements Dialer {
       : unreachable(`ssh to ${host} failed (${messageOf(error)}). Check that its sshd runs.`);
   }
 
-  #forward(client: Client): Promise<ClientChannel> {
-    return new Promise((resolve, reject) => {
-      client.openssh_forwardOutStreamLocal(this.#endpoint.path ?? defaultSocket, (error, channel) =>
-        error ? reject(error) : resolve(channel),
-      );
-    });
-  }
-
-  async #runWhenThereIsRoom(client: Client): Promise<ClientChannel> {
+  /** Waits while sshd has no session left for this connection. */
+  async #runDockerCommand(client: Client): Promise<ClientChannel> {
+    const { path } = this.#endpoint;
+    const command = `docker ${path ? `--host unix://${path} ` : ""}system dial-stdio`;
     for (const giveUpAt = Date.now() + sessionWaitMs; ; await sleep(100)) {
       try {
-        return await this.#runDockerCommand(client);
+        return await promisify<string, ClientChannel>(client.exec.bind(client))(command);
       } catch (error) {
         const full = /Channel open failure/.test(messageOf(error));
         if (!full || Date.now() > giveUpAt) throw this.#noEngine(messageOf(error));
       }
     }
-  }
-
-  #runDockerCommand(client: Client): Promise<ClientChannel> {
-    const { path } = this.#endpoint;
-    return new Promise((resolve, reject) => {
-      client.exec(`docker ${path ? `--host unix://${path} ` : ""}system dial-stdio`, (error, channel) =>
-        error ? reject(error) : resolve(channel),
-      );
-    });
   }
 
   #noEngine(output: string): Error {
@@ -147,7 +135,7 @@ function untrustedHost(host: string, fingerprint: string, othersKnown: boolean):
   );
 }
 
-/** Connects only far enough to see the key of a host that nothing vouches for, and says how to accept it. */
+/** Connects only far enough to see the key of an unknown host, and says how to accept it. */
 export async function describeUnknownHost(host: string, port: number): Promise<string> {
   const client = new ssh2.Client();
   const shown = new Promise<Buffer>((resolve, reject) => {
@@ -191,16 +179,16 @@ class ChannelSocket extends Duplex {
   constructor(channel: ClientChannel, explain: (output: string) => Error) {
     super({ allowHalfOpen: false });
     this.#channel = channel;
-    let complaint = "";
+    let stderr = "";
     let answered = false;
-    channel.stderr.on("data", (chunk: Buffer) => (complaint = (complaint + chunk.toString()).slice(-300)));
+    channel.stderr.on("data", (chunk: Buffer) => (stderr = (stderr + chunk.toString()).slice(-300)));
     channel.on("data", (chunk: Buffer) => {
       answered = true;
       if (!this.push(chunk)) channel.pause();
     });
     channel.on("error", (error: Error) => this.destroy(error));
     channel.on("end", () => answered && this.push(null));
-    channel.on("close", () => answered || this.destroy(explain(complaint || "it closed the connection")));
+    channel.on("close", () => answered || this.destroy(explain(stderr || "it closed the connection")));
   }
 
   override _read(): void {

@@ -27,7 +27,7 @@ export type Backup = z.infer<typeof Backup>;
 const Part = z.object({});
 const Spec = z.object({ template: Part, ingress: Part, update: Part });
 
-/** By kind of collection: the parts that a restore and the planners go into. They catch an edit that went wrong. */
+/** By kind of collection: the fields that a restore and the planners rely on, to catch a backup that was edited badly. */
 const outlines = new Map<string, z.ZodType>([
   ["nodes", NodeSummary],
   ["stacks", z.object({ name: z.string(), credentials: Strings })],

@@ -1,11 +1,11 @@
 import { keys } from "../keys.ts";
-import { script } from "../script.ts";
+import { entriesOf, script } from "../script.ts";
 import type { Store } from "../store.ts";
 import { VERSION } from "../version.ts";
 import { packBackup } from "./format.ts";
 
-/** What describes a moment and not an intent. Tasks and routes are rebuilt from the containers themselves. */
-const passing = ["tasks", "routes", "changes", "deliveries"];
+/** These would be out of date at a restore. Tasks and routes are rebuilt from the containers themselves. */
+const leftOut = ["tasks", "routes", "changes", "deliveries"];
 
 /** One script, so that the backup is of one moment. */
 const snapshotScript = script<string[], [name: string, pairs: string[]][]>(`
@@ -19,16 +19,13 @@ const snapshotScript = script<string[], [name: string, pairs: string[]][]>(`
   return collections`);
 
 const byFirst = (a: [string, unknown], b: [string, unknown]): number => (a[0] < b[0] ? -1 : 1);
-
-function documentsOf(pairs: string[]): [string, unknown][] {
-  return pairs.flatMap((id, i): [string, unknown][] => (i % 2 === 0 ? [[id, JSON.parse(pairs[i + 1]!)]] : []));
-}
+const parsed = ([id, text]: [string, string]): [string, unknown] => [id, JSON.parse(text)];
 
 /** Secrets stay encrypted in it, and the key is not part of it. */
 export async function makeBackup(store: Store): Promise<Buffer> {
-  const { output } = await store.connection.run(snapshotScript, passing);
+  const { output } = await store.connection.run(snapshotScript, leftOut);
   const collections = output
     .toSorted(byFirst)
-    .map(([name, pairs]) => [name, documentsOf(pairs).toSorted(byFirst)] as const);
+    .map(([name, pairs]) => [name, entriesOf(pairs).toSorted(byFirst).map(parsed)] as const);
   return packBackup({ version: VERSION, createdAt: store.now(), collections: Object.fromEntries(collections) });
 }

@@ -5,7 +5,7 @@ import type { Transaction } from "../transaction.ts";
 import type { Backup } from "./format.ts";
 import { keepReadable } from "./sealed.ts";
 
-/** No store's generation, so all that is restored starts on hold. */
+/** No store has this generation, so every restored stack starts on hold. */
 const NO_GENERATION = "restored";
 
 export interface Restored {
@@ -13,7 +13,7 @@ export interface Restored {
   warnings: string[];
 }
 
-/** A node that the store has already keeps what its worker found, and gets back what the operator had set. */
+/** If the store already has a node, only its name, role, labels and availability come from the backup. */
 function restoreNodes(transaction: Transaction, saved: Node[], present: Node[]): void {
   for (const node of saved) {
     const now = present.find(({ id }) => id === node.id);
@@ -72,7 +72,7 @@ export async function restoreBackup(
     }
     const revived: string[] = [];
     for (const [name, documents] of Object.entries(others)) {
-      // A secret or a token that was made since the store was emptied is the newer.
+      // Keep a secret or token that was made since the store was emptied: it is newer than the backup.
       const present = new Set(await store.documents.ids({ name }));
       for (const [id, document] of documents.filter(([one]) => !present.has(one))) {
         transaction.put<unknown>({ name }, id, document);

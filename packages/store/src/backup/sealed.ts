@@ -5,7 +5,7 @@ import type { Backup } from "./format.ts";
 
 type Opens = (sealed: string | undefined) => boolean;
 
-/** By kind of collection: a document without what cannot be decrypted, or nothing if that is all there is to it. */
+/** By kind of collection: removes from a document what cannot be decrypted. Returns nothing to drop the document. */
 const readable: Record<string, (document: never, opens: Opens) => unknown> = {
   secrets: (secret: { sealed: string }, opens) => (opens(secret.sealed) ? secret : undefined),
   blobs: (blob: string, opens) => (opens(blob) ? blob : undefined),

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { readChange, submitChange } from "../changes.ts";
 import { changesOf } from "../collections.ts";
-import type { Collection } from "../documents.ts";
+import type { Collection } from "../listing.ts";
 import { FORMAT, keys } from "../keys.ts";
 import type { Store } from "../store.ts";
 import type { Transaction } from "../transaction.ts";
@@ -89,13 +89,13 @@ export function documentCases(test: Case) {
       if (await transaction.get(things, "a")) return;
       transaction.put(things, "b", 1);
       transaction.append(journal, 1);
-      transaction.leave(note, 1);
+      transaction.putNote(note, 1);
       transaction.wake({ kind: "stack", stack: "shop" });
       await put(store, "a", 1);
     };
     await store.documents.transact(spoiled);
     expect(await store.documents.ids(things)).toEqual(["a"]);
-    expect([await store.journals.read(journal), await store.journals.note(note)]).toEqual([[], undefined]);
+    expect([await store.journals.read(journal), await store.journals.readNote(note)]).toEqual([[], undefined]);
     expect(await store.schedule.sweep()).toEqual({ due: [], next: undefined });
   });
 

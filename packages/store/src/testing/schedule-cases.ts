@@ -23,7 +23,7 @@ export function scheduleCases(test: Case) {
   test("a reminder is left to the sweep, and a run before that ends it", async ({ store, eventually }) => {
     const remind = () =>
       store.documents.transact((transaction) => {
-        transaction.remind(item);
+        transaction.wakeLater(item);
         return transaction.wakes;
       });
     expect(await remind()).toEqual([]);

@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import { expect, test } from "vitest";
 import { outputsOf } from "../streams.ts";
-import { linesOf } from "./log-stream.ts";
+import { linesOf } from "./logs.ts";
 
 const [first, second] = ["2030-01-02T03:04:05.000000001Z", "2030-01-02T03:04:05.000000002Z"];
 
