@@ -20,7 +20,7 @@ const store = editOf("packages/store/src");
 const step = editOf("apps/worker/src/steps");
 const worker = editOf("apps/worker/src");
 
-/** The three bugs of Docker Swarm that Baton exists to end. */
+/** Three bugs that were reported against Docker Swarm. */
 const knownFaults: Mutant[] = [
   {
     name: "routed-when-started",
@@ -140,3 +140,6 @@ const guardsRemoved: Mutant[] = [
 ];
 
 export const mutants = [...knownFaults, ...guardsRemoved];
+
+/** No random history has found this fault, so apps/worker/src/recovery/recovery.test.ts scripts one that does. */
+export const trustsEdgesWhileAdopting = ["drain", "sleep"].map((name) => step(name, "isAdopting(run.service)", "false"));
