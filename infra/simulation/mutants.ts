@@ -142,4 +142,6 @@ const guardsRemoved: Mutant[] = [
 export const mutants = [...knownFaults, ...guardsRemoved];
 
 /** No random history has found this fault, so apps/worker/src/recovery/recovery.test.ts scripts one that does. */
-export const trustsEdgesWhileAdopting = ["drain", "sleep"].map((name) => step(name, "isAdopting(run.service)", "false"));
+export const trustsEdgesWhileAdopting = ["drain", "sleep"].map((name) =>
+  step(name, "isAdopting(run.service)", "false"),
+);

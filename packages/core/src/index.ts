@@ -1,5 +1,6 @@
 export * from "./model/basics.ts";
 export * from "./model/ingress.ts";
+export * from "./model/ingress-keys.ts";
 export type * from "./model/inventory.ts";
 export * from "./model/node.ts";
 export type * from "./model/relay.ts";
@@ -29,7 +30,8 @@ export * from "./placement/addresses.ts";
 export * from "./placeholders.ts";
 
 export { anonymousVolumeName } from "./placement/data.ts";
-export { dependenciesOf, isRecovering, type Prerequisite } from "./planner/replacement/dependencies.ts";
+export { dependenciesOf, isRecovering } from "./planner/replacement/dependencies.ts";
+export type { Prerequisite } from "./planner/pass.ts";
 export * from "./drain.ts";
 export * from "./nodes/state.ts";
 export * from "./planner/plan-service.ts";

@@ -123,7 +123,13 @@ test("stop-after-exit signals once, kills after the grace period, and only then 
   await worker.step(old);
   await worker.wait(50);
   expect(await worker.step(old)).toMatchObject({ exitCode: 137, lastLogs: ["still here"] });
-  expect(worker.eventsOf(old).slice(-5)).toEqual(["stopping", "docker signal", "docker kill", "docker remove", "removed"]);
+  expect(worker.eventsOf(old).slice(-5)).toEqual([
+    "stopping",
+    "docker signal",
+    "docker kill",
+    "docker remove",
+    "removed",
+  ]);
   expect(worker.countOf(old, "docker signal")).toBe(1);
   await worker.plan();
   expect((await worker.step(next)).state).toBe("ready");

@@ -1,8 +1,6 @@
 import { z } from "zod";
 import { Content, Port } from "./basics.ts";
 
-export * from "./ingress-keys.ts";
-
 /** A TCP port that every edge opens. With no `protocol`, whoever speaks first decides. */
 export const IngressPort = z.strictObject({
   hostIp: z.union([z.ipv4(), z.ipv6()]).optional(),

@@ -1,4 +1,4 @@
-import { isWildcardAddress } from "../model/ingress.ts";
+import { isWildcardAddress } from "../model/ingress-keys.ts";
 import type { Claims, NodeClaim } from "../model/service.ts";
 import type { Task } from "../model/task.ts";
 import type { Template } from "../model/template.ts";

@@ -1,4 +1,4 @@
-import { listenersNeeded } from "../model/ingress.ts";
+import { listenersNeeded } from "../model/ingress-keys.ts";
 import type { LiveEdge } from "../model/routes.ts";
 import { describeReason, type Reason } from "../reasons.ts";
 import type { Pass, PassView } from "./pass.ts";

@@ -4,8 +4,14 @@ import type { Claims, Pin, Rollout, Scaling, Service, ServiceTarget, Slot } from
 import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
 import { hasReached, isReady, type Task, type Version } from "../model/task.ts";
 import type { Reason } from "../reasons.ts";
-import { possibleConfig } from "../releases/targets.ts";
-import type { Prerequisite } from "./replacement/dependencies.ts";
+import { possibleConfig } from "../placement/start-first.ts";
+
+/** A service that another depends on. */
+export interface Prerequisite {
+  service: Service;
+  tasks: Task[];
+  condition: "started" | "healthy";
+}
 
 export interface ServiceInput {
   now: number;

@@ -1,5 +1,6 @@
 import { isSame } from "../digest.ts";
-import { type Ingress, portsOverlap, routeKey } from "../model/ingress.ts";
+import type { Ingress } from "../model/ingress.ts";
+import { portsOverlap, routeKey } from "../model/ingress-keys.ts";
 import type { ServiceRoutes, Target } from "../model/routes.ts";
 import { isReady, type Task } from "../model/task.ts";
 import { splitOf } from "./replacement/canary.ts";

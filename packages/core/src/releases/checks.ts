@@ -1,4 +1,4 @@
-import { listenerKey, portsOverlap, routeKey } from "../model/ingress.ts";
+import { listenerKey, portsOverlap, routeKey } from "../model/ingress-keys.ts";
 import { serviceName } from "../model/basics.ts";
 import type { Node } from "../model/node.ts";
 import type { ServiceSpec } from "../model/spec.ts";
@@ -15,7 +15,8 @@ import { gatesOf, stagesOf } from "./order.ts";
 import { checkScaledToZero } from "./scaled-to-zero.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { refuseHeldHostPorts, takesHostPort } from "./host-ports.ts";
-import { bridgedWith, groupOf, obstacleToStartFirst } from "./targets.ts";
+import { bridgedWith, groupOf } from "./targets.ts";
+import { obstacleToStartFirst } from "../placement/start-first.ts";
 
 /** A hidden service is in a stack that the change's author may not see. */
 type Named = [name: string, spec: ServiceSpec, isHidden?: boolean];

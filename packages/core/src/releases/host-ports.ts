@@ -1,4 +1,4 @@
-import { isWildcardAddress, listenerKey } from "../model/ingress.ts";
+import { isWildcardAddress, listenerKey } from "../model/ingress-keys.ts";
 import type { ServiceSpec } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import { fixedHostPorts, hostPortsClash } from "../placement/claims.ts";

@@ -5,7 +5,8 @@ import { fixedHostPorts } from "../placement/claims.ts";
 import { writesData } from "../placement/data.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { takesHostPort } from "./host-ports.ts";
-import { possibleConfig, revisionOf } from "./targets.ts";
+import { revisionOf } from "./targets.ts";
+import { possibleConfig } from "../placement/start-first.ts";
 
 function portWarnings(name: string, before: ServiceSpec, after: ServiceSpec): string[] {
   const moved = takesHostPort(before, after);

@@ -6,7 +6,8 @@ import { plural } from "../words.ts";
 import { type Gate, gatesOf, stagesOf } from "./order.ts";
 import { formerNames } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
-import { possibleConfig, revisionOf } from "./targets.ts";
+import { revisionOf } from "./targets.ts";
+import { possibleConfig } from "../placement/start-first.ts";
 
 const templateParts: Partial<Record<keyof Template, string>> = {
   command: "command",

@@ -1,27 +1,15 @@
 import { digest } from "../digest.ts";
 import type { Service, ServiceTarget } from "../model/service.ts";
-import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
+import type { ServiceSpec } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import type { Version } from "../model/task.ts";
-import { fixedHostPorts } from "../placement/claims.ts";
+import { possibleConfig } from "../placement/start-first.ts";
 import { isCrashLooping } from "../planner/failures/crash-loop.ts";
 import { areSameVersions } from "./history.ts";
 import { stoppingWriters } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
 
 export const revisionOf = ({ template, job }: ServiceSpec): string => digest([template, job]);
-
-/** What keeps two tasks of one slot from running together, if anything does. */
-export function obstacleToStartFirst({ template, placement, job }: ServiceSpec): string | undefined {
-  if (job) return "it is a job";
-  if (fixedHostPorts(template).length > 0) return "it publishes a host port";
-  if (template.options.networkMode === "host") return "it uses the host's network";
-  if (template.networks.some(({ address }) => address)) return "it has a fixed address";
-  return placement.maxPerNode ? "it has max_replicas_per_node" : undefined;
-}
-
-export const possibleConfig = (spec: ServiceSpec, config: UpdateConfig): UpdateConfig =>
-  obstacleToStartFirst(spec) ? { ...config, order: "stop-first" } : config;
 
 /** Whether any other service could ask for this one's name. Who else is on an outside network is unknown. */
 function hasPeers(pass: StackPass, services: Record<string, ServiceSpec>, short: string): boolean {

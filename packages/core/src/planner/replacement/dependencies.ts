@@ -3,7 +3,7 @@ import { serviceName } from "../../model/basics.ts";
 import type { Service, Slot } from "../../model/service.ts";
 import { hasReached, isReady, type Task } from "../../model/task.ts";
 import { isOnHold } from "../../recovery/marks.ts";
-import type { Pass, PassView } from "../pass.ts";
+import type { Pass, PassView, Prerequisite } from "../pass.ts";
 
 /** After this long a task starts anyway, so that a broken dependency cannot keep it down. */
 const LONGEST_WAIT_MS = 60_000;
@@ -11,13 +11,6 @@ const LONGEST_WAIT_MS = 60_000;
 const DETECTION_MS = 15_000;
 /** Another service's progress does not wake this one. */
 const POLL_MS = 250;
-
-/** A service that another depends on. */
-export interface Prerequisite {
-  service: Service;
-  tasks: Task[];
-  condition: "started" | "healthy";
-}
 
 const waitEnd = ({ interruptedAt = -Infinity }: Slot): number => interruptedAt + LONGEST_WAIT_MS;
 
