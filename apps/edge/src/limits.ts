@@ -9,7 +9,7 @@ export const defaultLimits = {
   stallMs: 300_000,
   connections: 50_000,
   heldPerService: 4096,
-  /** How long requests are held while every target refuses connections, so that a crash can reach the route table. */
+  /** How long requests are held while every backend refuses connections, so that a crash can reach the route table. */
   refusedMs: 5000,
 };
 export type Limits = typeof defaultLimits;

@@ -4,14 +4,14 @@ import {
   listenerKey,
   routeKey,
   type ServiceRoutes,
-  type Target as TargetEntry,
+  type Backend as BackendEntry,
   type TrafficCounts,
 } from "@baton/core/edge";
 import type { RouteFollower, RouteTable } from "@baton/store/edge";
 import { Acceptor, type Frontend } from "./acceptor.ts";
 import { HoldQueue } from "./balancing/hold-queue.ts";
 import { Pool } from "./balancing/pool.ts";
-import { Targets } from "./balancing/targets.ts";
+import { Backends } from "./balancing/backends.ts";
 import { Traffic } from "./balancing/traffic.ts";
 import { Clock } from "./clock.ts";
 import type { Context } from "./context.ts";
@@ -48,12 +48,12 @@ export interface ProxyOptions {
   reportNow: () => void;
 }
 
-/** Turns route tables into open ports and pools of targets, and reports what is still in flight. */
+/** Turns route tables into open ports and pools of backends, and reports what is still in flight. */
 export class Proxy implements RouteFollower, Routing {
   router = new Router<Route>();
   bypassDetector = new BypassDetector([]);
   readonly #context: Context;
-  readonly #targets: Targets;
+  readonly #backends: Backends;
   readonly #secrets: Secrets;
   readonly #keyring: Keyring;
   readonly #certificates: AutoCertificates;
@@ -77,7 +77,7 @@ export class Proxy implements RouteFollower, Routing {
     this.#context = { settings, clock, holdQueue, accessLog, transports };
     this.#storeTime = () => store.now();
     clock.watch(holdQueue);
-    this.#targets = new Targets(hostId, clock, { onRecovered: () => holdQueue.tick(), onDrained: reportNow });
+    this.#backends = new Backends(hostId, clock, { onRecovered: () => holdQueue.tick(), onDrained: reportNow });
     this.#secrets = new Secrets((stack, content) => store.vault.read(stack, content), log);
     this.#keyring = new Keyring(log);
     this.#acceptor = new Acceptor(this.#context, useLlhttp, this.#keyring);
@@ -104,10 +104,10 @@ export class Proxy implements RouteFollower, Routing {
     for (const [service, traffic] of this.#traffic) traffic.addTo(measured, service);
     return {
       ...measured,
-      inFlight: this.#targets.inFlightToRetired(),
+      inFlight: this.#backends.inFlightToRetired(),
       held: this.#context.holdQueue.counts(),
       listeners: this.#listeners.states(),
-      reached: this.#targets.takeReachedNodes(),
+      reached: this.#backends.takeReachedNodes(),
     };
   }
 
@@ -122,7 +122,7 @@ export class Proxy implements RouteFollower, Routing {
   }
 
   probe(nodeIds: string[]): void {
-    this.#targets.probe(nodeIds);
+    this.#backends.probe(nodeIds);
   }
 
   challengeAnswer(host: string, token: string): Promise<string | undefined> | undefined {
@@ -148,7 +148,7 @@ export class Proxy implements RouteFollower, Routing {
     this.#isAccepting = false;
     this.#listeners.want([]);
     this.#acceptor.destroyAll();
-    this.#targets.close();
+    this.#backends.close();
     this.#context.clock.stop();
     await this.#certificates.close();
     await this.#context.accessLog?.close();
@@ -169,18 +169,18 @@ export class Proxy implements RouteFollower, Routing {
       services.map(({ service }) => [service, this.#traffic.get(service) ?? new Traffic(this.#storeTime)]),
     );
     for (const entry of services) this.#traffic.get(entry.service)!.configure(entry);
-    for (const pool of oldPools.values()) pool.state = { ...pool.state, expected: false, targets: [] };
-    const poolFor = (key: string, { owner, entry }: OwnedEntry<{ targets: TargetEntry[] }>): Pool => {
+    for (const pool of oldPools.values()) pool.state = { ...pool.state, expected: false, backends: [] };
+    const poolFor = (key: string, { owner, entry }: OwnedEntry<{ targets: BackendEntry[] }>): Pool => {
       const { service, expected, holdTimeoutMs } = owner;
-      const targets = entry.targets.flatMap((target) => this.#targets.resolve(target) ?? []);
-      const state = { service, traffic: this.#traffic.get(service)!, expected, holdTimeoutMs, targets };
+      const backends = entry.targets.flatMap((backend) => this.#backends.resolve(backend) ?? []);
+      const state = { service, traffic: this.#traffic.get(service)!, expected, holdTimeoutMs, backends };
       const pool = oldPools.get(key) ?? new Pool(state);
       pool.state = state;
       this.#pools.set(key, pool);
       return pool;
     };
     const bindings = [...this.#openRoutes(services, poolFor), ...this.#openPorts(services, poolFor)];
-    this.#targets.retireAllBut(new Set([...this.#pools.values()].flatMap(({ state }) => state.targets)));
+    this.#backends.retireAllBut(new Set([...this.#pools.values()].flatMap(({ state }) => state.backends)));
     if (this.#isAccepting) this.#listeners.want(bindings);
     const closed = [...oldFrontends.keys()].filter((key) => !this.#frontends.has(key));
     if (closed.length > 0) this.#acceptor.shutDown(CLOSED_PORT_IDLE_MS, (key) => closed.includes(key));
@@ -224,4 +224,4 @@ export class Proxy implements RouteFollower, Routing {
   }
 }
 
-type PoolFor = (key: string, owned: OwnedEntry<{ targets: TargetEntry[] }>) => Pool;
+type PoolFor = (key: string, owned: OwnedEntry<{ targets: BackendEntry[] }>) => Pool;

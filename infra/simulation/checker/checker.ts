@@ -1,6 +1,6 @@
 import type { Change, ChangeRequest, Node, Release, Service, ServiceRoutes, Task } from "@baton/core";
 import type { RouteTable } from "@baton/store/edge";
-import { type Edge, targetsOf, taskOf } from "../history/edge.ts";
+import { type Edge, backendsOf, taskOf } from "../history/edge.ts";
 import type { Container } from "../machine/container.ts";
 import type { ContainerAction, DocumentWrite, Observer, World } from "../world.ts";
 import { exitedBeforeReplaced, oneBudget, preparedBeforeStopped, signalledInOrder, takedowns } from "./replacing.ts";
@@ -93,7 +93,7 @@ export class Checker implements Observer {
     for (const [service, entry] of edge.table) {
       if (entry === before.get(service)) continue;
       const tasks = (routes: ServiceRoutes | undefined): string =>
-        targetsOf(routes)
+        backendsOf(routes)
           .map(({ task }) => task.slice(0, 4))
           .join(" ");
       if (tasks(entry) !== tasks(before.get(service)))
@@ -183,8 +183,8 @@ export class Checker implements Observer {
   }
 
   #routesChanged(service: string, before: ServiceRoutes | undefined): void {
-    const routed = targetsOf(this.records.routes.get(service)).map(({ task }) => task);
-    for (const { task } of targetsOf(before)) {
+    const routed = backendsOf(this.records.routes.get(service)).map(({ task }) => task);
+    for (const { task } of backendsOf(before)) {
       if (!routed.includes(task)) for (const life of this.#livesOf(task)) life.unroutedAt = this.now;
     }
     heldNotRefused(this, service);

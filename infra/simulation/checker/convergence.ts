@@ -1,5 +1,5 @@
 import type { Service } from "@baton/core";
-import { targetsOf } from "../history/edge.ts";
+import { backendsOf } from "../history/edge.ts";
 import type { Checker } from "./checker.ts";
 import type { Life } from "./life.ts";
 
@@ -81,7 +81,7 @@ function serviceDiscrepancy({ terms, edges, records }: Checker, service: Service
   const routed = spec.ingress.ports.length > 0 ? running : [];
   const wrong = live.find(
     (edge) =>
-      new Set(targetsOf(edge.table.get(service.name)).map(({ task }) => task)).size !== routed.length ||
+      new Set(backendsOf(edge.table.get(service.name)).map(({ task }) => task)).size !== routed.length ||
       !routed.every(({ container }) => edge.routesTo(container)),
   );
   return wrong && `is not routed as it runs by ${wrong.process.name}`;

@@ -1,6 +1,6 @@
 import type { Change } from "@baton/core";
 import type { RouteTable } from "@baton/store/edge";
-import { type Edge, targetsOf } from "../history/edge.ts";
+import { type Edge, backendsOf } from "../history/edge.ts";
 import type { Process } from "../process.ts";
 import type { ContainerAction } from "../world.ts";
 import type { Checker } from "./checker.ts";
@@ -54,10 +54,10 @@ export class Loss {
     // A table that was read before the loss may be applied after it.
     if (edge.process.heardByRedisAt <= this.#at) return;
     for (const [service, entry] of before) {
-      const kept = targetsOf(edge.table.get(service));
+      const kept = backendsOf(edge.table.get(service));
       if (
         !this.#isHeldFor(edge.process, entry.stack) ||
-        targetsOf(entry).every(({ task }) => kept.some((target) => target.task === task))
+        backendsOf(entry).every(({ task }) => kept.some((target) => target.task === task))
       )
         continue;
       this.#checker.world.fail(

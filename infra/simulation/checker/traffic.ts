@@ -1,5 +1,5 @@
 import type { ServiceRoutes } from "@baton/core";
-import { type Edge, targetsOf } from "../history/edge.ts";
+import { type Edge, backendsOf } from "../history/edge.ts";
 import { containerAt } from "../machine/machine.ts";
 import type { Checker } from "./checker.ts";
 import type { Life } from "./life.ts";
@@ -10,7 +10,7 @@ export const CLOCK_ERROR_MS = 2;
 
 /** Guarantee 1. */
 export function readyBeforeRouted({ lives, world }: Checker, edge: Edge, entry: ServiceRoutes): void {
-  for (const { task, direct, published } of targetsOf(entry)) {
+  for (const { task, direct, published } of backendsOf(entry)) {
     const { container, readyAt } = lives.find((life) => life.task === task && life.readyAt !== undefined) ?? {};
     if (!container || readyAt === undefined)
       return world.fail("1", `${edge.process.name} routes to ${task}, which never passed a check`);
@@ -52,7 +52,7 @@ export function heldNotRefused({ records, terms, world, lives }: Checker, name: 
   const { spec, mayFinish, drainTimeoutMs } = terms.get(name)!;
   if (!service || service.target.removing || spec.ingress.ports.length === 0 || mayFinish) return;
   if (
-    targetsOf(entry).length > 0 ||
+    backendsOf(entry).length > 0 ||
     (spec.mode === "global" ? Object.keys(service.slots).length : service.target.replicas) === 0
   )
     return;

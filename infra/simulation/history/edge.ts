@@ -4,7 +4,7 @@ import {
   listenersNeeded,
   LoadMeter,
   type ServiceRoutes,
-  type Target,
+  type Backend,
 } from "@baton/core";
 import { EdgeStore, type RouteFeed, type RouteTable } from "@baton/store/edge";
 import { ORIGIN } from "../clock.ts";
@@ -21,7 +21,7 @@ export interface Request {
   container?: Container;
 }
 
-export const targetsOf = (entry: ServiceRoutes | undefined): Target[] =>
+export const backendsOf = (entry: ServiceRoutes | undefined): Backend[] =>
   entry ? [...entry.ports, ...entry.routes].flatMap(({ targets }) => targets) : [];
 
 export const taskOf = ({ labels }: Container): string => labels["baton.task"]!;
@@ -58,7 +58,9 @@ export class Edge {
   }
 
   routesTo(container: Container): boolean {
-    return targetsOf(this.table.get(container.labels["baton.service"]!)).some(({ task }) => task === taskOf(container));
+    return backendsOf(this.table.get(container.labels["baton.service"]!)).some(
+      ({ task }) => task === taskOf(container),
+    );
   }
 
   receive(service: string, lastsMs: number, count: number): void {
@@ -81,14 +83,14 @@ export class Edge {
   /** The worst case: a request went to a task just before the task left the table, and another comes just after. */
   #sendLastRequests(before: ServiceRoutes): void {
     const { random } = this.process.world;
-    for (const container of this.#containersOf(targetsOf(before))) {
+    for (const container of this.#containersOf(backendsOf(before))) {
       if (this.routesTo(container) || !random.chance(before.loadWindowMs ? 0.2 : 0.5)) continue;
       this.#send(this.#open(before.service, random.chance(0.15) ? Infinity : random.span(5, 3000)), container);
       if (random.chance(0.5)) this.#open(before.service, 10);
     }
   }
 
-  #containersOf(targets: Target[]): Container[] {
+  #containersOf(targets: Backend[]): Container[] {
     const all = this.process.world.containers();
     return all.filter((container) => container.isRunning && targets.some(({ task }) => task === taskOf(container)));
   }
@@ -103,7 +105,7 @@ export class Edge {
   #dispatch(request: Request): void {
     const { clock, random } = this.process.world;
     const entry = this.table.get(request.service);
-    const containers = this.#containersOf(targetsOf(entry));
+    const containers = this.#containersOf(backendsOf(entry));
     if (containers.length > 0) this.#send(request, random.pick(containers));
     else if (entry?.expected && clock.now < request.arrivedAt + entry.holdTimeoutMs)
       this.heldAt.set(request.service, clock.now);
@@ -176,7 +178,7 @@ export class Edge {
       ["canary", percent],
       ["stable", 100 - percent],
     ] as const) {
-      const [container] = this.#containersOf(targetsOf(entry).filter(({ canary }) => !canary === (side === "stable")));
+      const [container] = this.#containersOf(backendsOf(entry).filter(({ canary }) => !canary === (side === "stable")));
       const tally = this.#trials[entry.service]![side];
       if (container) tally.requests += requests;
       if (container?.app.answersBadly) tally.errors += requests;
@@ -184,7 +186,7 @@ export class Edge {
   }
 
   #probe(nodes: string[]): void {
-    const doubted = [...this.table.values()].flatMap(targetsOf).filter(({ node }) => nodes.includes(node));
+    const doubted = [...this.table.values()].flatMap(backendsOf).filter(({ node }) => nodes.includes(node));
     for (const target of doubted) {
       if (this.#containersOf([target])[0]?.machine.isReachedBy(this.process)) this.#reached.push(target.node);
     }

@@ -1,13 +1,13 @@
 import type { Limits } from "../limits.ts";
 import type { Pool, CanaryPreference } from "./pool.ts";
-import type { Target } from "./target.ts";
+import type { Backend } from "./backend.ts";
 
 export type Refusal = "no-task" | "unreachable" | "held-too-long" | "too-many-held";
 
 export interface Holdable {
   readonly pool: Pool;
   readonly preference?: CanaryPreference;
-  onTarget(target: Target): void;
+  onBackend(backend: Backend): void;
   onRefused(refusal: Refusal): void;
 }
 
@@ -64,15 +64,15 @@ export class HoldQueue {
       if (!outcome) continue;
       this.remove(request);
       if (typeof outcome === "string") request.onRefused(outcome);
-      else request.onTarget(outcome);
+      else request.onBackend(outcome);
     }
   }
 
-  #refusalFor({ state: { targets, expected, holdTimeoutMs } }: Pool, hold: Hold): Refusal | undefined {
+  #refusalFor({ state: { backends, expected, holdTimeoutMs } }: Pool, hold: Hold): Refusal | undefined {
     const now = performance.now();
-    if (targets.length === 0 && !expected) return "no-task";
-    if (now - hold.since >= holdTimeoutMs) return targets.length === 0 ? "held-too-long" : "unreachable";
-    const allRefuse = targets.length > 0 && targets.every(({ downReason }) => downReason === "refusing");
+    if (backends.length === 0 && !expected) return "no-task";
+    if (now - hold.since >= holdTimeoutMs) return backends.length === 0 ? "held-too-long" : "unreachable";
+    const allRefuse = backends.length > 0 && backends.every(({ downReason }) => downReason === "refusing");
     hold.refusedSince = allRefuse ? (hold.refusedSince ?? now) : undefined;
     return now - (hold.refusedSince ?? now) >= this.#limits.refusedMs ? "unreachable" : undefined;
   }

@@ -8,7 +8,7 @@ export interface IdleConnection {
 }
 
 /**
- * Idle keep-alive connections to one target, the most recent last.
+ * Idle keep-alive connections to one backend, the most recent last.
  *
  * A request fails if the task closes the connection for idleness just as it is sent. So a request that cannot be
  * retried reuses a connection only if it has been idle for under half as long as the task is known to allow.

@@ -7,7 +7,7 @@ import {
   type Tally,
   type TrafficCounts,
 } from "@baton/core/edge";
-import type { Target } from "./target.ts";
+import type { Backend } from "./backend.ts";
 
 const emptyTally = (): Tally => ({ requests: 0, errors: 0, waitedMs: 0 });
 
@@ -50,7 +50,7 @@ export class Traffic {
   }
 
   /** Returns undefined unless the service has a canary. */
-  beginAttempt({ isCanary }: Target): Attempt | undefined {
+  beginAttempt({ isCanary }: Backend): Attempt | undefined {
     return this.split && new Attempt(isCanary ? this.#tallies.canary : this.#tallies.stable);
   }
 

@@ -30,9 +30,9 @@ function headersOf({ method, host, fields, length, upgrade }: Request): Fields {
 }
 
 /** One connection for each request, so that none is ever stale. */
-export const nodeTransport: Transport = (target, request, firstListener) => {
+export const nodeTransport: Transport = (backend, request, firstListener) => {
   const { method, url: path } = request;
-  const socket = target.connect();
+  const socket = backend.connect();
   let listener: UpstreamListener | undefined = firstListener;
   let outgoing: ClientRequest | undefined;
   let incoming: IncomingMessage | undefined;
@@ -47,8 +47,8 @@ export const nodeTransport: Transport = (target, request, firstListener) => {
     leave()?.onFailure(failure);
   };
   const read = (head: Pick<IncomingMessage, "statusCode" | "statusMessage" | "rawHeaders">): Response | undefined => {
-    target.markAlive();
-    target.detectedProtocol = "http";
+    backend.markAlive();
+    backend.detectedProtocol = "http";
     const response = readResponse(method, head.statusCode ?? 0, head.statusMessage ?? "", head.rawHeaders);
     if (!response) fail("invalid");
     return response;
@@ -66,11 +66,11 @@ export const nodeTransport: Transport = (target, request, firstListener) => {
   };
 
   socket.on("error", (error) => {
-    if (!outgoing) target.connectFailed(error);
+    if (!outgoing) backend.connectFailed(error);
     fail(outgoing ? "broken" : "unsent");
   });
   socket.on("connect", () => {
-    target.markAlive();
+    backend.markAlive();
     const headers = headersOf(request);
     outgoing = httpRequest({
       method,

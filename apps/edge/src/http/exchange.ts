@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { countRequest } from "@baton/core/edge";
 import type { Pool, CanaryPreference } from "../balancing/pool.ts";
-import type { Target, InFlightItem } from "../balancing/target.ts";
+import type { Backend, InFlightItem } from "../balancing/backend.ts";
 import type { Traffic, Attempt } from "../balancing/traffic.ts";
 import type { Refusal, Holdable } from "../balancing/hold-queue.ts";
 import type { Context } from "../context.ts";
@@ -20,7 +20,7 @@ import {
   type Upstream,
   type UpstreamListener,
 } from "./message.ts";
-import { pinFields, pinnedTarget } from "./sticky.ts";
+import { pinFields, pinnedBackend } from "./sticky.ts";
 
 /** How much of a request body is buffered, both while waiting for a task and for a retry. */
 const MAX_BUFFERED_BYTES = 64 * 1024;
@@ -48,7 +48,7 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
   #destination: Destination | undefined;
   #traffic: Traffic | undefined;
   #attempt: Attempt | undefined;
-  #target: Target | undefined;
+  #backend: Backend | undefined;
   #upstream: Upstream | undefined;
   /** The whole body so far, while it may still have to be sent. */
   #buffered: Buffer[] | undefined = NO_CHUNKS;
@@ -82,8 +82,8 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
     const preference = split && fieldValue(this.#request.fields, split.header.toLowerCase())?.toLowerCase();
     this.preference = preference === "always" || preference === "never" ? preference : undefined;
     const pinned =
-      stickyCookie === undefined ? undefined : pinnedTarget(pool, this.#request, stickyCookie, this.preference);
-    if (pinned) this.onTarget(pinned);
+      stickyCookie === undefined ? undefined : pinnedBackend(pool, this.#request, stickyCookie, this.preference);
+    if (pinned) this.onBackend(pinned);
     else this.#dispatch(undefined);
   }
 
@@ -125,24 +125,24 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
     this.#end("client-left");
   }
 
-  onTarget(target: Target): void {
+  onBackend(backend: Backend): void {
     const reuse = this.#sends > 0 ? "none" : this.#canResend() ? "any" : "fresh";
-    this.#target = target;
-    this.#attempt = this.pool.state.traffic.beginAttempt(target);
-    target.track(this);
-    this.#upstream = this.#context.transports[this.#destination!.protocol](target, this.#request, this, reuse);
+    this.#backend = backend;
+    this.#attempt = this.pool.state.traffic.beginAttempt(backend);
+    backend.track(this);
+    this.#upstream = this.#context.transports[this.#destination!.protocol](backend, this.#request, this, reuse);
     if (this.#upstream.connected) this.onConnected();
   }
 
   onConnected(): void {
     this.#isSending = true;
     this.#sends++;
-    this.#target!.expectAnswer();
+    this.#backend!.expectAnswer();
     if (this.#send(this.#buffered!)) this.#client.resume();
   }
 
   onUpstreamDrain(): void {
-    if (this.#isBlocked) this.#target?.markAlive();
+    if (this.#isBlocked) this.#backend?.markAlive();
     this.#isBlocked = false;
     this.#client.resume();
   }
@@ -158,8 +158,8 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
     if (response.status >= 500) this.#attempt?.failed();
     else this.#attempt?.answered();
     if (stickyCookie !== undefined)
-      response.fields.push(...pinFields(this.pool, this.#target!, this.#request, stickyCookie, this.#client.peer));
-    if (response.isStream) this.#target!.markStream(this);
+      response.fields.push(...pinFields(this.pool, this.#backend!, this.#request, stickyCookie, this.#client.peer));
+    if (response.isStream) this.#backend!.markStream(this);
     this.#client.respond(response);
   }
 
@@ -172,17 +172,17 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
   onSwitch(response: Response, socket: Socket): void {
     this.#recordStatus(response.status);
     this.#attempt?.answered();
-    new Tunnel(this.#client.switchProtocols(response), socket, this.#target!, this.#traffic!).open();
+    new Tunnel(this.#client.switchProtocols(response), socket, this.#backend!, this.#traffic!).open();
     this.#end(undefined);
   }
 
   onFailure(failure: Failure): void {
     this.#attempt?.failed();
     // Count this as a send: a task that accepts and then closes stays routed, so the retries would never end.
-    if (!this.#isSending && !this.#target!.downReason) this.#sends++;
+    if (!this.#isSending && !this.#backend!.downReason) this.#sends++;
     const canRetry =
       failure === "unsent" ? this.#buffered && this.#sends < MAX_SENDS : failure === "broken" && this.#canResend();
-    if (canRetry) this.#dispatch(this.#leaveTarget());
+    if (canRetry) this.#dispatch(this.#leaveBackend());
     else this.#fail(failure === "unsent" ? "broken" : failure);
   }
 
@@ -191,7 +191,7 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
     if (!final && !(canMove && this.pool.hasReachable)) return;
     this.#upstream?.abort();
     this.#attempt?.failed();
-    if (canMove) this.#dispatch(this.#leaveTarget());
+    if (canMove) this.#dispatch(this.#leaveBackend());
     else this.#fail("silent");
   }
 
@@ -205,23 +205,23 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
     const hasRoom = this.#upstream!.send(chunks, this.#trailers);
     if (hasRoom) return true;
     this.#isBlocked = true;
-    this.#target!.expectAnswer();
+    this.#backend!.expectAnswer();
     this.#client.pause();
     return false;
   }
 
-  #dispatch(failed: Target | undefined): void {
-    const target = this.pool.pick(this.preference, failed);
-    if (target) this.onTarget(target);
+  #dispatch(failed: Backend | undefined): void {
+    const backend = this.pool.pick(this.preference, failed);
+    if (backend) this.onBackend(backend);
     else this.#context.holdQueue.hold(this, (this.#heldSince ??= performance.now()));
   }
 
-  #leaveTarget(): Target | undefined {
-    const target = this.#target;
-    target?.untrack(this);
-    this.#target = this.#upstream = this.#attempt = undefined;
+  #leaveBackend(): Backend | undefined {
+    const backend = this.#backend;
+    backend?.untrack(this);
+    this.#backend = this.#upstream = this.#attempt = undefined;
     this.#isSending = false;
-    return target;
+    return backend;
   }
 
   #recordStatus(status: number): void {
@@ -239,13 +239,13 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
   #end(error: string | undefined): void {
     this.#ended = true;
     this.#traffic?.add(-1);
-    const target = this.#leaveTarget();
+    const backend = this.#leaveBackend();
     this.#context.accessLog?.write(this.#request, this.#url, this.#client.peer, {
       status: this.#status,
       bytes: this.#bytes,
       startedAt: this.#startedAt,
       service: this.#destination?.pool.state.service,
-      task: target?.task,
+      task: backend?.task,
       error,
     });
   }

@@ -1,6 +1,6 @@
 // The types that let a client and a task exchange messages, whichever HTTP version each one speaks.
 import type { BlockList, Socket } from "node:net";
-import type { Target } from "../balancing/target.ts";
+import type { Backend } from "../balancing/backend.ts";
 
 /** The other end of a client's connection. */
 export interface Peer {
@@ -89,8 +89,8 @@ export interface UpstreamListener {
 /** Which idle connection may be reused: `any`, only a `fresh` one that the task will not be closing, or `none`. */
 export type Reuse = "any" | "fresh" | "none";
 
-/** Starts a request to a target. It never calls the listener synchronously. */
-export type Transport = (target: Target, request: Request, listener: UpstreamListener, reuse: Reuse) => Upstream;
+/** Starts a request to a backend. It never calls the listener synchronously. */
+export type Transport = (backend: Backend, request: Request, listener: UpstreamListener, reuse: Reuse) => Upstream;
 
 /** Events from the client's end. */
 export interface ClientListener {

@@ -1,7 +1,7 @@
 // Services on one host share the cookie, so it lists one tag per service: a hash of the service, then of the task.
 import { createHash } from "node:crypto";
 import type { Pool, CanaryPreference } from "../balancing/pool.ts";
-import type { Target } from "../balancing/target.ts";
+import type { Backend } from "../balancing/backend.ts";
 import { isHttps } from "./forwarding.ts";
 import { type Fields, NO_FIELDS, type Peer, type Request } from "./message.ts";
 
@@ -9,15 +9,15 @@ const SERVICE_CHARS = 6;
 const TAG = /^[\da-f]{18}$/;
 const MAX_TAGS = 16;
 
-const tags = new WeakMap<Target, string>();
+const tags = new WeakMap<Backend, string>();
 
 const shortHash = (name: string, length: number): string =>
   createHash("sha256").update(name).digest("hex").slice(0, length);
 
 /** A hash, so that every edge computes the same tag and the client learns no names from it. */
-function tagOf({ state }: Pool, target: Target): string {
-  const tag = tags.get(target) ?? shortHash(state.service, SERVICE_CHARS) + shortHash(target.task, 12);
-  tags.set(target, tag);
+function tagOf({ state }: Pool, backend: Backend): string {
+  const tag = tags.get(backend) ?? shortHash(state.service, SERVICE_CHARS) + shortHash(backend.task, 12);
+  tags.set(backend, tag);
   return tag;
 }
 
@@ -33,19 +33,19 @@ function tagsIn({ fields }: Request, cookie: string): string[] {
   return found;
 }
 
-export function pinnedTarget(
+export function pinnedBackend(
   pool: Pool,
   request: Request,
   cookie: string,
   preference: CanaryPreference,
-): Target | undefined {
+): Backend | undefined {
   const sent = tagsIn(request, cookie);
-  return pool.state.targets.find((target) => sent.includes(tagOf(pool, target)) && pool.allows(target, preference));
+  return pool.state.backends.find((backend) => sent.includes(tagOf(pool, backend)) && pool.allows(backend, preference));
 }
 
-/** The Set-Cookie field that pins the client to `target`, unless it already is. */
-export function pinFields(pool: Pool, target: Target, request: Request, cookie: string, peer: Peer): Fields {
-  const [sent, own] = [tagsIn(request, cookie), tagOf(pool, target)];
+/** The Set-Cookie field that pins the client to `backend`, unless it already is. */
+export function pinFields(pool: Pool, backend: Backend, request: Request, cookie: string, peer: Peer): Fields {
+  const [sent, own] = [tagsIn(request, cookie), tagOf(pool, backend)];
   if (sent.includes(own)) return NO_FIELDS;
   const others = sent.filter((tag) => !tag.startsWith(own.slice(0, SERVICE_CHARS)));
   const value = [own, ...others].slice(0, MAX_TAGS).join(".");

@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import type { IdleConnection } from "../balancing/idle-connections.ts";
-import type { Target } from "../balancing/target.ts";
+import type { Backend } from "../balancing/backend.ts";
 import { readResponse, readTrailers } from "../http/heads.ts";
 import {
   type Failure,
@@ -32,7 +32,7 @@ function usesConnectionAuth({ fields }: Request): boolean {
 class TaskConnection implements Upstream, IdleConnection {
   connected = false;
   idleSince = 0;
-  readonly #target: Target;
+  readonly #backend: Backend;
   readonly #socket: Socket;
   readonly #parser = new Parser("response", defaultLimits.responseHeadBytes);
   #request: Request | undefined;
@@ -44,10 +44,10 @@ class TaskConnection implements Upstream, IdleConnection {
   #switched = false;
   #uploads: "none" | "ok" | "failed" = "none";
 
-  constructor(target: Target) {
-    this.#target = target;
+  constructor(backend: Backend) {
+    this.#backend = backend;
     const onread = { buffer: readBuffer, callback: (bytes: number): boolean => this.#onRead(bytes) };
-    this.#socket = target
+    this.#socket = backend
       .connect({ onread, allowHalfOpen: true })
       .on("connect", () => this.#onConnect())
       .on("drain", () => this.#listener?.onUpstreamDrain())
@@ -99,13 +99,13 @@ class TaskConnection implements Upstream, IdleConnection {
 
   #onConnect(): void {
     this.connected = true;
-    this.#target.markAlive();
+    this.#backend.markAlive();
     this.#listener?.onConnected();
   }
 
   #onRead(bytes: number): boolean {
     const data = readBuffer.subarray(0, bytes);
-    this.#target.markAlive();
+    this.#backend.markAlive();
     if (this.#switched) return this.#socket.push(Buffer.from(data));
     if (!this.#listener) this.#fail("invalid");
     else this.#deliver(this.#parser.feedResponse(data) === undefined);
@@ -120,7 +120,7 @@ class TaskConnection implements Upstream, IdleConnection {
       if (!this.#responding) {
         const response = readResponse(message.method, message.status, message.reason, message.fields);
         if (!response) return this.#fail("invalid");
-        this.#target.detectedProtocol = "http";
+        this.#backend.detectedProtocol = "http";
         if (response.status === 101) {
           if (!this.#parser.rest || this.#request!.upgrade === undefined) return this.#fail("invalid");
           return listener.onSwitch(response, this.#takeSocket(this.#parser.rest));
@@ -148,10 +148,10 @@ class TaskConnection implements Upstream, IdleConnection {
     // Some servers wrongly send a body in answer to HEAD.
     const isClean =
       isValid && message.method !== "HEAD" && this.#requestSent && parser.messages.length === 0 && !parser.inHead;
-    if (!isClean || !isShareable || !message.keepAlive || this.#target.retired || this.#socket.writableLength > 0)
+    if (!isClean || !isShareable || !message.keepAlive || this.#backend.retired || this.#socket.writableLength > 0)
       return this.close();
     this.resume();
-    this.#target.idle.put(this);
+    this.#backend.idle.put(this);
   }
 
   #takeSocket(rest: Buffer): Socket {
@@ -173,7 +173,7 @@ class TaskConnection implements Upstream, IdleConnection {
   }
 
   #onError(error: Error): void {
-    if (!this.connected) this.#target.connectFailed(error);
+    if (!this.connected) this.#backend.connectFailed(error);
     this.#fail(this.connected ? "broken" : "unsent");
   }
 
@@ -181,11 +181,11 @@ class TaskConnection implements Upstream, IdleConnection {
     const listener = this.#listener;
     this.abort();
     if (listener) listener.onFailure(failure);
-    else this.#target.idle.closedByTask(this);
+    else this.#backend.idle.closedByTask(this);
   }
 }
 
-export const http1Transport: Transport = (target, request, listener, reuse) => {
-  const idle = reuse === "none" ? undefined : target.idle.take(reuse === "any");
-  return (idle instanceof TaskConnection ? idle : new TaskConnection(target)).begin(request, listener);
+export const http1Transport: Transport = (backend, request, listener, reuse) => {
+  const idle = reuse === "none" ? undefined : backend.idle.take(reuse === "any");
+  return (idle instanceof TaskConnection ? idle : new TaskConnection(backend)).begin(request, listener);
 };

@@ -1,5 +1,5 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants } from "node:http2";
-import type { Target } from "../balancing/target.ts";
+import type { Backend } from "../balancing/backend.ts";
 import { readResponse } from "../http/heads.ts";
 import {
   type Failure,
@@ -21,7 +21,7 @@ const WINDOW_BYTES = 1024 * 1024;
 /** Stream ids run out at 2 ** 31, and Node then fails every request but keeps the connection. */
 const LAST_STREAM_ID = 2 ** 30;
 
-const sessionsOf = new WeakMap<Target, Set<TaskSession>>();
+const sessionsOf = new WeakMap<Backend, Set<TaskSession>>();
 
 /** An h2c connection to a task. It is used once the task's settings have shown that it speaks HTTP/2. */
 class TaskSession {
@@ -31,11 +31,11 @@ class TaskSession {
   #capacity = ASSUMED_STREAMS;
   #isClosing = false;
 
-  constructor(target: Target, peers: Set<TaskSession>) {
-    const socket = target.connect();
+  constructor(backend: Backend, peers: Set<TaskSession>) {
+    const socket = backend.connect();
     let isConnected = false;
     socket.once("connect", () => (isConnected = true));
-    socket.once("error", (error) => !isConnected && target.connectFailed(error));
+    socket.once("error", (error) => !isConnected && backend.connectFailed(error));
     const close = (): void => this.close();
     this.session = connect("http://task", {
       createConnection: () => socket,
@@ -44,8 +44,8 @@ class TaskSession {
     })
       .on("remoteSettings", ({ maxConcurrentStreams = ASSUMED_STREAMS }) => {
         this.#capacity = maxConcurrentStreams;
-        target.markAlive();
-        target.detectedProtocol = "http";
+        backend.markAlive();
+        backend.detectedProtocol = "http";
         if (this.isReady || this.session.destroyed) return;
         this.isReady = true;
         this.session.setLocalWindowSize(WINDOW_BYTES);
@@ -55,11 +55,11 @@ class TaskSession {
       .on("error", () => {})
       .on("close", () => {
         peers.delete(this);
-        target.onRetire.delete(close);
+        backend.onRetire.delete(close);
         socket.destroy();
         for (const stream of this.streams) stream.onSessionClosed();
       });
-    target.onRetire.add(close);
+    backend.onRetire.add(close);
     peers.add(this);
   }
 
@@ -80,7 +80,7 @@ class TaskSession {
 }
 
 class TaskStream implements Upstream {
-  readonly #target: Target;
+  readonly #backend: Backend;
   readonly #request: Request;
   readonly #session: TaskSession;
   #listener: UpstreamListener | undefined;
@@ -88,8 +88,8 @@ class TaskStream implements Upstream {
   #endOfStream: EndOfStream | undefined;
   #waitsForTrailers = false;
 
-  constructor(target: Target, request: Request, listener: UpstreamListener, session: TaskSession) {
-    this.#target = target;
+  constructor(backend: Backend, request: Request, listener: UpstreamListener, session: TaskSession) {
+    this.#backend = backend;
     this.#request = request;
     this.#listener = listener;
     this.#session = session;
@@ -130,7 +130,7 @@ class TaskStream implements Upstream {
     this.#listener = undefined;
     if (this.#stream) reset(this.#stream);
     else this.#session.leave(this);
-    if (this.#target.downReason === "silent") this.#session.close();
+    if (this.#backend.downReason === "silent") this.#session.close();
   }
 
   #open(chunks: Buffer[], trailers: Fields | undefined): ClientHttp2Stream {
@@ -171,7 +171,7 @@ class TaskStream implements Upstream {
 
   #onBody(chunks: Buffer[], trailers: Fields | undefined): void {
     const listener = this.#listener;
-    this.#target.markAlive();
+    this.#backend.markAlive();
     if (trailers) this.#listener = undefined;
     if (trailers && !this.#stream!.writableEnded) reset(this.#stream!);
     listener?.onBody(chunks, trailers);
@@ -185,9 +185,9 @@ class TaskStream implements Upstream {
   }
 }
 
-export const h2cTransport: Transport = (target, request, listener) => {
-  const sessions = sessionsOf.get(target) ?? new Set();
-  sessionsOf.set(target, sessions);
-  const session = [...sessions].find(({ hasRoom }) => hasRoom) ?? new TaskSession(target, sessions);
-  return new TaskStream(target, request, listener, session);
+export const h2cTransport: Transport = (backend, request, listener) => {
+  const sessions = sessionsOf.get(backend) ?? new Set();
+  sessionsOf.set(backend, sessions);
+  const session = [...sessions].find(({ hasRoom }) => hasRoom) ?? new TaskSession(backend, sessions);
+  return new TaskStream(backend, request, listener, session);
 };

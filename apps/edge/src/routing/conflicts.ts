@@ -1,4 +1,4 @@
-import type { ServiceRoutes, Target } from "@baton/core";
+import type { ServiceRoutes, Backend } from "@baton/core";
 
 /** A port or route, with the service that declares it. */
 export interface OwnedEntry<Entry> {
@@ -6,7 +6,7 @@ export interface OwnedEntry<Entry> {
   entry: Entry;
 }
 
-type Routed = { targets: Target[] };
+type Routed = { targets: Backend[] };
 
 /** Two services list a port or route while it moves. Prefer one with tasks, then one expecting some, then the newer. */
 function outranks(a: OwnedEntry<Routed>, b: OwnedEntry<Routed>): boolean {

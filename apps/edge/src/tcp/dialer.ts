@@ -1,12 +1,12 @@
 import type { Socket } from "node:net";
 import type { Pool } from "../balancing/pool.ts";
-import type { Target, InFlightItem } from "../balancing/target.ts";
+import type { Backend, InFlightItem } from "../balancing/backend.ts";
 import type { Traffic } from "../balancing/traffic.ts";
 import type { Holdable, HoldQueue } from "../balancing/hold-queue.ts";
 
 export interface TaskSocket {
   socket: Socket;
-  target: Target;
+  backend: Backend;
 }
 
 /** Opens a TCP connection to some task of a pool, waiting for one if need be. */
@@ -39,25 +39,25 @@ export class Dialer implements Holdable, InFlightItem {
     this.#traffic = undefined;
   }
 
-  onTarget(target: Target): void {
-    const socket = target.connect({ allowHalfOpen: true });
-    this.#connecting = { socket, target };
-    const attempt = this.pool.state.traffic.beginAttempt(target);
-    target.track(this);
+  onBackend(backend: Backend): void {
+    const socket = backend.connect({ allowHalfOpen: true });
+    this.#connecting = { socket, backend };
+    const attempt = this.pool.state.traffic.beginAttempt(backend);
+    backend.track(this);
     socket.on("error", (error) => {
       if (this.#connecting?.socket !== socket) return;
       attempt?.failed();
-      target.connectFailed(error);
+      backend.connectFailed(error);
       this.#redial();
     });
     socket.on("connect", () => {
-      target.markAlive();
-      if (target.retired) return this.#redial();
+      backend.markAlive();
+      if (backend.retired) return this.#redial();
       attempt?.answered();
       this.#connecting = undefined;
-      target.untrack(this);
+      backend.untrack(this);
       this.cancel();
-      this.#done({ socket, target });
+      this.#done({ socket, backend });
     });
   }
 
@@ -72,14 +72,14 @@ export class Dialer implements Holdable, InFlightItem {
 
   #redial(): void {
     this.#disconnect();
-    const target = this.pool.pick();
-    if (target) this.onTarget(target);
+    const backend = this.pool.pick();
+    if (backend) this.onBackend(backend);
     else this.#holdQueue.hold(this, this.#since);
   }
 
   #disconnect(): void {
     this.#connecting?.socket.destroy();
-    this.#connecting?.target.untrack(this);
+    this.#connecting?.backend.untrack(this);
     this.#connecting = undefined;
   }
 }

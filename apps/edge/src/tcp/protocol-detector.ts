@@ -46,8 +46,8 @@ export class ProtocolDetector implements Session {
     context.clock.watch(this);
     socket.on("data", this.#onData).on("end", this.#onEnd).on("close", this.#finish);
     if (!pool) return;
-    const { targets } = pool.state;
-    if (!onHttp || targets.some(({ detectedProtocol }) => detectedProtocol === "server-first")) this.#dial();
+    const { backends } = pool.state;
+    if (!onHttp || backends.some(({ detectedProtocol }) => detectedProtocol === "server-first")) this.#dial();
     else if (!pool.servesHttp) this.#timer = setTimeout(() => this.#dial(), CLIENT_FIRST_MS);
   }
 
@@ -116,14 +116,14 @@ export class ProtocolDetector implements Session {
     this.#upstream = upstream;
     this.#upstreamSince = this.#context.clock.now;
     upstream.socket.on("data", this.#onGreeting).on("end", this.#dropUpstream).on("close", this.#dropUpstream);
-    upstream.target.onRetire.add(this.#moveUpstream);
+    upstream.backend.onRetire.add(this.#moveUpstream);
   }
 
   readonly #onGreeting = (data: Buffer): void => {
     // This is a web server's 408 for an unused connection, not the greeting of a server-first protocol.
     if (data.toString("latin1", 0, 7) === "HTTP/1.") return this.#dropUpstream();
     const upstream = this.#takeUpstream()!;
-    upstream.target.detectedProtocol = "server-first";
+    upstream.backend.detectedProtocol = "server-first";
     this.#socket.write(data);
     this.#openTunnel(upstream);
   };
@@ -144,15 +144,15 @@ export class ProtocolDetector implements Session {
     const upstream = this.#upstream;
     this.#upstream = undefined;
     upstream?.socket.off("data", this.#onGreeting).off("end", this.#dropUpstream).off("close", this.#dropUpstream);
-    upstream?.target.onRetire.delete(this.#moveUpstream);
+    upstream?.backend.onRetire.delete(this.#moveUpstream);
     return upstream;
   }
 
-  #openTunnel({ socket, target }: TaskSocket): void {
+  #openTunnel({ socket, backend }: TaskSocket): void {
     this.#finish();
     if (this.#data.length > 0) socket.write(this.#data);
     this.#data = NOTHING;
-    new Tunnel(this.#socket, socket, target, this.#pool!.state.traffic).open();
+    new Tunnel(this.#socket, socket, backend, this.#pool!.state.traffic).open();
   }
 
   readonly #finish = (): void => {

@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import { TLSSocket } from "node:tls";
-import type { Target, InFlightItem } from "../balancing/target.ts";
+import type { Backend, InFlightItem } from "../balancing/backend.ts";
 import type { Traffic } from "../balancing/traffic.ts";
 
 /** How long a client may keep its side open, unused, after the task has closed its own. */
@@ -17,24 +17,24 @@ export class Tunnel implements InFlightItem {
   inFlightIndex = 0;
   readonly #client: Socket;
   readonly #task: Socket;
-  readonly #target: Target;
+  readonly #backend: Backend;
   readonly #traffic: Traffic;
 
-  constructor(client: Socket, task: Socket, target: Target, traffic: Traffic) {
+  constructor(client: Socket, task: Socket, backend: Backend, traffic: Traffic) {
     this.#traffic = traffic;
     this.#client = client;
     this.#task = task;
-    this.#target = target;
+    this.#backend = backend;
   }
 
   open(): void {
     this.#traffic.add(1);
-    this.#target.track(this);
-    this.#target.markStream(this);
-    this.#target.markAlive();
+    this.#backend.track(this);
+    this.#backend.markStream(this);
+    this.#backend.markAlive();
     this.#task.once("close", () => {
       this.#traffic.add(-1);
-      this.#target.untrack(this);
+      this.#backend.untrack(this);
     });
     this.#task.once("end", () => this.#client.setTimeout(HALF_OPEN_MS, () => this.#client.destroy()));
     for (const [from, to] of [

@@ -1,5 +1,5 @@
 // What a resync records of services on hold, whose planner and steps stand still. It touches no container.
-import { hasReached, needsProvisionalRoutes, type Node, provisionalRoutes, targetsOf, type Task } from "@baton/core";
+import { hasReached, needsProvisionalRoutes, type Node, provisionalRoutes, backendsOf, type Task } from "@baton/core";
 import type { ContainerSummary } from "@baton/engine";
 import { routes, services, tasksOf } from "@baton/store";
 import { endpointsOf } from "../containers/endpoints.ts";
@@ -31,7 +31,7 @@ export async function routeOnHoldService(
 
   const byTask = new Map(containers.map((container) => [container.labels[TASK_LABEL]!, container]));
   const running = new Set([...byTask].flatMap(([id, { status }]) => (status === "running" ? id : [])));
-  const routed = new Set(targetsOf(table).map(({ task }) => task));
+  const routed = new Set(backendsOf(table).map(({ task }) => task));
   const needsRoutes = needsProvisionalRoutes(table, { node, running });
   const candidates = tasks.filter(
     ({ id, desired, ending, asleep, template }) =>

@@ -6,7 +6,7 @@ export interface SocketAddress {
 }
 
 /** One port of one ready task. */
-export interface Target {
+export interface Backend {
   task: string;
   node: string;
   /** For edges whose own host id is `host`. They prefer it. */
@@ -37,8 +37,8 @@ export interface ServiceRoutes {
    * that the rewound store routed to and that do not run.
    */
   provisional?: { gone: string[] };
-  ports: (IngressPort & { targets: Target[] })[];
-  routes: (HttpRoute & { targets: Target[] })[];
+  ports: (IngressPort & { targets: Backend[] })[];
+  routes: (HttpRoute & { targets: Backend[] })[];
 }
 
 export interface InFlight {

@@ -1,7 +1,7 @@
 import { isSame } from "../digest.ts";
 import type { Ingress } from "../model/ingress.ts";
 import { portsOverlap, routeKey } from "../model/ingress-keys.ts";
-import type { ServiceRoutes, Target } from "../model/routes.ts";
+import type { ServiceRoutes, Backend } from "../model/routes.ts";
 import { isReady, type Task } from "../model/task.ts";
 import { splitOf } from "./replacement/canary.ts";
 import { isOutdated, type Pass, type PassView } from "./pass.ts";
@@ -24,7 +24,7 @@ function routedTasks(pass: PassView): Task[] {
   return reachable.length > 0 ? reachable : ready;
 }
 
-function targetOf(pass: PassView, task: Task, port: number): Target[] {
+function backendOf(pass: PassView, task: Task, port: number): Backend[] {
   const endpoint = task.endpoints?.[port];
   if (!endpoint) return [];
   const host = pass.node(task.node)?.host;
@@ -36,11 +36,11 @@ function targetOf(pass: PassView, task: Task, port: number): Target[] {
 /**
  * The target's ports or routes, then those that only older tasks have. Each task is reached at its own version's port.
  */
-function withTargets<Entry extends { target: number }>(
+function withBackends<Entry extends { target: number }>(
   pass: PassView,
   entriesOf: (ingress: Ingress) => Entry[],
   isSameEntry: (a: Entry, b: Entry) => boolean,
-): (Entry & { targets: Target[] })[] {
+): (Entry & { targets: Backend[] })[] {
   const tasks = routedTasks(pass);
   const entries = pass.target.handedOver ? [] : [...entriesOf(pass.spec.ingress)];
   for (const task of tasks) {
@@ -52,7 +52,7 @@ function withTargets<Entry extends { target: number }>(
       const own = isOutdated(pass, task)
         ? entriesOf(task.ingress).find((other) => isSameEntry(entry, other))
         : undefined;
-      return targetOf(pass, task, (own ?? entry).target);
+      return backendOf(pass, task, (own ?? entry).target);
     }),
   }));
 }
@@ -75,8 +75,8 @@ export function routesOf(pass: PassView): ServiceRoutes {
     holdTimeoutMs: holdTimeout(pass),
     loadWindowMs: pass.spec.autoscale?.windowMs,
     split: splitOf(pass),
-    ports: withTargets(pass, ({ ports }) => ports, portsOverlap),
-    routes: withTargets(
+    ports: withBackends(pass, ({ ports }) => ports, portsOverlap),
+    routes: withBackends(
       pass,
       ({ routes }) => routes,
       (a, b) => routeKey(a) === routeKey(b),

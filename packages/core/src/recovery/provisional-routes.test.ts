@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { needsProvisionalRoutes, provisionalRoutes, targetsOf } from "./provisional-routes.ts";
+import { needsProvisionalRoutes, provisionalRoutes, backendsOf } from "./provisional-routes.ts";
 import { replacesOwnRoutes } from "./route-table.ts";
 
 const port = { published: 80, target: 3000 };
@@ -24,14 +24,14 @@ const task = (id, { slot = "1", target = 3000 } = {}): any => ({
   endpoints: { [target]: { direct: { address: "10.0.0.9", port: target } } },
 });
 const seen = (running: string[], ...ready) => ({ node: { id: "n1", host: "h1" }, running: new Set(running), ready });
-const idsOf = (routes) => targetsOf(routes).map((target) => target.task);
+const idsOf = (routes) => backendsOf(routes).map((target) => target.task);
 
 test("a node's gone tasks give way to its ready ones, each at its own port, and other nodes' stay", () => {
   const ready = [task("new", { target: 4000 }), task("trial", { slot: "canary-1" })];
   const routes = provisionalRoutes(table("old", "kept", "far@n2"), seen(["kept", "new", "trial", "booting"], ...ready));
 
   expect(idsOf(routes)).toEqual(["kept", "far", "new"]);
-  expect(targetsOf(routes).at(-1)!.direct).toEqual({ address: "10.0.0.9", port: 4000, host: "h1" });
+  expect(backendsOf(routes).at(-1)!.direct).toEqual({ address: "10.0.0.9", port: 4000, host: "h1" });
   expect(routes).toMatchObject({ generation: "g1", provisional: { gone: ["old"] } });
 });
 

@@ -3,7 +3,7 @@
 import { portsOverlap, routeKey } from "../model/ingress-keys.ts";
 import type { Ingress } from "../model/ingress.ts";
 import type { Node } from "../model/node.ts";
-import type { ServiceRoutes, Target } from "../model/routes.ts";
+import type { ServiceRoutes, Backend } from "../model/routes.ts";
 import { isCanarySlot, type Task } from "../model/task.ts";
 
 /** What one node has of one service. */
@@ -15,19 +15,19 @@ export interface NodeContainers {
   ready: Task[];
 }
 
-export const targetsOf = (routes: ServiceRoutes | undefined): Target[] =>
+export const backendsOf = (routes: ServiceRoutes | undefined): Backend[] =>
   routes ? [...routes.ports, ...routes.routes].flatMap(({ targets }) => targets) : [];
 
 const goneFrom = (stored: ServiceRoutes | undefined, { node, running }: Omit<NodeContainers, "ready">): string[] =>
-  targetsOf(stored).flatMap((target) => (target.node === node.id && !running.has(target.task) ? target.task : []));
+  backendsOf(stored).flatMap((target) => (target.node === node.id && !running.has(target.task) ? target.task : []));
 
 /** Routes that lead only to running tasks are left as they are. */
 export const needsProvisionalRoutes = (
   stored: ServiceRoutes | undefined,
   seen: Omit<NodeContainers, "ready">,
-): boolean => stored?.provisional !== undefined || targetsOf(stored).length === 0 || goneFrom(stored, seen).length > 0;
+): boolean => stored?.provisional !== undefined || backendsOf(stored).length === 0 || goneFrom(stored, seen).length > 0;
 
-function targetAt({ host }: NodeContainers["node"], task: Task, port: number): Target[] {
+function backendAt({ host }: NodeContainers["node"], task: Task, port: number): Backend[] {
   const endpoint = task.endpoints?.[port];
   if (!endpoint) return [];
   const direct = host === undefined || !endpoint.direct ? undefined : { ...endpoint.direct, host };
@@ -43,10 +43,10 @@ export function provisionalRoutes(stored: ServiceRoutes | undefined, seen: NodeC
   if (gone.length === 0 && !first) return stored;
 
   function corrected<Entry extends { target: number }>(
-    known: (Entry & { targets: Target[] })[],
+    known: (Entry & { targets: Backend[] })[],
     entriesOf: (ingress: Ingress) => Entry[],
     isSameEntry: (a: Entry, b: Entry) => boolean,
-  ): (Entry & { targets: Target[] })[] {
+  ): (Entry & { targets: Backend[] })[] {
     const entries = [...known];
     for (const own of ready.flatMap(({ ingress }) => entriesOf(ingress))) {
       if (!entries.some((entry) => isSameEntry(entry, own))) entries.push({ ...own, targets: [] });
@@ -55,7 +55,7 @@ export function provisionalRoutes(stored: ServiceRoutes | undefined, seen: NodeC
       const kept = entry.targets.filter(({ task }) => !gone.includes(task) && !ready.some(({ id }) => id === task));
       const found = ready.flatMap((task) => {
         const own = entriesOf(task.ingress).find((other) => isSameEntry(entry, other));
-        return own ? targetAt(seen.node, task, own.target) : [];
+        return own ? backendAt(seen.node, task, own.target) : [];
       });
       return { ...entry, targets: [...kept, ...found] };
     });

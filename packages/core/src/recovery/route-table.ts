@@ -1,5 +1,5 @@
 import type { RouteTable, ServiceRoutes } from "../model/routes.ts";
-import { targetsOf } from "./provisional-routes.ts";
+import { backendsOf } from "./provisional-routes.ts";
 
 /**
  * The table that an edge routes by. After lost writes the edge knows more than Redis, so it keeps each service's routes
@@ -18,8 +18,8 @@ export function replacesOwnRoutes(stored: ServiceRoutes, own: ServiceRoutes | un
   const { provisional } = stored;
   if (!provisional) return false;
   if (own?.provisional) return true;
-  const targets = targetsOf(own);
+  const targets = backendsOf(own);
   return targets.length > 0
     ? targets.some(({ task }) => provisional.gone.includes(task))
-    : targetsOf(stored).length > 0;
+    : backendsOf(stored).length > 0;
 }

@@ -14,17 +14,17 @@ const SUSPECT_FOR_MS = 3000;
 /** TCP keep-alive lets the kernel notice a broken link while a connection waits for an answer. */
 const KEEP_ALIVE = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 5000 } as const;
 
-/** A request or a connection that is in flight to a target. */
+/** A request or a connection that is in flight to a backend. */
 export interface InFlightItem {
-  /** Its position in the target's list, so that it can be removed in constant time. */
+  /** Its position in the backend's list, so that it can be removed in constant time. */
   inFlightIndex: number;
-  /** The target does not respond. Move to another if that is safe; with `final`, give up on this one regardless. */
+  /** The backend does not respond. Move to another if that is safe; with `final`, give up on this one regardless. */
   onSilence(final: boolean): void;
 }
 
-export interface TargetEvents {
+export interface BackendEvents {
   onRecovered(): void;
-  /** A retired target's last request, or its last one that is not a stream, has ended. */
+  /** A retired backend's last request, or its last one that is not a stream, has ended. */
   onDrained(): void;
 }
 
@@ -33,7 +33,7 @@ export interface TargetEvents {
  * When an answer is late, a probe connection tells a slow handler from a broken link: the task's kernel accepts the
  * connection however busy the handler is.
  */
-export class Target {
+export class Backend {
   readonly task: string;
   readonly node: string;
   readonly address: SocketAddress;
@@ -48,7 +48,7 @@ export class Target {
   /** Whether it has responded since the last report. */
   reached = false;
   readonly #clock: Clock;
-  readonly #events: TargetEvents;
+  readonly #events: BackendEvents;
   /** An array, because a Set's discarded hash tables keep finished requests alive and slow garbage collection. */
   readonly #inFlight: InFlightItem[] = [];
   readonly #streams = new Set<InFlightItem>();
@@ -58,7 +58,7 @@ export class Target {
   #probe: Socket | undefined;
   #probedAt = 0;
 
-  constructor(task: string, node: string, address: SocketAddress, clock: Clock, events: TargetEvents) {
+  constructor(task: string, node: string, address: SocketAddress, clock: Clock, events: BackendEvents) {
     this.task = task;
     this.node = node;
     this.address = address;
@@ -115,7 +115,7 @@ export class Target {
     } else this.downReason = "refusing";
   }
 
-  /** Called when no worker can reach the target's node. It shortens the wait before requests fail. */
+  /** Called when no worker can reach the backend's node. It shortens the wait before requests fail. */
   suspect(probe: boolean): void {
     this.#suspectedAt = this.#clock.now;
     if (probe) this.#startProbe();
