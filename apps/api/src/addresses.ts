@@ -14,7 +14,7 @@ export const isPrivate = (address: string): boolean =>
 const noHost = ["0.0.0.0/8", "224.0.0.0/3", "::/128", "ff00::/8"].map((block) => ipaddr.parseCIDR(block));
 
 /** Wildcards, multicast and broadcast. */
-export function namesNoHost(text: string): boolean {
+export function isNotUnicast(text: string): boolean {
   const address = parse(text);
   return address !== undefined && ipaddr.subnetMatch(address, { noHost }) === "noHost";
 }

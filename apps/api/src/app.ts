@@ -9,16 +9,12 @@ import { expectedProblem, invalidRequest, ProblemError, problemResponse } from "
 import type { Routing } from "./http/routing.ts";
 import { addBackupRoutes } from "./routes/backup.ts";
 import { addChangeRoutes } from "./routes/changes.ts";
-import { addCheckupRoutes } from "./routes/checkup.ts";
 import { addDashboardRoutes } from "./routes/dashboard.ts";
 import { addEventRoutes } from "./routes/events.ts";
 import { addExecRoutes } from "./routes/exec.ts";
 import { addHealthRoutes } from "./routes/health.ts";
 import { addInsightRoutes } from "./routes/insights.ts";
-import { addLoginRoutes } from "./routes/logins.ts";
 import { addLogRoutes } from "./routes/logs.ts";
-import { addMetricsRoutes } from "./routes/metrics.ts";
-import { addNetworkRoutes } from "./routes/network.ts";
 import { addNodeRoutes } from "./routes/nodes.ts";
 import { addSecretRoutes } from "./routes/secrets.ts";
 import { addServiceRoutes } from "./routes/services.ts";
@@ -60,7 +56,7 @@ export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
   for (const path of ["/v1/*", "/metrics"]) app.use(path, ...guards);
   app.use("/v1/*", except("/v1/restore", limitJsonBody));
   app.use("/v1/restore", limitBackupBody);
-  // A tag is made from the whole body.
+  // An ETag needs the whole body, so streams and backups get none.
   app.get("/v1/*", except(["/v1/logs", "/v1/backup"], etag()));
 
   const routing = { app, ...shared };
@@ -74,13 +70,9 @@ export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
   addInsightRoutes(routing);
   addDashboardRoutes(routing);
   addNodeRoutes(routing);
-  addNetworkRoutes(routing);
   addSecretRoutes(routing);
-  addLoginRoutes(routing);
   addTokenRoutes(routing);
   addBackupRoutes(routing);
-  addCheckupRoutes(routing);
-  addMetricsRoutes(routing);
 
   app.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
   app.get("/v1/openapi.json", (context) =>

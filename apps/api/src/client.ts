@@ -1,40 +1,8 @@
 // Of the schemas only types are imported, so this brings no server code into the CLI or a browser.
 import { type Answer, type Fetch, noAnswer, parseAnswer, readJsonLines } from "./client-wire.ts";
-import type { Differences, Traffic } from "./schemas/insights.ts";
-import type { Checkup, Restoration } from "./schemas/operations.ts";
-import type {
-  AddNodeRequest,
-  DeployRequest,
-  LoginRequest,
-  PromoteRequest,
-  RollbackRequest,
-  ScaleRequest,
-  SecretRequest,
-  UpdateNodeRequest,
-  UpdateRequest,
-} from "./schemas/requests.ts";
-import type {
-  Change,
-  EventPage,
-  Explanation,
-  Network,
-  Node,
-  Release,
-  SavedNode,
-  Secret,
-  Service,
-  Stack,
-  Task,
-} from "./schemas/resources.ts";
-import type { LogEntry } from "./schemas/streams.ts";
-import type { Identity, NewToken, Token, TokenRequest } from "./schemas/tokens.ts";
+import type * as api from "./schemas/index.ts";
 
-export type * from "./schemas/insights.ts";
-export type * from "./schemas/operations.ts";
-export type * from "./schemas/requests.ts";
-export type * from "./schemas/resources.ts";
-export type * from "./schemas/streams.ts";
-export type * from "./schemas/tokens.ts";
+export type * from "./schemas/index.ts";
 export { ApiError, type Fetch, NoAnswerError, parseAnswer } from "./client-wire.ts";
 
 /** How long an answer may take, beyond the time for which the server was asked to wait. */
@@ -94,102 +62,102 @@ export class Client {
     this.#fetch = options.fetch ?? ((url, init) => fetch(url, init));
   }
 
-  stacks(watch?: Watch<Stack[]>): Promise<Stack[]> {
+  stacks(watch?: Watch<api.Stack[]>): Promise<api.Stack[]> {
     return this.#call("GET", "/stacks", { watch });
   }
 
-  stack(stack: string): Promise<Stack> {
+  stack(stack: string): Promise<api.Stack> {
     return this.#call("GET", path`/stacks/${stack}`);
   }
 
-  releases(stack: string): Promise<Release[]> {
+  releases(stack: string): Promise<api.Release[]> {
     return this.#call("GET", path`/stacks/${stack}/releases`);
   }
 
-  differences(stack: string, release: number, query: { from?: number } = {}): Promise<Differences> {
+  differences(stack: string, release: number, query: { from?: number } = {}): Promise<api.Differences> {
     return this.#call("GET", path`/stacks/${stack}/releases/${release}/differences`, { query });
   }
 
-  deploy(stack: string, body: DeployRequest, options?: SubmitOptions): Promise<Change> {
+  deploy(stack: string, body: api.DeployRequest, options?: SubmitOptions): Promise<api.Change> {
     return this.#call("PUT", path`/stacks/${stack}`, { body, ...options });
   }
 
-  plan(stack: string, body: DeployRequest, options?: SubmitOptions): Promise<Change> {
+  plan(stack: string, body: api.DeployRequest, options?: SubmitOptions): Promise<api.Change> {
     return this.#call("POST", path`/stacks/${stack}/plan`, { body, ...options });
   }
 
-  scale(stack: string, body: ScaleRequest, options?: SubmitOptions): Promise<Change> {
+  scale(stack: string, body: api.ScaleRequest, options?: SubmitOptions): Promise<api.Change> {
     return this.#call("POST", path`/stacks/${stack}/scale`, { body, ...options });
   }
 
-  rollback(stack: string, body: RollbackRequest, options?: SubmitOptions): Promise<Change> {
+  rollback(stack: string, body: api.RollbackRequest, options?: SubmitOptions): Promise<api.Change> {
     return this.#call("POST", path`/stacks/${stack}/rollback`, { body, ...options });
   }
 
-  promote(stack: string, body: PromoteRequest, options?: SubmitOptions): Promise<Change> {
+  promote(stack: string, body: api.PromoteRequest, options?: SubmitOptions): Promise<api.Change> {
     return this.#call("POST", path`/stacks/${stack}/promote`, { body, ...options });
   }
 
-  abort(stack: string, options?: SubmitOptions): Promise<Change> {
+  abort(stack: string, options?: SubmitOptions): Promise<api.Change> {
     return this.#call("POST", path`/stacks/${stack}/abort`, options);
   }
 
-  removeStack(stack: string, options?: SubmitOptions): Promise<Change> {
+  removeStack(stack: string, options?: SubmitOptions): Promise<api.Change> {
     return this.#call("DELETE", path`/stacks/${stack}`, options);
   }
 
-  updateService(service: string, body: UpdateRequest, options?: SubmitOptions): Promise<Change> {
+  updateService(service: string, body: api.UpdateRequest, options?: SubmitOptions): Promise<api.Change> {
     return this.#call("POST", path`/services/${service}/update`, { body, ...options });
   }
 
   /** Where a change stands now, with the events that came after those in `known`. */
-  async change(known: Change, watch?: Watch<Change>): Promise<Change> {
+  async change(known: api.Change, watch?: Watch<api.Change>): Promise<api.Change> {
     const { stack, id, cursor } = known;
     const change = await this.#call("GET", path`/stacks/${stack}/changes/${id}`, { query: { after: cursor }, watch });
     return change.cursor === cursor ? { ...change, events: [] } : change;
   }
 
-  services(query: { stack?: string } = {}, watch?: Watch<Service[]>): Promise<Service[]> {
+  services(query: { stack?: string } = {}, watch?: Watch<api.Service[]>): Promise<api.Service[]> {
     return this.#call("GET", "/services", { query, watch });
   }
 
-  service(service: string): Promise<Service> {
+  service(service: string): Promise<api.Service> {
     return this.#call("GET", path`/services/${service}`);
   }
 
-  why(service: string): Promise<Explanation> {
+  why(service: string): Promise<api.Explanation> {
     return this.#call("GET", path`/services/${service}/why`);
   }
 
-  traffic(service: string, query: { minutes?: number } = {}): Promise<Traffic> {
+  traffic(service: string, query: { minutes?: number } = {}): Promise<api.Traffic> {
     return this.#call("GET", path`/services/${service}/traffic`, { query });
   }
 
-  tasks(query: { stack?: string; history?: boolean } = {}, watch?: Watch<Task[]>): Promise<Task[]> {
+  tasks(query: { stack?: string; history?: boolean } = {}, watch?: Watch<api.Task[]>): Promise<api.Task[]> {
     return this.#call("GET", "/tasks", { query, watch });
   }
 
-  serviceTasks(service: string, query: { history?: boolean } = {}, watch?: Watch<Task[]>): Promise<Task[]> {
+  serviceTasks(service: string, query: { history?: boolean } = {}, watch?: Watch<api.Task[]>): Promise<api.Task[]> {
     return this.#call("GET", path`/services/${service}/tasks`, { query, watch });
   }
 
-  events({ wait, ...query }: { stack?: string; after?: string; wait?: number } = {}): Promise<EventPage> {
+  events({ wait, ...query }: { stack?: string; after?: string; wait?: number } = {}): Promise<api.EventPage> {
     return this.#call("GET", "/events", { query, wait });
   }
 
-  nodes(watch?: Watch<Node[]>): Promise<Node[]> {
+  nodes(watch?: Watch<api.Node[]>): Promise<api.Node[]> {
     return this.#call("GET", "/nodes", { watch });
   }
 
-  node(node: string): Promise<Node> {
+  node(node: string): Promise<api.Node> {
     return this.#call("GET", path`/nodes/${node}`);
   }
 
-  addNode(body: AddNodeRequest): Promise<SavedNode> {
+  addNode(body: api.AddNodeRequest): Promise<api.SavedNode> {
     return this.#call("POST", "/nodes", { body });
   }
 
-  updateNode(node: string, body: UpdateNodeRequest): Promise<SavedNode> {
+  updateNode(node: string, body: api.UpdateNodeRequest): Promise<api.SavedNode> {
     return this.#call("PATCH", path`/nodes/${node}`, { body });
   }
 
@@ -197,23 +165,23 @@ export class Client {
     return this.#call("DELETE", path`/nodes/${node}`, { query });
   }
 
-  network(watch?: Watch<Network>): Promise<Network> {
+  network(watch?: Watch<api.Network>): Promise<api.Network> {
     return this.#call("GET", "/network", { watch });
   }
 
-  enableNetwork(): Promise<Network> {
+  enableNetwork(): Promise<api.Network> {
     return this.#call("POST", "/network/enable");
   }
 
-  renewLogins(stack: string, body: LoginRequest): Promise<void> {
+  renewLogins(stack: string, body: api.LoginRequest): Promise<void> {
     return this.#call("PATCH", path`/stacks/${stack}/credentials`, { body });
   }
 
-  secrets(): Promise<Secret[]> {
+  secrets(): Promise<api.Secret[]> {
     return this.#call("GET", "/secrets");
   }
 
-  putSecret(secret: string, body: SecretRequest): Promise<void> {
+  putSecret(secret: string, body: api.SecretRequest): Promise<void> {
     return this.#call("PUT", path`/secrets/${secret}`, { body });
   }
 
@@ -221,7 +189,7 @@ export class Client {
     return this.#call("DELETE", path`/secrets/${secret}`);
   }
 
-  logs(query: LogQuery, stop?: AbortSignal): AsyncGenerator<LogEntry[]> {
+  logs(query: LogQuery, stop?: AbortSignal): AsyncGenerator<api.LogEntry[]> {
     const url = this.#urlOf("/logs", query);
     return readJsonLines((signal) => this.#fetch(url, { method: "GET", headers: this.#authorization(), signal }), stop);
   }
@@ -236,23 +204,23 @@ export class Client {
     return this.#call("GET", "/backup");
   }
 
-  restore(backup: Uint8Array, query: { withoutSecrets?: boolean } = {}): Promise<Restoration> {
+  restore(backup: Uint8Array, query: { withoutSecrets?: boolean } = {}): Promise<api.Restoration> {
     return this.#call("POST", "/restore", { gzip: new Uint8Array(backup), query });
   }
 
-  checkup(): Promise<Checkup> {
+  checkup(): Promise<api.Checkup> {
     return this.#call("GET", "/checkup");
   }
 
-  whoami(): Promise<Identity> {
+  whoami(): Promise<api.Identity> {
     return this.#call("GET", "/whoami");
   }
 
-  tokens(): Promise<Token[]> {
+  tokens(): Promise<api.Token[]> {
     return this.#call("GET", "/tokens");
   }
 
-  createToken(body: TokenRequest): Promise<NewToken> {
+  createToken(body: api.TokenRequest): Promise<api.NewToken> {
     return this.#call("POST", "/tokens", { body });
   }
 

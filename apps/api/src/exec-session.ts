@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { on } from "node:events";
 import { exceededJsonLimit, type Task } from "@baton/core";
 import { type CallerPipe, RelayError, type Store } from "@baton/store";
 import type { WebSocket } from "ws";
@@ -9,24 +9,10 @@ import { ExecControl, type ExecResult, ExecStart } from "./schemas/streams.ts";
 const streamNumbers = { stdout: 1, stderr: 2 } as const;
 const CLOSE_TIMEOUT_MS = 1000;
 
-interface Place {
-  task: Task;
-  /** Its node's name. */
-  node: string;
-}
-
 /** The client's messages in order. The socket is read no faster than they are taken. */
-async function* messagesOf(socket: WebSocket, signal: AbortSignal): AsyncGenerator<Buffer | string, never> {
-  const queue: (Buffer | string)[] = [];
-  socket.on("message", (data: Buffer, isBinary) => {
-    queue.push(isBinary ? data : data.toString());
-    if (!signal.aborted) socket.pause();
-  });
-  for (;;) {
-    while (queue.length > 0) yield queue.shift()!;
-    socket.resume();
-    await once(socket, "message", { signal });
-  }
+async function* messagesOf(socket: WebSocket, signal: AbortSignal): AsyncGenerator<Buffer | string> {
+  for await (const [data, isBinary] of on(socket, "message", { signal, highWaterMark: 1 }))
+    yield isBinary ? (data as Buffer) : String(data);
 }
 
 function parseMessage(message: Buffer | string): unknown {
@@ -43,9 +29,9 @@ async function passInput(messages: AsyncIterable<Buffer | string>, pipe: CallerP
   }
 }
 
-async function converse(store: Store, socket: WebSocket, task: Task, signal: AbortSignal): Promise<number> {
+async function relayCommand(store: Store, socket: WebSocket, task: Task, signal: AbortSignal): Promise<number> {
   const messages = messagesOf(socket, signal);
-  const start = ExecStart.parse(parseMessage((await messages.next()).value));
+  const start = ExecStart.parse(parseMessage((await messages.next()).value as Buffer | string));
   const pipe = await store.relay.call(task.node, "exec", { ...start, container: task.containerId! });
   const cut = (): void => pipe.close("the API is stopping, or the token no longer works");
   signal.addEventListener("abort", cut);
@@ -59,19 +45,20 @@ async function converse(store: Store, socket: WebSocket, task: Task, signal: Abo
   throw new RelayError("it gave no exit code");
 }
 
-/** Joins a client's WebSocket to a command in a task. */
+/** Joins a client's WebSocket to a command in a task. `node` is the name of the task's node. */
 export async function runExec(
   store: Store,
   socket: WebSocket,
-  { task, node }: Place,
-  life: AbortController,
+  task: Task,
+  node: string,
+  lifetime: AbortController,
 ): Promise<void> {
   const keepAlive = setInterval(() => socket.ping(), KEEP_ALIVE_MS);
-  socket.on("error", () => life.abort()).on("close", () => life.abort());
+  socket.on("error", () => lifetime.abort()).on("close", () => lifetime.abort());
   // A client that has stopped reading must not hold up an API that is stopping.
   const cutSoon = (): void => void setTimeout(() => socket.terminate(), CLOSE_TIMEOUT_MS).unref();
-  life.signal.addEventListener("abort", cutSoon);
-  const result = await converse(store, socket, task, life.signal).then(
+  lifetime.signal.addEventListener("abort", cutSoon);
+  const result = await relayCommand(store, socket, task, lifetime.signal).then(
     (exitCode): ExecResult => ({ exitCode }),
     (error: unknown): ExecResult => ({
       error:

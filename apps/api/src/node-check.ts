@@ -3,13 +3,13 @@ import { isIP } from "node:net";
 import { type EngineFacts, publicAddressRisk, RefusedError } from "@baton/core";
 import { checkEndpoint, EngineError, openEngine } from "@baton/engine";
 import { hostId, type NewNode } from "@baton/store";
-import { isLoopback, isPrivate, namesNoHost } from "./addresses.ts";
+import { isLoopback, isPrivate, isNotUnicast } from "./addresses.ts";
 import type { AddNodeRequest } from "./schemas/requests.ts";
 import type { Node } from "./schemas/resources.ts";
 
 /** Tasks' ports are published on a node's address, and Docker opens them whatever the host's firewall says. */
 export function checkAddress(address: string, allowPublic = false): string[] {
-  if (isIP(address) === 0 || namesNoHost(address)) throw new RefusedError("invalid-address", { address });
+  if (isIP(address) === 0 || isNotUnicast(address)) throw new RefusedError("invalid-address", { address });
   if (isLoopback(address)) return [`${address} is a loopback address, so no other host can reach this node's tasks.`];
   if (isPrivate(address)) return [];
   if (allowPublic) return [`${publicAddressRisk(address)} Guard them with a firewall outside the host.`];

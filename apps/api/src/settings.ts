@@ -1,3 +1,4 @@
+import { FixableError } from "@baton/core";
 import { isLoopback } from "./addresses.ts";
 import type { TlsFiles } from "./tls.ts";
 import { ensureTokenFile, isWellFormedToken, tokenPath } from "./token-file.ts";
@@ -18,7 +19,10 @@ export interface Settings {
 export function parseListen(text: string): { host: string; port: number } {
   const [, bracketed, plain, port] = /^(?:\[([\da-f:.]+)\]|([\w.-]*)):(\d{1,5})$/i.exec(text) ?? [];
   if (port === undefined || Number(port) > 65535) {
-    throw new Error(`BATON_LISTEN is ${JSON.stringify(text)}. Set it to HOST:PORT, such as ${DEFAULT_LISTEN}.`);
+    throw new FixableError(
+      `BATON_LISTEN is ${JSON.stringify(text)}.`,
+      `Set it to HOST:PORT, such as ${DEFAULT_LISTEN}.`,
+    );
   }
   return { host: bracketed ?? (plain || "0.0.0.0"), port: Number(port) };
 }

@@ -33,7 +33,7 @@ export function readKeyPair(files: TlsFiles): { cert: Buffer; key: Buffer } {
   return pair;
 }
 
-/** Takes up renewed files. While they do not match, as in the middle of a renewal, the last good pair serves. */
+/** Reloads the certificate and key. While they do not match, as during a renewal, the last good pair stays in use. */
 export function followRenewals(server: Server, files: TlsFiles, log: Logger): void {
   const timer = setInterval(() => {
     try {

@@ -16,7 +16,7 @@ export function readTokenFile(dataDir: string): string | undefined {
   }
 }
 
-/** Linked into place, so that processes which start together agree on one whole token. */
+/** The file is written under another name and then linked, so processes that start together get the same token. */
 export function ensureTokenFile(dataDir: string): string {
   const existing = readTokenFile(dataDir);
   if (existing !== undefined) return existing;

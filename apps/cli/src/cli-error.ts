@@ -1,9 +1,11 @@
+import { FixableError } from "@baton/core/findings";
+
 /** Ends a command with a message for the user: 1 when it failed, 2 for bad usage or input. */
-export class CliError extends Error {
+export class CliError extends FixableError {
   readonly exitCode: 1 | 2;
 
-  constructor(message: string, exitCode: 1 | 2) {
-    super(message);
+  constructor(what: string, exitCode: 1 | 2, fix?: string) {
+    super(what, fix);
     this.exitCode = exitCode;
   }
 }

@@ -1,22 +1,15 @@
 import { Command } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
 import { addBackupCommand, addRestoreCommand } from "./commands/backup.ts";
-import {
-  addAbortCommand,
-  addPromoteCommand,
-  addRemoveCommand,
-  addRollbackCommand,
-  addScaleCommand,
-  addUpdateCommand,
-} from "./commands/changes.ts";
+import { changeCommands } from "./commands/changes.ts";
 import { addCompletionCommand } from "./commands/completion.ts";
 import { addConfigCommand } from "./commands/config.ts";
 import { addDeployCommand, addPlanCommand } from "./commands/deploy.ts";
 import { addDoctorCommand } from "./commands/doctor.ts";
 import { addEventsCommand } from "./commands/events.ts";
 import { addExecCommand } from "./commands/exec.ts";
-import { withEquivalent } from "./commands/habits.ts";
-import { addListCommand, addReleasesCommand, addTasksCommand } from "./commands/listings.ts";
+import { withEquivalent } from "./commands/docker-equivalents.ts";
+import { listingCommands } from "./commands/listings.ts";
 import { addLogsCommand } from "./commands/logs.ts";
 import { addNetworkCommand } from "./commands/network.ts";
 import { addNodeCommand } from "./commands/node.ts";
@@ -29,19 +22,9 @@ import { addServeCommand } from "./serve/command.ts";
 import { printError } from "./terminal/output.ts";
 
 const groups: Record<string, ((program: Command) => void)[]> = {
-  "Change a stack:": [
-    addDeployCommand,
-    addScaleCommand,
-    addUpdateCommand,
-    addPromoteCommand,
-    addAbortCommand,
-    addRollbackCommand,
-    addRemoveCommand,
-  ],
+  "Change a stack:": [addDeployCommand, ...changeCommands],
   "Look:": [
-    addListCommand,
-    addTasksCommand,
-    addReleasesCommand,
+    ...listingCommands,
     addWhyCommand,
     addLogsCommand,
     addExecCommand,

@@ -2,6 +2,8 @@ import type * as Compose from "@baton/compose";
 import type { StackSpec } from "@baton/core";
 import type { Command } from "commander";
 import { CliError } from "./cli-error.ts";
+import { each } from "./commands/usage.ts";
+import { readAtMost } from "./read-at-most.ts";
 
 export interface FileOptions {
   composeFile?: string[];
@@ -9,7 +11,7 @@ export interface FileOptions {
   profile?: string[];
 }
 
-const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+const collect = each(String);
 
 export function addFileOptions(command: Command): Command {
   return command
@@ -22,17 +24,6 @@ export function addFileOptions(command: Command): Command {
     .option("--profile <name>", "also take the services of this profile; may be repeated", collect);
 }
 
-/** Stops once it has more than `maxBytes`, which the reader then refuses. */
-async function readStdin(maxBytes: number): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let length = 0;
-  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
-    chunks.push(chunk);
-    if ((length += chunk.length) > maxBytes) break;
-  }
-  return Buffer.concat(chunks);
-}
-
 /** Loads the files and hands them to `use`. A fault in them, found by either, ends the command as bad input. */
 export async function withProject<Result>(
   name: string | undefined,
@@ -42,7 +33,7 @@ export async function withProject<Result>(
 ): Promise<Result> {
   const compose = await import("@baton/compose");
   const { composeFile: files, envFile: envFiles, profile: profiles } = options;
-  const stdin = files?.includes("-") ? await readStdin(compose.readingLimits.fileBytes) : undefined;
+  const stdin = files?.includes("-") ? await readAtMost("-", compose.readingLimits.fileBytes) : undefined;
   try {
     return use(compose.loadProject({ cwd: process.cwd(), env, name, files, stdin, envFiles, profiles }), compose);
   } catch (error) {

@@ -1,11 +1,23 @@
 import { duration } from "./words.ts";
 
-/** One line of `baton doctor`. All but `ok` come with their fix. */
+/** One line of `baton doctor`. A warning or a problem comes with its fix. */
 export interface Finding {
   subject: string;
   level: "ok" | "warning" | "problem";
   message: string;
   fix?: string;
+}
+
+/** An error that keeps what went wrong apart from what to do about it. Its message is both. */
+export class FixableError extends Error {
+  readonly what: string;
+  readonly fix: string | undefined;
+
+  constructor(what: string, fix?: string) {
+    super(fix ? `${what} ${fix}` : what);
+    this.what = what;
+    this.fix = fix || undefined;
+  }
 }
 
 const CLOCK_TOLERANCE_MS = 2000;
@@ -15,10 +27,9 @@ export const findings = {
   warning: (subject: string, message: string, fix: string): Finding => ({ subject, level: "warning", message, fix }),
   problem: (subject: string, message: string, fix: string): Finding => ({ subject, level: "problem", message, fix }),
 
-  /** For an error of Baton's own, whose first sentence is the cause and whose others are the next step. */
-  failure(subject: string, { message }: Error, otherwise: string): Finding {
-    const [, cause = message, fix = otherwise] = /^(.+?\.) ([A-Z].*)$/s.exec(message) ?? [];
-    return findings.problem(subject, cause, fix);
+  failure(subject: string, error: Error, defaultFix: string): Finding {
+    const { what = error.message, fix = defaultFix } = error as Partial<FixableError>;
+    return findings.problem(subject, what, fix);
   },
 
   /** `aheadMs` is how far `whose` clock is ahead of that of `other`. */
@@ -32,6 +43,6 @@ export const findings = {
   },
 };
 
-/** How far a clock that read `time` is certainly ahead of one that read `before` and `after` around that moment. */
+/** How far ahead another clock is at least, if it read `time` while this one went from `before` to `after`. */
 export const clockLead = (time: number, before: number, after: number): number =>
   Math.max(0, time - after) + Math.min(0, time - before);

@@ -15,7 +15,6 @@ export interface OutcomeInput {
   stack?: Stack;
   /** The release that the change's decision names. */
   release?: Release;
-  /** The stack's services. */
   services: Service[];
 }
 
@@ -23,7 +22,7 @@ const running = (message: string): Outcome => ({ state: "running", message });
 const succeeded = (message: string): Outcome => ({ state: "succeeded", message });
 const failed = (message: string): Outcome => ({ state: "failed", message });
 
-/** The removal itself goes on, whenever what holds it up is gone. */
+/** A failed removal is reported, but Baton keeps trying it. */
 function removalProblem(services: Service[]): string | undefined {
   const stuck = services.find((service) => service.target.removing && rolloutOf(service)?.state === "failed");
   return stuck && `${stuck.name} is not removed yet: ${stuck.rollout!.failure}`;
@@ -73,7 +72,7 @@ function outcomeOfScale(name: string, count: number, service: Service | undefine
   return running(`${name} is scaling.`);
 }
 
-/** Guarantee 9: a change has succeeded only when what it asked for was seen to be so. */
+/** Guarantee 9: a change succeeds only once Baton has observed the state that it asked for. */
 export function outcomeOf(change: DecidedChange, { generation, stack, release, services }: OutcomeInput): Outcome {
   const { decision } = change;
   if (decision.outcome === "refused") return failed(decision.refusal.message);
@@ -94,11 +93,8 @@ export function outcomeOf(change: DecidedChange, { generation, stack, release, s
   if (change.replicas) {
     const outcomes = Object.entries(change.replicas).map(([short, count]) => {
       const name = serviceName(change.stack, short);
-      return outcomeOfScale(
-        name,
-        count,
-        services.find((service) => service.name === name),
-      );
+      const service = services.find((one) => one.name === name);
+      return outcomeOfScale(name, count, service);
     });
     const worst = outcomes.find(({ state }) => state === "failed") ?? outcomes.find(({ state }) => state === "running");
     return worst ?? succeeded(outcomes.map(({ message }) => message).join(" "));

@@ -1,12 +1,13 @@
-import type {
-  EngineFacts,
-  Healthcheck,
-  ImageLookup,
-  Inventory,
-  InventoryQuery,
-  Network,
-  RegistryCredential,
-  Template,
+import {
+  type EngineFacts,
+  FixableError,
+  type Healthcheck,
+  type ImageLookup,
+  type Inventory,
+  type InventoryQuery,
+  type Network,
+  type RegistryCredential,
+  type Template,
 } from "@baton/core";
 
 export interface Attachment {
@@ -202,11 +203,11 @@ export interface Engine extends ImageKeeping {
 }
 
 /** `refused` means that the engine answered with an error, so a retry will not help. `message` is one line for a user. */
-export class EngineError extends Error {
+export class EngineError extends FixableError {
   readonly kind: "unreachable" | "refused";
 
-  constructor(kind: "unreachable" | "refused", message: string) {
-    super(message);
+  constructor(kind: "unreachable" | "refused", what: string, fix?: string) {
+    super(what, fix);
     this.kind = kind;
   }
 }

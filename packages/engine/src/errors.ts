@@ -11,8 +11,9 @@ export const messageOf = (error: unknown): string => oneLine(error instanceof Er
 export const codeOf = (error: unknown): string =>
   error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : "";
 
-export const refused = (message: string): EngineError => new EngineError("refused", oneLine(message));
-export const unreachable = (message: string): EngineError => new EngineError("unreachable", oneLine(message));
+export const refused = (what: string, fix = ""): EngineError => new EngineError("refused", oneLine(what), oneLine(fix));
+export const unreachable = (what: string, fix = ""): EngineError =>
+  new EngineError("unreachable", oneLine(what), oneLine(fix));
 
 export const isRefusal = (error: unknown): boolean => error instanceof EngineError && error.kind === "refused";
 
@@ -22,9 +23,9 @@ export class StatusError extends EngineError {
   /** The engine's own words. */
   readonly reason: string;
 
-  constructor(status: number, reason: string, message: string) {
+  constructor(status: number, reason: string, what: string, fix?: string) {
     // 502 and 504 come from a proxy in front of the engine, and 503 from an engine whose swarm has no leader.
-    super(status >= 502 && status <= 504 ? "unreachable" : "refused", oneLine(message));
+    super(status >= 502 && status <= 504 ? "unreachable" : "refused", oneLine(what), fix);
     this.status = status;
     this.reason = reason;
   }
@@ -63,6 +64,6 @@ const advice: [RegExp, string][] = [
 
 export function statusError(status: number, said: string, action: string): StatusError {
   const reason = oneLine(said).replace(/\.$/, "") || `status ${status}`;
-  const next = advice.find(([pattern]) => pattern.test(reason))?.[1] ?? "";
-  return new StatusError(status, reason, `Docker could not ${action}: ${reason}. ${next}`);
+  const next = advice.find(([pattern]) => pattern.test(reason))?.[1];
+  return new StatusError(status, reason, `Docker could not ${action}: ${reason}.`, next);
 }

@@ -1,9 +1,10 @@
 import { randomBytes } from "node:crypto";
 import type { Position } from "@baton/core";
+import { FixableError } from "@baton/core/edge";
 import { Redis, type RedisOptions } from "ioredis";
 import { Clock } from "./clock.ts";
-import { explainFullDisk } from "./disk.ts";
-import { explainUnavailable, isBadCommand, isDenied } from "./redis-errors.ts";
+import { checkDisk } from "./disk.ts";
+import { explainUnavailable, type Explanation, isBadCommand, isDenied } from "./redis-errors.ts";
 import { judgeRedisVersion } from "./redis-version.ts";
 import { type Script, script } from "./script.ts";
 import { withServerNames } from "./server-names.ts";
@@ -14,7 +15,7 @@ const REPLICA_WAIT_MS = 500;
 const INSPECT_EVERY_MS = 5000;
 
 /** Redis did not answer. A write that ends so may still have happened. */
-export class StoreUnavailableError extends Error {}
+export class StoreUnavailableError extends FixableError {}
 
 export interface Reply<Output> {
   output: Output;
@@ -36,11 +37,11 @@ const reconnecting = {
   keepAlive: 5000,
 };
 
-function refusalOf(version: string | undefined, policy = "noeviction"): string | undefined {
+function refusalOf(version: string | undefined, policy = "noeviction"): Explanation | undefined {
   const verdict = version === undefined ? undefined : judgeRedisVersion(version);
-  if (verdict?.level === "problem") return `${verdict.message} ${verdict.fix}`;
+  if (verdict?.level === "problem") return [verdict.message, verdict.fix];
   if (policy === "noeviction") return undefined;
-  return `Redis may evict Baton's state (maxmemory-policy is ${policy}). Set it to noeviction.`;
+  return [`Redis may evict Baton's state (maxmemory-policy is ${policy}).`, "Set it to noeviction."];
 }
 
 /** The connection to Redis for state: it fails at once while Redis is away, and never sends a command twice. */
@@ -63,7 +64,7 @@ export class Connection {
   readonly #inspection: NodeJS.Timeout;
   readonly #readyListeners: (() => void)[] = [];
   #process: string | undefined;
-  #problem: string | undefined;
+  #problem: Explanation | undefined;
   #hasReplicas = false;
 
   constructor(redisUrl: string, log: Log, dataDir?: string) {
@@ -135,7 +136,7 @@ export class Connection {
   }
 
   async call<Result>(command: (redis: Redis) => Promise<Result>): Promise<Result> {
-    if (!this.ready) throw new StoreUnavailableError(this.#problem ?? this.#unreachable("not connected"));
+    if (!this.ready) throw new StoreUnavailableError(...(this.#problem ?? this.#unreachable("not connected")));
     try {
       return await command(this.#redis);
     } catch (error) {
@@ -143,7 +144,7 @@ export class Connection {
       const problem = this.#unreachable((error as Error).message);
       // Callers retry silently, but a missing permission needs a person, so log it.
       if (isDenied(error as Error)) this.#logOnce(problem);
-      throw new StoreUnavailableError(problem);
+      throw new StoreUnavailableError(...problem);
     }
   }
 
@@ -196,12 +197,13 @@ export class Connection {
     for (const listener of this.#readyListeners) listener();
   }
 
-  #unreachable(cause: string): string {
-    return (this.localFolder && explainFullDisk(this.localFolder)) || explainUnavailable(this.#options, cause);
+  #unreachable(cause: string): Explanation {
+    const disk = this.localFolder ? checkDisk(this.localFolder) : undefined;
+    return disk?.level === "problem" ? [disk.message, disk.fix] : explainUnavailable(this.#options, cause);
   }
 
-  #logOnce(problem: string): void {
-    if (problem !== this.#problem) this.#log.error(problem);
+  #logOnce(problem: Explanation): void {
+ if (problem.join(" ") !== this.#problem?.join(" ")) this.#log.error(problem.join(" "));
     this.#problem = problem;
   }
 }

@@ -22,8 +22,10 @@ function nextStep({ username = "default" }: RedisOptions, cause: string): string
   return "Start it, or check BATON_REDIS_URL.";
 }
 
-export function explainUnavailable(options: RedisOptions, cause: string): string {
+export type Explanation = [what: string, fix?: string];
+
+export function explainUnavailable(options: RedisOptions, cause: string): Explanation {
   // The rest of a script's error is its digest and line number.
   const reason = cause.replace(/,? script: \w{40}.*/, "");
-  return `Redis at ${describeRedis(options)} is not available (${reason}). ${nextStep(options, cause)}`;
+  return [`Redis at ${describeRedis(options)} is not available (${reason}).`, nextStep(options, cause)];
 }

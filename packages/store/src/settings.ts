@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { ConnectionOptions } from "node:tls";
+import { FixableError } from "@baton/core/edge";
 import type { RedisOptions } from "ioredis";
 
 export interface StoreSettings {
@@ -20,7 +21,7 @@ const forms =
 const parameters = ["ca", "cert", "key", "sentinelPassword"];
 
 /** The URL is never repeated in an error, since it may hold a password. */
-const invalid = (what: string): Error => new Error(`BATON_REDIS_URL ${what}. Use ${forms}.`);
+const invalid = (what: string): Error => new FixableError(`BATON_REDIS_URL ${what}.`, `Use ${forms}.`);
 
 function hostAndPort(text: string, defaultPort: number): { host: string; port: number } {
   const [, bracketed, plain, port = `${defaultPort}`] = /^(?:\[([^\]]+)\]|([^:]+))(?::(\d+))?$/.exec(text) ?? [];
@@ -35,8 +36,9 @@ function tlsOptions(query: URLSearchParams): ConnectionOptions {
     try {
       return path === null ? undefined : readFileSync(path);
     } catch {
-      throw new Error(
-        `BATON_REDIS_URL names the ${name} file ${path}, which cannot be read. Check the path and its mode.`,
+      throw new FixableError(
+        `BATON_REDIS_URL names the ${name} file ${path}, which cannot be read.`,
+        "Check the path and its mode.",
       );
     }
   };
@@ -59,7 +61,8 @@ export function parseRedisUrl(url: string): RedisOptions {
   const [, scheme, sentinel, username, password, hosts = "", path = "", search] = match;
   const query = new URLSearchParams(search);
   const unknown = [...query.keys()].find((name) => !parameters.includes(name));
-  if (unknown) throw new Error(`BATON_REDIS_URL has the unknown parameter ${unknown}. Use ${parameters.join(", ")}.`);
+  if (unknown)
+    throw new FixableError(`BATON_REDIS_URL has the unknown parameter ${unknown}.`, `Use ${parameters.join(", ")}.`);
 
   const parts = path.split("/").filter(Boolean);
   const name = sentinel ? parts.shift() : undefined;
@@ -88,8 +91,9 @@ const MIN_KEY_LENGTH = 16;
 
 export function checkSecretKey(secretKey: string | undefined): void {
   if (secretKey && secretKey.trim().length < MIN_KEY_LENGTH) {
-    throw new Error(
-      `BATON_SECRET_KEY is shorter than ${MIN_KEY_LENGTH} characters. Make one with: openssl rand -hex 32`,
+    throw new FixableError(
+      `BATON_SECRET_KEY is shorter than ${MIN_KEY_LENGTH} characters.`,
+      "Make one with: openssl rand -hex 32",
     );
   }
 }

@@ -1,7 +1,7 @@
 import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from "node:crypto";
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Content } from "@baton/core";
+import { type Content, FixableError } from "@baton/core";
 import { blobsOf } from "./collections.ts";
 import type { Documents } from "./documents.ts";
 import { checkSecretKey, type StoreSettings } from "./settings.ts";
@@ -10,7 +10,7 @@ const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
 /** Something encrypted cannot be read here. A retry will not help. */
-export class VaultError extends Error {}
+export class VaultError extends FixableError {}
 
 interface Keys {
   id: string;
@@ -68,7 +68,8 @@ export class Vault {
     const keys = this.#loadKeys({ create: false });
     if (!keys || keys.id !== keyId) {
       throw new VaultError(
-        "A secret was encrypted with a key that this process does not have. Give every Baton process the same BATON_SECRET_KEY: the text of the file secret-key in the API's data folder.",
+        "A secret was encrypted with a key that this process does not have.",
+        "Give every Baton process the same BATON_SECRET_KEY: the text of the file secret-key in the API's data folder.",
       );
     }
     const bytes = Buffer.from(text, "base64");
@@ -77,7 +78,7 @@ export class Vault {
       decipher.setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
       return Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]);
     } catch {
-      throw new VaultError("A secret in Redis is damaged. Deploy or create it again.");
+      throw new VaultError("A secret in Redis is damaged.", "Deploy or create it again.");
     }
   }
 
@@ -92,7 +93,7 @@ export class Vault {
   async read(stack: string, content: Content): Promise<Buffer> {
     const sealed = "blob" in content ? await this.#documents.get(blobsOf(stack), content.blob) : undefined;
     if (sealed === undefined)
-      throw new VaultError(`A secret or config of ${stack} is not in Redis. Deploy the stack again.`);
+      throw new VaultError(`A secret or config of ${stack} is not in Redis.`, "Deploy the stack again.");
     return this.unseal(sealed);
   }
 

@@ -1,4 +1,4 @@
-// Which routes a token may use. What a deploy token may put in a spec is judged by the stack's planner.
+// Which routes a token may use. The stack's planner checks what a deploy token may put in a spec.
 import { RefusedError } from "@baton/core";
 import type { Store } from "@baton/store";
 import type { Context, MiddlewareHandler } from "hono";
@@ -7,7 +7,7 @@ import type { Caller } from "./auth.ts";
 import { ProblemError } from "./problem.ts";
 
 const notForReaders = /^\/v1\/(tokens|backup|services\/[^/]+\/exec)(\/|$)/;
-/** Each of these keeps to the stacks that `maySee` allows. */
+/** Every token may read these routes, which filter their answers with `maySee`. */
 const forEveryToken = /^\/v1\/(stacks|services|tasks|events|logs|whoami|openapi\.json)$/;
 
 export const maySee = ({ role, stacks }: Caller, stack: string): boolean => role !== "deploy" || stacks.includes(stack);

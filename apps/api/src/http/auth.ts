@@ -28,7 +28,7 @@ const digestOf = (token: string): Buffer => createHash("sha256").update(token).d
 const addressOf = ({ env }: Context): string =>
   (env as { incoming: IncomingMessage }).incoming.socket.remoteAddress ?? "";
 
-/** Whoever asks has not been identified, and so is not told where Redis is. */
+/** The caller is not authenticated yet, so the error must not reveal where Redis is. */
 function hideRedis(error: unknown): never {
   if (!(error instanceof StoreUnavailableError)) throw error;
   throw new ProblemError(
@@ -53,7 +53,7 @@ export function requireToken(store: Store, adminToken: string, log: Logger): Mid
     if (given === undefined) throw new ProblemError("unauthorized", "Send a token, as Authorization: Bearer TOKEN.");
     const caller = await identify(given);
     const address = addressOf(context);
-    const seconds = failures.secondsBarred(address);
+    const seconds = failures.secondsBlocked(address);
     // Behind a proxy all clients share an address. A token too long to guess passes, so that none can lock the others out.
     if (seconds > 0 && !(caller && given.length >= UNGUESSABLE_LENGTH)) {
       const detail = `Too many wrong tokens came from this address. Check the token, and try again in ${seconds} s.`;
@@ -68,7 +68,7 @@ export function requireToken(store: Store, adminToken: string, log: Logger): Mid
   };
 }
 
-/** For an answer that goes on and on: aborts `controller` once the token is revoked or has expired. */
+/** For streams: aborts `controller` once the token is revoked or has expired. */
 export function endWithToken(caller: Caller, controller: AbortController): void {
   const check = async (): Promise<void> => {
     if (!(await caller.isStillValid().catch(() => true))) controller.abort();

@@ -12,13 +12,13 @@ export class FailedLogins {
     this.#now = now;
   }
 
-  secondsBarred(address: string): number {
+  secondsBlocked(address: string): number {
     const window = this.#windows.get(address);
     if (!window || window.count < FAILURES_ALLOWED) return 0;
     return Math.max(0, Math.ceil((window.endsAt - this.#now()) / 1000));
   }
 
-  /** Returns whether this failure bars the address. */
+  /** Returns whether this failure blocks the address. */
   add(address: string): boolean {
     const now = this.#now();
     for (const [oldest, { endsAt }] of this.#windows) {

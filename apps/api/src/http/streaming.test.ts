@@ -1,11 +1,11 @@
 import { Hono } from "hono";
 import { expect, test } from "vitest";
-import { streamLife } from "./streaming.ts";
+import { streamLifetime } from "./streaming.ts";
 
 test("the stream of a HEAD request, which nobody will read, is over at once", async () => {
   const lives: AbortController[] = [];
   const app = new Hono().get("/", (context) => {
-    lives.push(streamLife({ stopping: new AbortController().signal } as any, context));
+    lives.push(streamLifetime({ stopping: new AbortController().signal } as any, context));
     return context.body(null);
   });
   for (const method of ["HEAD", "GET"]) await app.request("/", { method });

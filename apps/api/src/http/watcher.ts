@@ -1,16 +1,17 @@
 import { createHash } from "node:crypto";
+import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { channels, type Store } from "@baton/store";
 import type { Context } from "hono";
 
-/** Announcements are not replayed after an outage, and a worker's death makes none. */
-const LOOK_ANYWAY_MS = 250;
-/** A rollout commits hundreds of times a second, and one look can cover many of them. */
+/** Redis announces each commit, but not during an outage, nor a worker's death. So the state is also polled. */
+const POLL_MS = 250;
+/** A rollout commits hundreds of times a second, and one read can cover many of them. */
 const LEAST_GAP_MS = 20;
 
-/** Holds requests until the state in Redis is what they wait for. */
+/** Long polling: keeps a request open until the state in Redis is what it waits for. */
 export class Watcher {
-  readonly #sleepers = new Set<() => void>();
+  readonly #events = new EventEmitter().setMaxListeners(0);
   #announcements = 0;
   #closed = false;
 
@@ -32,27 +33,27 @@ export class Watcher {
       const value = await read();
       const left = deadline - performance.now();
       if (isDone(value) || left <= 0 || this.#closed || context.req.raw.signal.aborted) return value;
-      // A large stack or a busy machine makes a look slow, and the rollout needs that time more.
+      // Pause for twice as long as the read took, so that polling leaves most of the CPU to the rollout.
       const gap = Math.max(LEAST_GAP_MS, 2 * (performance.now() - began));
       await Promise.all([
-        sleep(Math.min(gap, LOOK_ANYWAY_MS)),
-        announcements === this.#announcements ? this.#nap(Math.min(left, LOOK_ANYWAY_MS)) : undefined,
+        sleep(Math.min(gap, POLL_MS)),
+        announcements === this.#announcements ? this.#nextAnnouncement(Math.min(left, POLL_MS)) : undefined,
       ]);
     }
   }
 
   /** Waits for an answer other than the one that the client has (`If-None-Match`), and sets its `ETag`. */
-  async fresh<Value>(
+  async whenChanged<Value>(
     context: Context,
     seconds: number,
     read: () => Promise<Value>,
-    essence: (value: Value) => unknown = (value) => value,
+    partOf: (value: Value) => unknown = (value) => value,
   ): Promise<Value> {
     // A proxy that compresses answers marks their tags as weak.
     const known = context.req.header("if-none-match")?.replace(/^W\//, "");
     const tagged = async (): Promise<{ value: Value; tag: string }> => {
       const value = await read();
-      const digest = createHash("sha256").update(JSON.stringify(essence(value)));
+      const digest = createHash("sha256").update(JSON.stringify(partOf(value)));
       return { value, tag: `"${digest.digest("hex").slice(0, 24)}"` };
     };
     const { value, tag } = await this.until(context, seconds, tagged, (reading) => reading.tag !== known);
@@ -60,8 +61,8 @@ export class Watcher {
     return value;
   }
 
-  /** For what is read again and again: it goes to Redis only after a write, or once the reading is `maxAgeMs` old. */
-  remember<Value>(maxAgeMs: number, read: () => Promise<Value>): () => Promise<Value> {
+  /** Wraps `read` so that it goes to Redis only after a commit, or once its last result is `maxAgeMs` old. */
+  cached<Value>(maxAgeMs: number, read: () => Promise<Value>): () => Promise<Value> {
     let last: { announcements: number; at: number; value: Value } | undefined;
     return async () => {
       const now = { announcements: this.#announcements, at: performance.now() };
@@ -71,7 +72,7 @@ export class Watcher {
     };
   }
 
-  /** Lets every held request answer with what it has. */
+  /** Makes every waiting request answer now. */
   close(): void {
     this.#closed = true;
     this.#wakeAll();
@@ -79,18 +80,10 @@ export class Watcher {
 
   #wakeAll(): void {
     this.#announcements++;
-    for (const wake of this.#sleepers) wake();
+    this.#events.emit("wake");
   }
 
-  #nap(ms: number): Promise<void> {
-    return new Promise((resolve) => {
-      const wake = (): void => {
-        clearTimeout(timer);
-        this.#sleepers.delete(wake);
-        resolve();
-      };
-      const timer = setTimeout(wake, ms);
-      this.#sleepers.add(wake);
-    });
+  async #nextAnnouncement(timeoutMs: number): Promise<void> {
+    await once(this.#events, "wake", { signal: AbortSignal.timeout(Math.ceil(timeoutMs)) }).catch(() => {});
   }
 }

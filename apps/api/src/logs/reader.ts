@@ -8,8 +8,8 @@ import { hasLog, logTime, TaskLog } from "./task-log.ts";
 const MAX_CONTAINERS = 500;
 /** New lines are gathered for this long, so that those of different tasks can be put in order. */
 const GATHER_MS = 100;
-const LOOK_FOR_TASKS_MS = 500;
-/** With this many lines unsent, the containers' logs wait. */
+const RELIST_MS = 500;
+/** Reading from the containers pauses while this many lines are unsent. */
 const MAX_GATHERED = 10_000;
 
 export interface LogOptions {
@@ -39,9 +39,9 @@ export class LogReader {
     this.#signal = signal;
   }
 
-  /** What can be refused is refused here, before the answer begins. */
+  /** Throws any refusal now, while an error status can still be sent. */
   async open(): Promise<AsyncGenerator<LogEntry[]>> {
-    await this.#lookForTasks();
+    await this.#refreshTasks();
     if ([...this.#logs.values()].filter(({ task }) => task.state !== "removed").length > MAX_CONTAINERS)
       throw new RefusedError("too-many-logs", { limit: MAX_CONTAINERS });
     return this.#entries();
@@ -50,21 +50,21 @@ export class LogReader {
   async *#entries(): AsyncGenerator<LogEntry[]> {
     const { tail, follow } = this.#options;
     const backlogs = [...this.#logs.values()].map((log) => log.read({ tail, follow: false }, this.#signal));
-    for await (const entries of mergeByTime(backlogs)) yield entries.filter((entry) => this.#isNews(entry));
+    for await (const entries of mergeByTime(backlogs)) yield entries.filter((entry) => this.#shouldSend(entry));
 
-    for (let lookedAt = -Infinity; follow && !this.#signal.aborted; await sleep(GATHER_MS)) {
+    for (let listedAt = -Infinity; follow && !this.#signal.aborted; await sleep(GATHER_MS)) {
       if (this.#failure) throw this.#failure;
-      if (performance.now() - lookedAt >= LOOK_FOR_TASKS_MS) {
+      if (performance.now() - listedAt >= RELIST_MS) {
         await this.#followAll();
-        lookedAt = performance.now();
+        listedAt = performance.now();
       }
-      const entries = this.#gathered.filter((entry) => this.#isNews(entry));
+      const entries = this.#gathered.filter((entry) => this.#shouldSend(entry));
       this.#gathered = [];
       if (entries.length > 0) yield entries.toSorted((a, b) => Number(a.at > b.at) - Number(a.at < b.at));
     }
   }
 
-  async #lookForTasks(): Promise<void> {
+  async #refreshTasks(): Promise<void> {
     const [tasks, { documents }] = await Promise.all([this.#listTasks(), this.#store.documents.listVersioned(nodes)]);
     const since = this.#options.since === undefined ? undefined : logTime(this.#options.since);
     const logOf = (task: Task): TaskLog =>
@@ -77,7 +77,7 @@ export class LogReader {
   }
 
   async #followAll(): Promise<void> {
-    await this.#lookForTasks().catch((error: unknown) => {
+    await this.#refreshTasks().catch((error: unknown) => {
       if (!(error instanceof StoreUnavailableError)) throw error;
     });
     for (const log of this.#logs.values()) {
@@ -96,8 +96,8 @@ export class LogReader {
     }
   }
 
-  /** A node's trouble is told once, however many tasks it has and however often they are tried again. */
-  #isNews({ kind, node }: LogEntry): boolean {
+  /** Reports a node's failure only once, however many tasks it has and however often they are retried. */
+  #shouldSend({ kind, node }: LogEntry): boolean {
     if (kind === "line") return true;
     if (this.#reported.has(node)) return false;
     this.#reported.add(node);

@@ -3,10 +3,10 @@ import { RelayError, type Store } from "@baton/store";
 import type { LogEntry } from "../schemas/streams.ts";
 import { timeOf } from "../views/basics.ts";
 
-/** An engine that is slower than this with lines that it already has counts as not answering. */
+/** An engine that takes longer than this to send existing lines counts as not answering. */
 const SILENCE_MS = 10_000;
 
-/** With the nine decimals of an engine's times, so that all compare as text. */
+/** Padded to nine decimals like Docker's timestamps, so that times can be compared as strings. */
 export const logTime = (ms: number): string => timeOf(ms).replace("Z", "000000Z");
 
 export const hasLog = (task: Task): boolean =>
@@ -29,7 +29,7 @@ export class TaskLog {
     this.#since = since;
   }
 
-  /** Goes on after the last line that it gave. A node that fails is one entry, not an error. */
+  /** Continues after the last line that it returned. If the node fails, it yields a `gap` entry and does not throw. */
   async *read({ tail, follow }: Pick<LogRequest, "tail" | "follow">, signal: AbortSignal): AsyncGenerator<LogEntry[]> {
     try {
       // The last line is asked for even where none is wanted: following starts after it.
@@ -56,8 +56,8 @@ export class TaskLog {
   async *#fromContainer(options: Pick<LogRequest, "tail" | "follow">, signal: AbortSignal): AsyncGenerator<LogLine[]> {
     const { containerId: container, node, state } = this.task;
     if (container === undefined || state === "removed") return;
-    const standing = this.#nodes().get(node)?.state ?? "removed";
-    if (standing !== "ready") throw new RelayError(`it is ${standing}`);
+    const nodeState = this.#nodes().get(node)?.state ?? "removed";
+    if (nodeState !== "ready") throw new RelayError(`it is ${nodeState}`);
 
     const pipe = await this.#store.relay.call(node, "logs", {
       container,

@@ -1,3 +1,4 @@
+import { RefusedError } from "@baton/core";
 import { stacks } from "@baton/store";
 import { expect, test } from "vitest";
 import type { Change, Watch } from "../client.ts";
@@ -62,6 +63,20 @@ test("a refusal is a problem with the status of its kind", async () => {
     await script.decide({ outcome: "refused", refusal: { kind, message: "No." } });
     expect((await expectProblem(answer, statuses[kind], kind)).detail).toBe("No.");
   }
+});
+
+test("a refusal's code reaches the problem and the change, with the name that was not found", async () => {
+  const { client, request, script } = await startCluster();
+  const { refusal } = new RefusedError("no-such-service", { name: "shop_wbe" });
+  const refusalDetails = { code: "no-such-service", name: "shop_wbe" };
+  const pending = await client.scale("shop", { replicas: { wbe: 1 } }, { wait: 0 });
+  await script.decide({ outcome: "refused", refusal });
+  expect(await client.change(pending)).toMatchObject({ state: "refused", refusal: "not-found", refusalDetails });
+
+  const answer = request("PUT", "/v1/stacks/shop", deploy);
+  await script.decide({ outcome: "refused", refusal });
+  for (const response of [await answer, await request("GET", "/v1/services/shop_wbe")])
+    expect(await response.json()).toMatchObject({ code: "not-found", detail: refusal.message, refusalDetails });
 });
 
 test("an Idempotency-Key makes repeats one change, before and after the decision, but hides no other request", async () => {

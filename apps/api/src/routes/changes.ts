@@ -1,12 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { canonical, refuseOversizedStack, shortNameOf, type StackSpec } from "@baton/core";
 import { type Submission, submitChange } from "@baton/store";
+import type { RouteConfig } from "@hono/zod-openapi";
 import type { Context, MiddlewareHandler } from "hono";
 import { z } from "zod";
 import { limitDeployProblems } from "../http/body-limits.ts";
 import { ProblemError } from "../http/problem.ts";
-import { authorOf, body, json, problems, type Routing, unmodified } from "../http/routing.ts";
-import { Cursor, Seconds, ServicePath, StackPath, WatchQuery } from "../schemas/parameters.ts";
+import { addReadRoute, authorOf, body, json, type Json, problems, type Routing } from "../http/routing.ts";
+import { Cursor, Seconds, ServicePath, StackPath } from "../schemas/parameters.ts";
 import { DeployRequest, PromoteRequest, RollbackRequest, ScaleRequest, UpdateRequest } from "../schemas/requests.ts";
 import { Change } from "../schemas/resources.ts";
 import { viewChange } from "../views/changes.ts";
@@ -47,18 +48,15 @@ function withDefaultNetwork(stack: string, { services }: StackSpec): StackSpec {
   return { services: Object.fromEntries(entries) };
 }
 
-async function submit(
-  routing: Routing,
-  context: Context,
-  wait: number,
-  submission: Omit<Submission, "id">,
-): Promise<Change> {
+type Submitted = Omit<Submission, "id">;
+
+async function submit(routing: Routing, context: Context, wait: number, submission: Submitted): Promise<Change> {
   const { store, watcher } = routing;
   const { stack, request } = submission;
   const author = authorOf(routing, context.get("caller"));
   const { token, confinement } = author;
   const key = context.req.header("idempotency-key");
-  // The request is part of the id, so a key that is used again by mistake cannot swallow a different change.
+  // The request is part of the id, so a key that is reused by mistake does not hide a different change.
   const id = key
     ? store.vault.digest(canonical([key, stack, request, { token, confinement }])).slice(0, ID_BYTES * 2)
     : randomBytes(ID_BYTES).toString("hex");
@@ -71,150 +69,118 @@ async function submit(
   return change;
 }
 
+interface ChangeRoute<Body> extends Pick<RouteConfig, "method" | "path" | "operationId" | "summary" | "middleware"> {
+  params?: typeof ServicePath;
+  body?: Json<z.ZodType<Body>> & { required: boolean };
+  /** `name` is the stack in the path, or with `params` the service. */
+  toSubmission: (name: string, body: Body) => Submitted | Promise<Submitted>;
+}
+
+function addChangeRoute<Body>(routing: Routing, { params, body, toSubmission, ...route }: ChangeRoute<Body>): void {
+  const request = { ...submitting, params: params ?? StackPath, body: body! };
+  routing.app.openapi({ ...route, request, responses }, async (context) => {
+    const name = context.req.param(params ? "service" : "stack")!;
+    const submission = await toSubmission(name, context.req.valid("json" as never) as Body);
+    return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
+  });
+}
+
 export function addChangeRoutes(routing: Routing): void {
-  const { app, store, watcher } = routing;
+  const { store } = routing;
 
   const deploys = [
     { method: "put", path: "/v1/stacks/{stack}", operationId: "deploy", summary: "Deploy a stack" },
     { method: "post", path: "/v1/stacks/{stack}/plan", operationId: "plan", summary: "Say what a deploy would do" },
   ] as const;
   for (const route of deploys) {
-    app.openapi(
-      {
-        ...route,
-        middleware: limitDeployProblems,
-        request: { ...submitting, params: StackPath, body: body(DeployRequest) },
-        responses,
-      },
-      async (context) => {
-        const { spec, prune, credentials } = context.req.valid("json");
-        const { stack } = context.req.valid("param");
+    addChangeRoute(routing, {
+      ...route,
+      middleware: limitDeployProblems,
+      body: body(DeployRequest),
+      toSubmission: (stack, { spec, prune, credentials }) => {
         // The planner checks again, with the nodes and the current counts. This keeps such a spec out of Redis.
         refuseOversizedStack(spec, 1);
         const dryRun = route.operationId === "plan";
-        const request = { kind: "deploy", spec: withDefaultNetwork(stack, spec), prune, dryRun } as const;
-        const submission = { stack, request, credentials };
-        return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
+        return {
+          stack,
+          request: { kind: "deploy", spec: withDefaultNetwork(stack, spec), prune, dryRun },
+          credentials,
+        };
       },
-    );
+    });
   }
 
-  app.openapi(
-    {
-      method: "post",
-      path: "/v1/stacks/{stack}/scale",
-      operationId: "scale",
-      summary: "Set the counts of a stack's services",
-      request: { ...submitting, params: StackPath, body: body(ScaleRequest) },
-      responses,
-    },
-    async (context) => {
-      const request = { kind: "scale", ...context.req.valid("json") } as const;
-      const submission = { stack: context.req.valid("param").stack, request };
-      return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
-    },
-  );
+  addChangeRoute(routing, {
+    method: "post",
+    path: "/v1/stacks/{stack}/scale",
+    operationId: "scale",
+    summary: "Set the counts of a stack's services",
+    body: body(ScaleRequest),
+    toSubmission: (stack, given) => ({ stack, request: { kind: "scale", ...given } }),
+  });
 
-  app.openapi(
-    {
-      method: "post",
-      path: "/v1/stacks/{stack}/rollback",
-      operationId: "rollback",
-      summary: "Bring an earlier release back",
-      middleware: allowNoBody,
-      request: { ...submitting, params: StackPath, body: { ...body(RollbackRequest), required: false } },
-      responses,
-    },
-    async (context) => {
-      const request = { kind: "rollback", ...context.req.valid("json") } as const;
-      const submission = { stack: context.req.valid("param").stack, request };
-      return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
-    },
-  );
+  addChangeRoute(routing, {
+    method: "post",
+    path: "/v1/stacks/{stack}/rollback",
+    operationId: "rollback",
+    summary: "Bring an earlier release back",
+    middleware: allowNoBody,
+    body: { ...body(RollbackRequest), required: false },
+    toSubmission: (stack, given) => ({ stack, request: { kind: "rollback", ...given } }),
+  });
 
-  app.openapi(
-    {
-      method: "post",
-      path: "/v1/stacks/{stack}/promote",
-      operationId: "promote",
-      summary: "Move a canary on to its next step",
-      middleware: allowNoBody,
-      request: { ...submitting, params: StackPath, body: { ...body(PromoteRequest), required: false } },
-      responses,
-    },
-    async (context) => {
-      const request = { kind: "promote", ...context.req.valid("json") } as const;
-      const submission = { stack: context.req.valid("param").stack, request };
-      return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
-    },
-  );
+  addChangeRoute(routing, {
+    method: "post",
+    path: "/v1/stacks/{stack}/promote",
+    operationId: "promote",
+    summary: "Move a canary on to its next step",
+    middleware: allowNoBody,
+    body: { ...body(PromoteRequest), required: false },
+    toSubmission: (stack, given) => ({ stack, request: { kind: "promote", ...given } }),
+  });
 
-  app.openapi(
-    {
-      method: "post",
-      path: "/v1/stacks/{stack}/abort",
-      operationId: "abort",
-      summary: "Take back the release that is under way",
-      request: { ...submitting, params: StackPath },
-      responses,
-    },
-    async (context) => {
-      const submission = { stack: context.req.valid("param").stack, request: { kind: "abort" } } as const;
-      return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
-    },
-  );
+  addChangeRoute(routing, {
+    method: "post",
+    path: "/v1/stacks/{stack}/abort",
+    operationId: "abort",
+    summary: "Take back the release that is under way",
+    toSubmission: (stack) => ({ stack, request: { kind: "abort" } }),
+  });
 
-  app.openapi(
-    {
-      method: "delete",
-      path: "/v1/stacks/{stack}",
-      operationId: "removeStack",
-      summary: "Remove a stack, keeping its volumes",
-      request: { ...submitting, params: StackPath },
-      responses,
-    },
-    async (context) => {
-      const submission = { stack: context.req.valid("param").stack, request: { kind: "remove" } } as const;
-      return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
-    },
-  );
+  addChangeRoute(routing, {
+    method: "delete",
+    path: "/v1/stacks/{stack}",
+    operationId: "removeStack",
+    summary: "Remove a stack, keeping its volumes",
+    toSubmission: (stack) => ({ stack, request: { kind: "remove" } }),
+  });
 
-  app.openapi(
-    {
-      method: "post",
-      path: "/v1/services/{service}/update",
-      operationId: "updateService",
-      summary: "Give a service another image, or restart it",
-      request: { ...submitting, params: ServicePath, body: body(UpdateRequest) },
-      responses,
+  addChangeRoute(routing, {
+    method: "post",
+    path: "/v1/services/{service}/update",
+    operationId: "updateService",
+    summary: "Give a service another image, or restart it",
+    params: ServicePath,
+    body: body(UpdateRequest),
+    toSubmission: async (service, { image, force, credentials }) => {
+      const { stack } = await findService(store, service);
+      return {
+        stack,
+        request: { kind: "update", service: shortNameOf({ stack, service }), image, force },
+        credentials,
+      };
     },
-    async (context) => {
-      const { name, stack } = await findService(store, context.req.valid("param").service);
-      const { image, force, credentials } = context.req.valid("json");
-      const request = { kind: "update", service: shortNameOf({ stack, service: name }), image, force } as const;
-      const submission = { stack, request, credentials };
-      return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
-    },
-  );
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/v1/stacks/{stack}/changes/{change}",
-      operationId: "getChange",
-      summary: "Show or follow a change",
-      request: {
-        params: StackPath.extend({ change: z.string().regex(/^[\w.-]{1,128}$/, "expected a change's id") }),
-        query: WatchQuery.extend({ after: Cursor.optional() }),
-      },
-      responses: { 200: json(Change, "Where it stands."), ...unmodified, ...problems },
-    },
-    async (context) => {
-      const { stack, change: id } = context.req.valid("param");
-      const { wait, after } = context.req.valid("query");
-      const read = (): Promise<Change> => viewChange(store, stack, id, after);
-      // The cursor stands for the events, so that having read them is no change.
-      return context.json(await watcher.fresh(context, wait, read, (change) => ({ ...change, events: [] })), 200);
-    },
-  );
+  addReadRoute(routing, {
+    path: "/v1/stacks/{stack}/changes/{change}",
+    operationId: "getChange",
+    summary: "Show or follow a change",
+    params: StackPath.extend({ change: z.string().regex(/^[\w.-]{1,128}$/, "expected a change's id") }),
+    query: z.object({ after: Cursor.optional() }),
+    answer: json(Change, "Where it stands."),
+    // The cursor already shows whether there are new events.
+    watch: (change) => ({ ...change, events: [] }),
+    read: ({ stack, change, after }) => viewChange(store, stack, change, after),
+  });
 }

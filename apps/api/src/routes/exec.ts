@@ -3,7 +3,7 @@ import { ownedNames, nodes, services, type Store } from "@baton/store";
 import { z } from "zod";
 import { runExec } from "../exec-session.ts";
 import { authorOf, problems, type Routing } from "../http/routing.ts";
-import { streamLife } from "../http/streaming.ts";
+import { streamLifetime } from "../http/streaming.ts";
 import { acceptWebSocket } from "../http/web-sockets.ts";
 import { ServicePath, TaskChoice } from "../schemas/parameters.ts";
 import { naturally } from "../views/basics.ts";
@@ -47,11 +47,10 @@ export function addExecRoutes(routing: Routing): void {
         authorizeExec({ token, confinement }, task, spec, await store.documents.list(ownedNames));
       }
       const node = (await nodeNamer(store))(task.node);
-      acceptWebSocket(context, (socket) => {
+      return acceptWebSocket(context, (socket) => {
         log.info({ token, service: name, task: task.id }, "exec");
-        void runExec(store, socket, { task, node }, streamLife(routing, context));
-      });
-      return context.body(null, 204) as never;
+        void runExec(store, socket, task, node, streamLifetime(routing, context));
+      }) as never;
     },
   );
 }

@@ -1,10 +1,16 @@
+import { VERSION } from "@baton/store";
 import { z } from "zod";
 import { ProblemError } from "../http/problem.ts";
-import { json, problems, type Routing } from "../http/routing.ts";
+import { addReadRoute, json, problems, type Routing } from "../http/routing.ts";
+import { collectMetrics } from "../metrics/collect.ts";
+import { Checkup } from "../schemas/operations.ts";
+import { timeOf } from "../views/basics.ts";
+import { checkUp } from "../views/checkup.ts";
 
 const Ok = z.object({ status: z.literal("ok") });
 
-export function addHealthRoutes({ app, store }: Routing): void {
+export function addHealthRoutes(routing: Routing): void {
+  const { app, store } = routing;
   app.openapi(
     {
       method: "get",
@@ -34,5 +40,28 @@ export function addHealthRoutes({ app, store }: Routing): void {
         throw new ProblemError("not-ready", "No worker is running. Start one with: baton serve worker");
       return context.json({ status: "ok" as const }, 200);
     },
+  );
+
+  addReadRoute(routing, {
+    path: "/v1/checkup",
+    operationId: "getCheckup",
+    summary: "Check Redis, the nodes, ports, clocks and versions",
+    answer: json(Checkup, "Each finding that is not `ok` has its fix."),
+    read: async () => ({ findings: await checkUp(store), version: VERSION, time: timeOf(Date.now()) }),
+  });
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/metrics",
+      operationId: "getMetrics",
+      summary: "Give Prometheus the cluster's figures",
+      responses: {
+        200: { description: "In Prometheus's text format.", content: { "text/plain": { schema: z.string() } } },
+        ...problems,
+      },
+    },
+    async (context) =>
+      context.text(await collectMetrics(store), 200, { "content-type": "text/plain; version=0.0.4; charset=utf-8" }),
   );
 }

@@ -2,7 +2,7 @@ import { RefusedError, StackName, type Task } from "@baton/core";
 import { z } from "zod";
 import { requireOwnService } from "../http/access.ts";
 import { problems, type Routing } from "../http/routing.ts";
-import { jsonLines, streamLife } from "../http/streaming.ts";
+import { jsonLines, streamLifetime } from "../http/streaming.ts";
 import { LogReader } from "../logs/reader.ts";
 import { Flag, ServiceName, TaskChoice } from "../schemas/parameters.ts";
 import { LogEntry } from "../schemas/streams.ts";
@@ -45,7 +45,7 @@ export function addLogRoutes(routing: Routing): void {
       if (service === undefined) await storedStack(store, stack!);
       else await requireOwnService(store, context.get("caller"), service);
 
-      const listTasks = watcher.remember(RELIST_AFTER_MS, async (): Promise<Task[]> => {
+      const listTasks = watcher.cached(RELIST_AFTER_MS, async (): Promise<Task[]> => {
         const names = service === undefined ? (await storedServices(store, stack)).map(({ name }) => name) : [service];
         const nameOf = await nodeNamer(store);
         const lists = await Promise.all(names.map((name) => storedTasks(store, name, true)));
@@ -53,12 +53,12 @@ export function addLogRoutes(routing: Routing): void {
       });
       if (task !== undefined && !options.follow && (await listTasks()).length === 0)
         throw new RefusedError("no-such-task", { scope: service ?? stack!, task });
-      const life = streamLife(routing, context);
-      const entries = await new LogReader(store, listTasks, options, life.signal).open().catch((error: unknown) => {
-        life.abort();
+      const lifetime = streamLifetime(routing, context);
+      const entries = await new LogReader(store, listTasks, options, lifetime.signal).open().catch((error: unknown) => {
+        lifetime.abort();
         throw error;
       });
-      return jsonLines(entries, life) as never;
+      return jsonLines(entries, lifetime) as never;
     },
   );
 }

@@ -1,25 +1,22 @@
-import { addNode, removeNode, updateNode } from "@baton/store";
+import { addNode, enableNetwork, removeNode, updateNode } from "@baton/store";
 import { z } from "zod";
-import { body, json, problems, type Routing, unmodified } from "../http/routing.ts";
+import { addReadRoute, body, json, problems, type Routing } from "../http/routing.ts";
 import { checkAddress, checkNewNode } from "../node-check.ts";
-import { Flag, NodePath, WatchQuery } from "../schemas/parameters.ts";
+import { Flag, NodePath } from "../schemas/parameters.ts";
 import { AddNodeRequest, UpdateNodeRequest } from "../schemas/requests.ts";
-import { Node, SavedNode } from "../schemas/resources.ts";
-import { listNodes, viewNode } from "../views/nodes.ts";
+import { Network, Node, SavedNode } from "../schemas/resources.ts";
+import { listNodes, viewNetwork, viewNode } from "../views/nodes.ts";
 
-export function addNodeRoutes({ app, store, watcher }: Routing): void {
-  app.openapi(
-    {
-      method: "get",
-      path: "/v1/nodes",
-      operationId: "listNodes",
-      summary: "List the nodes",
-      request: { query: WatchQuery },
-      responses: { 200: json(z.array(Node), "By name."), ...unmodified, ...problems },
-    },
-    async (context) =>
-      context.json(await watcher.fresh(context, context.req.valid("query").wait, () => listNodes(store)), 200),
-  );
+export function addNodeRoutes(routing: Routing): void {
+  const { app, store } = routing;
+  addReadRoute(routing, {
+    path: "/v1/nodes",
+    operationId: "listNodes",
+    summary: "List the nodes",
+    answer: json(z.array(Node), "By name."),
+    watch: true,
+    read: () => listNodes(store),
+  });
 
   app.openapi(
     {
@@ -38,17 +35,14 @@ export function addNodeRoutes({ app, store, watcher }: Routing): void {
     },
   );
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/v1/nodes/{node}",
-      operationId: "getNode",
-      summary: "Show a node",
-      request: { params: NodePath },
-      responses: { 200: json(Node, "The node."), ...problems },
-    },
-    async (context) => context.json(await viewNode(store, context.req.valid("param").node), 200),
-  );
+  addReadRoute(routing, {
+    path: "/v1/nodes/{node}",
+    operationId: "getNode",
+    summary: "Show a node",
+    params: NodePath,
+    answer: json(Node, "The node."),
+    read: ({ node }) => viewNode(store, node),
+  });
 
   app.openapi(
     {
@@ -82,6 +76,29 @@ export function addNodeRoutes({ app, store, watcher }: Routing): void {
     async (context) => {
       await removeNode(store, context.req.valid("param").node, { force: context.req.valid("query").force ?? false });
       return context.body(null, 204);
+    },
+  );
+
+  addReadRoute(routing, {
+    path: "/v1/network",
+    operationId: "getNetwork",
+    summary: "Say whether networks span the nodes",
+    answer: json(Network, "Node by node."),
+    watch: true,
+    read: () => viewNetwork(store),
+  });
+
+  app.openapi(
+    {
+      method: "post",
+      path: "/v1/network/enable",
+      operationId: "enableNetwork",
+      summary: "Join the engines, so that networks span the nodes",
+      responses: { 202: json(Network, "The workers were asked to."), ...problems },
+    },
+    async (context) => {
+      await enableNetwork(store);
+      return context.json(await viewNetwork(store), 202);
     },
   );
 }

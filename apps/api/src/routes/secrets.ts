@@ -1,26 +1,23 @@
-import { putSecret, removeSecret, secrets } from "@baton/store";
+import { putSecret, removeSecret, renewLogins, secrets } from "@baton/store";
 import { z } from "zod";
-import { body, json, problems, type Routing } from "../http/routing.ts";
-import { SecretPath } from "../schemas/parameters.ts";
-import { SecretRequest } from "../schemas/requests.ts";
+import { addReadRoute, body, json, problems, type Routing } from "../http/routing.ts";
+import { SecretPath, StackPath } from "../schemas/parameters.ts";
+import { LoginRequest, SecretRequest } from "../schemas/requests.ts";
 import { Secret } from "../schemas/resources.ts";
 import { byName, timeOf } from "../views/basics.ts";
 
-export function addSecretRoutes({ app, store }: Routing): void {
-  app.openapi(
-    {
-      method: "get",
-      path: "/v1/secrets",
-      operationId: "listSecrets",
-      summary: "List the secrets, without their values",
-      responses: { 200: json(z.array(Secret), "By name."), ...problems },
-    },
-    async (context) => {
+export function addSecretRoutes(routing: Routing): void {
+  const { app, store } = routing;
+  addReadRoute(routing, {
+    path: "/v1/secrets",
+    operationId: "listSecrets",
+    summary: "List the secrets, without their values",
+    answer: json(z.array(Secret), "By name."),
+    read: async () => {
       const all = (await store.documents.list(secrets)).toSorted(byName);
-      const listed = all.map(({ name, createdAt }) => ({ name, createdAt: timeOf(createdAt) }));
-      return context.json(listed, 200);
+      return all.map(({ name, createdAt }) => ({ name, createdAt: timeOf(createdAt) }));
     },
-  );
+  });
 
   app.openapi(
     {
@@ -49,6 +46,21 @@ export function addSecretRoutes({ app, store }: Routing): void {
     },
     async (context) => {
       await removeSecret(store, context.req.valid("param").secret);
+      return context.body(null, 204);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "patch",
+      path: "/v1/stacks/{stack}/credentials",
+      operationId: "renewLogins",
+      summary: "Renew a stack's registry logins, without a release",
+      request: { params: StackPath, body: body(LoginRequest) },
+      responses: { 204: { description: "They are stored, encrypted. Logins for other registries stay." }, ...problems },
+    },
+    async (context) => {
+      await renewLogins(store, context.req.valid("param").stack, context.req.valid("json").credentials);
       return context.body(null, 204);
     },
   );

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { request as httpRequest } from "node:http";
+import { json } from "node:stream/consumers";
 import type { CallHandlers } from "@baton/store";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
@@ -82,6 +83,14 @@ test("exec takes a token that could have deployed the container, and a valid fir
   await cluster.script.task({ containerId: "c1", template: { ...template, options: { privileged: true } } });
   await expect(exec(own, command)).rejects.toThrow("403");
   expect(await exec(cluster.client, command)).toEqual({ exitCode: 3 });
+});
+
+test("a refused upgrade says why, and exec without an upgrade is told to send one", async () => {
+  const { client, request } = await served({});
+  const { url, headers } = client.execAddress({ service: "shop_web", task: "9" });
+  const [, response] = await once(new WebSocket(url, { headers }), "unexpected-response");
+  expect(await json(response)).toMatchObject({ status: 409, refusalDetails: { code: "no-running-task" } });
+  expect((await request("GET", "/v1/services/shop_web/exec")).status).toBe(426);
 });
 
 test("a request that offers HTTP/2 is answered as any other", async () => {

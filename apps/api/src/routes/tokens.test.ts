@@ -134,10 +134,10 @@ describe("wrong tokens", () => {
     let now = 0;
     const failures = new FailedLogins(() => now);
     for (let i = 0; i < 20; i++) failures.add("a");
-    expect([failures.secondsBarred("a"), failures.secondsBarred("b")]).toEqual([60, 0]);
+    expect([failures.secondsBlocked("a"), failures.secondsBlocked("b")]).toEqual([60, 0]);
     now = 60_000;
     failures.add("a");
-    expect(failures.secondsBarred("a")).toBe(0);
+    expect(failures.secondsBlocked("a")).toBe(0);
   });
 });
 

@@ -3,7 +3,7 @@ import { RefusedError, TokenName } from "@baton/core";
 import { createToken, revokeToken, tokens } from "@baton/store";
 import { z } from "zod";
 import { BUILT_IN_NAME } from "../http/auth.ts";
-import { body, json, problems, type Routing } from "../http/routing.ts";
+import { addReadRoute, body, json, problems, type Routing } from "../http/routing.ts";
 import { Identity, NewToken, Token, TokenRequest } from "../schemas/tokens.ts";
 import { byName, timeOf } from "../views/basics.ts";
 
@@ -14,28 +14,23 @@ const viewToken = (token: model.Token): Token => ({
   expiresAt: timeOf(token.expiresAt),
 });
 
-export function addTokenRoutes({ app, store }: Routing): void {
-  app.openapi(
-    {
-      method: "get",
-      path: "/v1/whoami",
-      operationId: "getIdentity",
-      summary: "Say what the request's token may do",
-      responses: { 200: json(Identity, "The token's name and role."), ...problems },
-    },
-    (context) => context.json(Identity.parse(context.get("caller")), 200),
-  );
+export function addTokenRoutes(routing: Routing): void {
+  const { app, store } = routing;
+  addReadRoute(routing, {
+    path: "/v1/whoami",
+    operationId: "getIdentity",
+    summary: "Say what the request's token may do",
+    answer: json(Identity, "The token's name and role."),
+    read: (_input, context) => Identity.parse(context.get("caller")),
+  });
 
-  app.openapi(
-    {
-      method: "get",
-      path: "/v1/tokens",
-      operationId: "listTokens",
-      summary: "List the tokens, without their text",
-      responses: { 200: json(z.array(Token), "By name."), ...problems },
-    },
-    async (context) => context.json((await store.documents.list(tokens)).toSorted(byName).map(viewToken), 200),
-  );
+  addReadRoute(routing, {
+    path: "/v1/tokens",
+    operationId: "listTokens",
+    summary: "List the tokens, without their text",
+    answer: json(z.array(Token), "By name."),
+    read: async () => (await store.documents.list(tokens)).toSorted(byName).map(viewToken),
+  });
 
   app.openapi(
     {

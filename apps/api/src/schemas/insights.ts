@@ -1,7 +1,5 @@
 import { z } from "zod";
-
-const Time = z.iso.datetime();
-const Count = z.int().nonnegative();
+import { Count, Time } from "./resources.ts";
 
 const Figures = z.object({
   requests: Count,

@@ -8,6 +8,8 @@ export const ServiceName = z
   .regex(/^[a-zA-Z0-9][\w.-]{0,163}$/, "expected a service's full name, such as shop_web");
 
 export const StackPath = z.object({ stack: StackName });
+export const ReleaseNumber = z.coerce.number().int().positive();
+export const ReleasePath = StackPath.extend({ release: ReleaseNumber });
 export const ServicePath = z.object({ service: ServiceName });
 export const NodePath = z.object({ node: NodeName });
 export const SecretPath = z.object({ secret: ShortName });

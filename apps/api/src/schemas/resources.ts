@@ -1,9 +1,9 @@
-// What the API answers with. Nothing here has room for an environment value, a command, a secret or a credential.
+// What the API answers with. No field may carry an environment value, a command, a secret or a credential.
 import { NodeSummary, releaseStates, taskStates } from "@baton/core";
 import { z } from "zod";
 
-const Time = z.iso.datetime();
-const Count = z.int().nonnegative();
+export const Time = z.iso.datetime();
+export const Count = z.int().nonnegative();
 
 const refusalDetails = z
   .object({ code: z.string(), name: z.string().optional().describe("The name that was not found.") })

@@ -9,9 +9,9 @@ import { listServices } from "./services.ts";
 import { storedRelease } from "./stacks.ts";
 import { listTasks, nodeNamer, taskToLookAt } from "./tasks.ts";
 
-type Standing = Pick<Change, "state" | "message"> & Partial<Change>;
+type Progress = Pick<Change, "state" | "message"> & Partial<Change>;
 
-async function pendingStanding(store: Store, { lookups }: model.Change): Promise<Standing> {
+async function pendingProgress(store: Store, { lookups }: model.Change): Promise<Progress> {
   if ((await store.presence.workerCount()) === 0) {
     const message = "No worker is running, so the change waits. Start one with: baton serve worker";
     return { state: "pending", waitingFor: "worker", message };
@@ -22,7 +22,7 @@ async function pendingStanding(store: Store, { lookups }: model.Change): Promise
   return { state: "pending", waitingFor: "images", message: `Waiting for ${names} to look up the images.` };
 }
 
-/** By name, since a rollback removes a service that the release added, and leaves only its tasks' history. */
+/** Only names, because a rollback removes a service that the release added and leaves just its task history. */
 function concernedBy(
   { stack, replicas }: model.DecidedChange,
   release?: model.Release,
@@ -36,13 +36,13 @@ async function failuresOf(store: Store, services: { name: string }[], isOwn: (ta
   return services.flatMap(({ name }) => taskToLookAt(tasks.filter(({ service }) => service === name)) ?? []);
 }
 
-async function decidedStanding(store: Store, change: model.DecidedChange): Promise<Standing> {
+async function decidedProgress(store: Store, change: model.DecidedChange): Promise<Progress> {
   const { decision } = change;
   if (decision.outcome === "refused") {
     const { kind, message, details } = decision.refusal;
     return { state: "refused", refusal: kind, refusalDetails: details, message };
   }
-  // In this order, so that the services are never older than the release that is judged with them.
+  // Read the release first, so that the services are never older than the release they are compared with.
   const release =
     decision.release === undefined ? undefined : await storedRelease(store, change.stack, decision.release);
   const services = await storedServices(store, change.stack);
@@ -50,8 +50,8 @@ async function decidedStanding(store: Store, change: model.DecidedChange): Promi
   const outcome = outcomeOf(change, { generation: store.connection.generation, stack, release, services });
 
   const { outcome: verdict, warnings, plan } = decision;
-  const standing = { ...outcome, unchanged: verdict === "unchanged", release: decision.release, warnings, plan };
-  if (plan) return standing;
+  const progress = { ...outcome, unchanged: verdict === "unchanged", release: decision.release, warnings, plan };
+  if (plan) return progress;
 
   const concerned = concernedBy(change, release) ?? services;
   const names = new Set(concerned.map(({ name }) => name));
@@ -62,7 +62,7 @@ async function decidedStanding(store: Store, change: model.DecidedChange): Promi
   const isOwn = (task: Task): boolean =>
     Date.parse(task.createdAt) >= change.createdAt || (!change.replicas && task.release === release?.number);
   return {
-    ...standing,
+    ...progress,
     services: views,
     tasks: await listTasks(store, busy),
     failures: hasCause ? await failuresOf(store, concerned, isOwn) : [],
@@ -74,9 +74,9 @@ export async function viewChange(store: Store, stack: string, id: string, after?
   const found = await readChange(store, stack, id);
   if (!found) throw new RefusedError("no-such-change", { stack });
   const { createdAt } = "pending" in found ? found.pending : found.decided;
-  const standing = await ("pending" in found
-    ? pendingStanding(store, found.pending)
-    : decidedStanding(store, found.decided));
+  const progress = await ("pending" in found
+    ? pendingProgress(store, found.pending)
+    : decidedProgress(store, found.decided));
   return {
     id,
     stack,
@@ -85,7 +85,7 @@ export async function viewChange(store: Store, stack: string, id: string, after?
     services: [],
     tasks: [],
     failures: [],
-    ...standing,
+    ...progress,
     // Last, so that a change that has ended comes with all of its events.
     ...(await stackEvents(store, stack, after ?? `${createdAt - 1}`)),
     createdAt: timeOf(createdAt),

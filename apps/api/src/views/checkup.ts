@@ -1,49 +1,84 @@
-import { type Finding, findings, isOnHold, listenersNeeded, type Node, plural } from "@baton/core";
+import {
+  type Finding,
+  findings,
+  type ImageInventory,
+  isOnHold,
+  listenersNeeded,
+  lostImages,
+  type Node,
+  plural,
+} from "@baton/core";
 import {
   certificates,
   checkRedis,
+  keptImagesOf,
   nodes,
+  readImageNeeds,
   RelayError,
+  secrets,
   services,
   stacks,
   type Store,
   VaultError,
   VERSION,
-  secrets,
 } from "@baton/store";
 import { byName } from "./basics.ts";
-import { checkImages } from "./image-checkup.ts";
 
 const NODE_TIMEOUT_MS = 5000;
+const IMAGES_TIMEOUT_MS = 3000;
 const { ok, problem, warning } = findings;
 
-/** Goes the way that `logs` and `exec` go: through a worker to the engine. */
+/** The first answer to a call that a worker relays to a node's engine, or why there was none. */
+async function firstAnswer<Answer>(
+  call: Promise<AsyncIterable<Answer> & { close(reason: string): void }>,
+  timeoutMs: number,
+): Promise<Answer | RelayError> {
+  try {
+    const pipe = await call;
+    setTimeout(() => pipe.close("it is too slow"), timeoutMs).unref();
+    for await (const answer of pipe) return answer;
+    return new RelayError("it gave no answer");
+  } catch (error) {
+    if (error instanceof RelayError) return error;
+    throw error;
+  }
+}
+
+/** Takes the same path as `logs` and `exec`: through a worker to the engine. */
 async function checkNode(store: Store, { id, name, state, endpoint, engine }: Node): Promise<Finding[]> {
   const fix = `Check that Docker runs at ${endpoint}, and that a worker can reach it. The workers' logs have the cause.`;
   if (state !== "ready") return [problem("Docker", `The node ${name} is ${state}.`, fix)];
-  try {
-    const pipe = await store.relay.call(id, "checkup", null);
-    setTimeout(() => pipe.close("it is too slow"), NODE_TIMEOUT_MS).unref();
-    for await (const { version, unisolatedStacks = [], clockAheadMs } of pipe) {
-      const skew = `The worker for ${name} runs Baton ${version}, and the API ${VERSION}.`;
-      return [
-        ok("Docker", `The node ${name} runs Docker ${engine.version}.`),
-        findings.clock(`The node ${name}`, "Redis", clockAheadMs),
-        ...unisolatedStacks.map((stack) =>
-          warning(
-            "Networks",
-            `On ${name}, services of ${stack} that share no network can reach each other by address, since the kernel lacked br_netfilter.`,
-            `Run sudo modprobe br_netfilter there, then remove ${stack} and deploy it again.`,
-          ),
-        ),
-        ...(version === VERSION ? [] : [warning("Versions", skew, "Upgrade the older one, and restart it.")]),
-      ];
-    }
-    throw new RelayError("it gave no answer");
-  } catch (error) {
-    if (!(error instanceof RelayError)) throw error;
-    return [problem("Docker", `The node ${name} does not answer: ${error.message.replace(/\.$/, "")}.`, fix)];
-  }
+  const answer = await firstAnswer(store.relay.call(id, "checkup", null), NODE_TIMEOUT_MS);
+  if (answer instanceof RelayError)
+    return [problem("Docker", `The node ${name} does not answer: ${answer.message.replace(/\.$/, "")}.`, fix)];
+  const { version, unisolatedStacks = [], clockAheadMs } = answer;
+  const skew = `The worker for ${name} runs Baton ${version}, and the API ${VERSION}.`;
+  return [
+    ok("Docker", `The node ${name} runs Docker ${engine.version}.`),
+    findings.clock(`The node ${name}`, "Redis", clockAheadMs),
+    ...unisolatedStacks.map((stack) =>
+      warning(
+        "Networks",
+        `On ${name}, services of ${stack} that share no network can reach each other by address, since the kernel lacked br_netfilter.`,
+        `Run sudo modprobe br_netfilter there, then remove ${stack} and deploy it again.`,
+      ),
+    ),
+    ...(version === VERSION ? [] : [warning("Versions", skew, "Upgrade the older one, and restart it.")]),
+  ];
+}
+
+async function checkImages(store: Store, all: Node[]): Promise<Finding[]> {
+  const needs = (await readImageNeeds(store)).filter(({ use }) => use !== "history");
+  const inventories = all.map(async (node): Promise<ImageInventory> => {
+    const kept = await store.documents.ids(keptImagesOf(node.id));
+    const expected = needs.filter(({ spec, pinned }) => spec.imageNodes?.includes(node.id) ?? kept.includes(pinned));
+    const pins = [...new Set(expected.map(({ pinned }) => pinned))];
+    if (node.state !== "ready" || pins.length === 0) return { node, kept };
+    const present = await firstAnswer(store.relay.call(node.id, "images", pins), IMAGES_TIMEOUT_MS);
+    // `checkNode` reports a node that does not answer.
+    return present instanceof RelayError ? { node, kept } : { node, kept, present };
+  });
+  return lostImages(needs, await Promise.all(inventories));
 }
 
 async function checkPorts(store: Store): Promise<Finding[]> {
@@ -65,12 +100,12 @@ async function checkPorts(store: Store): Promise<Finding[]> {
 
 async function checkState(store: Store): Promise<Finding[]> {
   const { documents, connection, vault } = store;
-  const held = (await documents.list(stacks)).filter((stack) => isOnHold(stack, connection.generation));
-  const found = held.map(({ name }) =>
+  const onHold = (await documents.list(stacks)).filter((stack) => isOnHold(stack, connection.generation));
+  const found = onHold.map(({ name }) =>
     problem("Stacks", `${name} is on hold, so nothing heals it.`, "Deploy it again."),
   );
-  const strangers = (await documents.list(nodes)).flatMap(({ orphans }) => orphans.map(({ stack }) => stack));
-  for (const stack of new Set(strangers.filter((one) => !held.some(({ name }) => name === one)))) {
+  const unrecorded = (await documents.list(nodes)).flatMap(({ orphans }) => orphans.map(({ stack }) => stack));
+  for (const stack of new Set(unrecorded.filter((one) => !onHold.some(({ name }) => name === one)))) {
     const fix = "Restore a backup, or deploy the stack again: either adopts them.";
     found.push(warning("Stacks", `Redis has no record of some containers of ${stack}, so nothing heals them.`, fix));
   }

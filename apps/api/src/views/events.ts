@@ -40,7 +40,7 @@ export class AllEvents {
   }
 
   async read(after: string): Promise<EventPage> {
-    // The journals are read one by one. What is written meanwhile waits for the next page, or the cursor could pass it.
+    // Journals are read one by one. Events written meanwhile go on the next page, or the cursor could skip some.
     const horizon = this.#store.now();
     for (const name of await this.#store.documents.ids(stacks)) this.#lastSeen.set(name, horizon);
     for (const [name, at] of this.#lastSeen) if (horizon - at > REMEMBER_STACK_MS) this.#lastSeen.delete(name);

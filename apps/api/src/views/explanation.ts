@@ -12,7 +12,7 @@ import { withTimeLeft } from "./time-left.ts";
 const LAST_LINES = 10;
 const LAST_LINES_TIMEOUT_MS = 2000;
 
-const setbacks: Partial<Record<model.ReleaseState, string>> = {
+const failedOutcomes: Partial<Record<model.ReleaseState, string>> = {
   "rolling-back": "failed and is being rolled back",
   "rolled-back": "failed and was rolled back",
   paused: "failed and is paused",
@@ -46,12 +46,9 @@ async function lastLinesOf(store: Store, task: model.Task): Promise<string[]> {
   const { documents } = await store.documents.listVersioned(nodes);
   const log = new TaskLog(store, task, () => documents, undefined);
   const lines: string[] = [];
-  for await (const entries of log.read(
-    { tail: LAST_LINES, follow: false },
-    AbortSignal.timeout(LAST_LINES_TIMEOUT_MS),
-  )) {
+  const signal = AbortSignal.timeout(LAST_LINES_TIMEOUT_MS);
+  for await (const entries of log.read({ tail: LAST_LINES, follow: false }, signal))
     lines.push(...entries.flatMap(({ kind, text }) => (kind === "line" ? text : [])));
-  }
   return lines;
 }
 
@@ -59,13 +56,13 @@ export async function explain(store: Store, service: Service): Promise<Explanati
   const stack = await store.documents.get(stacks, service.stack);
   const newest = stack && (await storedRelease(store, stack.name, stack.release));
   const isMember = newest?.members.includes(shortNameOf({ stack: service.stack, service: service.name }));
-  const setback = newest && isMember ? setbacks[newest.state] : undefined;
+  const failedOutcome = newest && isMember ? failedOutcomes[newest.state] : undefined;
 
   const live = await storedTasks(store, service.name, false);
   const hasWorker = (await store.presence.workerCount()) > 0;
   const outcomes: model.Reason[] = [];
-  if (newest && setback)
-    outcomes.push({ code: "release-failed", release: newest.number, outcome: setback, cause: newest.reason });
+  if (newest && failedOutcome)
+    outcomes.push({ code: "release-failed", release: newest.number, outcome: failedOutcome, cause: newest.reason });
   else if (service.state === "failed") {
     const cause = (await store.documents.get(services, service.name))?.rollout?.failure;
     if (cause) outcomes.push({ code: "rollout-failed", cause });
@@ -77,10 +74,10 @@ export async function explain(store: Store, service: Service): Promise<Explanati
   const details = [...first.reasonDetails, ...service.reasonDetails, ...last.reasonDetails];
   const distinct = new Map([...first.reasons, ...timed, ...last.reasons].map((sentence, i) => [sentence, details[i]!]));
 
-  const release = newest && setback ? newest.number : service.release;
+  const release = newest && failedOutcome ? newest.number : service.release;
   const hasFailedToWake = service.state === "asleep" && service.reasons.length > 0;
   const tasks =
-    isAtRest(service) && !setback && !hasFailedToWake ? [] : await listTasks(store, [service], { history: true });
+    isAtRest(service) && !failedOutcome && !hasFailedToWake ? [] : await listTasks(store, [service], { history: true });
   const task = taskToLookAt(tasks.filter((each) => each.release === release));
   const running = hasWorker && !task?.lastLogs ? live.find(({ id }) => id === task?.id) : undefined;
   const lastLogs = running ? await lastLinesOf(store, running) : task?.lastLogs;

@@ -6,7 +6,7 @@ export type Reasons = Pick<Service, "reasons" | "reasonDetails">;
 export const storedReasons = (status: ServiceStatus | undefined): Reason[] =>
   status?.causes ?? status?.reasons.map((text) => ({ code: "other", text })) ?? [];
 
-/** `later` are reasons that have been put into words already. */
+/** `later` are reasons to append, which are worded already. */
 export const viewReasons = (reasons: Reason[], later?: Reasons): Reasons => ({
   reasons: [...reasons.map(describeReason), ...(later?.reasons ?? [])],
   reasonDetails: [

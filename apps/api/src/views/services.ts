@@ -1,5 +1,5 @@
-// A release hands a service its target only once what it depends on is up. Until then a new service has no record
-// of its own and an old one looks at rest, so both are described from the release.
+// A service gets its new target only once its dependencies are up. Until then a new service has no record and an old
+// one looks finished, so both are described from the release.
 import type * as model from "@baton/core";
 import { isOnHold, RefusedError, serviceName } from "@baton/core";
 import { stacks, type Store } from "@baton/store";
@@ -30,11 +30,7 @@ function waitingViews(release: model.Release, views: Map<string, Service>): Serv
     if (present && (present.release === release.number || release.state !== "rolling")) return [];
     const reason = reasonToWait(release, short, views);
     if (present)
-      return {
-        ...present,
-        state: isAtRest(present) ? "waiting" : present.state,
-        ...viewReasons([reason], present),
-      };
+      return { ...present, state: isAtRest(present) ? "waiting" : present.state, ...viewReasons([reason], present) };
     return {
       name,
       stack: release.stack,
@@ -52,12 +48,8 @@ export async function listServices(store: Store, stackName?: string): Promise<Se
   const stored = await storedServices(store, stackName);
   const views = new Map(stored.map((service) => [service.name, viewService(store, service)]));
   for (const { name, release: number, lastGood, removing, generation } of await store.documents.list(stacks)) {
-    if (
-      (stackName !== undefined && name !== stackName) ||
-      removing ||
-      isOnHold({ generation }, store.connection.generation)
-    )
-      continue;
+    if (stackName !== undefined && name !== stackName) continue;
+    if (removing || isOnHold({ generation }, store.connection.generation)) continue;
     const release = await storedRelease(store, name, number);
     // A first release that failed stays, and the rest of it may still come up.
     const isOpen = release?.state === "rolling" || (release?.state === "failed" && lastGood === undefined);

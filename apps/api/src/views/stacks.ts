@@ -11,7 +11,7 @@ export async function storedStack(store: Store, name: string): Promise<model.Sta
   return stack;
 }
 
-/** Through the listing, which is kept in memory: a release holds its whole stack, and followers ask often. */
+/** Reads the cached listing, because a release contains its whole stack and clients poll it often. */
 export async function storedRelease(store: Store, stack: string, number: number): Promise<model.Release | undefined> {
   return (await store.documents.listVersioned(releasesOf(stack))).documents.get(`${number}`);
 }
@@ -21,13 +21,13 @@ export async function viewStack(store: Store, stack: model.Stack): Promise<Stack
   const release = releases.get(`${stack.release}`);
   const services = await storedServices(store, stack.name);
   const isOnHold = stack.generation !== store.connection.generation;
-  const standstill = stack.restored?.state === "comparing" ? "restoring" : "on-hold";
+  const onHoldState = stack.restored?.state === "comparing" ? "restoring" : "on-hold";
   return {
     name: stack.name,
     release: stack.release,
     lastGoodRelease: stack.lastGood,
     rollbackRelease: rollbackTarget([...releases.values()], services)?.number,
-    state: isOnHold ? standstill : stack.removing || !release ? "removing" : release.state,
+    state: isOnHold ? onHoldState : stack.removing || !release ? "removing" : release.state,
     reason: isOnHold && stack.restored?.state === "held" ? stack.restored.reason : undefined,
     services: services.map(({ name }) => name),
   };
@@ -40,17 +40,7 @@ export function viewRelease(release: model.Release): Release {
     pinnedImage: template.pinnedImage,
     replicas: mode === "global" ? undefined : release.replicas[short],
   }));
-  return {
-    stack: release.stack,
-    number: release.number,
-    cause: release.cause,
-    restores: release.restores,
-    token: release.token,
-    state: release.state,
-    reason: release.reason,
-    notes: release.notes,
-    services: services.toSorted(byName),
-    createdAt: timeOf(release.createdAt),
-    endedAt: timeOf(release.endedAt),
-  };
+  const { stack, number, cause, restores, token, state, reason, notes } = release;
+  const times = { createdAt: timeOf(release.createdAt), endedAt: timeOf(release.endedAt) };
+  return { stack, number, cause, restores, token, state, reason, notes, services: services.toSorted(byName), ...times };
 }

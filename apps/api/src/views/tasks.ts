@@ -49,7 +49,7 @@ export const isChosen = ({ slot, id }: model.Task, choice: string | undefined, n
   choice === undefined || [nameOf(slot), id, `${nameOf(slot)}.${id}`, `${slot}.${id}`].includes(choice);
 
 export async function storedTasks(store: Store, service: string, history: boolean): Promise<model.Task[]> {
-  // In this order: a task moves from the first place to the second.
+  // Read live tasks before the history, so that a task which moves to the history meanwhile is not missed.
   const current = (await store.documents.list(tasksOf(service))).map((task): model.Task =>
     task.missing ? { ...task, state: "removed" } : task,
   );

@@ -1,4 +1,4 @@
-// The planner's reasons hold no countdown, or each second would be a write. It is added as they are read.
+// Adds countdowns to reasons as they are read. Storing them would take a write every second.
 import { describeTask, hasPassedMonitor, isReady, type Task } from "@baton/core";
 import type { Reasons } from "./reasons.ts";
 import type { NodeNamer } from "./tasks.ts";

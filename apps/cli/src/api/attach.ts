@@ -1,4 +1,4 @@
-// The one place where a container's bytes reach the terminal as they are: a shell is of no use otherwise.
+// Only here does a container's output reach the terminal unfiltered, because a shell needs control sequences.
 import { arrayBuffer } from "node:stream/consumers";
 import { type ExecControl, type ExecResult, type ExecStart, NoAnswerError, parseAnswer } from "@baton/api/client";
 import { WebSocket } from "ws";
@@ -38,10 +38,10 @@ function passOutput(socket: WebSocket): Promise<ExecResult> {
     socket.on("close", () => resolve({ error: "The connection to Baton broke. The command may still be running." }));
     socket.on("message", (data: Buffer, isBinary) => {
       if (!isBinary) return resolve(JSON.parse(data.toString()) as ExecResult);
-      const target = data[0] === STDERR ? stderr : stdout;
-      if (target.write(data.subarray(1)) || socket.isPaused) return;
+      const stream = data[0] === STDERR ? stderr : stdout;
+      if (stream.write(data.subarray(1)) || socket.isPaused) return;
       socket.pause();
-      target.once("drain", () => socket.resume());
+      stream.once("drain", () => socket.resume());
     });
     // As for a command that SIGPIPE ends.
     stdout.on("error", () => resolve({ exitCode: 141 }));

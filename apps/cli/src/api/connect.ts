@@ -15,7 +15,8 @@ function checkedUrl(env: NodeJS.ProcessEnv, quiet: boolean): URL {
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search || url.hash) {
     throw new CliError("BATON_URL is not an address of the form http://HOST:PORT or https://HOST.", 2);
   }
-  if (/^\/v1\/?$/.test(url.pathname)) throw new CliError("BATON_URL ends in /v1, which Baton adds. Leave it out.", 2);
+  if (/^\/v1\/?$/.test(url.pathname))
+    throw new CliError("BATON_URL ends in /v1, which Baton adds.", 2, "Leave it out.");
   if (url.protocol === "http:" && !isOnThisMachine(url.href) && !quiet) {
     warn(`BATON_URL is plain HTTP, so the token and your secrets travel to ${url.hostname} unencrypted.`);
   }
@@ -28,11 +29,11 @@ function findToken(env: NodeJS.ProcessEnv): string | undefined {
     return readTokenFile(dataDir(env));
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
-    throw new CliError(`Cannot read ${tokenPath(dataDir(env))} (${code}). Run as its owner, or set BATON_TOKEN.`, 1);
+    throw new CliError(`Cannot read ${tokenPath(dataDir(env))} (${code}).`, 1, "Run as its owner, or set BATON_TOKEN.");
   }
 }
 
-/** With no token it still calls: if the server is not running either, that is the first thing to say. */
+/** A missing token is not an error here: if the server is not running either, the user should hear that first. */
 export function connect(
   env: NodeJS.ProcessEnv = process.env,
   { signal, quiet = false }: { signal?: AbortSignal; quiet?: boolean } = {},

@@ -5,7 +5,7 @@ import { CliError, nameKinds, UnknownNameError } from "../cli-error.ts";
 import { dataDir } from "../data-dir.ts";
 import { apiUrl } from "./connect.ts";
 
-/** A refusal for any other reason is the cluster's doing, not the user's. */
+/** Problem codes that exit with 2. Any other is caused by the state of the cluster, and exits with 1. */
 const badInput = new Set(["invalid", "not-found", "malformed", "too-large"]);
 
 /** An earlier API sends no `details`. */
@@ -21,12 +21,16 @@ export const isNotFound = (error: unknown): boolean => error instanceof ApiError
 export const systemCodeOf = (error: unknown): string | undefined =>
   error instanceof NoAnswerError ? (error.cause as NodeJS.ErrnoException).code : undefined;
 
-function tokenAdvice(env: NodeJS.ProcessEnv): string {
-  if (env.BATON_TOKEN)
-    return "Baton refused BATON_TOKEN: it is wrong, revoked or expired. Set it to a token of this server's.";
+function tokenError(env: NodeJS.ProcessEnv): CliError {
   const path = tokenPath(dataDir(env));
-  const what = existsSync(path) ? `Baton refused the token in ${path}` : `There is no token in ${path}`;
-  return `${what}. Set BATON_TOKEN to the server's token, or BATON_DATA_DIR to its data folder.`;
+  const what = existsSync(path) ? `Baton refused the token in ${path}.` : `There is no token in ${path}.`;
+  return env.BATON_TOKEN
+    ? new CliError(
+        "Baton refused BATON_TOKEN: it is wrong, revoked or expired.",
+        1,
+        "Set it to a token of this server's.",
+      )
+    : new CliError(what, 1, "Set BATON_TOKEN to the server's token, or BATON_DATA_DIR to its data folder.");
 }
 
 /** Returns nothing for an error that no user should see: a bug. */
@@ -36,21 +40,21 @@ export function asCliError(error: unknown, env: NodeJS.ProcessEnv = process.env)
     const isRefused = systemCodeOf(error) === "ECONNREFUSED";
     if (/CERT|SIGNATURE/.test(systemCodeOf(error) ?? "")) {
       const next = "If an authority of your own signed it, set NODE_EXTRA_CA_CERTS to that authority's PEM file.";
-      return new CliError(`The certificate of ${apiUrl(env)} is not trusted: ${error.message}. ${next}`, 1);
+      return new CliError(`The certificate of ${apiUrl(env)} is not trusted: ${error.message}.`, 1, next);
     }
     if (systemCodeOf(error) === "EPROTO")
-      return new CliError(`${apiUrl(env)} does not speak TLS. Check BATON_URL's port, or begin it with http://.`, 1);
+      return new CliError(`${apiUrl(env)} does not speak TLS.`, 1, "Check BATON_URL's port, or begin it with http://.");
     if (systemCodeOf(error) === "ECONNRESET" && /^http:/i.test(apiUrl(env))) {
       const next = "Check that it runs. If it serves TLS, begin BATON_URL with https://.";
-      return new CliError(`Cannot reach Baton at ${apiUrl(env)}: it closed the connection. ${next}`, 1);
+      return new CliError(`Cannot reach Baton at ${apiUrl(env)}: it closed the connection.`, 1, next);
     }
     const cause = isRefused ? "nothing listens there" : error.message.split("\n")[0];
     const next = isRefused ? 'Start it with "baton serve", or set' : "Check that it runs, and check";
-    return new CliError(`Cannot reach Baton at ${apiUrl(env)}: ${cause}. ${next} BATON_URL.`, 1);
+    return new CliError(`Cannot reach Baton at ${apiUrl(env)}: ${cause}.`, 1, `${next} BATON_URL.`);
   }
   if (!(error instanceof ApiError)) return undefined;
   const { code, detail, refusalDetails } = error.problem;
-  if (code === "unauthorized") return new CliError(tokenAdvice(env), 1);
-  if (code === "not-baton") return new CliError(`${detail} Check BATON_URL, which is ${apiUrl(env)}.`, 1);
+  if (code === "unauthorized") return tokenError(env);
+  if (code === "not-baton") return new CliError(detail, 1, `Check BATON_URL, which is ${apiUrl(env)}.`);
   return refusalError(code, detail, refusalDetails);
 }

@@ -2,16 +2,16 @@ import type { Client } from "@baton/api/client";
 import { CliError, type NameKind, UnknownNameError } from "../cli-error.ts";
 import { connect } from "./connect.ts";
 
-/** A hint is not worth a wait. */
+/** Suggestions are optional, so a slow server must not delay the error. */
 const TIMEOUT_MS = 2000;
 const MAX_SUGGESTIONS = 3;
 
-const hastyClient = (): Client => connect(process.env, { signal: AbortSignal.timeout(TIMEOUT_MS), quiet: true });
+const clientWithTimeout = (): Client => connect(process.env, { signal: AbortSignal.timeout(TIMEOUT_MS), quiet: true });
 
 /** The names that the server has of these kinds, or none if it does not say. */
 export async function knownNames(kinds: NameKind[]): Promise<string[]> {
   try {
-    const client = hastyClient();
+    const client = clientWithTimeout();
     const lists = await Promise.all(kinds.map((kind): Promise<{ name: string }[]> => client[`${kind}s`]()));
     return lists.flat().map(({ name }) => name);
   } catch {
@@ -19,9 +19,9 @@ export async function knownNames(kinds: NameKind[]): Promise<string[]> {
   }
 }
 
-/** Docker's commands of the same names take a service. No "Did you mean", which would invite removing its whole stack. */
+/** Docker users may give a service where Baton takes a stack. Suggesting the stack could get it removed by mistake. */
 async function serviceForStack(name: string): Promise<string | undefined> {
-  const stack = await hastyClient()
+  const stack = await clientWithTimeout()
     .service(name)
     .then(
       (service) => service.stack,

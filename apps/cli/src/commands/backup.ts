@@ -5,7 +5,7 @@ import { connect } from "../api/connect.ts";
 import { CliError } from "../cli-error.ts";
 import { addWaitOptions, waitFor, type WaitOptions, watching } from "../progress/waiting.ts";
 import { readAtMost } from "../read-at-most.ts";
-import { print, remark, warn } from "../terminal/output.ts";
+import { print, printNote, warn } from "../terminal/output.ts";
 import { ago } from "../terminal/time.ts";
 import { withExamples } from "./usage.ts";
 
@@ -15,7 +15,7 @@ const MAX_FILE_BYTES = 128 * 2 ** 20;
 async function save(file: string, bytes: Uint8Array): Promise<void> {
   const draft = `${file}.${process.pid}`;
   try {
-    // A device or a link must stay what it is.
+    // A rename would replace a device or a symbolic link, so write through it.
     if ((await lstat(file).catch(() => undefined))?.isFile() === false)
       return await writeFile(file, bytes, { mode: 0o600 });
     await writeFile(draft, bytes, { mode: 0o600, flag: "wx", flush: true });
@@ -47,11 +47,11 @@ async function awaitAdoption(client: Client, names: string[]): Promise<Stack[]> 
 }
 
 function conclude(stacks: Stack[]): void {
-  const held = stacks.filter(({ state }) => state === "on-hold");
-  for (const { name } of stacks.filter((stack) => !held.includes(stack)))
+  const onHold = stacks.filter(({ state }) => state === "on-hold");
+  for (const { name } of stacks.filter((stack) => !onHold.includes(stack)))
     print(`${name} has adopted its containers.`, "green");
-  if (held.length === 0) return;
-  const lines = held.map(({ name, reason, lastGoodRelease, release }) => {
+  if (onHold.length === 0) return;
+  const lines = onHold.map(({ name, reason, lastGoodRelease, release }) => {
     const back = `baton rollback ${name} --to ${lastGoodRelease ?? release}`;
     return `${name} is on hold: ${reason}. Deploy its files again, or run what the backup has with: ${back}`;
   });
@@ -68,7 +68,7 @@ export function addBackupCommand(program: Command): void {
       const bytes = await connect().backup();
       if (file === "-") process.stdout.write(bytes);
       else await save(file, bytes);
-      remark("The backup holds environment values, so guard it. Keep the secret key too, in another place.");
+      printNote("The backup holds environment values, so guard it. Keep the secret key too, in another place.");
     });
   withExamples(command, "backup baton.backup");
 }

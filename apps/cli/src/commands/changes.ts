@@ -1,10 +1,10 @@
 import type { Service } from "@baton/api/client";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { connect } from "../api/connect.ts";
-import { persistently } from "../api/patience.ts";
+import { retryBriefly } from "../api/retries.ts";
 import { CliError } from "../cli-error.ts";
 import { registryCredentials } from "../credentials/index.ts";
-import { runChange, runChanges, type Submit } from "../progress/follow.ts";
+import { runChanges, type Submit } from "../progress/follow.ts";
 import { addWaitOptions, type WaitOptions } from "../progress/waiting.ts";
 import { servicesNamed, shortName, unknownService } from "./names.ts";
 import { each, parseName, withExamples } from "./usage.ts";
@@ -28,28 +28,30 @@ function findService(services: Service[], name: string): Service {
   return service;
 }
 
-export function addScaleCommand(program: Command): void {
+function addScaleCommand(program: Command): void {
   const command = program
     .command("scale")
     .description("set how many replicas services have")
     .argument("<service=count...>", "a service's full name and its count", each(parseCount));
   addWaitOptions(command).action(async (counts: Count[], options: WaitOptions) => {
     const client = connect();
-    const services = await persistently(() => client.services());
+    const services = await retryBriefly(() => client.services());
     const byStack = new Map<string, Record<string, number>>();
     for (const [name, count] of counts) {
       const service = findService(services, name);
       byStack.set(service.stack, { ...byStack.get(service.stack), [shortName(service)]: count });
     }
-    const calls = [...byStack].map(([stack, replicas]): Submit => {
-      return (submitting) => client.scale(stack, { replicas }, submitting);
-    });
-    await runChanges(client, options, calls);
+    const calls = [...byStack].map(
+      ([stack, replicas]): Submit =>
+        (submitting) =>
+          client.scale(stack, { replicas }, submitting),
+    );
+    await runChanges(client, options, ...calls);
   });
   withExamples(command, "scale shop_web=5", "scale --detach shop_web=2 shop_worker=0");
 }
 
-export function addUpdateCommand(program: Command): void {
+function addUpdateCommand(program: Command): void {
   const command = program
     .command("update")
     .description("roll a service to another image, or restart it")
@@ -62,14 +64,14 @@ export function addUpdateCommand(program: Command): void {
     if (image === "") throw new CliError("--image is empty. Give an image, such as registry.example.com/web:2.", 2);
     if (image === undefined && !force) throw new CliError("Give --image IMAGE, or --force to restart the service.", 2);
     const client = connect();
-    const service = findService(await persistently(() => client.services()), name);
+    const service = findService(await retryBriefly(() => client.services()), name);
     const request = { image, force, credentials: await registryCredentials([image ?? service.image], process.env) };
-    await runChange(client, options, (submitting) => client.updateService(name, request, submitting));
+    await runChanges(client, options, (submitting) => client.updateService(name, request, submitting));
   });
   withExamples(command, "update shop_web --image registry.example.com/web:2", "update --force shop_web");
 }
 
-export function addRollbackCommand(program: Command): void {
+function addRollbackCommand(program: Command): void {
   const command = program
     .command("rollback")
     .description("bring an earlier release of a stack back")
@@ -81,12 +83,12 @@ export function addRollbackCommand(program: Command): void {
     );
   addWaitOptions(command).action(async (stack: string, options: WaitOptions & { to?: number }) => {
     const client = connect();
-    await runChange(client, options, (submitting) => client.rollback(stack, { to: options.to }, submitting));
+    await runChanges(client, options, (submitting) => client.rollback(stack, { to: options.to }, submitting));
   });
   withExamples(command, "rollback shop", "rollback shop --to 12");
 }
 
-export function addPromoteCommand(program: Command): void {
+function addPromoteCommand(program: Command): void {
   const command = program
     .command("promote")
     .description("move a canary on to its next step")
@@ -94,37 +96,48 @@ export function addPromoteCommand(program: Command): void {
     .option("--full", "skip all the remaining steps");
   addWaitOptions(command).action(async (name: string, options: WaitOptions & { full?: boolean }) => {
     const client = connect();
-    const first = servicesNamed(name, await persistently(() => client.services()))[0]!;
+    const first = servicesNamed(name, await retryBriefly(() => client.services()))[0]!;
     const request = { service: first.stack === name ? undefined : shortName(first), full: options.full };
-    await runChange(client, options, (submitting) => client.promote(first.stack, request, submitting));
+    await runChanges(client, options, (submitting) => client.promote(first.stack, request, submitting));
   });
   withExamples(command, "promote shop_web", "promote --full shop");
 }
 
-export function addAbortCommand(program: Command): void {
+function addAbortCommand(program: Command): void {
   const command = program
     .command("abort")
     .description("take back the whole release that is under way")
     .argument("<stack|service>", "the stack, or any of its services", parseName);
   addWaitOptions(command).action(async (name: string, options: WaitOptions) => {
     const client = connect();
-    const { stack } = servicesNamed(name, await persistently(() => client.services()))[0]!;
-    await runChange(client, options, (submitting) => client.abort(stack, submitting));
+    const { stack } = servicesNamed(name, await retryBriefly(() => client.services()))[0]!;
+    await runChanges(client, options, (submitting) => client.abort(stack, submitting));
   });
   withExamples(command, "abort shop");
 }
 
-export function addRemoveCommand(program: Command): void {
+function addRemoveCommand(program: Command): void {
   const command = program
     .command("rm")
     .description("drain and remove stacks, keeping their volumes")
     .argument("<stack...>", "a stack's name", each(parseName));
   addWaitOptions(command).action(async (stacks: string[], options: WaitOptions) => {
     const client = connect();
-    const calls = [...new Set(stacks)].map((stack): Submit => {
-      return (submitting) => client.removeStack(stack, submitting);
-    });
-    await runChanges(client, options, calls);
+    const calls = [...new Set(stacks)].map(
+      (stack): Submit =>
+        (submitting) =>
+          client.removeStack(stack, submitting),
+    );
+    await runChanges(client, options, ...calls);
   });
   withExamples(command, "rm shop");
 }
+
+export const changeCommands = [
+  addScaleCommand,
+  addUpdateCommand,
+  addPromoteCommand,
+  addAbortCommand,
+  addRollbackCommand,
+  addRemoveCommand,
+];

@@ -3,7 +3,7 @@ import { type Command, Option } from "commander";
 import { connect } from "../api/connect.ts";
 import { CliError } from "../cli-error.ts";
 import { registryCredentials } from "../credentials/index.ts";
-import { follow, runChange, submit } from "../progress/follow.ts";
+import { follow, runChanges, submit } from "../progress/follow.ts";
 import { addWaitOptions, type WaitOptions } from "../progress/waiting.ts";
 import { addFileOptions, type FileOptions, readStack } from "../stack-files.ts";
 import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
@@ -59,7 +59,7 @@ export function addDeployCommand(program: Command): void {
     .description("deploy a stack from Compose files, and wait until it is ready");
   addWaitOptions(addStackOptions(command)).action(async (stack: string, options: StackOptions & WaitOptions) => {
     const { client, request } = await prepare(stack, options);
-    await runChange(client, options, (submitting) => client.deploy(stack, request, submitting));
+    await runChanges(client, options, (submitting) => client.deploy(stack, request, submitting));
   });
   withExamples(command, "deploy shop", "deploy -c compose.yaml -c production.yaml --prune shop");
 }

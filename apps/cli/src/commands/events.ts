@@ -1,10 +1,10 @@
 import type { Client, Event } from "@baton/api/client";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
-import { withRetries } from "../api/patience.ts";
+import { retryForever } from "../api/retries.ts";
 import { describeEvent } from "../progress/describe.ts";
 import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
-import { print, printJson, printJsonLine, remark } from "../terminal/output.ts";
+import { print, printJson, printJsonLine, printNote } from "../terminal/output.ts";
 import { servicesNamed } from "./names.ts";
 import { parseName, parseSince, withExamples } from "./usage.ts";
 
@@ -44,13 +44,13 @@ export function addEventsCommand(program: Command): void {
     if (!follow) {
       const events = page.events.filter(inScope);
       if (format === "json") return printJson(events);
-      return events.length === 0 ? remark("There are no events.") : events.forEach(printEvent);
+      return events.length === 0 ? printNote("There are no events.") : events.forEach(printEvent);
     }
     process.stdout.on("error", () => process.exit(0));
     for (;;) {
       page.events.filter(inScope).forEach(format === "json" ? printJsonLine : printEvent);
       const after = page.cursor;
-      page = await withRetries(() => client.events({ stack, after, wait: WAIT_SECONDS }));
+      page = await retryForever(() => client.events({ stack, after, wait: WAIT_SECONDS }));
     }
   });
   withExamples(command, "events --since 1h shop", "events -f --format json");

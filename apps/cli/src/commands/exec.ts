@@ -43,13 +43,8 @@ export function addExecCommand(program: Command): void {
       const place = taskNamed(name, services);
       if (!place) throw unknownService(name, services);
       const { attach } = await import("../api/attach.ts");
-      const start = {
-        command: args,
-        stdin: interactive,
-        user,
-        workingDir: workdir,
-        environment: Object.fromEntries(env),
-      };
+      const environment = Object.fromEntries(env);
+      const start = { command: args, stdin: interactive, user, workingDir: workdir, environment };
       process.exitCode = await attach(client.execAddress(place), start, { tty: tty === true });
     });
   withExamples(command, "exec -it shop_web sh", "exec shop_web.2 env", "exec -i shop_db psql -U shop < dump.sql");

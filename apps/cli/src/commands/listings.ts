@@ -13,7 +13,7 @@ const NOTHING_DEPLOYED = "Nothing is deployed. Deploy a stack with: baton deploy
 
 const shortImage = (image: string): string => image.replace(/(sha256:[\da-f]{12})[\da-f]+$/, "$1");
 
-function describeEntrances({ ports, routes }: Service): string {
+function describePorts({ ports, routes }: Service): string {
   const opened = ports.map(({ hostIp, published = "any", target, protocol, mode }) => {
     const kind = `${protocol === "tcp" ? "" : `/${protocol}`}${mode === "host" ? " (host)" : ""}`;
     return `${hostIp ? `${hostIp}:` : ""}${published}->${target}${kind}`;
@@ -30,14 +30,14 @@ async function tasksNamed(client: Client, name: string | undefined, history: boo
   return isStack ? client.tasks({ stack: name, history }) : client.serviceTasks(name, { history });
 }
 
-/** The images that a release brought, beside the one before it. */
+/** The images that differ from those of the release before. */
 function newImages({ services }: Release, before: Release | undefined): string {
   const isNew = ({ name, pinnedImage }: Release["services"][number]): boolean =>
     !before?.services.some((earlier) => earlier.name === name && earlier.pinnedImage === pinnedImage);
   return [...new Set(services.filter(isNew).map(({ image }) => shortImage(image)))].join(", ");
 }
 
-export function addListCommand(program: Command): void {
+function addListCommand(program: Command): void {
   const command = program
     .command("ls")
     .description("list the services")
@@ -52,14 +52,14 @@ export function addListCommand(program: Command): void {
         REPLICAS: describeReplicas,
         STATE: describeState,
         IMAGE: ({ image }) => shortImage(image),
-        PORTS: describeEntrances,
+        PORTS: describePorts,
       },
     });
   });
   withExamples(command, "ls", "ls shop --format json");
 }
 
-export function addTasksCommand(program: Command): void {
+function addTasksCommand(program: Command): void {
   const command = program
     .command("ps")
     .description("list the tasks")
@@ -85,7 +85,7 @@ export function addTasksCommand(program: Command): void {
   withExamples(command, "ps shop", "ps --all shop_web");
 }
 
-export function addReleasesCommand(program: Command): void {
+function addReleasesCommand(program: Command): void {
   const command = program
     .command("releases")
     .description("list a stack's releases, the newest first")
@@ -107,3 +107,5 @@ export function addReleasesCommand(program: Command): void {
   });
   withExamples(command, "releases shop");
 }
+
+export const listingCommands = [addListCommand, addTasksCommand, addReleasesCommand];

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { Client, LogEntry, LogQuery } from "@baton/api/client";
 import { type Command, InvalidArgumentError } from "commander";
 import { connect } from "../api/connect.ts";
-import { withRetries } from "../api/patience.ts";
+import { retryForever } from "../api/retries.ts";
 import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
 import { print, printJsonLine, warn } from "../terminal/output.ts";
 import { prefixed } from "../terminal/text.ts";
@@ -70,7 +70,7 @@ export function addLogsCommand(program: Command): void {
         if (process.stdout.writableNeedDrain) await once(process.stdout, "drain");
       }
     };
-    await (follow ? withRetries(read) : read());
+    await (follow ? retryForever(read) : read());
     if (hasGap) process.exitCode = 1;
   });
   withExamples(command, "logs -f --tail 20 shop_web", "logs --since 10m -t shop", "logs shop_web.2");

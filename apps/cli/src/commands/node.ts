@@ -1,7 +1,7 @@
 import type { AddNodeRequest, Client, SavedNode, UpdateNodeRequest } from "@baton/api/client";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { connect } from "../api/connect.ts";
-import { persistently } from "../api/patience.ts";
+import { retryBriefly } from "../api/retries.ts";
 import { CliError } from "../cli-error.ts";
 import { addEngineOptions, engineCredentials, type EngineFlags } from "../credentials/index.ts";
 import { awaitDrain, awaitRemoval } from "../progress/nodes.ts";
@@ -92,8 +92,8 @@ function addUpdate(node: Command): void {
 }
 
 async function drain(client: Client, name: string, options: WaitOptions): Promise<void> {
-  const before = await persistently(() => client.services());
-  const node = await persistently(() => client.updateNode(name, { availability: "drain" }));
+  const before = await retryBriefly(() => client.services());
+  const node = await retryBriefly(() => client.updateNode(name, { availability: "drain" }));
   if (options.detach) return print(`${name} is draining. Watch it with: baton node ls`);
   await waitFor("baton node ls", options, () => awaitDrain(client, node, before));
   print(`${name} is drained. Bring it back with: baton node activate ${name}`, "green");

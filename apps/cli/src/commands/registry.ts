@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
-import { persistently } from "../api/patience.ts";
+import { retryBriefly } from "../api/retries.ts";
 import { CliError } from "../cli-error.ts";
 import { registryCredentials } from "../credentials/index.ts";
 import { print } from "../terminal/output.ts";
@@ -17,14 +17,14 @@ export function addRegistryCommand(program: Command): void {
       const client = connect();
       for (const stack of new Set(stacks)) {
         // A rollback may pull from a registry that only an earlier release names.
-        const releases = await persistently(() => client.releases(stack));
+        const releases = await retryBriefly(() => client.releases(stack));
         const images = releases.flatMap(({ services }) => services.map(({ image }) => image));
         const credentials = await registryCredentials(images, process.env);
         const registries = Object.keys(credentials);
         if (registries.length === 0) {
           throw new CliError(`Docker has no login here for the images of ${stack}. Run: docker login REGISTRY`, 1);
         }
-        await persistently(() => client.renewLogins(stack, { credentials }));
+        await retryBriefly(() => client.renewLogins(stack, { credentials }));
         print(`Renewed the login of ${stack} for ${oneLine(registries.join(", "))}.`);
       }
     });

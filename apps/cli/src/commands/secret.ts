@@ -3,13 +3,13 @@ import { connect } from "../api/connect.ts";
 import { CliError } from "../cli-error.ts";
 import { readAtMost } from "../read-at-most.ts";
 import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
-import { print, remark } from "../terminal/output.ts";
+import { print, printNote } from "../terminal/output.ts";
 import { ago } from "../terminal/time.ts";
 import { each, parseName, withExamples } from "./usage.ts";
 
 async function readSecret(file: string): Promise<Buffer> {
   const { contentBytes } = (await import("@baton/core")).limits;
-  if (file === "-" && process.stdin.isTTY) remark("Type the secret, then Ctrl-D.");
+  if (file === "-" && process.stdin.isTTY) printNote("Type the secret, then Ctrl-D.");
   const bytes = await readAtMost(file, contentBytes).catch(({ code }: NodeJS.ErrnoException) => {
     // The path is not repeated: a common slip is to give the secret itself in its place.
     throw new CliError(`Cannot read the secret's file (${code}). Give a file's path, or - for standard input.`, 2);

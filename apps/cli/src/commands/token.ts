@@ -4,7 +4,7 @@ import { type Command, InvalidArgumentError } from "commander";
 import { connect } from "../api/connect.ts";
 import { CliError } from "../cli-error.ts";
 import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
-import { print, printJson, remark } from "../terminal/output.ts";
+import { print, printJson, printNote } from "../terminal/output.ts";
 import { ago, span } from "../terminal/time.ts";
 import { each, parseName, withExamples } from "./usage.ts";
 
@@ -16,7 +16,7 @@ interface CreateOptions extends FormatOptions {
   expires?: number;
 }
 
-function parseLife(text: string): number {
+function parseLifetime(text: string): number {
   const ms = parseDuration(text);
   if (!ms) throw new InvalidArgumentError("Give a duration such as 12h or 90d.");
   return Math.ceil(ms / 1000);
@@ -47,14 +47,14 @@ export function addTokenCommand(program: Command): void {
     .option("--read-only", "it may look at everything, logs included")
     .option("--stack <stack>", "it may deploy this stack; repeat it for more", each(parseName))
     .option("--allow <grant>", "let it also use, for example, secret:db_password or bind:/srv/media", each(String))
-    .option("--expires <duration>", "how long it works, such as 90d (default: until it is revoked)", parseLife);
+    .option("--expires <duration>", "how long it works, such as 90d (default: until it is revoked)", parseLifetime);
   addFormatOption(create).action(async (name: string, options: CreateOptions) => {
     const { stack: stacks, allow: grants, expires: expiresInSeconds, format } = options;
     const request = { name, role: roleOf(options), stacks, grants, expiresInSeconds };
     const made = await connect().createToken(request);
     if (format === "json") return printJson(made);
     print(made.token);
-    remark(`Made the token ${name}. Use it as BATON_TOKEN. It cannot be shown again.`);
+    printNote(`Made the token ${name}. Use it as BATON_TOKEN. It cannot be shown again.`);
   });
   withExamples(create, "token create ci --stack shop --allow secret:db_password", "token create grafana --read-only");
 

@@ -31,7 +31,7 @@ function placeAfter(program: Command, words: string[]): Place {
   return place;
 }
 
-/** An argument's name in the help says what it takes. `name` is one of its group's, unless the command makes one. */
+/** Derives the kinds from the argument's name. `<name>` under `node rm` is a node, but under `node add` is new. */
 function kindsOf(command: Command, argument: string): NameKind[] {
   const isExisting = argument === "name" && !["add", "create"].includes(command.name());
   const what = isExisting ? command.parent!.name() : argument;
@@ -56,6 +56,6 @@ async function candidates({ command, given, option }: Place, typed: string, name
 export async function suggest(program: Command, words: string[], names: Names): Promise<Suggestion[]> {
   const typed = words.at(-1) ?? "";
   const all = await candidates(placeAfter(program, words.slice(0, -1)), typed, names);
-  // A shell would run what a server put in a name.
+  // Names come from the server, so drop any that a shell could interpret.
   return all.filter(({ word }) => word.startsWith(typed) && /^[\w.-]+$/.test(word));
 }

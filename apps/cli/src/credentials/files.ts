@@ -16,10 +16,7 @@ export function readText(path: string, what: string): string {
     const stats = statSync(path);
     if (stats.isDirectory()) problem = "is a folder";
     else if (stats.size > sizeLimit || stats.isCharacterDevice()) problem = "is too large";
-    else
-      return readFileSync(path, "utf8")
-        .replace(/^\uFEFF/, "")
-        .replaceAll("\r\n", "\n");
+    else return new TextDecoder().decode(readFileSync(path)).replaceAll("\r\n", "\n");
   } catch {
     problem = existsSync(path) ? "cannot be read by this user" : "does not exist";
   }

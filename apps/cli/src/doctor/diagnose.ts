@@ -30,7 +30,7 @@ async function askServer(env: NodeJS.ProcessEnv): Promise<Finding[]> {
   ];
 }
 
-/** A running Baton is asked, since its settings and rights may not be this shell's. Otherwise this machine is examined. */
+/** Asks a running Baton, whose settings and rights may differ from this shell's. With none, checks this machine. */
 async function checkBaton(env: NodeJS.ProcessEnv): Promise<Finding[]> {
   try {
     return await askServer(env);
@@ -38,10 +38,10 @@ async function checkBaton(env: NodeJS.ProcessEnv): Promise<Finding[]> {
     const failure = asCliError(error, env);
     if (!failure) throw error;
     const isOff = systemCodeOf(error) === "ECONNREFUSED" && isOnThisMachine(apiUrl(env));
+    const isBaton = error instanceof ApiError && error.problem.code !== "not-baton";
     const api = isOff
       ? warning("API", `Nothing listens at ${apiUrl(env)}.`, "Start Baton with: baton serve")
-      : findings.failure("API", failure, "Check BATON_URL.");
-    const isBaton = error instanceof ApiError && error.problem.code !== "not-baton";
+      : findings.failure("API", failure, isBaton ? "Check BATON_TOKEN, and the API's log." : "Check BATON_URL.");
     return [api, ...(!isBaton && isOnThisMachine(apiUrl(env)) ? await checkThisMachine(env) : [])];
   }
 }

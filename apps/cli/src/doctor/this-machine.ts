@@ -55,7 +55,7 @@ async function checkPort(
   variable: string,
   port: number,
   host: string | undefined,
-  complain: typeof problem,
+  report: typeof problem,
 ): Promise<Finding> {
   const server = createServer();
   try {
@@ -70,7 +70,7 @@ async function checkPort(
         : code === "EACCES"
           ? [`This user may not open ${port}.`, "Run Baton by its systemd unit, which may, or set"]
           : [`${variable} cannot be listened on (${code}).`, "Correct"];
-    return complain("Ports", message, `${fix} ${variable}.`);
+    return report("Ports", message, `${fix} ${variable}.`);
   }
 }
 

@@ -10,7 +10,7 @@ const REPEAT_MS = 30_000;
 
 export type Display = (change: Change) => void;
 
-/** Prints what a command waits for once it stalls, and again now and then, which also keeps a CI job alive. */
+/** Prints what a command waits for once it stalls, and then periodically, so that CI does not see it as hung. */
 export class StallNotes {
   #dueAt = performance.now() + STALL_MS;
 

@@ -2,9 +2,9 @@ import { randomUUID } from "node:crypto";
 import type { Change, Client, SubmitOptions } from "@baton/api/client";
 import { isNotFound, refusalError } from "../api/failures.ts";
 import { withSuggestion } from "../api/known-names.ts";
-import { persistently } from "../api/patience.ts";
+import { retryBriefly } from "../api/retries.ts";
 import { CliError } from "../cli-error.ts";
-import { clearPanel, print, remark, warn } from "../terminal/output.ts";
+import { clearPanel, print, printNote, warn } from "../terminal/output.ts";
 import { describeFailure } from "./describe.ts";
 import { createDisplay } from "./display.ts";
 import { waitFor, type WaitOptions, watching } from "./waiting.ts";
@@ -19,7 +19,7 @@ export type Submit = (options: SubmitOptions) => Promise<Change>;
 /** Every try carries the same key, so however many arrive they make one change. */
 export function submit(call: Submit): Promise<Change> {
   const options = { idempotencyKey: randomUUID(), wait: 0 };
-  return persistently(() => call(options));
+  return retryBriefly(() => call(options));
 }
 
 async function* statesOf(client: Client, first: Change): AsyncGenerator<Change> {
@@ -33,7 +33,7 @@ async function* statesOf(client: Client, first: Change): AsyncGenerator<Change> 
   }
 }
 
-function holdsFor(ms: number): (condition: boolean) => boolean {
+function trueFor(ms: number): (condition: boolean) => boolean {
   let since: number | undefined;
   return (condition) => {
     since = condition ? (since ?? performance.now()) : undefined;
@@ -45,10 +45,10 @@ function holdsFor(ms: number): (condition: boolean) => boolean {
 export async function follow(client: Client, first: Change, { detach }: WaitOptions): Promise<Change> {
   const display = detach ? undefined : createDisplay();
   const warned = new Set<string>();
-  const isUnattended = holdsFor(NO_WORKER_MS);
-  const hasAwaitedLogs = holdsFor(LAST_LOGS_MS);
+  const hasHadNoWorker = trueFor(NO_WORKER_MS);
+  const hasAwaitedLogs = trueFor(LAST_LOGS_MS);
   const isOver = ({ state, waitingFor, failures }: Change): boolean => {
-    if (state === "pending") return detach === true && isUnattended(waitingFor === "worker");
+    if (state === "pending") return detach === true && hasHadNoWorker(waitingFor === "worker");
     if (state === "running") return detach === true;
     return failures.every((task) => task.state === "removed" || !task.failed) || hasAwaitedLogs(true);
   };
@@ -66,13 +66,13 @@ export async function follow(client: Client, first: Change, { detach }: WaitOpti
   }
   clearPanel();
   if (last.refusal) throw refusalError(last.refusal, last.message, last.refusalDetails);
-  // Following a release that another command began is not the same as finding nothing to do.
+  // A change that joined a running release did wait for work, so it is not reported as unchanged.
   return { ...last, unchanged: last.unchanged && !wasUnderWay };
 }
 
 function conclude({ state, message, unchanged, failures, stack }: Change): void {
   if (state === "failed") {
-    for (const line of failures.flatMap(describeFailure)) remark(line);
+    for (const line of failures.flatMap(describeFailure)) printNote(line);
     throw new CliError(message, 1);
   }
   if (state === "pending") warn(message);
@@ -80,13 +80,11 @@ function conclude({ state, message, unchanged, failures, stack }: Change): void 
   else print(unchanged ? `${message} Nothing had to change.` : message, "green");
 }
 
-/** Submits a change and sees it through. It throws unless the change succeeds, or is under way with `detach`. */
-export async function runChange(client: Client, options: WaitOptions, call: Submit): Promise<void> {
-  await runChanges(client, options, [call]);
-}
-
-/** All are submitted before any is followed, and one that fails does not hide how the others end. */
-export async function runChanges(client: Client, options: WaitOptions, calls: Submit[]): Promise<void> {
+/**
+ * Submits all the changes, then follows each to its end, also after one has failed. It throws unless all succeed,
+ * or with `detach` are under way.
+ */
+export async function runChanges(client: Client, options: WaitOptions, ...calls: Submit[]): Promise<void> {
   const changes: Change[] = [];
   for (const call of calls) changes.push(await submit(call));
   const errors: CliError[] = [];

@@ -1,12 +1,12 @@
 import type { Client, Network, Node, Service } from "@baton/api/client";
-import { withRetries } from "../api/patience.ts";
+import { retryForever } from "../api/retries.ts";
 import { CliError } from "../cli-error.ts";
 import { print } from "../terminal/output.ts";
 import { reasonsOf, StallNotes } from "./display.ts";
 import { watching } from "./waiting.ts";
 
-/** Data outranks a drain, so such a service's tasks will never leave. */
-const staysWithItsData = ({ reasonDetails }: Service, { name }: Node): boolean =>
+/** A drain never moves a task away from its data, so such tasks will not leave. */
+const isPinnedTo = ({ reasonDetails }: Service, { name }: Node): boolean =>
   reasonDetails?.length > 0 &&
   reasonDetails.every(({ code, node }) => code === "pinned-to-drained-node" && node === name);
 
@@ -22,8 +22,8 @@ async function awaitDepartures(client: Client, { id, name }: Node): Promise<stri
     if (node.state === "lost") {
       throw new CliError(`${name} is lost, so its containers cannot be stopped. It is drained once it returns.`, 1);
     }
-    const services = (await withRetries(() => client.services())).filter((each) => node.services.includes(each.name));
-    if (services.length > 0 && services.every((service) => staysWithItsData(service, node))) return node.services;
+    const services = (await retryForever(() => client.services())).filter((each) => node.services.includes(each.name));
+    if (services.length > 0 && services.every((service) => isPinnedTo(service, node))) return node.services;
     const line = `${name}: ${node.tasks} left, of ${node.services.join(", ")}`;
     if (line !== said) {
       said = line;

@@ -2,10 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { parseDuration } from "@baton/core/duration";
 import type { Watch } from "@baton/api/client";
 import { type Command, InvalidArgumentError } from "commander";
-import { withRetries } from "../api/patience.ts";
-import { printError, remark } from "../terminal/output.ts";
+import { retryForever } from "../api/retries.ts";
+import { printError, printNote } from "../terminal/output.ts";
 
-/** The server answers at the first change. A quiet answer this often lets a waiting command say what it waits for. */
+/** The longest long poll. It is short so that a stalled command can print what it waits for. */
 const WATCH_SECONDS = 2;
 /** Asking faster than anyone can read would take processor time from the rollout. */
 const LEAST_GAP_MS = 50;
@@ -33,12 +33,12 @@ export async function* watching<Value>(read: (watch: Watch<Value>) => Promise<Va
   const watch: Watch<Value> = { wait: WATCH_SECONDS };
   for (;;) {
     const asked = performance.now();
-    yield await withRetries(() => read(watch));
+    yield await retryForever(() => read(watch));
     await sleep(Math.max(0, asked + LEAST_GAP_MS - performance.now()));
   }
 }
 
-/** Ending a wait ends nothing else, and the user is told so. `check` is the command that shows how it is going. */
+/** Handles Ctrl-C and `--timeout`, which end only the wait. `check` is the command that shows the progress. */
 export async function waitFor<Value>(
   check: string,
   { timeout }: WaitOptions,
@@ -46,7 +46,7 @@ export async function waitFor<Value>(
 ): Promise<Value> {
   const goesOn = `Baton goes on with it. See how it is going with: ${check}`;
   const interrupt = (): void => {
-    remark(`Stopped waiting. ${goesOn}`);
+    printNote(`Stopped waiting. ${goesOn}`);
     process.exit(130);
   };
   const expire = (): void => {

@@ -15,7 +15,7 @@ export async function launchRedis(folders: Folders, env: NodeJS.ProcessEnv, log:
   const socket = redisSocket(folders);
   const dir = join(folders.data, "redis");
   mkdirSync(dir, { recursive: true, mode: 0o700 });
-  await retireLeftover(socket);
+  await stopLeftoverRedis(socket);
   const redis = await chooseRedis({ dir, socket }, env, log);
 
   for (let isRepaired = false; ; isRepaired = true) {
@@ -33,7 +33,7 @@ export async function launchRedis(folders: Folders, env: NodeJS.ProcessEnv, log:
 }
 
 /** Two servers must never share the files, and one of a supervisor that was killed may still be there. */
-async function retireLeftover(socket: string): Promise<void> {
+async function stopLeftoverRedis(socket: string): Promise<void> {
   for (let tries = 0; tries < 100; tries++) {
     const leftover = await connectIfListening(socket);
     if (!leftover) return;

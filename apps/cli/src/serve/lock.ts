@@ -8,9 +8,8 @@ import type { Folders } from "./folders.ts";
 import { isListening } from "./sockets.ts";
 
 /**
- * Claims the data folder, and returns the function that releases it. A claim is a listening socket,
- * so it ends with its process however that dies. Each claimant listens before it looks for others:
- * of two that race, at least one sees the other.
+ * Locks the data folder, and returns the function that unlocks it. The lock is a listening socket, so it ends however
+ * its process dies. Each process listens before it looks for others, so of two that race, at least one sees the other.
  */
 export async function lockDataFolder(folders: Folders): Promise<() => void> {
   const own = `${process.pid}-${randomBytes(3).toString("hex")}.lock`;

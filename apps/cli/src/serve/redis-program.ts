@@ -15,7 +15,7 @@ import { type Child, endOf } from "./supervised.ts";
 const programs = ["redis-server", "valkey-server"];
 const image = "redis:7.2-alpine";
 
-/** Becomes the program, beside a watcher that stops it if descriptor 3 closes without a last line. */
+/** Execs Redis, with a background shell that kills it if the parent dies and so closes descriptor 3. */
 const endWithParent = '(read _ <&3 || kill $$) >/dev/null 2>&1 & exec "$@" 3<&-';
 
 type Running = Omit<Child, "started">;
@@ -89,8 +89,8 @@ function fromPath(program: string, place: RedisPlace, env: NodeJS.ProcessEnv): R
         detached: true,
         stdio: ["ignore", "pipe", "pipe", "pipe"],
       });
-      const lifeline = child.stdio[3];
-      if (lifeline instanceof Duplex) child.on("exit", () => lifeline.on("error", () => {}).end("\n"));
+      const parentPipe = child.stdio[3];
+      if (parentPipe instanceof Duplex) child.on("exit", () => parentPipe.on("error", () => {}).end("\n"));
       for (const input of [child.stdout, child.stderr]) {
         if (input) createInterface({ input }).on("line", onLine);
       }

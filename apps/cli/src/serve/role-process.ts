@@ -7,10 +7,10 @@ import { type Child, endOf } from "./supervised.ts";
 /** Tells a role that its parent is the supervisor. Not a setting. */
 export const supervisedFlag = "BATON_INTERNAL_SUPERVISED";
 
-/** After an upgrade a newer role reports to an older supervisor, so this may only grow. */
+/** After an upgrade a newer role reports to an older supervisor, so fields may be added but never changed. */
 export type Report = { kind: "started" } | { kind: "failed"; message: string; exitCode: 1 | 2 };
 
-/** Of the program that a role would now be started from. It rejects if that does not run. */
+/** The version on disk, from which a role would now start. Rejects if that program does not run. */
 export async function installedVersion(): Promise<string> {
   const { stdout } = await promisify(execFile)(process.execPath, [process.argv[1] ?? "", "--version"], {
     timeout: 60_000,

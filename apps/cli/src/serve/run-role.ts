@@ -14,7 +14,7 @@ interface RunningRole {
 /** Runs one role in this process, until a signal or the end of its supervisor. */
 export async function runRole(role: Role, options: ServeOptions, env: NodeJS.ProcessEnv): Promise<void> {
   const supervised = env[supervisedFlag] !== undefined;
-  // The edge's own children run this command line too, and they answer to the edge.
+  // The edge's child processes run this same command, and must not think that they are supervised.
   delete env[supervisedFlag];
   const report = (message: Report): Promise<unknown> => new Promise((sent) => process.send?.(message, sent));
   // The edge adds its own listener. The others outlast a SIGHUP that was sent to the whole group.

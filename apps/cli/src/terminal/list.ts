@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { alignColumns, print, printJson, remark } from "./output.ts";
+import { alignColumns, print, printJson, printNote } from "./output.ts";
 
 export interface FormatOptions {
   format: "text" | "json";
@@ -18,7 +18,7 @@ export interface ListLayout<Item> {
 
 export function printList<Item>(items: Item[], { format }: FormatOptions, { columns, empty }: ListLayout<Item>): void {
   if (format === "json") return printJson(items);
-  if (items.length === 0) return remark(empty);
+  if (items.length === 0) return printNote(empty);
   const rows = items.map((item) => Object.values(columns).map((cellOf) => `${cellOf(item)}`));
   const [headings = "", ...lines] = alignColumns([Object.keys(columns), ...rows]);
   print(headings, "bold");

@@ -42,7 +42,7 @@ export function printJsonLine(value: unknown): void {
 }
 
 /** For what is not the command's result, and so must stay out of a pipe. */
-export function remark(text: string): void {
+export function printNote(text: string): void {
   write(process.stderr, clean(text));
 }
 
@@ -69,7 +69,7 @@ export function showPanel(lines: Line[]): void {
     const line = shorten(clean(text).replaceAll(/[\t\n]/g, " "), (stdout.columns || 80) - 1);
     return `${paint(stdout, line, style)}\n`;
   });
-  // With wrapping off, a line of wide characters still takes one row, and the count holds.
+  // Wrapping is turned off so that a line of wide characters takes one row, and `panelHeight` stays right.
   stdout.write(`${takeDownPanel()}\x1b[?7l${drawn.join("")}\x1b[?7h`);
   panelHeight = drawn.length;
 }

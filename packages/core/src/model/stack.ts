@@ -4,7 +4,7 @@ import type { Author } from "./token.ts";
 
 export interface Stack {
   name: string;
-  /** The store's generation at its last deploy. In any other, it is on hold: see recovery/marks.ts. */
+  /** The store's generation at the last deploy. If that has changed, the stack is on hold: see recovery/marks.ts. */
   generation: string;
   /** The newest release. */
   release: number;
@@ -12,7 +12,7 @@ export interface Stack {
   lastGood?: number;
   /** Encrypted logins, by registry. */
   credentials: Record<string, string>;
-  /** It came from a backup, and has not resumed. */
+  /** Set from a restore until the stack resumes. `held` is the stored word for on hold. */
   restored?: { state: "comparing" } | { state: "held"; reason: string };
   removing?: boolean;
   /** The last stage of removal: the nodes that have yet to remove its networks. */
@@ -40,7 +40,7 @@ export interface Release {
   token?: string;
   /** The whole stack by short name, images pinned. */
   services: Record<string, ServiceSpec>;
-  /** The counts in force while it was the newest, scaling included. */
+  /** Replica counts by short name, with any scaling done while this was the newest release. */
   replicas: Record<string, number>;
   /** The services that must be ready for it to succeed. */
   members: string[];
@@ -66,14 +66,14 @@ export type ChangeRequest =
   | { kind: "abort" }
   | { kind: "remove" };
 
-/** Why a registry gave no digest. Only `missing` says anything about the image. */
+/** Why a registry gave no digest. Only `missing` means that the image does not exist there. */
 export interface RegistryProblem {
   kind: "missing" | "denied" | "unavailable";
   /** A clause for a user: `docker.io is limiting requests`. */
   what: string;
 }
 
-/** What one node said of an image. `registry` is set by the one node that asked the registry in vain. */
+/** One node's answer about an image. `registry` is set if that node asked the registry and got no digest. */
 export type ImageLookup =
   | { found: "registry"; pinned: string }
   | { found: "local"; pinned: string; fingerprint?: string; note?: string; registry?: RegistryProblem }

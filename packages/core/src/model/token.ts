@@ -51,7 +51,7 @@ export interface Author {
 export const maySeeStack = (author: Author | undefined, stack: string): boolean =>
   !author?.confinement || (author.stacks?.includes(stack) ?? false);
 
-/** The names that a stack has used under its own prefix. They outlive `rm`, as its volumes do. */
+/** The names that a stack has used under its own prefix. They are kept after `rm`, because its volumes are. */
 export interface OwnedNames {
   stack: string;
   volume: string[];

@@ -6,11 +6,11 @@ export const LOST_AFTER_MS = 15_000;
 export interface NodeLastSeen {
   byWorker?: number;
   byEdge?: number;
-  /** Since when anyone has been looking. Silence before that says nothing about the node. */
+  /** When Baton began to watch the node. Time before that does not count as the node being silent. */
   since: number;
 }
 
-/** Only a sighting improves a node's state, and only watched silence worsens it. */
+/** A node's state improves only when it is reached, and worsens only after it was silent while being watched. */
 export function nodeState(
   before: Node["state"],
   { byWorker = 0, byEdge = 0, since }: NodeLastSeen,

@@ -11,7 +11,7 @@ import { targetOf } from "./targets.ts";
 const sentence = (text: string): string => (/[.!?]$/.test(text) ? text : `${text}.`);
 const failureOf = (service: Service): string => sentence(`${service.name}: ${service.rollout?.failure}`);
 
-/** Moves the newest release on: hands services their targets in order, and judges the whole. */
+/** Gives services their new targets in dependency order, and decides whether the newest release has ended. */
 export function advanceRelease(pass: StackPass): void {
   correctRollbacks(pass);
   const release = pass.newest;
@@ -25,14 +25,14 @@ export function advanceRelease(pass: StackPass): void {
 const isAbsent = (pass: StackPass, short: string): boolean =>
   !pass.services.has(short) && pass.orphansOf(short).length === 0;
 
-/** A first release that failed stays, so the rest of it still comes up as far as it can, unless it was aborted. */
+/** A failed first release has nothing to roll back to, so its other services still start, unless it was aborted. */
 export const isStillComingUp = (pass: StackPass, release: Release): boolean =>
   release.state === "failed" &&
   !release.aborted &&
   !pass.lastGood &&
   release.members.some((short) => isAbsent(pass, short));
 
-function begun(pass: StackPass, release: Release, short: string): Service | undefined {
+function startedService(pass: StackPass, release: Release, short: string): Service | undefined {
   const service = pass.activeService(short);
   return service?.target.release === release.number ? service : undefined;
 }
@@ -43,9 +43,9 @@ function beginReadyServices(
   isAllowed: (short: string) => boolean = () => true,
 ): void {
   for (const [short, gates] of gatesOf(pass, release)) {
-    if (begun(pass, release, short) || !isAllowed(short)) continue;
+    if (startedService(pass, release, short) || !isAllowed(short)) continue;
     const isClear = gates.every((gate) => {
-      const service = begun(pass, release, gate.service);
+      const service = startedService(pass, release, gate.service);
       return service && isOpen(gate, service);
     });
     if (!isClear) continue;
@@ -55,7 +55,7 @@ function beginReadyServices(
 }
 
 function advanceRolling(pass: StackPass, release: Release): void {
-  const services = (): Service[] => release.members.flatMap((short) => begun(pass, release, short) ?? []);
+  const services = (): Service[] => release.members.flatMap((short) => startedService(pass, release, short) ?? []);
   const failed = services().filter((service) => rolloutOf(service)?.state === "failed");
   const fatal = failed.find(({ target }) => target.config.failureAction !== "continue");
   if (fatal) return failRelease(pass, release, failureOf(fatal), fatal.target.config.failureAction);
@@ -64,7 +64,7 @@ function advanceRolling(pass: StackPass, release: Release): void {
   if (services().some((service) => (rolloutOf(service)?.state ?? "rolling") === "rolling")) return;
   if (failed[0]) return pass.moveTo(release, "failed", failureOf(failed[0]));
 
-  // Guarantee 9: a service that broke while it waited for the others has to prove itself again.
+  // Guarantee 9: a service that broke while it waited for the others must pass its rollout again.
   const broken = release.members.filter((short) => !pass.services.get(short)!.status?.settled);
   for (const short of broken) pass.retarget(short, pass.services.get(short)!.target);
   if (broken.length > 0) return;
@@ -87,7 +87,7 @@ export function failRelease(
 
   pass.moveTo(release, good && failureAction === "pause" ? "paused" : "failed", reason);
   for (const short of release.members) {
-    const service = begun(pass, release, short);
+    const service = startedService(pass, release, short);
     if (service && rolloutOf(service)?.state !== "complete") pass.amend(short, { paused: true });
   }
   advanceRelease(pass);

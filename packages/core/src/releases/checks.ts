@@ -14,35 +14,30 @@ import { interruptionWarnings } from "./interruptions.ts";
 import { gatesOf, stagesOf } from "./order.ts";
 import { checkScaledToZero } from "./scaled-to-zero.ts";
 import type { StackPass } from "./stack-pass.ts";
-import { refuseHeldHostPorts, takesHostPort } from "./host-ports.ts";
+import { refuseHostPortsInUse, takesHostPort } from "./host-ports.ts";
 import { bridgedWith, groupOf } from "./targets.ts";
 import { obstacleToStartFirst } from "../placement/start-first.ts";
 
 /** A hidden service is in a stack that the change's author may not see. */
 type Named = [name: string, spec: ServiceSpec, isHidden?: boolean];
 
-/** Refuses a release that cannot work, before anything is changed, and returns what the user should know of it. */
+/** Refuses a release that cannot work, before anything is changed. Returns warnings. */
 export function checkRelease(pass: StackPass, release: Release, author?: Author): string[] {
   const own = Object.entries(release.services).map(([short, spec]): Named => [pass.fullName(short), spec]);
-  const others: Named[] = [
-    ...pass.input.services.flatMap(({ stack, name, target }): Named[] =>
-      stack === pass.name ? [] : [[name, target.spec, !maySeeStack(author, stack)]],
-    ),
-    ...pass.input.otherReleases.flatMap(({ stack, services }) =>
-      Object.entries(services).map(([short, spec]): Named => [
-        serviceName(stack, short),
-        spec,
-        !maySeeStack(author, stack),
-      ]),
-    ),
-  ];
+  const others = pass.input.services
+    .filter(({ stack }) => stack !== pass.name)
+    .map(({ stack, name, target }): Named => [name, target.spec, !maySeeStack(author, stack)]);
+  for (const { stack, services } of pass.input.otherReleases) {
+    for (const [short, spec] of Object.entries(services))
+      others.push([serviceName(stack, short), spec, !maySeeStack(author, stack)]);
+  }
   for (const [i, service] of own.entries()) {
     for (const other of others) refuseClash(service, other);
     for (const other of own.slice(0, i)) refuseClash(service, other, true);
   }
   for (const short of release.members) {
     refuseChangeOfMode(pass, release, short);
-    refuseHeldHostPorts(pass, release, short);
+    refuseHostPortsInUse(pass, release, short);
     const problem = scalingProblem(release.services[short]!);
     if (problem)
       throw new RefusedError("invalid-scaling", {
@@ -51,7 +46,7 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
         problem: problem.message,
       });
   }
-  refuseCircles(pass, release);
+  refuseCycles(pass, release);
   const warnings = release.members.flatMap((short) => [
     ...orderWarnings(pass, release, short),
     ...placementWarnings(pass, release, short),
@@ -84,7 +79,7 @@ function refuseChangeOfMode(pass: StackPass, release: Release, short: string): v
   throw new RefusedError("mode-changed", { service: pass.fullName(short), from: before, to: mode });
 }
 
-function refuseCircles(pass: StackPass, release: Release): void {
+function refuseCycles(pass: StackPass, release: Release): void {
   const stages = stagesOf(gatesOf(pass, release));
   const stuck = release.members.filter((short) => !stages.has(short));
   if (stuck.length > 0) throw new RefusedError("dependency-cycle", { services: stuck });
@@ -158,9 +153,9 @@ function placementWarnings(pass: StackPass, release: Release, short: string): st
   if (!group) return [];
   const members = bridgedWith(services, short);
   const isEachPossible = members.every((member) => nodes.some((node) => fits(node, member)));
-  const hasHome = nodes.some(
+  const hasCommonNode = nodes.some(
     (node) => !unmetConstraint(node, group.constraints) && (group.nodes?.includes(node.id) ?? true),
   );
-  if (isEachPossible && !hasHome) throw new RefusedError("no-common-node", { services: members });
+  if (isEachPossible && !hasCommonNode) throw new RefusedError("no-common-node", { services: members });
   return [`${members.join(", ")} share a network, so they are kept on one node. To spread them: baton network enable`];
 }

@@ -5,7 +5,7 @@ import { commonData, dataOfAllSlots, isWritableData } from "../placement/data.ts
 import { contestedData, formerNames } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
 
-/** What the user should know of a release's effect on data. `named` are the services that its change speaks of. */
+/** Warnings about a release's effect on data. `named` are the services that its change names. */
 export function dataWarnings(pass: StackPass, release: Release, named: string[]): string[] {
   return named.flatMap((short) => [
     ...secondTaskWarnings(pass, short, release.services[short]!, release.replicas[short]!),

@@ -73,7 +73,7 @@ function equivalentRelease(pass: StackPass, draft: Release): Release | undefined
   return lastGood && isDone && isAlike(lastGood) ? lastGood : undefined;
 }
 
-/** Refuses a release that puts data at risk, and returns what the user should know of it. */
+/** Refuses a release that puts data at risk. Returns warnings. */
 function checkData(pass: StackPass, { request }: Change, draft: Release): string[] {
   const isDeploy = request.kind === "deploy";
   const named = request.kind === "update" ? [request.service] : Object.keys((isDeploy ? request.spec : draft).services);
@@ -105,7 +105,7 @@ function acceptRelease(
     return { ...decision, release: equivalent.number };
   }
   supersede(pass, `release ${draft.number} took its place.`);
-  // What a rewound store holds may be older than what runs, so nothing goes back to it unasked.
+  // After lost writes the last good release may be older than what runs, so never roll back to it automatically.
   const lastGood = pass.isOnHold || pass.stack?.removing ? undefined : pass.stack?.lastGood;
   pass.stack = { name: pass.name, generation: pass.input.generation, release: draft.number, lastGood, credentials };
   pass.releases.set(draft.number, { ...draft, notes: decision.warnings, token: change.author?.token });

@@ -27,7 +27,7 @@ function currentVersions(pass: StackPass): Map<string, Version> {
   return versions;
 }
 
-/** What each service runs now, also one that only its containers show after the store lost it. */
+/** The image of each service, including services that are known only from their containers after lost writes. */
 export function runningImages(pass: StackPass): Map<string, RunningImage> {
   const found = pass.orphans.map((task) => [shortNameOf(task), { template: task.template }] as const);
   const current = [...currentVersions(pass)].map(
@@ -52,13 +52,12 @@ function networkingFor(pass: StackPass): Template["networking"] {
     : "overlay";
 }
 
-/** Fills in what the model leaves to Baton. */
+/** Fills in the fields of the template that Baton derives, and users do not set. */
 function withDerivedFields(pass: StackPass, short: string, spec: ServiceSpec): ServiceSpec {
   const { ingress, template } = spec;
-  const targets = [...ingress.ports, ...ingress.routes].map(({ target }) => target);
-  const routedPorts = [...new Set([...targets, ...(template.ready ? [template.ready.port] : [])])].toSorted(
-    (a, b) => a - b,
-  );
+  const ports = [...ingress.ports, ...ingress.routes].map(({ target }) => target);
+  if (template.ready) ports.push(template.ready.port);
+  const routedPorts = [...new Set(ports)].toSorted((a, b) => a - b);
   const hasOwnNetworks = template.networks.some(({ external, driver }) => !external && !driver);
   const before = pass.activeService(short)?.target.spec ?? pass.orphansOf(short).at(-1);
   return {
@@ -73,14 +72,14 @@ function withDerivedFields(pass: StackPass, short: string, spec: ServiceSpec): S
   };
 }
 
-interface Outline extends Pick<Release, "cause" | "restores"> {
-  /** The services that the change speaks of, each with the count to use if its spec gives none. */
+interface DraftInput extends Pick<Release, "cause" | "restores"> {
+  /** The services that the change names, each with the count to use if its spec gives none. */
   named: Map<string, { spec: ServiceSpec; replicas?: number }>;
   prunes: boolean;
 }
 
 /** The release that a change would make. Services that it does not name are carried over as they are. */
-function draftOf(pass: StackPass, { named, prunes, ...cause }: Outline): Release {
+function draftOf(pass: StackPass, { named, prunes, ...cause }: DraftInput): Release {
   const current = currentVersions(pass);
   const { newest, stack } = pass;
   const isUnderWay = newest?.state === "rolling";
@@ -101,7 +100,7 @@ function draftOf(pass: StackPass, { named, prunes, ...cause }: Outline): Release
     );
   };
   const foundCount = (short: string): number => new Set(pass.orphansOf(short).map(({ slot }) => slot)).size || 1;
-  // This release proves nothing of a service that it only carries, so a version that failed must not become the good one.
+  // A carried-over service is not checked by this release. If its version failed, record its last good one.
   const asLastGood = ([short, version]: [string, Version]): [string, Version] => {
     const { target, rollout } = pass.activeService(short) ?? {};
     const hasFailed =
@@ -133,11 +132,8 @@ export function draftDeploy(
 ): Release {
   const running = runningImages(pass);
   const named = Object.entries(request.spec.services).map(([short, given]) => {
-    const spec = withDerivedFields(
-      pass,
-      short,
-      pinImage(given, running.get(short), change, pass.input.nodes, warnings),
-    );
+    const pinned = pinImage(given, running.get(short), change, pass.input.nodes, warnings);
+    const spec = withDerivedFields(pass, short, pinned);
     // A service that stops autoscaling keeps the count that it has reached.
     const reached = spec.autoscale ? undefined : pass.activeService(short)?.scaling?.replicas;
     return [short, { spec, replicas: spec.replicas ?? reached }] as const;
@@ -153,14 +149,10 @@ export function draftUpdate(
 ): Release {
   let { spec } = currentVersion(pass, request.service);
   const { image, force } = request;
-  if (image !== undefined)
-    spec = pinImage(
-      { ...spec, template: { ...spec.template, image } },
-      runningImages(pass).get(request.service),
-      change,
-      pass.input.nodes,
-      warnings,
-    );
+  if (image !== undefined) {
+    const given = { ...spec, template: { ...spec.template, image } };
+    spec = pinImage(given, runningImages(pass).get(request.service), change, pass.input.nodes, warnings);
+  }
   if (force) spec = { ...spec, template: { ...spec.template, restartCount: (spec.template.restartCount ?? 0) + 1 } };
   return draftOf(pass, { cause: "update", named: new Map([[request.service, { spec }]]), prunes: false });
 }

@@ -17,7 +17,7 @@ const untagged = (driver: string): string => driver.replace(/:latest$/, "");
 
 /** The settings in which an existing network is not what a stack's file asks for, by their names in the file. */
 export function networkDrift(stack: string, wanted: Network, found: FoundNetwork): string[] {
-  // Of a network that someone else made, a file demands only what it states.
+  // For a network that this stack did not create, compare only the settings that the file states.
   const isOwn = found.stack === stack;
   const { internal = false, driver, driverOptions = {}, subnet, gateway } = wanted;
   const hasDriver = driver
@@ -43,7 +43,7 @@ function firstHostOf(subnet = ""): string | undefined {
   return block && addressAfter(block.first, 1);
 }
 
-/** The same for a volume. */
+/** The settings in which an existing volume differs from the file. */
 export function volumeDrift({ driver = "local", driverOptions = {} }: VolumeMount, found: FoundVolume): string[] {
   if (untagged(driver) !== untagged(found.driver)) return ["driver"];
   // Only the engine that created a plugin's volume knows its options.

@@ -30,8 +30,8 @@ export function areSameVersions(a: Release["services"], b: Release["services"]):
 const newestFirst = (releases: Release[]): Release[] => releases.toSorted((a, b) => b.number - a.number);
 
 /**
- * The releases that succeeded and were not rolled away from, newest first.
- * If release 5 restored release 2, then 3 and 4 were rolled away from, unless 5 failed.
+ * The releases that succeeded and that no rollback has undone, newest first. If release 5 restored release 2, it undid
+ * 3 and 4, unless 5 failed.
  */
 function goodReleases(releases: Release[]): Release[] {
   const good: Release[] = [];
@@ -48,9 +48,9 @@ function goodReleases(releases: Release[]): Release[] {
 /** An automatic rollback can leave a service on the failed version, so then only the services show what runs. */
 function runningAfter(newest: Release, services: Service[]): Release["services"] {
   if (newest.state !== "rolled-back") return newest.services;
-  const living = services.filter(({ target }) => !target.removing);
+  const active = services.filter(({ target }) => !target.removing);
   return Object.fromEntries(
-    living.map(({ stack, name, target }) => [shortNameOf({ stack, service: name }), target.spec]),
+    active.map(({ stack, name, target }) => [shortNameOf({ stack, service: name }), target.spec]),
   );
 }
 

@@ -8,9 +8,11 @@ import type { StackPass } from "./stack-pass.ts";
 
 /** A port that the edge is to open for one service, and that the other's containers publish themselves. */
 export function takesHostPort({ ingress }: ServiceSpec, { template }: ServiceSpec): string | undefined {
-  const held = fixedHostPorts(template);
+  const hostPorts = fixedHostPorts(template);
   const port = ingress.ports.find(({ published, hostIp }) =>
-    held.some((other) => hostPortsClash(other, `${published}/tcp${isWildcardAddress(hostIp) ? "" : `@${hostIp}`}`)),
+    hostPorts.some((other) =>
+      hostPortsClash(other, `${published}/tcp${isWildcardAddress(hostIp) ? "" : `@${hostIp}`}`),
+    ),
   );
   return port && listenerKey(port);
 }
@@ -18,8 +20,11 @@ export function takesHostPort({ ingress }: ServiceSpec, { template }: ServiceSpe
 const commonHostPort = (a: ServiceSpec, b: ServiceSpec): string | undefined =>
   fixedHostPorts(a.template).find((port) => fixedHostPorts(b.template).some((other) => hostPortsClash(port, other)));
 
-/** A service is pruned only after success, and keeps its tasks until its ports are open. So neither can hand over in time. */
-export function refuseHeldHostPorts(pass: StackPass, release: Release, short: string): void {
+/**
+ * Refuses a service that needs a host port of old tasks which stop only after it is ready: those of a pruned service,
+ * or its own when the port moves to the edge.
+ */
+export function refuseHostPortsInUse(pass: StackPass, release: Release, short: string): void {
   const successor = release.services[short]!;
   const stoppedFirst = formerNames(pass, release, short);
   for (const name of [short, ...release.prune]) {

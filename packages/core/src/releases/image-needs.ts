@@ -23,9 +23,9 @@ export function imageNeedsOf(stack: Stack, releases: Release[], services: Servic
   };
   for (const { target } of services) {
     const { spec, replicas } = target;
-    const mayRest =
+    const mayHaveNoTask =
       spec.job || mayBeOneShot(spec) || (spec.mode === "replicated" && (spec.autoscale?.min ?? replicas) === 0);
-    if (!target.removing) add(spec, mayRest ? "idle" : "running");
+    if (!target.removing) add(spec, mayHaveNoTask ? "idle" : "running");
   }
 
   const newestFirst = releases.toSorted((a, b) => b.number - a.number);
@@ -44,7 +44,7 @@ export function imageNeedsOf(stack: Stack, releases: Release[], services: Servic
   return needs;
 }
 
-/** By pin: the images that must outlast `docker image prune -a` and that no running service's containers keep. */
+/** By pin: the images that no running container protects from `docker image prune -a`, and that are still needed. */
 export function imagesToGuard(needs: ImageNeed[]): Map<string, ImageNeed> {
   const running = new Set(needs.filter(({ use }) => use === "running").map(({ pinned }) => pinned));
   const guarded = needs.filter(({ use, pinned }) => use !== "history" && !running.has(pinned));

@@ -19,7 +19,7 @@ type Answer = ImageLookup & { node: Node };
 /** A pin is a registry's `name@sha256:…`, or else a local image's id. */
 export const isRegistryPin = (pinned: string): boolean => pinned.includes("@");
 
-/** What a change needs to know of images. `current` is the spec of the service that an `update` names. */
+/** The images to look up for a change. `current` is the spec of the service that an `update` names. */
 export function imagesOf({ request }: Change, current?: ServiceSpec): ImageQuestion[] {
   if (request.kind === "update" && request.image !== undefined && current) {
     return [{ image: request.image, localOnly: current.imageSource === "local" }];
@@ -37,11 +37,8 @@ function inAskingOrder(nodes: Node[]): Node[] {
   return nodes.toSorted((a, b) => rank(a) - rank(b) || (a.name < b.name ? -1 : 1));
 }
 
-/**
- * The nodes whose answers are still needed. One node is enough for images that a registry has;
- * for the others, every node is asked what it holds.
- */
-export function nodesToHearFrom(change: Change, images: ImageQuestion[], nodes: Node[]): Node[] {
+/** The nodes still to ask. One is enough for images in a registry. For other images, every node is asked. */
+export function nodesToAsk(change: Change, images: ImageQuestion[], nodes: Node[]): Node[] {
   const ready = inAskingOrder(nodes.filter(({ state }) => state === "ready"));
   const hasAnswered = (node: Node): boolean => images.every(({ image }) => change.lookups[node.id]?.[image]);
   const answers = Object.values(change.lookups);
@@ -49,7 +46,7 @@ export function nodesToHearFrom(change: Change, images: ImageQuestion[], nodes: 
   return ready.some(hasAnswered) ? ready.filter((node) => !hasAnswered(node)) : ready.slice(0, 1);
 }
 
-/** Whether no node is ready, and one is still worth waiting for. */
+/** Whether to wait for a first node to get ready. Refuses the change once that has taken too long. */
 export function awaitsAnyNode(change: Change, nodes: Node[], now: number): boolean {
   if (nodes.some(({ state }) => state === "ready")) return false;
   if (now < change.createdAt + NODE_TIMEOUT_MS) return true;
@@ -75,14 +72,14 @@ export function pinImage(
     template: { ...spec.template, pinnedImage },
   });
   const pinnedBefore = running?.template.image === image ? running.template.pinnedImage : undefined;
-  const holdersBefore = running?.imageNodes;
+  const nodesBefore = running?.imageNodes;
 
   const published = answers.find((answer) => answer.found === "registry");
   if (published) {
     // In the containerd store an id is the registry's digest, so a registry that is back changes only the pin's form.
     const isSameImage = pinnedBefore !== undefined && published.pinned.endsWith(`@${pinnedBefore}`);
-    const isEverywhere = nodes.every(({ id }) => holdersBefore?.includes(id));
-    return isSameImage && isEverywhere ? pinnedTo(pinnedBefore, holdersBefore) : pinnedTo(published.pinned);
+    const isEverywhere = nodes.every(({ id }) => nodesBefore?.includes(id));
+    return isSameImage && isEverywhere ? pinnedTo(pinnedBefore, nodesBefore) : pinnedTo(published.pinned);
   }
 
   const [problem] = answers.flatMap((answer) => (answer.found === "registry" ? [] : (answer.registry ?? [])));
@@ -95,7 +92,7 @@ export function pinImage(
     isRegistryPin(pinnedBefore)
   ) {
     warnings.add(`Keeping the ${image} that runs now, since a newer one could not be looked for: ${problem.what}.`);
-    return pinnedTo(pinnedBefore, holdersBefore);
+    return pinnedTo(pinnedBefore, nodesBefore);
   }
 
   const copies = answers.filter((answer) => answer.found === "local");
@@ -104,25 +101,25 @@ export function pinImage(
   const others = copies.filter(
     ({ pinned, fingerprint }) => pinned !== best.pinned && (!fingerprint || fingerprint !== best.fingerprint),
   );
-  const holds = (node: Node): boolean => {
+  const hasImage = (node: Node): boolean => {
     const answer = answers.find((one) => one.node === node);
     // A node that is away, or whose tag has moved on, still has the image that Baton keeps there.
-    const hasKeptIt = best.pinned === pinnedBefore && holdersBefore?.includes(node.id) === true;
+    const hasKeptIt = best.pinned === pinnedBefore && nodesBefore?.includes(node.id) === true;
     return answer?.found === "local" ? hasKeptIt || !others.includes(answer) : hasKeptIt && !answer;
   };
-  const holders = inAskingOrder(nodes).filter(holds);
-  const lacking = answers.map(({ node }) => node).filter((node) => !holds(node));
-  if (problem) refuseCollapse(spec, running, problem, lacking);
+  const nodesWithImage = inAskingOrder(nodes).filter(hasImage);
+  const lacking = answers.map(({ node }) => node).filter((node) => !hasImage(node));
+  if (problem) refuseFewerNodes(spec, running, problem, lacking);
 
   if (best.note) warnings.add(best.note);
-  if (holders.length < nodes.length) {
-    const apart = others.map(({ node }) => node).filter((node) => !holds(node));
+  if (nodesWithImage.length < nodes.length) {
+    const apart = others.map(({ node }) => node).filter((node) => !hasImage(node));
     const aside = apart.length > 0 ? ` (another build of it is on ${namesOf(apart)})` : "";
     warnings.add(
-      `${image} is in no registry, so it runs only on ${namesOf(holders)}${aside}. Push it to a registry to use every node.`,
+      `${image} is in no registry, so it runs only on ${namesOf(nodesWithImage)}${aside}. Push it to a registry to use every node.`,
     );
   }
-  return pinnedTo(best.pinned, holders.map(({ id }) => id).toSorted());
+  return pinnedTo(best.pinned, nodesWithImage.map(({ id }) => id).toSorted());
 }
 
 const namesOf = (nodes: Node[]): string => nodes.map(({ name }) => name).join(", ");
@@ -133,8 +130,8 @@ function notFound(image: string, answers: Answer[]): RefusedError {
   return new RefusedError("image-not-found", { image, cause });
 }
 
-/** A registry's outage must not gather a service's tasks on the few nodes that happen to have the image. */
-function refuseCollapse(
+/** Refuses a deploy that, during a registry outage, would move all tasks to the few nodes that have the image. */
+function refuseFewerNodes(
   { template: { image }, mode, replicas, autoscale, placement }: ServiceSpec,
   running: RunningImage | undefined,
   problem: RegistryProblem,

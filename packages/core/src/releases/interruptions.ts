@@ -23,7 +23,7 @@ function portWarnings(name: string, before: ServiceSpec, after: ServiceSpec): st
   return exposure ? [`${name} ${exposure}, past the edge. That traffic will fail while each task is replaced.`] : [];
 }
 
-/** A database is called directly, so nothing holds its callers while its only task is down. */
+/** Services call a database directly, not through the edge, so their calls fail while its only task is down. */
 function callerWarnings(pass: StackPass, release: Release, short: string): string[] {
   const spec = release.services[short]!;
   const isDownMeanwhile = release.replicas[short] === 1 && possibleConfig(spec, spec.update).order === "stop-first";
@@ -46,12 +46,12 @@ export function interruptionWarnings(pass: StackPass, release: Release): string[
     const isReplaced = target && status?.ready && !after.job && target.revision !== revisionOf(after);
     return isReplaced ? { short, name: pass.fullName(short), before: target.spec, after } : [];
   });
-  const rewired = replaced.filter(
+  const joiningOverlay = replaced.filter(
     ({ before, after }) => before.template.networking === "bridge" && after.template.networking === "both",
   );
-  const overlayWarning = `This is the first deploy since baton network enable, so ${rewired.map(({ name }) => name).join(", ")} will restart to join the overlay network, changed or not.`;
+  const overlayWarning = `This is the first deploy since baton network enable, so ${joiningOverlay.map(({ name }) => name).join(", ")} will restart to join the overlay network, changed or not.`;
   return [
-    ...(rewired.length > 0 ? [overlayWarning] : []),
+    ...(joiningOverlay.length > 0 ? [overlayWarning] : []),
     ...replaced.flatMap(({ short, name, before, after }) => [
       ...portWarnings(name, before, after),
       ...callerWarnings(pass, release, short),

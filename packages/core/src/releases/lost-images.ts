@@ -1,6 +1,7 @@
 import { type Finding, findings } from "../findings.ts";
 import type { ImageNeed } from "./image-needs.ts";
 import { isRegistryPin } from "./images.ts";
+import { shortDigest } from "./preview.ts";
 
 /** What one node said of its images. */
 export interface ImageInventory {
@@ -18,14 +19,16 @@ export function lostImages(needs: ImageNeed[], inventories: ImageInventory[]): F
   // The later entry wins, so an image that a service has now is not also reported for a rollback.
   const distinct = new Map(relevant.map((need) => [`${need.stack} ${need.pinned}`, need]));
   return [...distinct.values()].flatMap(({ stack, pinned, spec, use }): Finding[] => {
-    const holders = inventories.filter(({ node, kept }) => spec.imageNodes?.includes(node.id) ?? kept.includes(pinned));
-    const lost = holders.filter(({ present }) => present && !present.includes(pinned));
+    const expectedOn = inventories.filter(
+      ({ node, kept }) => spec.imageNodes?.includes(node.id) ?? kept.includes(pinned),
+    );
+    const lost = expectedOn.filter(({ present }) => present && !present.includes(pinned));
     if (lost.length === 0) return [];
-    const image = `${spec.template.image} (${pinned.replace(/^.*sha256:/, "").slice(0, 12)})`;
+    const image = `${spec.template.image} (${shortDigest(pinned)})`;
     const gone = `The image ${image} is gone from ${lost.map(({ node }) => node.name).join(", ")}`;
     const act = use === "previous" ? `a rollback of ${stack}` : `a new task of ${stack}`;
     if (isRegistryPin(pinned)) {
-      if (lost.length < holders.length) return [];
+      if (lost.length < expectedOn.length) return [];
       return [findings.warning("Images", `${gone}, so ${act} needs its registry.`, `Run there: docker pull ${pinned}`)];
     }
     const message = `${gone} and is in no registry, so ${act} would fail there.`;

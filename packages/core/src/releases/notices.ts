@@ -15,7 +15,7 @@ export const endStates = Object.keys(noticeTypes) as EndState[];
 
 export type EndedRelease = Release & { state: EndState; endedAt: number };
 
-/** What a webhook is told. It has no room for an environment value or a secret. */
+/** The body of a webhook call. It must never include an environment value or a secret. */
 export interface Notice {
   type: (typeof noticeTypes)[EndState];
   at: number;

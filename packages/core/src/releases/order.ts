@@ -14,8 +14,8 @@ function withDependencies(release: Release, roots: string[]): Set<string> {
 }
 
 /**
- * What each member of a release waits for: its `depends_on`, and, if it has tasks already, every one-shot that
- * the release runs. So a migration that fails has touched no old task but those of the services that it needs.
+ * What each member of a release waits for: its `depends_on`, and, if it has tasks already, every one-shot service of
+ * the release. A failed migration then leaves old tasks alone, except those of the services that it depends on.
  */
 export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> {
   const members = new Set(release.members);
@@ -57,7 +57,7 @@ export function isOpen({ condition }: Pick<Gate, "condition">, { target, rollout
   return (condition === "healthy" ? status.upToDate : status.started) >= status.wanted;
 }
 
-/** All of a service's progress that can move its stack's planner, which is woken for nothing less. */
+/** The parts of a service's state that matter to its stack's planner, which is woken only when they change. */
 export function milestonesOf(service: Service): unknown[] {
   const { rollout, status } = service;
   const gates = Dependency.options.map((condition) => isOpen({ condition }, service));
@@ -72,7 +72,7 @@ export function milestonesOf(service: Service): unknown[] {
   ];
 }
 
-/** Each member's place in the order, from 1. Members that wait for one another in a circle are left out. */
+/** Each member's place in the order, from 1. Members of a dependency cycle are left out. */
 export function stagesOf(gates: Map<string, Gate[]>): Map<string, number> {
   const stages = new Map<string, number>();
   for (let stage = 1; ; stage++) {

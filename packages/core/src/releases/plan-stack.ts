@@ -6,14 +6,14 @@ import { RefusedError } from "../refusals.ts";
 import { advanceRelease } from "./advance.ts";
 import { decide, requireStack } from "./decide.ts";
 import { currentVersion } from "./draft.ts";
-import { awaitsAnyNode, imagesOf, nodesToHearFrom } from "./images.ts";
+import { awaitsAnyNode, imagesOf, nodesToAsk } from "./images.ts";
 import { advanceRemoval } from "./removal.ts";
 import { resumeRestored } from "../recovery/restored.ts";
 import { type StackInput, StackPass } from "./stack-pass.ts";
 
 export type { StackInput };
 
-/** All that the stack's planner writes, as it should now be. What is unchanged keeps its identity. */
+/** The new state of everything that the stack's planner writes. Unchanged documents are the same objects. */
 export interface StackPlan {
   /** Unset if it does not exist, or no longer. */
   stack?: Stack;
@@ -31,17 +31,17 @@ export interface StackPlan {
 
 type Attempt = { decision: Decision } | Pick<StackPlan, "question" | "inventory">;
 
-/** News of nodes wakes only the stacks that exist, and a change may be the first of its stack. */
-const LOOK_AGAIN_MS = 250;
+/** A node event wakes only stacks that exist, so a change that would create its stack has to poll. */
+const POLL_MS = 250;
 
 /** One pass over one stack: decides its oldest change if it can, then moves its release on. */
 export function planStack(input: StackInput): StackPlan {
   const pass = new StackPass(input);
   const [change] = input.changes.toSorted((a, b) => a.order - b.order);
   resumeRestored(pass);
-  // A release that has just ended is judged before the next change can supersede it.
+  // Record the outcome of a release that has just ended, before the next change can supersede it.
   advance(pass);
-  // A removal that has just ended is stored by itself, so that a new stack of that name inherits nothing.
+  // Store a finished removal before deciding anything, so that a new stack of that name inherits nothing.
   const hasJustGone = input.stack !== undefined && !pass.stack;
   const attempt = change && !hasJustGone ? tryToDecide(pass, change) : {};
   advance(pass);
@@ -49,7 +49,7 @@ export function planStack(input: StackInput): StackPlan {
   const { stack, releases, services, events } = pass;
   const plan = { stack, releases: [...releases.values()], services: [...services.values()], events };
   if (!change) return plan;
-  if (!("decision" in attempt)) return { ...plan, wakeAt: pass.now + LOOK_AGAIN_MS, ...attempt };
+  if (!("decision" in attempt)) return { ...plan, wakeAt: pass.now + POLL_MS, ...attempt };
   const { id, createdAt, request } = change;
   const replicas = request.kind === "scale" ? request.replicas : undefined;
   return {
@@ -89,6 +89,6 @@ function prerequisiteOf(pass: StackPass, change: Change): Attempt | undefined {
   const images = imagesOf(change, request.kind === "update" ? currentVersion(pass, request.service).spec : undefined);
   if (images.length === 0) return undefined;
   if (awaitsAnyNode(change, nodes, pass.now)) return {};
-  const unheard = nodesToHearFrom(change, images, nodes);
-  return unheard.length > 0 ? { question: { change, nodes: unheard.map(({ id }) => id) } } : undefined;
+  const unasked = nodesToAsk(change, images, nodes);
+  return unasked.length > 0 ? { question: { change, nodes: unasked.map(({ id }) => id) } } : undefined;
 }

@@ -51,7 +51,7 @@ function changedKeys(before: object, after: object): string[] {
   return [...new Set([...old.keys(), ...now.keys()])].filter((key) => !isSame(old.get(key), now.get(key))).toSorted();
 }
 
-const shortDigest = (pinned = ""): string => pinned.replace(/^.*sha256:/, "").slice(0, 12);
+export const shortDigest = (pinned = ""): string => pinned.replace(/^.*sha256:/, "").slice(0, 12);
 
 /** What differs between two versions of a service. It names variables and files, and never shows what they hold. */
 export function differences(before: ServiceSpec, after: ServiceSpec): string[] {

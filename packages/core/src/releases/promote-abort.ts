@@ -6,18 +6,18 @@ import type { StackPass } from "./stack-pass.ts";
 
 /** Passes the present step of each canary under way, or with `full` all its steps. */
 export function promote(pass: StackPass, { service, full }: Extract<ChangeRequest, { kind: "promote" }>): Decision {
-  const onTrial = [...pass.services].flatMap(([short, candidate]) => {
+  const canaries = [...pass.services].flatMap(([short, candidate]) => {
     const { state, canary } = rolloutOf(candidate) ?? {};
     const isNamed = service === undefined || service === short;
     return isNamed && state === "rolling" && canary && !canary.passed
       ? { short, step: canary.step, spec: candidate.target.spec }
       : [];
   });
-  if (onTrial.length === 0) {
+  if (canaries.length === 0) {
     const subject = service === undefined ? pass.name : pass.fullName(service);
     throw new RefusedError("no-canary", { name: subject, stack: pass.name });
   }
-  for (const { short, step, spec } of onTrial) {
+  for (const { short, step, spec } of canaries) {
     pass.amend(short, { promotedThrough: full ? spec.canary!.steps.length : step });
     pass.announce(
       `${pass.fullName(short)} was promoted past ${full ? "all its canary steps" : `canary step ${step + 1}`}.`,

@@ -1,4 +1,4 @@
-// Guarantee 12: a service that takes the data of one that the file no longer has never runs beside it.
+// Guarantee 12: a renamed service never runs at the same time as the old one whose data it takes over.
 import { mayShareData, type ServiceSpec } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import type { Template } from "../model/template.ts";
@@ -25,7 +25,7 @@ function dataTaken(pass: StackPass, short: string, spec: ServiceSpec, old: Servi
   return running && commonData(running, old.template) ? undefined : contestedData(spec, old);
 }
 
-/** The services that a release prunes and that must exit before this one starts. Start-first allows an overlap. */
+/** The pruned services whose data this one takes over. They must exit before it starts, unless start-first. */
 export function formerNames(pass: StackPass, release: Release, short: string): string[] {
   return release.prune.filter((name) => {
     const old = pass.activeService(name)?.target.spec;
@@ -62,7 +62,7 @@ export function endHandovers(pass: StackPass): void {
   }
 }
 
-/** `named` are the services that the change speaks of. The release only carries or prunes the others. */
+/** `named` are the services that the change names. The release only carries over or prunes the others. */
 export function refuseSecondWriters(pass: StackPass, release: Release, named: string[]): void {
   const others = [...new Set([...presentServices(pass), ...Object.keys(release.services)])].filter(
     (name) => !named.includes(name),

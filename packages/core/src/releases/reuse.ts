@@ -53,7 +53,7 @@ function declarationsOf(pass: StackPass, short: string, spec: ServiceSpec, repli
   ];
 }
 
-/** Leaves out what cannot differ from the file: a plain network or volume that is new, or that runs as a plain one. */
+/** The networks and volumes to compare with the nodes. Those with default settings, now and before, are left out. */
 function usesToCheck(pass: StackPass, release: Release): Use[] {
   const running = new Map<string, Declaration[]>();
   for (const [short, { target }] of pass.services) {
@@ -70,7 +70,7 @@ function usesToCheck(pass: StackPass, release: Release): Use[] {
     );
 }
 
-/** The round that the change must wait for, if the nodes have yet to say which of its networks and volumes they have. */
+/** The query to the nodes about existing networks and volumes, while the change still has to wait for answers. */
 export function awaitedInventory(pass: StackPass, change: Change, release: Release): InventoryRound | undefined {
   const ready = pass.input.nodes.filter(({ state }) => state === "ready").map(({ id }) => id);
   const { inventory: round } = change;
@@ -100,7 +100,7 @@ function driftOn({ networks, volumes }: Inventory, stack: string, use: Use): str
   return networkDrift(stack, use.wanted, { ...found, declaredOptions });
 }
 
-/** Refuses a release whose networks or volumes cannot get their settings, and returns what the user should know. */
+/** Refuses a release whose networks or volumes cannot get their settings. Returns warnings. */
 export function checkReuse(pass: StackPass, change: Change, release: Release): string[] {
   if (change.request.kind === "update") return [];
   const answers = change.inventory?.answers ?? {};

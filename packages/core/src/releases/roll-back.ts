@@ -1,4 +1,5 @@
-// What an automatic rollback does to each service. By guarantee 12, it stops at the version that the data has seen.
+// What an automatic rollback does to each service. Guarantee 12: it never goes back past a version that was ready on
+// the data, because that version may have migrated it.
 import { isSame } from "../digest.ts";
 import { goesBackOnData, rolloutOf, type Service } from "../model/service.ts";
 import type { Release } from "../model/stack.ts";
@@ -7,11 +8,7 @@ import type { Template } from "../model/template.ts";
 import { removeService } from "./removal.ts";
 import { contestedData, handOverData } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
-import { revisionOf, targetOf } from "./targets.ts";
-
-function versionOf({ target: { release, revision, spec } }: Service): Version {
-  return { release, revision, template: spec.template, job: spec.job, ingress: spec.ingress };
-}
+import { revisionOf, targetOf, versionOf } from "./targets.ts";
 
 const dataVersionOf = (service: Service): Version | undefined =>
   service.dataVersion ?? (rolloutOf(service)?.wroteData ? versionOf(service) : undefined);
@@ -20,7 +17,7 @@ const dataVersionOf = (service: Service): Version | undefined =>
 export const releasesOnData = (pass: StackPass): number[] =>
   [...pass.services.values()].flatMap(({ dataVersion }) => dataVersion?.release ?? []);
 
-/** What the user deployed with success is the version to return to, even if it has no task or no data. */
+/** After a successful release, rollbacks return to its versions, even for services with no task or no data. */
 export function acceptDataVersions(pass: StackPass, release: Release): void {
   for (const [short, spec] of Object.entries(release.services)) {
     const service = pass.activeService(short);
@@ -32,7 +29,7 @@ export function acceptDataVersions(pass: StackPass, release: Release): void {
   }
 }
 
-/** Leaves a service on the version that was last ready on its data, or returns it to that. Says which. */
+/** Keeps or puts a service on the version that was last ready on its data. Returns a note for the user. */
 function keepDataVersion(pass: StackPass, good: Release, short: string): string {
   const service = pass.services.get(short)!;
   const { name, target } = service;
@@ -100,7 +97,7 @@ export function rollServicesBack(pass: StackPass, good: Release): string[] {
   return notes;
 }
 
-/** A task may get ready between the decision to roll back and its own stop. */
+/** A new task may get ready on its data after the rollback was decided. Its version is then kept after all. */
 export function correctRollbacks(pass: StackPass): void {
   const good = pass.lastGood ?? pass.newest;
   for (const [short, service] of pass.services) {

@@ -1,4 +1,4 @@
-// Limits on what a small request can multiply into.
+// Size limits for a stack, since a small request can expand into very many large tasks.
 import { mapContents } from "../contents.ts";
 import type { ServiceSpec } from "../model/spec.ts";
 import { RefusedError } from "../refusals.ts";

@@ -8,7 +8,7 @@ import { isOnHold } from "../recovery/marks.ts";
 
 export interface StackInput {
   now: number;
-  /** The store's. */
+  /** The store's generation. */
   generation: string;
   name: string;
   stack?: Stack;
@@ -17,7 +17,7 @@ export interface StackInput {
   changes: Change[];
   /** Those of all stacks. */
   services: Service[];
-  /** Other stacks' releases that are rolling out: they claim ports before their services exist. */
+  /** Other stacks' releases that are rolling out: they reserve ports before their services exist. */
   otherReleases: Release[];
   /** Those of all stacks. Needed only to decide a change. */
   ownedNames?: OwnedNames[];
@@ -62,12 +62,12 @@ export class StackPass {
     return this.releases.get(this.stack?.lastGood ?? 0);
   }
 
-  /** Guarantee 7: the store lost writes, and no deploy has spoken for this stack since. */
+  /** Guarantee 7: the store lost writes, and this stack has not been deployed since. */
   get isOnHold(): boolean {
     return this.stack !== undefined && isOnHold(this.stack, this.input.generation);
   }
 
-  /** The store may be out of date about it, so only a deploy that names it moves it. */
+  /** The store may be out of date about such a service, so only a deploy that names it may change it. */
   isServiceOnHold(short: string): boolean {
     const service = this.services.get(short);
     return service ? isOnHold(service, this.input.generation) : this.isOnHold;
@@ -100,7 +100,7 @@ export class StackPass {
     });
   }
 
-  /** Changes a target within its rollout. */
+  /** Changes a target without starting a new rollout. */
   amend(short: string, changes: Partial<ServiceTarget>): void {
     const service = this.services.get(short)!;
     this.services.set(short, { ...service, target: { ...service.target, ...changes } });

@@ -1,5 +1,5 @@
 import { digest } from "../digest.ts";
-import type { Service, ServiceTarget } from "../model/service.ts";
+import { rolloutOf, type Service, type ServiceTarget } from "../model/service.ts";
 import type { ServiceSpec } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import type { Version } from "../model/task.ts";
@@ -11,7 +11,7 @@ import type { StackPass } from "./stack-pass.ts";
 
 export const revisionOf = ({ template, job }: ServiceSpec): string => digest([template, job]);
 
-/** Whether any other service could ask for this one's name. Who else is on an outside network is unknown. */
+/** Whether another service could call this one by name. On an external network, Baton assumes so. */
 function hasPeers(pass: StackPass, services: Record<string, ServiceSpec>, short: string): boolean {
   const others = [
     ...Object.entries(services).flatMap(([name, spec]) => (name === short ? [] : spec)),
@@ -49,24 +49,24 @@ export function groupOf(pass: StackPass, services: Record<string, ServiceSpec>, 
   const members = bridgedWith(services, short);
   if (members.length === 1) return undefined;
   const specs = members.map((name) => services[name]!);
-  const holders = specs.flatMap(({ imageNodes }) => (imageNodes ? [imageNodes] : []));
+  const nodeLists = specs.flatMap(({ imageNodes }) => (imageNodes ? [imageNodes] : []));
   const platforms = specs.flatMap(({ template }) => template.options.platform ?? []);
   return {
     services: members.filter((name) => name !== short).map((name) => pass.fullName(name)),
     constraints: specs.flatMap(({ placement }) => placement.constraints),
-    nodes: holders[0]?.filter((node) => holders.every((list) => list.includes(node))),
+    nodes: nodeLists[0]?.filter((node) => nodeLists.every((list) => list.includes(node))),
     platforms: platforms.length > 0 ? platforms : undefined,
   };
 }
 
+export function versionOf({ target: { release, revision, spec } }: Service): Version {
+  return { release, revision, template: spec.template, job: spec.job, ingress: spec.ingress };
+}
+
 function stableVersion(service: Service | undefined, nextRevision: string): Version | undefined {
   if (!service) return undefined;
-  const { serial, release, revision, spec, stable, paused, handedOver } = service.target;
-  const hasRolledOut =
-    service.rollout?.serial === serial && service.rollout.state === "complete" && !paused && !handedOver;
-  const version = hasRolledOut
-    ? { release, revision, template: spec.template, job: spec.job, ingress: spec.ingress }
-    : stable;
+  const { stable, paused, handedOver } = service.target;
+  const version = rolloutOf(service)?.state === "complete" && !paused && !handedOver ? versionOf(service) : stable;
   return version?.revision === nextRevision ? undefined : version;
 }
 
@@ -77,7 +77,7 @@ export function targetOf(
   kind: "update" | "rollback",
 ): Omit<ServiceTarget, "serial"> {
   const spec = release.services[short]!;
-  // The file that is being taken back has the user's latest word on how to do that.
+  // A rollback uses the `rollback_config` of the version that it undoes, which is the most recent one.
   const config =
     kind === "update" ? spec.update : (pass.services.get(short)?.target.spec.rollback ?? spec.rollback ?? spec.update);
   const isRepeated = (): boolean =>

@@ -92,19 +92,19 @@ export class Client {
   }
 
   async #ping(): Promise<number> {
-    const notDocker = `What listens at ${this.endpoint} is not a Docker engine. Check the address.`;
+    const notDocker = [`What listens at ${this.endpoint} is not a Docker engine.`, "Check the address."] as const;
     const response = await this.#send("answer a ping", pingResponse, undefined, { timeoutMs: pingTimeoutMs }).catch(
       (error: unknown) => {
         if (saysThat(error, /HTTP request to an HTTPS server/)) {
-          throw unreachable(`${this.endpoint} asks for TLS. Give its certificates with ${tlsFlags}.`);
+          throw unreachable(`${this.endpoint} asks for TLS.`, `Give its certificates with ${tlsFlags}.`);
         }
-        throw hasStatus(error, 301, 302, 307, 308, 400, 404) ? unreachable(notDocker) : error;
+        throw hasStatus(error, 301, 302, 307, 308, 400, 404) ? unreachable(...notDocker) : error;
       },
     );
     const offered = Number(/^1\.(\d+)$/.exec(String(response.headers["api-version"]))?.[1]);
-    if (!offered) throw unreachable(notDocker);
+    if (!offered) throw unreachable(...notDocker);
     if (offered < oldestApi) {
-      throw refused(`Docker at ${this.endpoint} is too old (API 1.${offered}). Upgrade it to 20.10 or later.`);
+      throw refused(`Docker at ${this.endpoint} is too old (API 1.${offered}).`, "Upgrade it to 20.10 or later.");
     }
     return Math.min(offered, Math.max(newestApi, this.#minimumApi));
   }
@@ -123,7 +123,10 @@ export class Client {
       timer = setTimeout(() => {
         const limit = duration(timeoutMs);
         reject(
-          unreachable(`Docker at ${this.endpoint} did not ${action} within ${limit}. Check the engine and its host.`),
+          unreachable(
+            `Docker at ${this.endpoint} did not ${action} within ${limit}.`,
+            "Check the engine and its host.",
+          ),
         );
         abort.abort();
       }, timeoutMs);

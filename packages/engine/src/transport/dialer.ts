@@ -52,7 +52,8 @@ function tlsContext({ tlsCa, tlsCertificate, tlsKey }: EngineCredentials): Secur
     return createSecureContext({ ca: tlsCa, cert: tlsCertificate, key: tlsKey });
   } catch (error) {
     throw refused(
-      `The TLS certificate and key cannot be used (${messageOf(error)}). Give a matching pair of unencrypted PEM files.`,
+      `The TLS certificate and key cannot be used (${messageOf(error)}).`,
+      "Give a matching pair of unencrypted PEM files.",
     );
   }
 }
@@ -69,36 +70,43 @@ export function connectionError(error: unknown, endpoint: string): EngineError {
   const code = codeOf(error);
   if (endpoint.startsWith("unix:") && (code === "ENOENT" || code === "ECONNREFUSED")) {
     return unreachable(
-      `Docker is not running at ${endpoint}. Install and start it, or correct DOCKER_HOST or the node's endpoint.`,
+      `Docker is not running at ${endpoint}.`,
+      "Install and start it, or correct DOCKER_HOST or the node's endpoint.",
     );
   }
   if (endpoint.startsWith("unix:") && (code === "EACCES" || code === "EPERM")) {
-    return unreachable(`No permission to use ${endpoint}. Add this user to the docker group, then log in again.`);
+    return unreachable(`No permission to use ${endpoint}.`, "Add this user to the docker group, then log in again.");
   }
-  return unreachable(explain(code, messageOf(error), endpoint));
+  return unreachable(...explain(code, messageOf(error), endpoint));
 }
 
-function explain(code: string, message: string, endpoint: string): string {
-  if (code === "ENOTFOUND" || code === "EAI_AGAIN") return `The host of ${endpoint} is unknown. Check its name.`;
-  if (code === "ECONNREFUSED") return `Nothing listens at ${endpoint}. Check the port, and that the server runs.`;
+function explain(code: string, message: string, endpoint: string): [what: string, fix: string] {
+  if (code === "ENOTFOUND" || code === "EAI_AGAIN") return [`The host of ${endpoint} is unknown.`, "Check its name."];
+  if (code === "ECONNREFUSED") return [`Nothing listens at ${endpoint}.`, "Check the port, and that the server runs."];
   if (hostGoneCodes.has(code)) {
-    return `${endpoint} cannot be reached (${code}). Check that the host is up and that no firewall is in the way.`;
+    return [
+      `${endpoint} cannot be reached (${code}).`,
+      "Check that the host is up and that no firewall is in the way.",
+    ];
   }
   if (code === "ERR_TLS_CERT_ALTNAME_INVALID") {
-    return `The certificate of ${endpoint} is for another host. Use a name or address that it lists (${message}).`;
+    return [`The certificate of ${endpoint} is for another host.`, `Use a name or address that it lists (${message}).`];
   }
   if (/wrong version number|packet length too long/.test(message)) {
-    return `${endpoint} does not speak TLS. Check the port, or start the engine with --tlsverify.`;
+    return [`${endpoint} does not speak TLS.`, "Check the port, or start the engine with --tlsverify."];
   }
   if (/alert (bad certificate|unknown ca|certificate|handshake failure)/.test(message)) {
-    return `${endpoint} refused the client certificate. Give --tls-cert and --tls-key, current and signed by its CA.`;
+    return [
+      `${endpoint} refused the client certificate.`,
+      "Give --tls-cert and --tls-key, current and signed by its CA.",
+    ];
   }
   if (code === "CERT_HAS_EXPIRED" || code === "CERT_NOT_YET_VALID") {
-    return `The certificate of ${endpoint} is not valid now (${message}). Renew it, or check the clocks.`;
+    return [`The certificate of ${endpoint} is not valid now (${message}).`, "Renew it, or check the clocks."];
   }
   if (/CERT|SIGNATURE/.test(code)) {
-    return `The certificate of ${endpoint} is not trusted (${message}). Give the CA that signed it with --tls-ca.`;
+    return [`The certificate of ${endpoint} is not trusted (${message}).`, "Give the CA that signed it with --tls-ca."];
   }
-  if (code.startsWith("HPE_")) return `What listens at ${endpoint} is not a Docker engine. Check the address.`;
-  return `The connection to Docker at ${endpoint} was lost (${message}). Check that the engine runs.`;
+  if (code.startsWith("HPE_")) return [`What listens at ${endpoint} is not a Docker engine.`, "Check the address."];
+  return [`The connection to Docker at ${endpoint} was lost (${message}).`, "Check that the engine runs."];
 }

@@ -43,7 +43,8 @@ function currentContext(env: NodeJS.ProcessEnv): DockerContext | undefined {
   const context = folder && readContext(folder, createHash("sha256").update(name).digest("hex"));
   if (context) return context;
   throw refused(
-    `The Docker context "${name}" does not exist or has no endpoint. Choose one from \`docker context ls\` with DOCKER_CONTEXT, or set DOCKER_HOST.`,
+    `The Docker context "${name}" does not exist or has no endpoint.`,
+    "Choose one from `docker context ls` with DOCKER_CONTEXT, or set DOCKER_HOST.",
   );
 }
 
@@ -66,7 +67,7 @@ function readTlsFiles(folder: string): EngineCredentials | undefined {
     const credentials = { tlsCa: read("ca.pem"), tlsCertificate: read("cert.pem"), tlsKey: read("key.pem") };
     return Object.values(credentials).some(Boolean) ? credentials : undefined;
   } catch (error) {
-    throw refused(`Docker's TLS files cannot be read (${messageOf(error)}). Let this user read them.`);
+    throw refused(`Docker's TLS files cannot be read (${messageOf(error)}).`, "Let this user read them.");
   }
 }
 
@@ -76,7 +77,8 @@ export function localCredentials(env: NodeJS.ProcessEnv): EngineCredentials | un
   if (!endpoint.ok || endpoint.kind === "unix") return undefined;
   if (endpoint.kind === "ssh") {
     throw refused(
-      "DOCKER_HOST or the current Docker context leads to an ssh:// engine. Add that with `baton node add`. For this machine's own, unset DOCKER_HOST and set DOCKER_CONTEXT=default.",
+      "DOCKER_HOST or the current Docker context leads to an ssh:// engine.",
+      "Add that with `baton node add`. For this machine's own, unset DOCKER_HOST and set DOCKER_CONTEXT=default.",
     );
   }
   const context = currentContext(env);
@@ -86,7 +88,7 @@ export function localCredentials(env: NodeJS.ProcessEnv): EngineCredentials | un
   const folder = env.DOCKER_CERT_PATH || configFolder(env);
   const credentials = folder && readTlsFiles(folder);
   if (credentials) return credentials;
-  throw refused("Docker is set to use TLS, but there is no ca.pem, cert.pem or key.pem. Set DOCKER_CERT_PATH.");
+  throw refused("Docker is set to use TLS, but there is no ca.pem, cert.pem or key.pem.", "Set DOCKER_CERT_PATH.");
 }
 
 /** The folder of TLS files of any Docker context that has this endpoint. */

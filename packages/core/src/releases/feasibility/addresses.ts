@@ -21,17 +21,17 @@ export function refuseTakenAddresses(pass: StackPass, release: Release, gates: M
     for (const address of addressesOf(pass, spec)) {
       const service = pass.fullName(short);
       const hasIt = (other: ServiceSpec): boolean => keepsRunning(other) && addressesOf(pass, other).includes(address);
-      const rival = Object.keys(release.services).find(
+      const duplicate = Object.keys(release.services).find(
         (name) => name !== short && hasTasks(name) && hasIt(release.services[name]!),
       );
-      if (rival && keepsRunning(spec))
-        throw new RefusedError("address-repeated", { service, address, other: pass.fullName(rival) });
+      if (duplicate && keepsRunning(spec))
+        throw new RefusedError("address-repeated", { service, address, other: pass.fullName(duplicate) });
 
-      for (const [name, holder] of pass.services) {
-        if (name === short || holder.target.removing || !holder.status?.ready || !hasIt(holder.target.spec)) continue;
+      for (const [name, user] of pass.services) {
+        if (name === short || user.target.removing || !user.status?.ready || !hasIt(user.target.spec)) continue;
         if (formerNames(pass, release, short).includes(name)) continue;
         if (release.members.includes(name) && !awaitedBy(gates, name).has(short)) continue;
-        throw new RefusedError("address-in-use", { service, address, other: holder.name });
+        throw new RefusedError("address-in-use", { service, address, other: user.name });
       }
     }
   }

@@ -7,10 +7,10 @@ import { awaitedBy, type Gate } from "../order.ts";
 import type { Demand, Forecast } from "./demand.ts";
 import { resourcesOf, roomFor, shortageOf, type Taken } from "./room.ts";
 
-/** A stop-first task inherits its predecessor's share, so the service's own claims do not stand in its way. */
+/** A stop-first task reuses what the task that it replaces has claimed, so its own service is not counted. */
 function takenFor(demand: Demand, waiting: Demand[], lasting: Claims[]): Taken {
-  const held = waiting.flatMap((other) => (other !== demand || demand.overlaps ? (other.held ?? []) : []));
-  return sumClaims([...lasting, ...held]);
+  const claimed = waiting.flatMap((other) => (other !== demand || demand.overlaps ? (other.claimed ?? []) : []));
+  return sumClaims([...lasting, ...claimed]);
 }
 
 function canPlaceOne(demand: Demand, waiting: Demand[], lasting: Claims[]): boolean {
@@ -25,15 +25,15 @@ function refusalOf(demand: Demand, waiting: Demand[], lasting: Claims[]): Refuse
   if (!canPlaceOne(demand, [demand], lasting)) {
     return new RefusedError("no-room-to-start-first", { service: demand.name, shortage });
   }
-  const holds = ({ held }: Demand): boolean =>
+  const takesUp = ({ claimed }: Demand): boolean =>
     resourcesOf(demand).some((resource) =>
-      demand.nodes.some((node) => resource.freeOn(node, held?.nodes ?? {}) < resource.freeOn(node, {})),
+      demand.nodes.some((node) => resource.freeOn(node, claimed?.nodes ?? {}) < resource.freeOn(node, {})),
     );
-  const holders = waiting.filter((other) => other !== demand && holds(other)).map(({ name }) => name);
-  return new RefusedError("deadlock", { service: demand.name, shortage, others: holders });
+  const blockers = waiting.filter((other) => other !== demand && takesUp(other)).map(({ name }) => name);
+  return new RefusedError("deadlock", { service: demand.name, shortage, others: blockers });
 }
 
-/** Lets each service that can place one task finish and free what it held, until none is left or none can. */
+/** Simulates the rollout: each service that can place a task finishes and frees its claims. Refuses if none can. */
 export function refuseDeadlocks({ demands, lasting }: Forecast, gates: Map<string, Gate[]>): void {
   const waiting = new Map(demands.map((demand) => [demand.short, demand]));
   const awaited = new Map(demands.map(({ short }) => [short, [...awaitedBy(gates, short)]]));

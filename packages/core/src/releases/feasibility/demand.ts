@@ -1,5 +1,5 @@
-// What a release asks of the nodes, and what running tasks hold. Every doubt is resolved in the release's favour:
-// a drained or lost node may return, and a service that is changing may free all that it holds.
+// What a release needs of the nodes, and what running tasks have claimed. It is optimistic, so that nothing possible is
+// refused: a drained or lost node may return, and a changing service may free all its claims.
 import { isSame } from "../../digest.ts";
 import type { Node } from "../../model/node.ts";
 import type { Claims, Service, ServiceTarget } from "../../model/service.ts";
@@ -28,19 +28,21 @@ export interface Demand {
   overlaps: boolean;
   /** It stops tasks without having to place one first. */
   shrinks: boolean;
-  /** What its running tasks hold. */
-  held?: Claims;
+  /** What its running tasks take up. */
+  claimed?: Claims;
   /** The nodes that have its data, if every slot is pinned. */
   pinnedTo?: Node[];
 }
 
 export interface Forecast {
   demands: Demand[];
-  /** The claims that stay until the release has succeeded, those of most services that it prunes among them. */
+  /** The claims that stay until the release has succeeded. This includes most services that it prunes. */
   lasting: Claims[];
 }
 
 type Target = Omit<ServiceTarget, "serial">;
+
+const placementOf = ({ spec, group }: Target): unknown => [spec.placement, spec.imageNodes, spec.autoscale, group];
 
 const isSteady = ({ target, status, generation }: Service, pass: StackPass): boolean =>
   !isOnHold({ generation }, pass.input.generation) &&
@@ -64,7 +66,7 @@ function pinnedNodes(pass: StackPass, short: string, { spec, replicas }: Target)
   return nodes.every((node) => node !== undefined) ? [...new Set(nodes)] : undefined;
 }
 
-/** A service with no data of its own yet goes where another keeps a volume that both mount, if it may. */
+/** A new service that shares a local volume with another prefers the nodes that have that volume. */
 function besideSharedVolume(pass: StackPass, name: string, spec: ServiceSpec, nodes: Node[]): Node[] {
   const { pins = [] } = pass.input;
   const volumes = localData(spec.template, name, "1").filter(isSharedVolume);
@@ -74,21 +76,15 @@ function besideSharedVolume(pass: StackPass, name: string, spec: ServiceSpec, no
   return beside.length > 0 ? beside : nodes;
 }
 
-function demandOf(pass: StackPass, release: Release, short: string, held: Claims | undefined): Demand | undefined {
+function demandOf(pass: StackPass, release: Release, short: string, claimed: Claims | undefined): Demand | undefined {
   const next = targetOf(pass, release, short, release.cause === "rollback" ? "rollback" : "update");
   const { spec, replicas } = next;
-  const living = pass.activeService(short);
+  const active = pass.activeService(short);
   const runsOnce = spec.job || mayBeOneShot(spec);
-  if (runsOnce && living?.target.revision === next.revision && living.status?.settled) return undefined;
-  const steady = living && isSteady(living, pass) ? living : undefined;
+  if (runsOnce && active?.target.revision === next.revision && active.status?.settled) return undefined;
+  const steady = active && isSteady(active, pass) ? active : undefined;
   const before = steady?.target;
   const isReplaced = before?.revision !== next.revision;
-  const placementOf = ({ spec: { placement, imageNodes, autoscale }, group }: Target): unknown => [
-    placement,
-    imageNodes,
-    autoscale,
-    group,
-  ];
   if (before && !isReplaced && before.replicas === replicas && isSame(placementOf(before), placementOf(next)))
     return undefined;
 
@@ -106,14 +102,14 @@ function demandOf(pass: StackPass, release: Release, short: string, held: Claims
     short,
     name,
     spec,
-    // One-shots can take turns.
+    // Tasks that run once can run one after another.
     tasks: isGlobal ? nodes.length : runsOnce ? Math.min(1, count) : count,
     nodes: besideSharedVolume(pass, name, spec, nodes),
     runsOnce,
     isOnOneNode: next.group !== undefined && localData(spec.template, name, "1").length === 0,
     overlaps: isReplaced && next.config.order === "start-first",
     shrinks: before !== undefined && (isGlobal ? nodes.length < steady!.status!.wanted : count < before.replicas),
-    held,
+    claimed,
     pinnedTo,
   };
 }
@@ -124,13 +120,13 @@ export function forecastOf(pass: StackPass, release: Release): Forecast {
   const steady = new Set(
     services.filter((service) => isSteady(service, pass) && !changingStacks.has(service.stack)).map(({ name }) => name),
   );
-  const held = new Map(claims.filter(({ service }) => steady.has(service)).map((one) => [one.service, one]));
+  const claimed = new Map(claims.filter(({ service }) => steady.has(service)).map((one) => [one.service, one]));
   const demands = release.members.flatMap(
-    (short) => demandOf(pass, release, short, held.get(pass.fullName(short))) ?? [],
+    (short) => demandOf(pass, release, short, claimed.get(pass.fullName(short))) ?? [],
   );
-  for (const { name } of demands) held.delete(name);
+  for (const { name } of demands) claimed.delete(name);
   // A renamed service is stopped before its successor starts.
   for (const { short } of demands)
-    for (const name of formerNames(pass, release, short)) held.delete(pass.fullName(name));
-  return { demands, lasting: [...held.values()] };
+    for (const name of formerNames(pass, release, short)) claimed.delete(pass.fullName(name));
+  return { demands, lasting: [...claimed.values()] };
 }

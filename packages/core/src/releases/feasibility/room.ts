@@ -24,7 +24,7 @@ const reserved = (name: string, key: "nanoCpus" | "memoryBytes"): Resource => ({
 const hostPort = (port: string): Resource => ({
   name: `host port ${port}`,
   usedBy: ({ spec }) => Number(fixedHostPorts(spec.template).includes(port)),
-  freeOn: ({ id }, taken) => Number(!(taken[id] ?? emptyClaim()).hostPorts.some((held) => hostPortsClash(port, held))),
+  freeOn: ({ id }, taken) => Number(!(taken[id] ?? emptyClaim()).hostPorts.some((used) => hostPortsClash(port, used))),
 });
 
 const replicaLimit = (owner: Demand): Resource => ({
@@ -61,8 +61,8 @@ export function shortageOf(demand: Demand, taken: Taken, tasks: number): string 
 
 function refuseIfNoNode({ name: service, spec, nodes, pinnedTo }: Demand): void {
   const constraints = spec.placement.constraints.map(describeConstraint).join(", ");
-  const home = pinnedTo?.find((node) => unmetConstraint(node, spec.placement.constraints));
-  if (home) throw new RefusedError("data-node-excluded", { service, node: home.name, constraints });
+  const excluded = pinnedTo?.find((node) => unmetConstraint(node, spec.placement.constraints));
+  if (excluded) throw new RefusedError("data-node-excluded", { service, node: excluded.name, constraints });
   if (nodes.length > 0) return;
   if (pinnedTo) throw new RefusedError("data-node-lacks-image", { service });
   throw new RefusedError("constraints-unmet", { service, constraints, hasLocalImage: spec.imageNodes !== undefined });
@@ -86,15 +86,18 @@ function refuseIfTooMany(demand: Demand, taken: Taken, pruned: string[]): void {
 }
 
 /** Services that are confined to the same nodes must fit there together. */
-function refuseIfCrowded(demand: Demand, demands: Demand[], taken: Taken): void {
+function refuseIfNoRoomTogether(demand: Demand, demands: Demand[], taken: Taken): void {
   const nodes = new Set(demand.nodes);
   for (const resource of resourcesOf(demand)) {
-    const rivals = demands.filter(
+    const competing = demands.filter(
       (other) => !other.runsOnce && resource.usedBy(other) > 0 && other.nodes.every((node) => nodes.has(node)),
     );
-    const needed = sum(rivals.map((rival) => rival.tasks * resource.usedBy(rival)));
+    const needed = sum(competing.map((other) => other.tasks * resource.usedBy(other)));
     if (needed <= sum(demand.nodes.map((node) => resource.freeOn(node, taken)))) continue;
-    throw new RefusedError("no-room-together", { services: rivals.map(({ name }) => name), shortage: resource.name });
+    throw new RefusedError("no-room-together", {
+      services: competing.map(({ name }) => name),
+      shortage: resource.name,
+    });
   }
 }
 
@@ -106,5 +109,5 @@ export function refuseLackOfRoom({ demands, lasting }: Forecast, pruned: string[
     refuseIfNoNode(demand);
     refuseIfTooMany(demand, taken, pruned);
   }
-  for (const demand of wanted) refuseIfCrowded(demand, wanted, taken);
+  for (const demand of wanted) refuseIfNoRoomTogether(demand, wanted, taken);
 }

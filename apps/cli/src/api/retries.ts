@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ApiError, NoAnswerError } from "@baton/api/client";
 import { CliError } from "../cli-error.ts";
-import { remark } from "../terminal/output.ts";
+import { printNote } from "../terminal/output.ts";
 import { asCliError, systemCodeOf } from "./failures.ts";
 
 const RETRY_MS = 200;
-/** A blip that is over sooner is not worth a line. */
+/** An outage shorter than this is not mentioned. */
 const QUIET_MS = 1000;
 /** Where nothing listens, Baton is more likely off than restarting. */
 const ABSENT_TIMEOUT_MS = 3000;
@@ -13,7 +13,7 @@ const ABSENT_TIMEOUT_MS = 3000;
 const SUBMIT_TIMEOUT_MS = 30_000;
 
 /** 502 and 504 come from a proxy in front of an API that is restarting. */
-const mayPass = (error: unknown): boolean =>
+const isTransient = (error: unknown): boolean =>
   error instanceof NoAnswerError || (error instanceof ApiError && [502, 503, 504].includes(error.problem.status));
 
 const mayHaveArrived = (error: unknown): boolean =>
@@ -28,15 +28,15 @@ async function retry<Value>(
   for (;;) {
     try {
       const value = await call();
-      if (hasSaid) remark("Baton answers again.");
+      if (hasSaid) printNote("Baton answers again.");
       return value;
     } catch (error) {
-      if (!mayPass(error)) throw error;
+      if (!isTransient(error)) throw error;
       const waitedMs = performance.now() - (since ??= performance.now());
       giveUp(error, waitedMs);
       if (!hasSaid && waitedMs > QUIET_MS) {
         const isRedis = error instanceof ApiError && error.problem.code === "not-ready";
-        remark(isRedis ? `Still trying. ${error.message}` : "Still trying: Baton's API does not answer.");
+        printNote(isRedis ? `Still trying. ${error.message}` : "Still trying: Baton's API does not answer.");
         hasSaid = true;
       }
       await sleep(RETRY_MS);
@@ -44,11 +44,11 @@ async function retry<Value>(
   }
 }
 
-/** For following what Baton has taken on: it goes on through any outage, and so does the wait. */
-export const withRetries = <Value>(call: () => Promise<Value>): Promise<Value> => retry(call, () => {});
+/** Retries through any outage. For following work that Baton has accepted, which also outlasts the outage. */
+export const retryForever = <Value>(call: () => Promise<Value>): Promise<Value> => retry(call, () => {});
 
-/** For a call that is safe to repeat and that starts a wait. It outlasts a restart, but not a lasting fault. */
-export function persistently<Value>(call: () => Promise<Value>): Promise<Value> {
+/** Retries long enough for Baton to restart, then gives up. The call must be safe to repeat. */
+export function retryBriefly<Value>(call: () => Promise<Value>): Promise<Value> {
   let wasReached = false;
   return retry(call, (error, waitedMs) => {
     wasReached ||= mayHaveArrived(error);
