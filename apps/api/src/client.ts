@@ -1,5 +1,5 @@
 // Of the schemas only types are imported, so this brings no server code into the CLI or a browser.
-import { type Answer, type Fetch, noAnswer, parseAnswer, readJsonLines } from "./client-wire.ts";
+import { type Fetch, noAnswer, parseAnswer, readJsonLines } from "./client-wire.ts";
 import type * as api from "./schemas/index.ts";
 
 export type * from "./schemas/index.ts";
@@ -254,20 +254,14 @@ export class Client {
         Math.ceil((wait ?? 0) * 1000) + (method === "GET" ? ANSWER_TIMEOUT_MS : WRITE_TIMEOUT_MS),
       ),
     };
-    const { status, headers, bytes } = await this.#exchange(this.#urlOf(route, { ...call.query, wait }), init);
+    const fail = (error: unknown): Promise<never> => Promise.reject(noAnswer(error, init.signal.aborted));
+    const answer = await this.#fetch(this.#urlOf(route, { ...call.query, wait }), init).catch(fail);
+    const { status, headers } = answer;
+    const bytes = await answer.arrayBuffer().catch(fail);
     if (status === 304 && watch?.last) return watch.last.value;
     const value = parseAnswer<Value>(status, headers.get("content-type") ?? "", bytes);
     const tag = headers.get("etag");
     if (watch && tag) watch.last = { tag, value };
     return value;
-  }
-
-  async #exchange(...request: Parameters<Fetch>): Promise<Pick<Answer, "status" | "headers"> & { bytes: ArrayBuffer }> {
-    try {
-      const response = await this.#fetch(...request);
-      return { status: response.status, headers: response.headers, bytes: await response.arrayBuffer() };
-    } catch (error) {
-      throw noAnswer(error, request[1].signal.aborted);
-    }
   }
 }

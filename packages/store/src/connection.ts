@@ -203,7 +203,7 @@ export class Connection {
   }
 
   #logOnce(problem: Explanation): void {
- if (problem.join(" ") !== this.#problem?.join(" ")) this.#log.error(problem.join(" "));
+    if (problem.join(" ") !== this.#problem?.join(" ")) this.#log.error(problem.join(" "));
     this.#problem = problem;
   }
 }

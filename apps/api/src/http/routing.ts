@@ -1,6 +1,6 @@
 import type { Author } from "@baton/core";
 import type { Store } from "@baton/store";
-import type { OpenAPIHono } from "@hono/zod-openapi";
+import type { OpenAPIHono, RouteConfig } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import type { Logger } from "pino";
 import type { z } from "zod";
@@ -45,34 +45,35 @@ export const problems = {
   default: { description: "What went wrong.", content: { "application/problem+json": { schema: Problem } } },
 };
 
-interface ReadRoute<Params, Query, Answer> {
-  path: string;
-  operationId: string;
-  summary: string;
+interface JsonRoute<Params, Query, Body, Answer> extends Pick<RouteConfig, "path" | "operationId" | "summary"> {
+  method?: RouteConfig["method"];
   params?: z.ZodType<Params>;
   query?: z.ZodType<Query>;
-  answer: Json<z.ZodType<Answer>> & { description: string };
+  body?: z.ZodType<Body>;
+  status?: 201 | 202 | 204;
+  answer: Partial<Json<z.ZodType<Answer>>> & { description: string };
   /** Lets a client wait for the answer to change. A function picks the part of the answer that counts as a change. */
   watch?: true | ((answer: Answer) => unknown);
-  read: (input: Params & Query, context: Context) => NoInfer<Answer> | Promise<NoInfer<Answer>>;
+  handle: (input: Params & Query & { body: Body }, context: Context) => NoInfer<Answer> | Promise<NoInfer<Answer>>;
 }
 
 const unmodified = { 304: { description: "The answer is still the one named by `If-None-Match`." } };
 
-/** Adds a GET route that answers with JSON. */
-export function addReadRoute<Params, Query, Answer>(
-  { app, watcher }: Routing,
-  { params, query, answer, watch, read, ...operation }: ReadRoute<Params, Query, Answer>,
+/** Adds a route that takes and gives JSON. By default it is a GET that answers 200. */
+export function addRoute<Params, Query, Body, Answer>(
+  routing: Routing,
+  route: JsonRoute<Params, Query, Body, Answer>,
 ): void {
-  const own = query as z.ZodObject | undefined;
-  const request = { params: params as z.ZodObject, query: watch ? WatchQuery.extend(own?.shape ?? {}) : own! };
-  const responses = { 200: answer, ...(watch && unmodified), ...problems };
-  app.openapi({ method: "get", ...operation, request, responses }, async (context) => {
-    const input = { ...context.req.valid("param"), ...context.req.valid("query") } as Params & Query & { wait: number };
-    const readOnce = async (): Promise<Answer> => read(input, context);
+  const { method = "get", params, query, body: schema, status = 200, answer, watch, handle, ...operation } = route;
+  const fullQuery = watch ? WatchQuery.extend((query as z.ZodObject | undefined)?.shape ?? {}) : query;
+  const request = { params: params as z.ZodObject, query: fullQuery as z.ZodObject, body: schema && body(schema) };
+  const responses = { [status]: answer, ...(watch && unmodified), ...problems };
+  routing.app.openapi({ method, ...operation, request, responses }, async (context) => {
+    const valid = (part: string): object => context.req.valid(part as never) as object;
+    const input = { wait: 0, ...valid("param"), ...valid("query"), body: valid("json") };
+    const run = async (): Promise<Answer> => handle(input as never, context);
     const partOf = watch === true ? undefined : watch;
-    return context.json(
-      await (watch ? watcher.whenChanged(context, input.wait, readOnce, partOf) : readOnce()),
-    ) as never;
+    const value = await (watch ? routing.watcher.whenChanged(context, input.wait, run, partOf) : run());
+    return (status === 204 ? context.body(null, status) : context.json(value, status)) as never;
   });
 }

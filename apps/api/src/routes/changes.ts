@@ -6,7 +6,7 @@ import type { Context, MiddlewareHandler } from "hono";
 import { z } from "zod";
 import { limitDeployProblems } from "../http/body-limits.ts";
 import { ProblemError } from "../http/problem.ts";
-import { addReadRoute, authorOf, body, json, type Json, problems, type Routing } from "../http/routing.ts";
+import { addRoute, authorOf, body, json, type Json, problems, type Routing } from "../http/routing.ts";
 import { Cursor, Seconds, ServicePath, StackPath } from "../schemas/parameters.ts";
 import { DeployRequest, PromoteRequest, RollbackRequest, ScaleRequest, UpdateRequest } from "../schemas/requests.ts";
 import { Change } from "../schemas/resources.ts";
@@ -172,7 +172,7 @@ export function addChangeRoutes(routing: Routing): void {
     },
   });
 
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/stacks/{stack}/changes/{change}",
     operationId: "getChange",
     summary: "Show or follow a change",
@@ -181,6 +181,6 @@ export function addChangeRoutes(routing: Routing): void {
     answer: json(Change, "Where it stands."),
     // The cursor already shows whether there are new events.
     watch: (change) => ({ ...change, events: [] }),
-    read: ({ stack, change, after }) => viewChange(store, stack, change, after),
+    handle: ({ stack, change, after }) => viewChange(store, stack, change, after),
   });
 }

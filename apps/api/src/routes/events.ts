@@ -1,7 +1,7 @@
 import { StackName } from "@baton/core";
 import { z } from "zod";
 import { visible } from "../http/access.ts";
-import { addReadRoute, json, type Routing } from "../http/routing.ts";
+import { addRoute, json, type Routing } from "../http/routing.ts";
 import { Cursor, Seconds } from "../schemas/parameters.ts";
 import { EventPage } from "../schemas/resources.ts";
 import { AllEvents, stackEvents } from "../views/events.ts";
@@ -10,7 +10,7 @@ export function addEventRoutes(routing: Routing): void {
   const { store, watcher } = routing;
   const allEvents = new AllEvents(store);
 
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/events",
     operationId: "listEvents",
     summary: "List or follow events",
@@ -20,7 +20,7 @@ export function addEventRoutes(routing: Routing): void {
       wait: Seconds.default(0).describe("If there is none yet, wait up to this many seconds for one."),
     }),
     answer: json(EventPage, "The oldest first."),
-    read: ({ stack, after, wait }, context) => {
+    handle: ({ stack, after, wait }, context) => {
       const read = async (): Promise<EventPage> => {
         const { events, cursor } = await (stack ? stackEvents(store, stack, after) : allEvents.read(after));
         return { events: visible(context, events), cursor };

@@ -1,7 +1,7 @@
 import { VERSION } from "@baton/store";
 import { z } from "zod";
 import { ProblemError } from "../http/problem.ts";
-import { addReadRoute, json, problems, type Routing } from "../http/routing.ts";
+import { addRoute, json, problems, type Routing } from "../http/routing.ts";
 import { collectMetrics } from "../metrics/collect.ts";
 import { Checkup } from "../schemas/operations.ts";
 import { timeOf } from "../views/basics.ts";
@@ -42,12 +42,12 @@ export function addHealthRoutes(routing: Routing): void {
     },
   );
 
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/checkup",
     operationId: "getCheckup",
     summary: "Check Redis, the nodes, ports, clocks and versions",
     answer: json(Checkup, "Each finding that is not `ok` has its fix."),
-    read: async () => ({ findings: await checkUp(store), version: VERSION, time: timeOf(Date.now()) }),
+    handle: async () => ({ findings: await checkUp(store), version: VERSION, time: timeOf(Date.now()) }),
   });
 
   app.openapi(

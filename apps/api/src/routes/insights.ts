@@ -1,6 +1,6 @@
 import { TRAFFIC_SPAN_MS } from "@baton/store";
 import { z } from "zod";
-import { addReadRoute, json, type Routing } from "../http/routing.ts";
+import { addRoute, json, type Routing } from "../http/routing.ts";
 import { Differences, Traffic } from "../schemas/insights.ts";
 import { ReleaseNumber, ReleasePath, ServicePath } from "../schemas/parameters.ts";
 import { viewDifferences } from "../views/differences.ts";
@@ -16,24 +16,24 @@ const Minutes = z.coerce
 
 export function addInsightRoutes(routing: Routing): void {
   const { store } = routing;
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/services/{service}/traffic",
     operationId: "getTraffic",
     summary: "Show a service's recent requests, errors, latency and replicas",
     params: ServicePath,
     query: z.object({ minutes: Minutes.default(15).describe("How far back.") }),
     answer: json(Traffic, "The HTTP requests through all edges."),
-    read: async ({ service, minutes }) => viewTraffic(store, (await findService(store, service)).name, minutes),
+    handle: async ({ service, minutes }) => viewTraffic(store, (await findService(store, service)).name, minutes),
   });
 
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/stacks/{stack}/releases/{release}/differences",
     operationId: "getDifferences",
     summary: "Say what a release changed",
     params: ReleasePath,
     query: z.object({ from: ReleaseNumber.optional().describe("Unset is the release that it replaced.") }),
     answer: json(Differences, "The services that differ."),
-    read: async ({ stack, release, from }) =>
+    handle: async ({ stack, release, from }) =>
       viewDifferences(store, (await storedStack(store, stack)).name, release, from),
   });
 }

@@ -2,7 +2,7 @@ import { StackName } from "@baton/core";
 import type { Context } from "hono";
 import { z } from "zod";
 import { visible } from "../http/access.ts";
-import { addReadRoute, json, type Routing } from "../http/routing.ts";
+import { addRoute, json, type Routing } from "../http/routing.ts";
 import { Flag, ServicePath } from "../schemas/parameters.ts";
 import { Explanation, Service, Task } from "../schemas/resources.ts";
 import { explain } from "../views/explanation.ts";
@@ -21,35 +21,35 @@ export function addServiceRoutes(routing: Routing): void {
     return visible(context, await listServices(store, stack));
   };
 
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/services",
     operationId: "listServices",
     summary: "List the services",
     query: z.object(stackFilter),
     answer: json(z.array(Service), "By name."),
     watch: true,
-    read: ({ stack }, context) => servicesOf(context, stack),
+    handle: ({ stack }, context) => servicesOf(context, stack),
   });
 
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/services/{service}",
     operationId: "getService",
     summary: "Show a service",
     params: ServicePath,
     answer: json(Service, "The service."),
-    read: ({ service }) => findService(store, service),
+    handle: ({ service }) => findService(store, service),
   });
 
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/services/{service}/why",
     operationId: "explainService",
     summary: "Say what a service waits for, or why it failed",
     params: ServicePath,
     answer: json(Explanation, "The explanation."),
-    read: async ({ service }) => explain(store, await findService(store, service)),
+    handle: async ({ service }) => explain(store, await findService(store, service)),
   });
 
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/services/{service}/tasks",
     operationId: "listServiceTasks",
     summary: "List a service's tasks",
@@ -57,16 +57,16 @@ export function addServiceRoutes(routing: Routing): void {
     query: TaskQuery,
     answer: taskList,
     watch: true,
-    read: async ({ service, history }) => listTasks(store, [await findService(store, service)], { history }),
+    handle: async ({ service, history }) => listTasks(store, [await findService(store, service)], { history }),
   });
 
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/tasks",
     operationId: "listTasks",
     summary: "List the tasks of every service",
     query: TaskQuery.extend(stackFilter),
     answer: taskList,
     watch: true,
-    read: async ({ stack, history }, context) => listTasks(store, await servicesOf(context, stack), { history }),
+    handle: async ({ stack, history }, context) => listTasks(store, await servicesOf(context, stack), { history }),
   });
 }

@@ -2,7 +2,7 @@ import { RefusedError } from "@baton/core";
 import { releasesOf, stacks } from "@baton/store";
 import { z } from "zod";
 import { maySee } from "../http/access.ts";
-import { addReadRoute, json, type Routing } from "../http/routing.ts";
+import { addRoute, json, type Routing } from "../http/routing.ts";
 import { ReleasePath, StackPath } from "../schemas/parameters.ts";
 import { Release, Stack } from "../schemas/resources.ts";
 import { byName } from "../views/basics.ts";
@@ -10,46 +10,46 @@ import { storedRelease, storedStack, viewRelease, viewStack } from "../views/sta
 
 export function addStackRoutes(routing: Routing): void {
   const { store } = routing;
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/stacks",
     operationId: "listStacks",
     summary: "List the stacks",
     answer: json(z.array(Stack), "By name."),
     watch: true,
-    read: async (_input, context) => {
+    handle: async (_input, context) => {
       const all = (await store.documents.list(stacks)).filter(({ name }) => maySee(context.get("caller"), name));
       return Promise.all(all.toSorted(byName).map((stack) => viewStack(store, stack)));
     },
   });
 
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/stacks/{stack}",
     operationId: "getStack",
     summary: "Show a stack",
     params: StackPath,
     answer: json(Stack, "The stack."),
-    read: async ({ stack }) => viewStack(store, await storedStack(store, stack)),
+    handle: async ({ stack }) => viewStack(store, await storedStack(store, stack)),
   });
 
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/stacks/{stack}/releases",
     operationId: "listReleases",
     summary: "List a stack's releases",
     params: StackPath,
     answer: json(z.array(Release), "The newest first."),
-    read: async ({ stack }) => {
+    handle: async ({ stack }) => {
       await storedStack(store, stack);
       return (await store.documents.list(releasesOf(stack))).toSorted((a, b) => b.number - a.number).map(viewRelease);
     },
   });
 
-  addReadRoute(routing, {
+  addRoute(routing, {
     path: "/v1/stacks/{stack}/releases/{release}",
     operationId: "getRelease",
     summary: "Show a release",
     params: ReleasePath,
     answer: json(Release, "The release."),
-    read: async ({ stack, release }) => {
+    handle: async ({ stack, release }) => {
       await storedStack(store, stack);
       const found = await storedRelease(store, stack, release);
       if (!found) throw new RefusedError("no-such-release", { stack, release });

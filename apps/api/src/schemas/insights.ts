@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { Count, Time } from "./resources.ts";
+import { Count, named, Time } from "./basics.ts";
 
 const Figures = z.object({
   requests: Count,
@@ -11,31 +11,27 @@ const Figures = z.object({
     .describe("Until the answer began, time held included. Estimated from a histogram."),
 });
 
-export const Traffic = z
-  .object({
-    service: z.string(),
-    now: Time.describe("On the clock that all of Baton's times go by."),
-    stepSeconds: z.number(),
-    steps: z.array(Figures.extend({ at: Time.describe("When the step began.") })).describe("The oldest first."),
-    total: Figures.describe("Over all the steps."),
-    replicas: z
-      .array(z.object({ at: Time, ready: Count, wanted: Count }))
-      .describe("Each change, beginning with the last one before the first step."),
-  })
-  .meta({ id: "Traffic" });
+export const Traffic = named("Traffic", {
+  service: z.string(),
+  now: Time.describe("On the clock that all of Baton's times go by."),
+  stepSeconds: z.number(),
+  steps: z.array(Figures.extend({ at: Time.describe("When the step began.") })).describe("The oldest first."),
+  total: Figures.describe("Over all the steps."),
+  replicas: z
+    .array(z.object({ at: Time, ready: Count, wanted: Count }))
+    .describe("Each change, beginning with the last one before the first step."),
+});
 export type Traffic = z.infer<typeof Traffic>;
 
-export const Differences = z
-  .object({
-    release: z.int(),
-    from: z.int().optional().describe("The release that it was compared with. Unset if no earlier one is kept."),
-    services: z.array(
-      z.object({
-        name: z.string(),
-        change: z.enum(["added", "changed", "removed"]),
-        details: z.array(z.string()).describe("They name variables and files, and never show what those hold."),
-      }),
-    ),
-  })
-  .meta({ id: "Differences" });
+export const Differences = named("Differences", {
+  release: z.int(),
+  from: z.int().optional().describe("The release that it was compared with. Unset if no earlier one is kept."),
+  services: z.array(
+    z.object({
+      name: z.string(),
+      change: z.enum(["added", "changed", "removed"]),
+      details: z.array(z.string()).describe("They name variables and files, and never show what those hold."),
+    }),
+  ),
+});
 export type Differences = z.infer<typeof Differences>;

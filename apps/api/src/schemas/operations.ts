@@ -1,29 +1,24 @@
 import { z } from "zod";
+import { named, Time } from "./basics.ts";
 
-export const Restoration = z
-  .object({
-    createdAt: z.iso.datetime().describe("When the backup was made."),
-    stacks: z.array(z.string()).describe("Each is `restoring` until it has been compared with what runs."),
-    warnings: z.array(z.string()),
-  })
-  .meta({ id: "Restoration" });
+export const Restoration = named("Restoration", {
+  createdAt: Time.describe("When the backup was made."),
+  stacks: z.array(z.string()).describe("Each is `restoring` until it has been compared with what runs."),
+  warnings: z.array(z.string()),
+});
 export type Restoration = z.infer<typeof Restoration>;
 
-export const Finding = z
-  .object({
-    subject: z.string(),
-    level: z.enum(["ok", "warning", "problem"]),
-    message: z.string(),
-    fix: z.string().optional(),
-  })
-  .meta({ id: "Finding" });
+export const Finding = named("Finding", {
+  subject: z.string(),
+  level: z.enum(["ok", "warning", "problem"]),
+  message: z.string(),
+  fix: z.string().optional(),
+});
 export type Finding = z.infer<typeof Finding>;
 
-export const Checkup = z
-  .object({
-    version: z.string(),
-    time: z.iso.datetime().describe("On the API's own clock."),
-    findings: z.array(Finding),
-  })
-  .meta({ id: "Checkup" });
+export const Checkup = named("Checkup", {
+  version: z.string(),
+  time: Time.describe("On the API's own clock."),
+  findings: z.array(Finding),
+});
 export type Checkup = z.infer<typeof Checkup>;

@@ -1,9 +1,7 @@
 // What the API answers with. No field may carry an environment value, a command, a secret or a credential.
 import { NodeSummary, releaseStates, taskStates } from "@baton/core";
 import { z } from "zod";
-
-export const Time = z.iso.datetime();
-export const Count = z.int().nonnegative();
+import { Count, named, Time } from "./basics.ts";
 
 const refusalDetails = z
   .object({ code: z.string(), name: z.string().optional().describe("The name that was not found.") })
@@ -23,36 +21,34 @@ export const Problem = z
   .meta({ id: "Problem", description: "An RFC 9457 problem." });
 export type Problem = z.infer<typeof Problem>;
 
-export const Task = z
-  .object({
-    id: z.string(),
-    name: z.string().describe("The container's name."),
-    stack: z.string(),
-    service: z.string(),
-    slot: z.string().describe("A number, `canary-1` and so on, or in global mode the node's name."),
-    node: z.string(),
-    release: z.int(),
-    image: z.string(),
-    state: z.enum(taskStates),
-    desired: z.enum(["prepared", "running", "stopped"]),
-    message: z.string().describe("Where it stands, in a phrase."),
-    failed: z.boolean().describe("Whether it ended by itself, other than by completing."),
-    ending: z
-      .enum(["exited", "unhealthy", "failed", "interrupted"])
-      .optional()
-      .describe("How it ended, if by itself. `interrupted` is the engine's or the host's doing."),
-    containerId: z.string().optional(),
-    exitCode: z.int().optional(),
-    probeOutput: z.string().optional().describe("What its last failed readiness probe printed."),
-    lastLogs: z.array(z.string()).optional(),
-    createdAt: Time,
-    startedAt: Time.optional(),
-    readyAt: Time.optional(),
-    drainingAt: Time.optional(),
-    signalledAt: Time.optional(),
-    endedAt: Time.optional(),
-  })
-  .meta({ id: "Task" });
+export const Task = named("Task", {
+  id: z.string(),
+  name: z.string().describe("The container's name."),
+  stack: z.string(),
+  service: z.string(),
+  slot: z.string().describe("A number, `canary-1` and so on, or in global mode the node's name."),
+  node: z.string(),
+  release: z.int(),
+  image: z.string(),
+  state: z.enum(taskStates),
+  desired: z.enum(["prepared", "running", "stopped"]),
+  message: z.string().describe("Where it stands, in a phrase."),
+  failed: z.boolean().describe("Whether it ended by itself, other than by completing."),
+  ending: z
+    .enum(["exited", "unhealthy", "failed", "interrupted"])
+    .optional()
+    .describe("How it ended, if by itself. `interrupted` is the engine's or the host's doing."),
+  containerId: z.string().optional(),
+  exitCode: z.int().optional(),
+  probeOutput: z.string().optional().describe("What its last failed readiness probe printed."),
+  lastLogs: z.array(z.string()).optional(),
+  createdAt: Time,
+  startedAt: Time.optional(),
+  readyAt: Time.optional(),
+  drainingAt: Time.optional(),
+  signalledAt: Time.optional(),
+  endedAt: Time.optional(),
+});
 export type Task = z.infer<typeof Task>;
 
 const reasons = {
@@ -62,147 +58,134 @@ const reasons = {
     .describe("For each of `reasons`, in order: a stable code, and the task's id or the node's name that it is about."),
 };
 
-export const Service = z
-  .object({
-    name: z.string().describe("The full name: `shop_web`."),
-    stack: z.string(),
-    mode: z.enum(["replicated", "global", "replicated-job", "global-job"]),
-    image: z.string(),
-    pinnedImage: z.string().optional(),
-    release: z.int(),
-    state: z.enum([
-      "ready",
-      "completed",
-      "running",
-      "asleep",
-      "waiting",
-      "updating",
-      "scaling",
-      "rolling-back",
-      "degraded",
-      "paused",
-      "failed",
-      "removing",
-      "restoring",
-      "on-hold",
-    ]),
-    replicas: z.object({ wanted: Count, ready: Count, upToDate: Count, completed: Count }),
-    autoscale: z.object({ min: Count, max: Count }).optional(),
-    canary: z
-      .object({ step: z.int().describe("From 1."), steps: z.int(), percent: z.number() })
-      .optional()
-      .describe("While a canary is on trial: its step, and its share of the traffic."),
-    ports: z.array(
-      z.object({
-        hostIp: z.string().optional(),
-        published: z.int().optional(),
-        target: z.int(),
-        protocol: z.enum(["tcp", "udp", "sctp"]),
-        mode: z.enum(["ingress", "host"]),
-      }),
-    ),
-    routes: z.array(z.object({ host: z.string().optional(), path: z.string(), target: z.int(), tls: z.boolean() })),
-    ...reasons,
-  })
-  .meta({ id: "Service" });
+export const Service = named("Service", {
+  name: z.string().describe("The full name: `shop_web`."),
+  stack: z.string(),
+  mode: z.enum(["replicated", "global", "replicated-job", "global-job"]),
+  image: z.string(),
+  pinnedImage: z.string().optional(),
+  release: z.int(),
+  state: z.enum([
+    "ready",
+    "completed",
+    "running",
+    "asleep",
+    "waiting",
+    "updating",
+    "scaling",
+    "rolling-back",
+    "degraded",
+    "paused",
+    "failed",
+    "removing",
+    "restoring",
+    "on-hold",
+  ]),
+  replicas: z.object({ wanted: Count, ready: Count, upToDate: Count, completed: Count }),
+  autoscale: z.object({ min: Count, max: Count }).optional(),
+  canary: z
+    .object({ step: z.int().describe("From 1."), steps: z.int(), percent: z.number() })
+    .optional()
+    .describe("While a canary is on trial: its step, and its share of the traffic."),
+  ports: z.array(
+    z.object({
+      hostIp: z.string().optional(),
+      published: z.int().optional(),
+      target: z.int(),
+      protocol: z.enum(["tcp", "udp", "sctp"]),
+      mode: z.enum(["ingress", "host"]),
+    }),
+  ),
+  routes: z.array(z.object({ host: z.string().optional(), path: z.string(), target: z.int(), tls: z.boolean() })),
+  ...reasons,
+});
 export type Service = z.infer<typeof Service>;
 
-export const Release = z
-  .object({
-    stack: z.string(),
-    number: z.int(),
-    cause: z.enum(["deploy", "update", "rollback"]),
-    restores: z.int().optional().describe("The release that a rollback brings back."),
-    token: z.string().optional().describe("The name of the token that made it."),
-    state: z.enum(releaseStates),
-    reason: z.string().optional().describe("Why it did not succeed."),
-    notes: z.array(z.string()),
-    services: z.array(
-      z.object({
-        name: z.string(),
-        image: z.string(),
-        pinnedImage: z.string().optional(),
-        replicas: Count.optional(),
-      }),
-    ),
-    createdAt: Time,
-    endedAt: Time.optional(),
-  })
-  .meta({ id: "Release" });
+export const Release = named("Release", {
+  stack: z.string(),
+  number: z.int(),
+  cause: z.enum(["deploy", "update", "rollback"]),
+  restores: z.int().optional().describe("The release that a rollback brings back."),
+  token: z.string().optional().describe("The name of the token that made it."),
+  state: z.enum(releaseStates),
+  reason: z.string().optional().describe("Why it did not succeed."),
+  notes: z.array(z.string()),
+  services: z.array(
+    z.object({
+      name: z.string(),
+      image: z.string(),
+      pinnedImage: z.string().optional(),
+      replicas: Count.optional(),
+    }),
+  ),
+  createdAt: Time,
+  endedAt: Time.optional(),
+});
 export type Release = z.infer<typeof Release>;
 
-export const Stack = z
-  .object({
-    name: z.string(),
-    release: z.int().describe("The newest release."),
-    lastGoodRelease: z.int().optional(),
-    rollbackRelease: z.int().optional().describe("The release that a rollback with no `to` would bring back."),
-    state: z.enum([...releaseStates, "removing", "restoring", "on-hold"]),
-    reason: z.string().optional().describe("Why it is on hold after a restore."),
-    services: z.array(z.string()),
-  })
-  .meta({ id: "Stack" });
+export const Stack = named("Stack", {
+  name: z.string(),
+  release: z.int().describe("The newest release."),
+  lastGoodRelease: z.int().optional(),
+  rollbackRelease: z.int().optional().describe("The release that a rollback with no `to` would bring back."),
+  state: z.enum([...releaseStates, "removing", "restoring", "on-hold"]),
+  reason: z.string().optional().describe("Why it is on hold after a restore."),
+  services: z.array(z.string()),
+});
 export type Stack = z.infer<typeof Stack>;
 
-export const Event = z
-  .object({
-    at: Time,
-    stack: z.string(),
-    kind: z.enum(["release", "service", "task", "output"]).describe("`output` is a line that a job printed."),
-    message: z.string(),
-    service: z.string().optional(),
-    slot: z.string().optional(),
-    task: z.string().optional(),
-  })
-  .meta({ id: "Event" });
+export const Event = named("Event", {
+  at: Time,
+  stack: z.string(),
+  kind: z.enum(["release", "service", "task", "output"]).describe("`output` is a line that a job printed."),
+  message: z.string(),
+  service: z.string().optional(),
+  slot: z.string().optional(),
+  task: z.string().optional(),
+});
 export type Event = z.infer<typeof Event>;
 
-export const EventPage = z
-  .object({ events: z.array(Event), cursor: z.string().describe("Pass it as `after` to get what follows.") })
-  .meta({ id: "EventPage" });
+export const EventPage = named("EventPage", {
+  events: z.array(Event),
+  cursor: z.string().describe("Pass it as `after` to get what follows."),
+});
 export type EventPage = z.infer<typeof EventPage>;
 
-export const PlanEntry = z
-  .object({
-    service: z.string(),
-    action: z.enum(["create", "update", "scale", "run", "keep", "remove"]),
-    stage: z.int().describe("Entries of one stage happen together, lower stages first."),
-    details: z.array(z.string()),
-  })
-  .meta({ id: "PlanEntry" });
+export const PlanEntry = named("PlanEntry", {
+  service: z.string(),
+  action: z.enum(["create", "update", "scale", "run", "keep", "remove"]),
+  stage: z.int().describe("Entries of one stage happen together, lower stages first."),
+  details: z.array(z.string()),
+});
 export type PlanEntry = z.infer<typeof PlanEntry>;
 
-export const Change = z
-  .object({
-    id: z.string(),
-    stack: z.string(),
-    kind: z.enum(["deploy", "update", "scale", "rollback", "promote", "abort", "remove"]),
-    state: z.enum(["pending", "refused", "running", "succeeded", "failed"]),
-    message: z.string(),
-    waitingFor: z.enum(["worker", "images"]).optional().describe("What keeps a pending change from being decided."),
-    refusal: z.enum(["invalid", "not-found", "conflict", "unavailable", "forbidden"]).optional(),
-    refusalDetails,
-    unchanged: z.boolean().optional().describe("Whether the stack already was, or was becoming, what was asked."),
-    release: z.int().optional(),
-    warnings: z.array(z.string()),
-    plan: z.array(PlanEntry).optional(),
-    services: z.array(Service).describe("The services that it concerns."),
-    tasks: z.array(Task).describe("The tasks of those among them that are not at rest."),
-    failures: z.array(Task).describe("Once it has failed: the task to look at, for each service that has one."),
-    ...EventPage.shape,
-    createdAt: Time,
-  })
-  .meta({ id: "Change" });
+export const Change = named("Change", {
+  id: z.string(),
+  stack: z.string(),
+  kind: z.enum(["deploy", "update", "scale", "rollback", "promote", "abort", "remove"]),
+  state: z.enum(["pending", "refused", "running", "succeeded", "failed"]),
+  message: z.string(),
+  waitingFor: z.enum(["worker", "images"]).optional().describe("What keeps a pending change from being decided."),
+  refusal: z.enum(["invalid", "not-found", "conflict", "unavailable", "forbidden"]).optional(),
+  refusalDetails,
+  unchanged: z.boolean().optional().describe("Whether the stack already was, or was becoming, what was asked."),
+  release: z.int().optional(),
+  warnings: z.array(z.string()),
+  plan: z.array(PlanEntry).optional(),
+  services: z.array(Service).describe("The services that it concerns."),
+  tasks: z.array(Task).describe("The tasks of those among them that are not at rest."),
+  failures: z.array(Task).describe("Once it has failed: the task to look at, for each service that has one."),
+  ...EventPage.shape,
+  createdAt: Time,
+});
 export type Change = z.infer<typeof Change>;
 
-export const Explanation = z
-  .object({
-    service: z.string(),
-    summary: z.string(),
-    ...reasons,
-    failure: Task.optional().describe("The task to look at."),
-  })
-  .meta({ id: "Explanation" });
+export const Explanation = named("Explanation", {
+  service: z.string(),
+  summary: z.string(),
+  ...reasons,
+  failure: Task.optional().describe("The task to look at."),
+});
 export type Explanation = z.infer<typeof Explanation>;
 
 export const Node = NodeSummary.extend({
@@ -216,12 +199,10 @@ export type Node = z.infer<typeof Node>;
 export const SavedNode = Node.extend({ warnings: z.array(z.string()) }).meta({ id: "SavedNode" });
 export type SavedNode = z.infer<typeof SavedNode>;
 
-export const Network = z
-  .object({
-    state: z.enum(["disabled", "joining", "enabled", "failed"]),
-    nodes: z.array(z.object({ name: z.string(), joined: z.boolean(), problem: z.string().optional() })),
-  })
-  .meta({ id: "Network" });
+export const Network = named("Network", {
+  state: z.enum(["disabled", "joining", "enabled", "failed"]),
+  nodes: z.array(z.object({ name: z.string(), joined: z.boolean(), problem: z.string().optional() })),
+});
 export type Network = z.infer<typeof Network>;
 
 export const Secret = z.object({ name: z.string(), createdAt: Time }).meta({ id: "Secret" });

@@ -1,5 +1,6 @@
 import { Grant, StackName, TokenName, tokenRoles } from "@baton/core";
 import { z } from "zod";
+import { named, Time } from "./basics.ts";
 
 const MAX_LIFE_SECONDS = 10 * 365 * 86_400;
 
@@ -15,17 +16,15 @@ const UsableGrant = Grant.refine((grant) => !/^port:(?![\d*]+$|any$)/.test(grant
     "expected a host in lower case, as in route:shop.example.com",
   );
 
-export const Identity = z
-  .object({
-    name: z.string(),
-    role: z.enum(tokenRoles),
-    stacks: z.array(z.string()).describe("For the role `deploy`, as are `grants`."),
-    grants: z.array(z.string()),
-  })
-  .meta({ id: "Identity" });
+export const Identity = named("Identity", {
+  name: z.string(),
+  role: z.enum(tokenRoles),
+  stacks: z.array(z.string()).describe("For the role `deploy`, as are `grants`."),
+  grants: z.array(z.string()),
+});
 export type Identity = z.infer<typeof Identity>;
 
-export const Token = Identity.extend({ createdAt: z.iso.datetime(), expiresAt: z.iso.datetime().optional() }).meta({
+export const Token = Identity.extend({ createdAt: Time, expiresAt: Time.optional() }).meta({
   id: "Token",
 });
 export type Token = z.infer<typeof Token>;

@@ -17,17 +17,18 @@ export async function launchRedis(folders: Folders, env: NodeJS.ProcessEnv, log:
   mkdirSync(dir, { recursive: true, mode: 0o700 });
   await stopLeftoverRedis(socket);
   const redis = await chooseRedis({ dir, socket }, env, log);
+  const redisLog = log.child({ child: "redis" });
 
   for (let isRepaired = false; ; isRepaired = true) {
-    const output = new RedisOutput(log);
-    const running = await redis.serve((line) => output.add(line));
+    let lastWarning = "it gave no reason";
+    const running = await redis.serve((line) => (lastWarning = logRedisLine(redisLog, line) ?? lastWarning));
     const end = await untilServing(socket, running.ended);
     if (end === undefined) {
       const ended = running.ended.then((how) => [how, explainFullDisk(folders.data)].filter(Boolean).join(". "));
       return { ...running, ended, started: Promise.resolve() };
     }
     const repair = isRepaired ? undefined : await repairAof(dir, redis);
-    if (!repair) throw new CliError(`The embedded Redis did not start, ${end}: ${output.lastWarning} (in ${dir})`, 1);
+    if (!repair) throw new CliError(`The embedded Redis did not start, ${end}: ${lastWarning} (in ${dir})`, 1);
     log.warn(describeRepair(repair));
   }
 }
@@ -63,20 +64,11 @@ async function untilServing(socket: string, ended: Promise<string>): Promise<str
   return undefined;
 }
 
-/** Passes Redis's lines on as JSON, and remembers the one that explains a failure. */
-class RedisOutput {
-  lastWarning = "it gave no reason";
-  readonly #log: Logger;
-
-  constructor(log: Logger) {
-    this.#log = log.child({ child: "redis" });
-  }
-
-  add(line: string): void {
-    const [, mark = "#", text = line] = /^\d+:\w \d+ \w+ \d+ [\d:.]+ (\S) (.*)$/.exec(line) ?? [];
-    if (mark === "#" && text) this.lastWarning = text;
-    // Redis marks its greeting and its advice on tuning the kernel as warnings too.
-    const isTrouble = /error|fail|can't|cannot|truncat/i.test(text) && !/overcommit|somaxconn|huge pages/i.test(text);
-    this.#log[mark !== "#" ? "debug" : isTrouble ? "warn" : "info"](text);
-  }
+/** Passes a line of Redis's on as JSON. Returns its text if it is a warning, which may explain a failure. */
+function logRedisLine(log: Logger, line: string): string | undefined {
+  const [, mark = "#", text = line] = /^\d+:\w \d+ \w+ \d+ [\d:.]+ (\S) (.*)$/.exec(line) ?? [];
+  // Redis marks its greeting and its advice on tuning the kernel as warnings too.
+  const isTrouble = /error|fail|can't|cannot|truncat/i.test(text) && !/overcommit|somaxconn|huge pages/i.test(text);
+  log[mark !== "#" ? "debug" : isTrouble ? "warn" : "info"](text);
+  return mark === "#" && text ? text : undefined;
 }

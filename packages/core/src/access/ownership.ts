@@ -45,9 +45,8 @@ function namesWithDriver({ services }: Release): string[] {
   return Object.values(services).flatMap(({ template: { mounts, networks } }) => [
     ...mounts.flatMap((mount) => {
       if (mount.type !== "volume" || !mount.source) return [];
-      return (mount.driver ?? "local") !== "local" || Object.keys(mount.driverOptions ?? {}).length > 0
-        ? mount.source
-        : [];
+      const hasOptions = Object.keys(mount.driverOptions ?? {}).length > 0;
+      return (mount.driver ?? "local") !== "local" || hasOptions ? mount.source : [];
     }),
     ...networks.flatMap(({ name, driver }) => (driver ? name : [])),
   ]);
