@@ -23,6 +23,7 @@ const everywhere: SystemPackage[] = [
 
 const forHosts: SystemPackage[] = [
   { name: "iproute2", programs: ["ip"] },
+  { name: "nftables", programs: ["nft"] },
   { name: "openssh-server", programs: ["sshd"], units: ["ssh.socket", "ssh.service"] },
 ];
 

@@ -7,7 +7,7 @@ import { peerOf } from "./http/forwarding.ts";
 import type { Handler } from "./http/message.ts";
 import { ClientConnection } from "./http1/client-connection.ts";
 import { ClientSession } from "./http2/client-session.ts";
-import { ProtocolDetector } from "./tcp/protocol-detector.ts";
+import { type CallHooks, ProtocolDetector } from "./tcp/protocol-detector.ts";
 import { ALPNProtocols, type Keyring, type KeyPair, TLS_OPTIONS } from "./tls/keyring.ts";
 
 const OVER_LIMIT_ANSWER =
@@ -22,6 +22,8 @@ export interface Frontend {
   handler: Handler | undefined;
   tcp: Pool | undefined;
   secure: boolean;
+  /** Set for a call from another service. `handler` then serves only HTTP/1. */
+  call?: CallHooks & { h2c: Handler };
 }
 
 interface Accepted {
@@ -122,9 +124,9 @@ export class Acceptor {
   }
 
   #detectProtocol(accepted: Accepted, socket: Socket): void {
-    const { handler, tcp } = accepted.frontend;
+    const { handler, tcp, call } = accepted.frontend;
     const onHttp = handler && ((data: Buffer, isHttp2: boolean) => this.#serveHttp(accepted, socket, data, isHttp2));
-    setSession(accepted, new ProtocolDetector(this.#context, socket, tcp, onHttp));
+    setSession(accepted, new ProtocolDetector(this.#context, socket, tcp, onHttp, call));
   }
 
   #serveHttp(accepted: Accepted, socket: Socket, data: Buffer | undefined, isHttp2: boolean): void {
@@ -132,7 +134,7 @@ export class Acceptor {
     const peer = peerOf(socket, accepted.port, frontend.secure, this.#context.settings.trustedProxies);
     if (isHttp2) {
       if (data) socket.pause().unshift(data);
-      setSession(accepted, new ClientSession(this.#context, socket, peer, frontend.handler!));
+      setSession(accepted, new ClientSession(this.#context, socket, peer, frontend.call?.h2c ?? frontend.handler!));
     } else {
       const connection = new this.#Http1(this.#context, socket, peer, frontend.handler!);
       setSession(accepted, connection);

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer, type Server, type Socket } from "node:net";
+import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Log } from "./settings.ts";
 
@@ -88,6 +88,15 @@ export class Listeners {
   states(): Record<string, true | string> {
     return Object.fromEntries(
       [...this.#listeners.values()].flatMap(({ binding, state }) => (state ? [[binding.key, state]] : [])),
+    );
+  }
+
+  /** By key: the port of each open listener, which the kernel picked if its binding has port 0. */
+  ports(): Record<string, number> {
+    return Object.fromEntries(
+      [...this.#listeners.values()].flatMap(({ binding, server }) =>
+        server?.listening ? [[binding.key, (server.address() as AddressInfo).port]] : [],
+      ),
     );
   }
 

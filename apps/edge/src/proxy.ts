@@ -13,6 +13,7 @@ import { HoldQueue } from "./balancing/hold-queue.ts";
 import { Pool } from "./balancing/pool.ts";
 import { Backends } from "./balancing/backends.ts";
 import { Traffic } from "./balancing/traffic.ts";
+import { Calls } from "./calls/calls.ts";
 import { Clock } from "./clock.ts";
 import type { Context } from "./context.ts";
 import { nodeTransport } from "./fallback/task-connection.ts";
@@ -59,6 +60,7 @@ export class Proxy implements RouteFollower, Routing {
   readonly #certificates: AutoCertificates;
   readonly #acceptor: Acceptor;
   readonly #listeners: Listeners;
+  readonly #calls: Calls;
   readonly #routeHandler: Handler;
   readonly #storeTime: () => number;
   #pools = new Map<string, Pool>();
@@ -82,6 +84,17 @@ export class Proxy implements RouteFollower, Routing {
     this.#keyring = new Keyring(log);
     this.#acceptor = new Acceptor(this.#context, useLlhttp, this.#keyring);
     this.#listeners = new Listeners(sockets, { onConnection: this.#onConnection, onChange: reportNow }, log);
+    this.#calls = new Calls({
+      context: this.#context,
+      backends: this.#backends,
+      sockets,
+      keyring: this.#keyring,
+      hostId,
+      log,
+      useLlhttp,
+      reportNow,
+      onPoolsDropped: () => this.#retireUnusedBackends(),
+    });
     const canAnswer = (): boolean => this.#listeners.states().http === true;
     this.#certificates = new AutoCertificates(store, this.#keyring, settings.acme, log, canAnswer);
     this.#routeHandler = routeHandler(this.#context, this);
@@ -107,13 +120,15 @@ export class Proxy implements RouteFollower, Routing {
       inFlight: this.#backends.inFlightToRetired(),
       held: this.#context.holdQueue.counts(),
       listeners: this.#listeners.states(),
+      callPorts: this.#isAccepting ? this.#calls.listeners.ports() : undefined,
+      callers: this.#calls.callers.report(),
       reached: this.#backends.takeReachedNodes(),
     };
   }
 
-  /** What was counted since the last call, for the services that had any request. */
+  /** What was counted since the last call, for the services and the pairs of services that had any request. */
   takeCounts(): Map<string, TrafficCounts> {
-    const taken = new Map<string, TrafficCounts>();
+    const taken = this.#calls.callers.takeCounts(this.#context.clock.now);
     for (const [service, traffic] of this.#traffic) {
       const counts = traffic.takeCounts();
       if (counts) taken.set(service, counts);
@@ -130,28 +145,44 @@ export class Proxy implements RouteFollower, Routing {
   }
 
   /** Resolves when each port of the last table is open or has failed. */
-  listening(): Promise<void> {
-    return this.#listeners.allTried();
+  async listening(): Promise<void> {
+    await Promise.all([this.#listeners.allTried(), this.#calls.listeners.allTried()]);
   }
 
   /** Stops accepting, and resolves when the last connection has ended. New route tables still apply meanwhile. */
-  drain(idleMs: number): Promise<void> {
-    this.#isAccepting = false;
-    this.#listeners.want([]);
+  async drain(idleMs: number, callIdleMs: number = idleMs): Promise<void> {
+    this.#stopAccepting();
     this.#acceptor.shutDown(idleMs);
-    return this.#acceptor.whenEmpty();
+    this.#calls.acceptor.shutDown(callIdleMs);
+    await Promise.all([this.#acceptor.whenEmpty(), this.#calls.acceptor.whenEmpty()]);
+  }
+
+  /** Cuts the connections from outside, and leaves those between services. */
+  cutClients(): void {
+    this.#acceptor.destroyAll();
   }
 
   async close(): Promise<void> {
     if (this.#isClosed) return;
     this.#isClosed = true;
-    this.#isAccepting = false;
-    this.#listeners.want([]);
+    this.#stopAccepting();
     this.#acceptor.destroyAll();
+    this.#calls.acceptor.destroyAll();
     this.#backends.close();
     this.#context.clock.stop();
     await this.#certificates.close();
     await this.#context.accessLog?.close();
+  }
+
+  #stopAccepting(): void {
+    this.#isAccepting = false;
+    this.#listeners.want([]);
+    this.#calls.listeners.want([]);
+  }
+
+  #retireUnusedBackends(): void {
+    const pools = [...this.#pools.values(), ...this.#calls.pools];
+    this.#backends.retireAllBut(new Set(pools.flatMap(({ state }) => state.backends)));
   }
 
   readonly #onConnection = (key: string, port: number, socket: Socket): void => {
@@ -180,8 +211,10 @@ export class Proxy implements RouteFollower, Routing {
       return pool;
     };
     const bindings = [...this.#openRoutes(services, poolFor), ...this.#openPorts(services, poolFor)];
-    this.#backends.retireAllBut(new Set([...this.#pools.values()].flatMap(({ state }) => state.backends)));
+    const callBindings = this.#calls.switchTo(services, this.#traffic);
+    this.#retireUnusedBackends();
     if (this.#isAccepting) this.#listeners.want(bindings);
+    if (this.#isAccepting) this.#calls.listeners.want(callBindings);
     const closed = [...oldFrontends.keys()].filter((key) => !this.#frontends.has(key));
     if (closed.length > 0) this.#acceptor.shutDown(CLOSED_PORT_IDLE_MS, (key) => closed.includes(key));
     this.#context.holdQueue.tick();

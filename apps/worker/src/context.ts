@@ -1,4 +1,4 @@
-import type { SocketAddress } from "@baton/core";
+import type { NodeVips, SocketAddress } from "@baton/core";
 import type { Engine } from "@baton/engine";
 import type { Store } from "@baton/store";
 import type { Pulls } from "./containers/pulls.ts";
@@ -25,6 +25,7 @@ export interface NodeContext {
   engine: Engine;
   pulls: Pulls;
   images: KeptImages;
+  vips: { reconcile(options?: { thorough?: boolean }): Promise<NodeVips["services"]> };
   prober: Prober;
   /** The CIDR block from which networks get their subnets. */
   addressPool: string;

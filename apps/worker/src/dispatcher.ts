@@ -1,4 +1,5 @@
-import { channels, type Consumer, type WorkItem, workKey, type Store } from "@baton/store";
+import { isSame, type LiveEdge } from "@baton/core";
+import { channels, type Consumer, nodes, type Store, type WorkItem, workKey } from "@baton/store";
 import type { DueTime } from "./context.ts";
 import { Loop } from "./loop.ts";
 import type { ErrorLog } from "./error-log.ts";
@@ -16,6 +17,9 @@ export class Dispatcher {
   readonly #edgeNews: Loop;
   /** By item: its last run. */
   readonly #underWay = new Map<string, Promise<void>>();
+
+  /** By host id, as text. */
+  #callPorts = new Map<string | undefined, string>();
 
   constructor(store: Store, errors: ErrorLog) {
     this.#store = store;
@@ -62,7 +66,20 @@ export class Dispatcher {
       this.#store.schedule.takeAwaitingEdges(),
     ]);
     const wanted = new Set(edges.flatMap(({ held }) => Object.keys(held).filter((service) => held[service])));
+    await this.#followCallPorts(edges);
     this.enqueue([...[...wanted].map((service): WorkItem => ({ kind: "service", service })), ...awaiting]);
+  }
+
+  /** A node's rules name the ports of the edges on its host. */
+  async #followCallPorts(edges: LiveEdge[]): Promise<void> {
+    const before = this.#callPorts;
+    const now = new Map<string | undefined, string>();
+    for (const { host, callPorts } of edges.toSorted((a, b) => (a.id < b.id ? -1 : 1)))
+      now.set(host, (now.get(host) ?? "") + JSON.stringify(callPorts));
+    if (isSame([...before], [...now])) return;
+    const moved = (await this.#store.documents.list(nodes)).filter(({ host }) => before.get(host) !== now.get(host));
+    this.enqueue(moved.map(({ id }) => ({ kind: "vips", node: id })));
+    this.#callPorts = now;
   }
 
   async #enqueueDue(): Promise<void> {

@@ -1,13 +1,5 @@
 import type { EngineFacts, Inventory } from "@baton/core";
-import type {
-  ContainerDetails,
-  ContainerEvent,
-  ContainerRequest,
-  ContainerSummary,
-  Engine,
-  EngineTools,
-  NetworkDetails,
-} from "@baton/engine";
+import type { ContainerDetails, ContainerEvent, ContainerRequest, ContainerSummary, Engine, EngineTools, NetworkDetails, VipSyncResult } from "@baton/engine";
 
 /** The calls that a rollout makes. A worker's watch for events is served apart from them. */
 export type RolloutCalls = Omit<
@@ -40,6 +32,13 @@ export class InstantEngine implements Instant<RolloutCalls> {
   }
 
   ping(): void {}
+
+  /** Its nodes are remote, so no service has a VIP. */
+  syncVips(): VipSyncResult {
+    return { served: {} };
+  }
+
+  findVipProblem(): undefined {}
 
   facts(): EngineFacts {
     const versions = { version: "27.0.0", apiVersion: "1.46", os: "linux", arch: "x86_64" };

@@ -24,8 +24,8 @@ process.on("message", (news: News) => {
 export function openEngine(endpoint: string): Engine {
   const local: Partial<Engine> = {
     close: () => watchers.delete(endpoint),
-    watchContainers(_label, onEvent, signal) {
-      watchers.set(endpoint, onEvent);
+    watchContainers(label, onEvent, signal) {
+      if (label === "baton.task") watchers.set(endpoint, onEvent);
       return Promise.resolve({ ended: new Promise((resolve) => signal.addEventListener("abort", () => resolve())) });
     },
   };

@@ -1,5 +1,5 @@
 import type { Service } from "@baton/core";
-import { backendsOf } from "../history/edge.ts";
+import { backendsOf, taskOf } from "../history/edge.ts";
 import type { Checker } from "./checker.ts";
 import type { Life } from "./life.ts";
 
@@ -76,7 +76,10 @@ function serviceDiscrepancy({ terms, edges, records }: Checker, service: Service
       return `keeps ${container.title}, which is not well`;
     if (!isHalted && container.request.template.image !== target.spec.template.image) return `keeps ${container.title}`;
     const isNamed = container.attachments.some(({ aliases }) => aliases.includes(service.name));
-    if (!isNamed) return `leaves ${container.title} without its name`;
+    const { vips } = container.machine;
+    if (!isNamed && !vips.resolves(service.name)) return `leaves ${container.title} without its name`;
+    if (vips.services.get(service.name)?.tasks.includes(taskOf(container)) === false)
+      return `has a VIP that does not lead to ${container.title}`;
   }
   const routed = spec.ingress.ports.length > 0 ? running : [];
   const wrong = live.find(
@@ -92,6 +95,8 @@ export function leftovers(checker: Checker): string | undefined {
   const { world, edges, records } = checker;
   const [life] = withinReach(checker);
   if (life) return `${life.container.title} is left behind`;
+  const withVip = world.machines.find((machine) => records.nodeOf(machine) && machine.vips.services.size > 0);
+  if (withVip) return `a VIP is left on ${withVip.name}`;
   const { values, expiring } = world.redis.keyspace.contents;
   const namesStack = (text: unknown): boolean => /shop|blog/.test(String(text));
   const [key] =

@@ -24,6 +24,12 @@ export interface Request {
 export const backendsOf = (entry: ServiceRoutes | undefined): Backend[] =>
   entry ? [...entry.ports, ...entry.routes].flatMap(({ targets }) => targets) : [];
 
+/** The tasks that get requests from outside or calls from other services. */
+export const routedIn = (entry: ServiceRoutes | undefined): Pick<Backend, "task" | "canary">[] => [
+  ...backendsOf(entry),
+  ...(entry?.calls?.backends ?? []),
+];
+
 export const taskOf = ({ labels }: Container): string => labels["baton.task"]!;
 
 /** The real route feed, and a model of the proxy behind it. */
@@ -58,9 +64,7 @@ export class Edge {
   }
 
   routesTo(container: Container): boolean {
-    return backendsOf(this.table.get(container.labels["baton.service"]!)).some(
-      ({ task }) => task === taskOf(container),
-    );
+    return routedIn(this.table.get(container.labels["baton.service"]!)).some(({ task }) => task === taskOf(container));
   }
 
   receive(service: string, lastsMs: number, count: number): void {
@@ -83,14 +87,14 @@ export class Edge {
   /** The worst case: a request went to a task just before the task left the table, and another comes just after. */
   #sendLastRequests(before: ServiceRoutes): void {
     const { random } = this.process.world;
-    for (const container of this.#containersOf(backendsOf(before))) {
+    for (const container of this.#containersOf(routedIn(before))) {
       if (this.routesTo(container) || !random.chance(before.loadWindowMs ? 0.2 : 0.5)) continue;
       this.#send(this.#open(before.service, random.chance(0.15) ? Infinity : random.span(5, 3000)), container);
       if (random.chance(0.5)) this.#open(before.service, 10);
     }
   }
 
-  #containersOf(targets: Backend[]): Container[] {
+  #containersOf(targets: Pick<Backend, "task">[]): Container[] {
     const all = this.process.world.containers();
     return all.filter((container) => container.isRunning && targets.some(({ task }) => task === taskOf(container)));
   }
@@ -105,7 +109,7 @@ export class Edge {
   #dispatch(request: Request): void {
     const { clock, random } = this.process.world;
     const entry = this.table.get(request.service);
-    const containers = this.#containersOf(backendsOf(entry));
+    const containers = this.#containersOf(routedIn(entry));
     if (containers.length > 0) this.#send(request, random.pick(containers));
     else if (entry?.expected && clock.now < request.arrivedAt + entry.holdTimeoutMs)
       this.heldAt.set(request.service, clock.now);
@@ -132,7 +136,13 @@ export class Edge {
       if (!request.container) this.#dispatch(request);
       else if (!request.container.isRunning) this.#close(request);
     }
-    const report = { inFlight: {}, held: {}, listeners: {}, reached: this.#reached.splice(0) } as EdgeReport;
+    const report = {
+      inFlight: {},
+      held: {},
+      listeners: {},
+      callPorts: {},
+      reached: this.#reached.splice(0),
+    } as EdgeReport;
     for (const { service, container, lastsMs } of this.requests) {
       if (!container) report.held[service] = (report.held[service] ?? 0) + 1;
       else if (!this.routesTo(container)) {
@@ -145,6 +155,7 @@ export class Edge {
     if (isTallyDue) this.#talliedAt = this.#now();
     for (const [service, entry] of this.table) {
       for (const key of listenersNeeded(entry)) report.listeners[key] = this.#listen(key);
+      if (entry.calls) report.callPorts![service] = 32768 + Math.floor(this.process.startedAt % 28_000);
       if (entry.loadWindowMs)
         (report.load ??= {})[service] = this.#meter(service, entry.loadWindowMs).read(this.#now());
       if (entry.split && isTallyDue) this.#tally(entry, entry.split);
@@ -178,7 +189,7 @@ export class Edge {
       ["canary", percent],
       ["stable", 100 - percent],
     ] as const) {
-      const [container] = this.#containersOf(backendsOf(entry).filter(({ canary }) => !canary === (side === "stable")));
+      const [container] = this.#containersOf(routedIn(entry).filter(({ canary }) => !canary === (side === "stable")));
       const tally = this.#trials[entry.service]![side];
       if (container) tally.requests += requests;
       if (container?.app.answersBadly) tally.errors += requests;

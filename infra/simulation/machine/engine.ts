@@ -12,6 +12,8 @@ import {
   type NetworkDetails,
   type NetworkRequest,
   type SwarmInvitation,
+  type VipSync,
+  type VipSyncResult,
 } from "@baton/engine";
 import { ORIGIN } from "../clock.ts";
 import type { Process } from "../process.ts";
@@ -101,15 +103,10 @@ export class SimulatedEngine implements Engine {
 
   ensureNetwork({ network: { name, external }, stack, kind }: NetworkRequest): Promise<NetworkDetails> {
     return this.#call(20, (machine) => {
-      const { world } = machine;
       if (!machine.network(name)) {
         if (external) throw refused(`The network ${name} does not exist. Make it with: docker network create ${name}`);
         if (kind === "overlay" && machine.swarm !== "manager") throw refused("This node is not a swarm manager.");
-        const networks = kind === "overlay" ? world.overlays : machine.networks;
-        const taken = [...networks.values()].map(({ prefix }) => prefix);
-        let number = kind === "overlay" ? 200 : 100;
-        while (taken.includes(`10.${number}.`)) number++;
-        networks.set(name, { id: `${world.clock.steps}`, name, stack, kind, prefix: `10.${number}.` });
+        machine.ensureNetwork(name, stack, kind);
       }
       return describe(machine, machine.network(name)!);
     });
@@ -129,7 +126,8 @@ export class SimulatedEngine implements Engine {
     };
     if ((await this.#call(5, usersOn)).length > 0) return;
     await this.#call(20, (machine) => {
-      if (!usersOn(machine).some(({ isRunning }) => isRunning)) holderOn(machine)?.delete(name);
+      if (!usersOn(machine).some(({ isRunning }) => isRunning) && !machine.vips.uses(name))
+        holderOn(machine)?.delete(name);
     });
   }
 
@@ -280,6 +278,20 @@ export class SimulatedEngine implements Engine {
       signal.addEventListener("abort", () => watcher.end());
     });
     return { ended };
+  }
+
+  syncVips(request: VipSync): Promise<VipSyncResult> {
+    return this.#call(100, (machine) => {
+      for (const { stack, calls } of machine.vips.problem ? [] : request.wanted) {
+        for (const { bridge, overlay } of calls.networks)
+          if (overlay) machine.ensureNetwork(bridge.name, stack, "bridge");
+      }
+      return machine.vips.sync(request);
+    });
+  }
+
+  findVipProblem(): Promise<string | undefined> {
+    return this.#call(5, (machine) => machine.vips.problem);
   }
 
   leadSwarm(managerAddress: string): Promise<SwarmInvitation> {

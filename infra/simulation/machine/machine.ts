@@ -3,6 +3,7 @@ import { type Attachment, type ContainerEvent, EngineError, type NetworkRequest 
 import type { Process } from "../process.ts";
 import type { World } from "../world.ts";
 import type { Container } from "./container.ts";
+import { Vips } from "./vips.ts";
 
 export interface Network extends Pick<NetworkRequest, "stack" | "kind"> {
   id: string;
@@ -28,6 +29,7 @@ export class Machine {
   /** Pinned references. */
   readonly images = new Set<string>();
   readonly watchers = new Set<Watcher>();
+  readonly vips = new Vips((name) => this.networks.has(name));
   containers: Container[] = [];
   swarm: EngineFacts["swarm"] = "none";
   engineStartedAt = 0;
@@ -71,6 +73,16 @@ export class Machine {
 
   network(name: string): Network | undefined {
     return this.networks.get(name) ?? (this.swarm === "none" ? undefined : this.world.overlays.get(name));
+  }
+
+  ensureNetwork(name: string, stack: string, kind: Network["kind"]): void {
+    const { world } = this;
+    if (this.network(name)) return;
+    const networks = kind === "overlay" ? world.overlays : this.networks;
+    const taken = [...networks.values()].map(({ prefix }) => prefix);
+    let number = kind === "overlay" ? 200 : 100;
+    while (taken.includes(`10.${number}.`)) number++;
+    networks.set(name, { id: `${world.clock.steps}`, name, stack, kind, prefix: `10.${number}.` });
   }
 
   /** The networks that its engine may remove, by name. */
@@ -131,6 +143,7 @@ export class Machine {
     this.isEngineUp = false;
     for (const watcher of this.watchers) watcher.end();
     for (const container of this.containers) container.exit(255);
+    for (const vip of this.vips.services.values()) vip.isHolderRunning = false;
   }
 
   startEngine(): void {

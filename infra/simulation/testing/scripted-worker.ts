@@ -3,6 +3,7 @@
 import { type InFlight, ServiceSpec, type Task } from "@baton/core";
 import { addNode, nodes, Store, submitChange, taskItem, tasksOf } from "@baton/store";
 import { EdgeStore, type RouteTable } from "@baton/store/edge";
+import { VipReconciler } from "../../../apps/worker/src/calls/node-vips.ts";
 import { Pulls } from "../../../apps/worker/src/containers/pulls.ts";
 import type { NodeContext } from "../../../apps/worker/src/context.ts";
 import { KeptImages } from "../../../apps/worker/src/nodes/kept-images.ts";
@@ -186,7 +187,8 @@ export class ScriptedWorker {
     const prober = (await this.#run(async () => networkProber())) as NodeContext["prober"];
     this.#node = (await this.#addNode(store)).id;
     const [pulls, images] = [new Pulls(engine, () => {}), new KeptImages(store, engine, this.#node)];
-    this.#context = { store, engine, prober, pulls, images, addressPool: "10.208.0.0/12" };
+    const base = { store, engine, addressPool: "10.208.0.0/12" };
+    this.#context = { ...base, prober, pulls, images, vips: new VipReconciler(base, this.#node) };
     this.#strays = new StrayRemover(this.#context);
     await this.resync();
   }

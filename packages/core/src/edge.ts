@@ -2,6 +2,9 @@
 export type * from "./index.ts";
 export { listenerKey, routeKey } from "./model/ingress-keys.ts";
 export { LoadMeter } from "./scaling/load-meter.ts";
-export { countRequest, noTraffic, requestsIn } from "./traffic.ts";
+export { countRequest, linkKey, noTraffic, requestsIn } from "./traffic.ts";
 export * from "./findings.ts";
 export { mergeTables } from "./recovery/route-table.ts";
+
+export { calledPort, redirectPrefix } from "./calls/encoding.ts";
+export { callAddress } from "./calls/networks.ts";

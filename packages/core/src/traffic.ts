@@ -52,3 +52,6 @@ export function latencyQuantileMs(counts: TrafficCounts, share: number): number 
   }
   return latencyBoundsMs.at(-1);
 }
+
+/** Names the counts of the calls from one service to another. No service has a `>` in its name. */
+export const linkKey = (caller: string, callee: string): string => `${caller}>${callee}`;

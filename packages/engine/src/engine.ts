@@ -9,6 +9,7 @@ import {
   type RegistryCredential,
   type Template,
 } from "@baton/core";
+import type { VipHosting } from "./vips/types.ts";
 
 export interface Attachment {
   network: string;
@@ -143,7 +144,7 @@ export interface ContainerEvent {
  * One Docker engine. Every call has a deadline and may be repeated. A call that throws an
  * `EngineError` of the kind `unreachable` may still have taken effect.
  */
-export interface Engine extends ImageKeeping {
+export interface Engine extends VipHosting, ImageKeeping {
   ping(): Promise<void>;
   facts(): Promise<EngineFacts>;
   /** When the engine last started, on its own clock. One that is shutting down counts as unreachable. */

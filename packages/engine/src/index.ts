@@ -5,3 +5,6 @@ export { checkEndpoint, type EndpointCheck, type ParsedEndpoint } from "./transp
 export { contextTlsFolder, localCredentials, localEndpoint } from "./transport/local-engine.ts";
 export { type Attached, type AttachedRequest, runAttached } from "./run-attached.ts";
 export { describeUnknownHost, sshKeyProblem } from "./transport/ssh.ts";
+
+export { roleLabel as VIP_LABEL } from "./vips/system-container.ts";
+export type * from "./vips/types.ts";

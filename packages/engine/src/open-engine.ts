@@ -17,6 +17,8 @@ import { inspectNetwork } from "./networks/inspect.ts";
 import { ensureNetwork, listOwnNetworks, removeNetwork, removeNetworks } from "./networks/networks.ts";
 import { joinSwarm, leadSwarm } from "./networks/swarm.ts";
 import { Client } from "./transport/client.ts";
+import { findVipProblem } from "./vips/router.ts";
+import { syncVips } from "./vips/sync.ts";
 
 /** Connects at the first call, so a bad endpoint or bad credentials are reported by that call. */
 export function openEngine(endpoint: string, credentials: EngineCredentials = {}): Engine & EngineTools {
@@ -50,6 +52,8 @@ export function openEngine(endpoint: string, credentials: EngineCredentials = {}
     runCheck: (id, test, timeoutMs) => runCheck(client, id, test, timeoutMs),
     readLogs: (id, options) => readLogs(client, id, options),
     watchContainers: (label, onEvent, signal) => watchContainers(client, label, onEvent, signal),
+    syncVips: (request) => syncVips(client, request),
+    findVipProblem: (isLocal) => findVipProblem(client, isLocal),
     leadSwarm: (advertiseAddress) => leadSwarm(client, advertiseAddress),
     joinSwarm: (invitation, options) => joinSwarm(client, invitation, options),
     streamLogs: (request, signal) => streamLogs(client, request, signal),

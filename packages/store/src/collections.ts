@@ -4,10 +4,11 @@ import type {
   ClusterNetwork,
   DecidedChange,
   EndState,
-  OwnedNames,
   Node,
+  NodeVips,
   Notice,
   OverlayOrder,
+  OwnedNames,
   Pin,
   Release,
   ReplicaCount,
@@ -28,7 +29,9 @@ export const stacks: Collection<Stack> = { name: "stacks", cached: true };
 /** By full name. */
 export const services: Collection<Service> = { name: "services", cached: true };
 /** By service. */
-export const routes: Collection<ServiceRoutes> = { name: "routes", announced: true };
+export const routes: Collection<ServiceRoutes> = { name: "routes", announced: true, cached: true };
+/** By node id. */
+export const vips: Collection<NodeVips> = { name: "vips", cached: true };
 /** By service. */
 export const claims: Collection<Claims> = { name: "claims", cached: true };
 /** By stack. */

@@ -24,7 +24,7 @@ const finishScript = script<{ item: string; token: string; at?: number }, 0>(`${
 const sweepScript = script<null, [due: string[], next?: string]>(`
   local due = {}
   for _, item in ipairs(redis.call('ZRANGEBYSCORE', '${keys.due}', 0, whole(now), 'LIMIT', 0, ${SWEEP_BATCH})) do
-    local node = string.match(item, '^%a+/([^/]+)/')
+    local node = string.match(item, '^%a+/([^/]+)/') or string.match(item, '^vips/([^/]+)')
     if node and redis.call('HEXISTS', '${keys.documents(nodes.name)}', node) == 0 then
       redis.call('ZREM', '${keys.due}', item)
       redis.call('HDEL', '${keys.running}', item)

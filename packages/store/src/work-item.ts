@@ -5,6 +5,7 @@ export type WorkItem =
   | { kind: "webhook" }
   | { kind: "task"; node: string; service: string; task: string }
   | { kind: "images"; node: string; stack: string; change: string }
+  | { kind: "vips"; node: string }
   | { kind: "networks"; node: string; stack: string };
 
 export const CONTROL_QUEUE = "control";
@@ -26,6 +27,7 @@ const keyFields: { [Item in WorkItem as Item["kind"]]: (keyof Item)[] } = {
   task: ["node", "service", "task"],
   images: ["node", "stack", "change"],
   networks: ["node", "stack"],
+  vips: ["node"],
 };
 
 export const workKey = (item: WorkItem): string =>

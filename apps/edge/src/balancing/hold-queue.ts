@@ -7,6 +7,8 @@ export type Refusal = "no-task" | "unreachable" | "held-too-long" | "too-many-he
 export interface Holdable {
   readonly pool: Pool;
   readonly preference?: CanaryPreference;
+  /** For a call between services: the service that makes it. */
+  readonly caller?: string | undefined;
   onBackend(backend: Backend): void;
   onRefused(refusal: Refusal): void;
 }
@@ -51,6 +53,15 @@ export class HoldQueue {
     this.#onChange();
   }
 
+  /** Sends the calls that these services have made to a pool to a backend that is not in it. */
+  release(pool: Pool, backend: Backend, callers: string[]): void {
+    for (const request of Array.from(this.#holds.keys())) {
+      if (request.pool !== pool || !callers.includes(request.caller ?? "")) continue;
+      this.remove(request);
+      request.onBackend(backend);
+    }
+  }
+
   counts(): Record<string, number> {
     return Object.fromEntries(this.#counts);
   }
@@ -68,12 +79,17 @@ export class HoldQueue {
     }
   }
 
-  #refusalFor({ state: { backends, expected, holdTimeoutMs } }: Pool, hold: Hold): Refusal | undefined {
+  #refusalFor(
+    { state: { backends, expected, holdTimeoutMs, startingUntil = 0 } }: Pool,
+    hold: Hold,
+  ): Refusal | undefined {
     const now = performance.now();
     if (backends.length === 0 && !expected) return "no-task";
     if (now - hold.since >= holdTimeoutMs) return backends.length === 0 ? "held-too-long" : "unreachable";
     const allRefuse = backends.length > 0 && backends.every(({ downReason }) => downReason === "refusing");
     hold.refusedSince = allRefuse ? (hold.refusedSince ?? now) : undefined;
-    return now - (hold.refusedSince ?? now) >= this.#limits.refusedMs ? "unreachable" : undefined;
+    return now >= startingUntil && now - (hold.refusedSince ?? now) >= this.#limits.refusedMs
+      ? "unreachable"
+      : undefined;
   }
 }

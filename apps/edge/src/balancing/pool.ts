@@ -7,6 +7,8 @@ export interface PoolState {
   expected: boolean;
   holdTimeoutMs: number;
   backends: Backend[];
+  /** Until then, on `performance.now()`, requests are held however long every backend has refused connections. */
+  startingUntil?: number;
 }
 
 /** The value of the request's canary header. */

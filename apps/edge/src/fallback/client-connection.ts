@@ -74,6 +74,7 @@ export class NodeConnection implements Session {
 
   shutDown(idleMs: number): void {
     this.#isShuttingDown = true;
+    if (idleMs === Infinity) return;
     const timer = setInterval(() => this.#open === 0 && this.destroy(), idleMs).unref();
     this.#socket.once("close", () => clearInterval(timer));
   }
@@ -114,6 +115,7 @@ export class NodeConnection implements Session {
       sendInterim: (response: Response) => void (version === 11 && socket.write(responseHead(response, ""), "latin1")),
       respond: ({ status, reason, fields }: Response) => {
         if (this.#isShuttingDown) outgoing.shouldKeepAlive = false;
+        outgoing.sendDate = false;
         outgoing.writeHead(status, reason.replace(/[^ -~]/g, ""), withoutTrailerField(fields));
       },
       send: (chunks: Buffer[], trailers: Fields | undefined) => {

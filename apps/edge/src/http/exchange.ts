@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import type { TrafficCounts } from "@baton/core";
 import { countRequest } from "@baton/core/edge";
 import type { Pool, CanaryPreference } from "../balancing/pool.ts";
 import type { Backend, InFlightItem } from "../balancing/backend.ts";
@@ -12,8 +13,9 @@ import {
   type Client,
   type ClientListener,
   type Failure,
-  fieldValue,
   type Fields,
+  fieldValue,
+  httpDate,
   NO_CHUNKS,
   type Request,
   type Response,
@@ -34,6 +36,8 @@ export interface Destination {
   pool: Pool;
   protocol: "http" | "h2c";
   stickyCookie?: string | undefined;
+  /** Set for a call between services. */
+  findLink?: () => { caller: string; counts: TrafficCounts } | undefined;
 }
 
 /** One request and its answer, including any holding and retries. */
@@ -71,6 +75,10 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
 
   get pool(): Pool {
     return this.#destination!.pool;
+  }
+
+  get caller(): string | undefined {
+    return this.#destination!.findLink?.()?.caller;
   }
 
   forward(destination: Destination): void {
@@ -152,8 +160,9 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
   }
 
   onResponse(response: Response): void {
-    const { stickyCookie } = this.#destination!;
+    const { stickyCookie, findLink } = this.#destination!;
     this.#buffered = undefined;
+    if (!response.isDated && !findLink) response.fields.push("Date", httpDate());
     this.#recordStatus(response.status);
     if (response.status >= 500) this.#attempt?.failed();
     else this.#attempt?.answered();
@@ -226,12 +235,17 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
 
   #recordStatus(status: number): void {
     this.#status = status;
-    if (this.#traffic) countRequest(this.#traffic.counts, status, performance.now() - this.#startedAt);
+    if (!this.#traffic) return;
+    const waitedMs = performance.now() - this.#startedAt;
+    countRequest(this.#traffic.counts, status, waitedMs);
+    const link = this.#destination!.findLink?.();
+    if (link) countRequest(link.counts, status, waitedMs);
   }
 
   #fail(problem: Problem): void {
     if (this.#status === 0) return this.onRefused(problem);
-    if (this.#status < 500) this.#traffic!.counts.errors++;
+    const link = this.#destination!.findLink?.();
+    if (this.#status < 500) for (const { counts } of link ? [this.#traffic!, link] : [this.#traffic!]) counts.errors++;
     this.#end(problem);
     this.#client.abort();
   }

@@ -1,6 +1,6 @@
 // Turns parsed header fields into a request or a response, without the hop-by-hop fields.
 import type { Problem } from "./answers.ts";
-import { type Fields, httpDate, NO_BODY, type Request, type Response, STREAMED, withoutFields } from "./message.ts";
+import { type Fields, NO_BODY, type Request, type Response, STREAMED, withoutFields } from "./message.ts";
 
 const KNOWN_FIELDS = [
   ["connection", "connection"],
@@ -65,7 +65,7 @@ export interface RawRequest {
 
 export function readRequest({ method, url, version, fields: raw, upgrade: isUpgrade }: RawRequest): Request | Problem {
   const fields: Fields = [];
-  let host, coding, connection, upgrade, id, forwarded: Fields | undefined;
+  let host, coding, connection, upgrade, id, idFields: Fields | undefined, forwarded: Fields | undefined;
   let length = NO_BODY;
   let acceptsTrailers = false;
   for (let i = 0; i < raw.length; i += 2) {
@@ -97,6 +97,7 @@ export function readRequest({ method, url, version, fields: raw, upgrade: isUpgr
         break;
       case "id":
         id = value;
+        (idFields ??= []).push(name, value);
         break;
       case "hop":
         break;
@@ -132,6 +133,7 @@ export function readRequest({ method, url, version, fields: raw, upgrade: isUpgr
     acceptsTrailers,
     forwarded,
     id,
+    idFields,
   };
 }
 
@@ -176,13 +178,14 @@ export function readResponse(method: string, status: number, reason: string, raw
     fields.push(name, value);
   }
   if (status < 100 || (coding !== undefined && (coding.toLowerCase() !== "chunked" || length >= 0))) return undefined;
-  if (!isDated && status >= 200) fields.push("Date", httpDate());
+
   return {
     status,
     reason,
     fields: status === 101 ? fields : withoutListedIn(fields, connection),
     length: hasNoBody(method, status) ? NO_BODY : length,
     isStream,
+    isDated,
   };
 }
 

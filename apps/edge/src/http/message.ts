@@ -34,6 +34,8 @@ export interface Request {
   /** Forwarded, X-Forwarded-* and X-Real-IP. They are separate because only a trusted proxy's are passed on. */
   forwarded: Fields | undefined;
   id: string | undefined;
+  /** X-Request-Id as it came, for a call between services. */
+  idFields: Fields | undefined;
 }
 
 export interface Response {
@@ -43,6 +45,8 @@ export interface Response {
   fields: Fields;
   length: number;
   isStream: boolean;
+  /** Whether the task sent a Date field. */
+  isDated?: boolean;
 }
 
 /** One end of a request. The last call of `send` has `trailers`, even if they are empty. */

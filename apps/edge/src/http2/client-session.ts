@@ -24,6 +24,8 @@ import {
 import { toFields, toHeaders } from "./headers.ts";
 import { EndOfStream, MAX_FIELDS, readBody, reset, writeBody } from "./streams.ts";
 
+/** The exchange adds the Date field where one belongs. Node's types lack this option. */
+const NO_DATE = { sendDate: false };
 const MAX_STREAMS = 250;
 const STREAM_WINDOW_BYTES = 256 * 1024;
 const SESSION_WINDOW_BYTES = 1024 * 1024;
@@ -114,7 +116,7 @@ class ClientStream implements Client {
       });
       this.#waitsForTrailers = trailers === undefined || trailers.length > 0;
       const endStream = !this.#waitsForTrailers && chunks.length === 0;
-      this.#stream.respond(headers, { endStream, waitForTrailers: this.#waitsForTrailers });
+      this.#stream.respond(headers, { endStream, waitForTrailers: this.#waitsForTrailers, ...NO_DATE });
     }
     if (trailers) this.#stream.resume();
     return writeBody(this.#stream, chunks, trailers, this.#waitsForTrailers);

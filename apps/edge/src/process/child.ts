@@ -10,11 +10,13 @@ interface ShutdownTimeouts {
   /** For a connection between requests. */
   idleMs: number;
   totalMs: number;
+  /** Connections between services get no deadline, since their clients seldom expect to lose one. */
+  keepsCalls?: boolean;
 }
 
 const WHEN_STOPPED: ShutdownTimeouts = { idleMs: 500, totalMs: 30_000 };
 /** The new children serve new connections, so the old ones can take their time. */
-const WHEN_REPLACED: ShutdownTimeouts = { idleMs: 5000, totalMs: 3_600_000 };
+const WHEN_REPLACED: ShutdownTimeouts = { idleMs: 5000, totalMs: 3_600_000, keepsCalls: true };
 
 /** One process that carries traffic. It has its own lease, so drains wait for it even after it was replaced. */
 export function startChild(storeSettings: StoreSettings, settings: EdgeSettings, log: Log): { stop(): Promise<void> } {
@@ -43,8 +45,11 @@ export function startChild(storeSettings: StoreSettings, settings: EdgeSettings,
     await trafficFeed.close();
     store.close();
   };
-  const stop = async ({ idleMs, totalMs }: ShutdownTimeouts): Promise<void> => {
-    await Promise.race([proxy.drain(idleMs), sleep(totalMs, undefined, { ref: false })]);
+  const stop = async ({ idleMs, totalMs, keepsCalls }: ShutdownTimeouts): Promise<void> => {
+    const drained = proxy.drain(idleMs, keepsCalls ? Infinity : idleMs);
+    await Promise.race([drained, sleep(totalMs, undefined, { ref: false })]);
+    proxy.cutClients();
+    if (keepsCalls) await drained;
     await (closed ??= close());
   };
   const exitAfter = (timeouts: ShutdownTimeouts): void => void stop(timeouts).finally(() => process.exit(0));

@@ -2,17 +2,24 @@ import type { Socket } from "node:net";
 import type { Pool } from "../balancing/pool.ts";
 import type { Context, Session } from "../context.ts";
 import { Dialer, type TaskSocket } from "./dialer.ts";
-import { sniff } from "./sniff.ts";
+import { isHttp2Settings, sniff, sniffCall } from "./sniff.ts";
 import { abortSocket, Tunnel } from "./tunnel.ts";
 
 /** How long to wait for the client's first bytes before connecting to a task, in case the task sends first. */
 const CLIENT_FIRST_MS = 50;
+/** A caller is on the same host, so its first bytes come at once. */
+const CALLER_FIRST_MS = 2;
 /** How long to wait for the rest of what may be an HTTP request line. */
 const PARTIAL_LINE_MS = 750;
 /** A task that has sent nothing for this long does not use a server-first protocol. */
 const GREETING_MS = 1000;
 const MAX_EARLY_BYTES = 64 * 1024;
 const NOTHING = Buffer.alloc(0);
+
+/** What differs for a call between services, which may be of any protocol on any port. */
+export interface CallHooks {
+  onTunnel(isOpen: boolean): void;
+}
 
 type OnHttp = (data: Buffer, isHttp2: boolean) => void;
 
@@ -27,6 +34,7 @@ export class ProtocolDetector implements Session {
   readonly #context: Context;
   readonly #socket: Socket;
   readonly #pool: Pool | undefined;
+  readonly #call: CallHooks | undefined;
   #onHttp: OnHttp | undefined;
   #data: Buffer = NOTHING;
   #deadline: number;
@@ -37,7 +45,8 @@ export class ProtocolDetector implements Session {
   #upstreamSince = 0;
   #isFinished = false;
 
-  constructor(context: Context, socket: Socket, pool: Pool | undefined, onHttp: OnHttp | undefined) {
+  constructor(context: Context, socket: Socket, pool: Pool | undefined, onHttp: OnHttp | undefined, call?: CallHooks) {
+    this.#call = call;
     this.#context = context;
     this.#socket = socket;
     this.#pool = pool;
@@ -48,7 +57,7 @@ export class ProtocolDetector implements Session {
     if (!pool) return;
     const { backends } = pool.state;
     if (!onHttp || backends.some(({ detectedProtocol }) => detectedProtocol === "server-first")) this.#dial();
-    else if (!pool.servesHttp) this.#timer = setTimeout(() => this.#dial(), CLIENT_FIRST_MS);
+    else if (!pool.servesHttp) this.#timer = setTimeout(() => this.#dial(), call ? CALLER_FIRST_MS : CLIENT_FIRST_MS);
   }
 
   shutDown(idleMs: number): void {
@@ -76,9 +85,9 @@ export class ProtocolDetector implements Session {
       if (this.#data.length > MAX_EARLY_BYTES) this.#socket.pause();
       return;
     }
-    const protocol = sniff(this.#data);
+    const protocol = this.#call ? sniffCall(this.#data) : sniff(this.#data);
     const { limits } = this.#context.settings;
-    if (protocol === "http") this.#becomeHttp(false);
+    if (protocol === "http" || (protocol === "http2" && this.#call)) this.#becomeHttp(protocol === "http2");
     else if (protocol === "maybe" && this.#data.length < limits.headBytes) {
       const expectsHttp = !this.#pool || this.#pool.servesHttp;
       if (isFirst) this.#deadline = this.#context.clock.now + (expectsHttp ? limits.headMs : PARTIAL_LINE_MS);
@@ -111,8 +120,12 @@ export class ProtocolDetector implements Session {
 
   #onDialed(upstream: TaskSocket | undefined): void {
     this.#dialer = undefined;
-    if (!this.#onHttp) return upstream ? this.#openTunnel(upstream) : abortSocket(this.#socket);
-    if (!upstream) return this.shutDown(this.#context.settings.limits.refusedMs);
+    if (!upstream && this.#onHttp && !this.#call) return this.shutDown(this.#context.settings.limits.refusedMs);
+    if (!upstream) {
+      this.#call?.onTunnel(false);
+      return abortSocket(this.#socket);
+    }
+    if (!this.#onHttp) return this.#openTunnel(upstream);
     this.#upstream = upstream;
     this.#upstreamSince = this.#context.clock.now;
     upstream.socket.on("data", this.#onGreeting).on("end", this.#dropUpstream).on("close", this.#dropUpstream);
@@ -122,6 +135,11 @@ export class ProtocolDetector implements Session {
   readonly #onGreeting = (data: Buffer): void => {
     // This is a web server's 408 for an unused connection, not the greeting of a server-first protocol.
     if (data.toString("latin1", 0, 7) === "HTTP/1.") return this.#dropUpstream();
+    // An HTTP/2 server sends its settings without waiting for the client.
+    if (this.#call && isHttp2Settings(data)) {
+      this.#upstream!.backend.detectedProtocol = "http";
+      return this.#dropUpstream();
+    }
     const upstream = this.#takeUpstream()!;
     upstream.backend.detectedProtocol = "server-first";
     this.#socket.write(data);
@@ -152,6 +170,7 @@ export class ProtocolDetector implements Session {
     this.#finish();
     if (this.#data.length > 0) socket.write(this.#data);
     this.#data = NOTHING;
+    this.#call?.onTunnel(true);
     new Tunnel(this.#socket, socket, backend, this.#pool!.state.traffic).open();
   }
 

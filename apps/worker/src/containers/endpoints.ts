@@ -20,3 +20,6 @@ export function endpointsOf(task: Task, node: Node, container: ContainerSummary)
   };
   return Object.fromEntries(task.template.routedPorts.map((port) => [port, endpointOf(port)]));
 }
+
+export const attachedOf = ({ attachments }: ContainerSummary): Record<string, string> =>
+  Object.fromEntries(attachments.flatMap(({ network, address }) => (address ? [[network, address]] : [])));

@@ -15,7 +15,7 @@ export interface ContainerRecord {
 
 export function labelsOf(task: Task, position: Position): Record<string, string> {
   const { id, stack, service, slot, node, release, revision, job, wiring, ingress, monitorMs, createdAt } = task;
-  const { addresses, anonymousVolumes, checkIntervalMs } = task;
+  const { addresses, anonymousVolumes, checkIntervalMs, vipBridges } = task;
   const template = { ...task.template, environment: {} };
   const kept = {
     id,
@@ -34,6 +34,7 @@ export function labelsOf(task: Task, position: Position): Record<string, string>
     addresses,
     anonymousVolumes,
     checkIntervalMs,
+    vipBridges,
   };
   return {
     [TASK_LABEL]: id,

@@ -24,6 +24,7 @@ async function reportNewAddress(run: TaskRun, network: string, before: string): 
   const after = await addressOn(run, network);
   if (!after || after === before) return;
   const { service, slot, stack } = run.task;
+  await run.record({ attached: { ...run.task.attached, [network]: after } });
   const message = `${service}.${slot} moved from ${before} to ${after} on ${network}, which cut its connections there. Docker keeps the address only on a network that was created with --subnet.`;
   await run.store.documents.transact((transaction) =>
     transaction.append(eventsOf(stack), run.event("service", message)),
@@ -43,7 +44,7 @@ export function ownHostEntries(task: Task, { spec, replicas }: ServiceTarget): s
     { ...task.template, environment: {}, entrypoint: [], command: healthcheck?.test },
     names,
   );
-  return task.wiring.movesNames && address && (isAlone || checksItself)
+  return (task.wiring.movesNames || task.vipBridges) && address && (isAlone || checksItself)
     ? names.map((name) => `${name}:${address}`)
     : [];
 }

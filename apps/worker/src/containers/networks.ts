@@ -1,12 +1,10 @@
-import { type Network, shortNameOf, type Task, type Template } from "@baton/core";
+import { type Network, shortNameOf, type Task, type Template, twinName, vipBridgeName } from "@baton/core";
 import type { Attachment, NetworkRequest } from "@baton/engine";
 
 export type TaskNetwork = Pick<NetworkRequest, "network" | "kind">;
 
 /** Docker publishes ports on, and routes through, the network whose name sorts first. The 0 makes it this one. */
 export const edgeNetworkName = (stack: string): string => `0_${stack}`;
-/** The overlay beside a bridge. It sorts first, so DNS answers from the overlay, which has the tasks of all nodes. */
-const twinName = (bridge: string): string => `1_${bridge}`;
 
 function declaredNetworks({ networks, networking }: Template): TaskNetwork[] {
   return networks.flatMap((network): TaskNetwork[] => {
@@ -44,12 +42,16 @@ export function networksOf({ stack, template, wiring }: Task): TaskNetwork[] {
 /** Every network of the stack's own that a task of this template might have joined. */
 export function networkNamesOf(stack: string, template: Template): string[] {
   const names = declaredNetworks(template).flatMap(({ network }) => (network.external ? [] : network.name));
-  return [edgeNetworkName(stack), ...names];
+  return [edgeNetworkName(stack), ...names, ...names.map(vipBridgeName)];
 }
 
 export function attachmentOf(task: Task, { network, kind }: TaskNetwork, { named }: { named: boolean }): Attachment {
   const names = [shortNameOf(task), task.service];
-  const aliases = [...names, ...names.map((name) => `tasks.${name}`), ...network.aliases];
+  const hasVip = task.vipBridges?.some(
+    (bridge) => [bridge, twinName(bridge)].includes(network.name) || bridge === vipBridgeName(network.name),
+  );
+  const direct = names.map((name) => `tasks.${name}`);
+  const aliases = hasVip ? direct : [...names, ...direct, ...network.aliases];
   // Most engines drop a chosen MAC address when a container rejoins, so that network has the names from the start.
   const macAddress = task.template.networks[0]?.name === network.name ? task.template.options.macAddress : undefined;
   return {

@@ -46,7 +46,7 @@ export class Pulls {
         .finally(forget);
     }
     let timer: NodeJS.Timeout | undefined;
-    const patience = new Promise<undefined>((resolve) => (timer = setTimeout(() => resolve(undefined), TIMEOUT_MS)));
-    return Promise.race([pull, patience]).finally(() => clearTimeout(timer));
+    const timeout = new Promise<undefined>((resolve) => (timer = setTimeout(() => resolve(undefined), TIMEOUT_MS)));
+    return Promise.race([pull, timeout]).finally(() => clearTimeout(timer));
   }
 }

@@ -1,6 +1,7 @@
 import { clockLead } from "@baton/core";
-import type { Execution, EngineTools, ImageKeeping } from "@baton/engine";
-import { type CallHandlers, imageFingerprints, type Store, VERSION, type WorkerPipe } from "@baton/store";
+import type { Engine, EngineTools, Execution } from "@baton/engine";
+import { type CallHandlers, imageFingerprints, nodes, type Store, VERSION, type WorkerPipe } from "@baton/store";
+import { checkVipSupport } from "../calls/node-vips.ts";
 import { edgeNetworkName } from "../containers/networks.ts";
 
 async function passInput(pipe: WorkerPipe<"exec">, execution: Execution): Promise<void> {
@@ -12,7 +13,7 @@ async function passInput(pipe: WorkerPipe<"exec">, execution: Execution): Promis
 }
 
 /** What the API may ask of a node that this worker reaches. */
-export function callHandlers(store: Store, engine: EngineTools & ImageKeeping): CallHandlers {
+export function callHandlers(store: Store, engine: Engine & EngineTools, nodeId: string): CallHandlers {
   return {
     async logs(request, pipe): Promise<void> {
       for await (const lines of engine.streamLogs(request, pipe.signal)) await pipe.send(lines);
@@ -37,6 +38,9 @@ export function callHandlers(store: Store, engine: EngineTools & ImageKeeping): 
     },
 
     async checkup(_request, pipe): Promise<void> {
+      // The user may just have done what `doctor` said.
+      const node = await store.documents.get(nodes, nodeId);
+      if (node?.vipProblem) await checkVipSupport({ store, engine }, node, false);
       const before = store.now();
       const clockAheadMs = clockLead(await engine.time(), before, store.now());
       const unisolatedStacks = (await engine.listOwnNetworks())

@@ -1,6 +1,7 @@
 import { type EngineCredentials, type EngineFacts, isResynced, isSame, type Node } from "@baton/core";
-import { type ContainerEvent, EngineError, type EngineTools, openEngine } from "@baton/engine";
+import { type ContainerEvent, EngineError, type EngineTools, openEngine, VIP_LABEL } from "@baton/engine";
 import { type Consumer, hostId, type WorkItem, nodeIdOf, nodeQueue, type Store, taskItem } from "@baton/store";
+import { checkVipSupport, VipReconciler } from "../calls/node-vips.ts";
 import { SERVICE_LABEL, TASK_LABEL } from "../containers/labels.ts";
 import { networkProber } from "../containers/prober.ts";
 import { Pulls } from "../containers/pulls.ts";
@@ -61,6 +62,7 @@ export class NodeLink {
   #retryAt = 0;
   #session: { consumer: Consumer; events: AbortController } | undefined;
   #resyncedEpoch: string | undefined;
+  #wasCheckedForVips = false;
   #closed = false;
 
   constructor(node: Node, settings: LinkSettings) {
@@ -76,7 +78,8 @@ export class NodeLink {
       if (wasMissing) notePulled(store, node.id, image).catch(report);
       images.keep(image).then(() => this.#loops.guard.soon(GUARD_AFTER_MS), report);
     });
-    this.#context = { store, engine, addressPool, pulls, images, prober: networkProber() };
+    const vips = new VipReconciler({ store, engine, addressPool }, node.id);
+    this.#context = { store, engine, addressPool, pulls, images, vips, prober: networkProber() };
     this.#strays = new StrayRemover(this.#context);
     this.#loops = {
       ping: new Loop(PING_EVERY_MS, () => this.#ping(), report),
@@ -137,17 +140,23 @@ export class NodeLink {
     }
     const events = new AbortController();
     const { ended } = await engine.watchContainers(TASK_LABEL, (event) => this.#onEvent(event), events.signal);
+    const onVipEvent = ({ action }: ContainerEvent): unknown => action === "die" && this.#enqueueVips();
+    await engine.watchContainers(VIP_LABEL, onVipEvent, events.signal);
     if (this.#closed) return events.abort();
     const session = {
       events,
       consumer: this.#settings.dispatcher.consume(nodeQueue(id), STEPS_AT_ONCE, (item) => this.#run(item)),
     };
     this.#session = session;
-    store.relay.serve(id, callHandlers(store, engine), events.signal);
+    store.relay.serve(id, callHandlers(store, engine, id), events.signal);
     const lose = (): void => void (this.#session === session && this.#endSession());
     void ended.then(lose, lose);
     this.#loops.resync.soon();
     this.#loops.refresh.soon();
+  }
+
+  #enqueueVips(): void {
+    this.#settings.dispatcher.enqueue([{ kind: "vips", node: this.node.id }]);
   }
 
   #endSession(): void {
@@ -179,6 +188,7 @@ export class NodeLink {
     if (this.#resyncedEpoch === undefined) this.#loops.cleanUp.soon(FIRST_CLEAN_UP_MS);
     this.#resyncedEpoch = epoch;
     this.#settings.dispatcher.enqueue(mismatched);
+    this.#enqueueVips();
     if (strays.length > 0) this.#loops.resync.soon(1000);
     await this.#strays.remove(strays);
   }
@@ -192,6 +202,11 @@ export class NodeLink {
     if (!this.#session) return;
     const { store, engine } = this.#context;
     const overlay = await joinOverlay(this.#context, this.node);
+    // On an overlay a deploy counts on every node, so a node that joins one is checked in full.
+    if (this.node.host === hostId() && (!this.#wasCheckedForVips || overlay?.overlay)) {
+      await checkVipSupport(this.#context, this.node, !overlay?.overlay);
+      this.#wasCheckedForVips = true;
+    }
     const facts = await engine.facts();
     if (!overlay && isSame([this.node.engine, this.node.host], [facts, hostOf(this.node)])) return;
     await patchNode(store, this.node.id, (node) => {

@@ -1,7 +1,7 @@
-import { hasReached, isOnHold, isPreparedOnly, isSame, type Node, type Task } from "@baton/core";
+import { hasReached, isOnHold, isPreparedOnly, isReady, isSame, type Node, type Task } from "@baton/core";
 import type { ContainerSummary } from "@baton/engine";
 import { claims, services, taskItem, tasksOf, type WorkItem } from "@baton/store";
-import { endpointsOf } from "../containers/endpoints.ts";
+import { attachedOf, endpointsOf } from "../containers/endpoints.ts";
 import { SERVICE_LABEL, TASK_LABEL } from "../containers/labels.ts";
 import type { NodeContext } from "../context.ts";
 import { routeOnHoldService } from "../recovery/on-hold.ts";
@@ -18,6 +18,7 @@ function differsFromContainer(task: Task, node: Node, container: ContainerSummar
   if (isPreparedOnly(task)) return !container;
   if (!hasReached(task, "running") || hasReached(task, "removed") || task.ending) return false;
   if (container?.status !== (task.asleep ? "paused" : "running")) return true;
+  if (isReady(task) && !task.asleep && !isSame(task.attached, attachedOf(container))) return true;
   // It was restarted while no worker listened.
   if (!isSame(task.endpoints, endpointsOf(task, node, container))) return true;
   return container.health === "unhealthy" && !task.template.pausable && !task.template.ready;

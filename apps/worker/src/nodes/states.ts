@@ -1,5 +1,5 @@
 import { type Node, nodeState, RefusedError } from "@baton/core";
-import { claims, removeNode, type LastSeen, type Store } from "@baton/store";
+import { claims, type LastSeen, removeNode, type Store, vips } from "@baton/store";
 import type { Logger } from "pino";
 import { patchNode } from "./patch.ts";
 
@@ -39,7 +39,8 @@ export class NodeStates {
 
   async #finishRemoval(node: Node): Promise<void> {
     const hasTasks = (await this.#store.documents.list(claims)).some((claim) => claim.nodes[node.id]);
-    if (hasTasks && node.state === "ready") return;
+    const hasVips = (await this.#store.documents.get(vips, node.id)) !== undefined;
+    if ((hasTasks || hasVips) && node.state === "ready") return;
     await removeNode(this.#store, node.id, { force: true }).catch((error: unknown) => {
       // Another worker was first.
       if (!(error instanceof RefusedError)) throw error;

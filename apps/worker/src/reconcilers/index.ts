@@ -18,6 +18,7 @@ export async function runControlItem(store: Store, item: WorkItem, webhook?: Web
 /** Work items for one node, run by the workers that reach its engine. */
 export async function runNodeItem(context: NodeContext, item: WorkItem): Promise<DueTime> {
   if (item.kind === "task") return reconcileTask(context, item);
+  if (item.kind === "vips") return void (await context.vips.reconcile());
   if (item.kind === "images") return lookUpImages(context, item);
   if (item.kind === "networks") return reconcileNetworks(context, item);
   throw new Error(`The item ${workKey(item)} belongs on the control queue.`);

@@ -1,6 +1,6 @@
 import type { OverlayOrder } from "@baton/core";
 import { EngineError } from "@baton/engine";
-import { type WorkItem, overlaysOf, stacks } from "@baton/store";
+import { nodes, overlaysOf, routes, stacks, vips, type WorkItem } from "@baton/store";
 import { ensureNetwork } from "../containers/create-networks.ts";
 import type { DueTime, NodeContext } from "../context.ts";
 import { answerInventories } from "./inventory.ts";
@@ -16,6 +16,8 @@ export async function reconcileNetworks(
   const { documents } = context.store;
   await answerInventories(context, node, stack);
   if ((await documents.get(stacks, stack))?.clearing?.includes(node)) {
+    await context.vips.reconcile({ thorough: true });
+    if (await hasGatewaysElsewhere(context, node, stack)) return context.store.now() + 100;
     await context.images.guard().catch(refusalOf);
     await context.engine.removeNetworks(stack).catch(refusalOf);
     await documents.transact(async (transaction) => {
@@ -47,4 +49,25 @@ export async function reconcileNetworks(
 function refusalOf(error: unknown): string {
   if (error instanceof EngineError && error.kind === "refused") return error.message;
   throw error;
+}
+
+/** An overlay cannot be removed while another node's gateway is on it. Those go with the stack's last VIP there. */
+async function hasGatewaysElsewhere(
+  { store: { documents } }: NodeContext,
+  own: string,
+  stack: string,
+): Promise<boolean> {
+  const [all, allNodes, table] = await Promise.all([
+    documents.list(vips),
+    documents.list(nodes),
+    documents.list(routes),
+  ]);
+  const isLeftOver = (service: string): boolean =>
+    service.startsWith(`${stack}_`) && !table.some((entry) => entry.service === service);
+  return all.some(
+    ({ node, services }) =>
+      node !== own &&
+      allNodes.some(({ id, overlay, state }) => id === node && overlay && state === "ready") &&
+      Object.keys(services).some(isLeftOver),
+  );
 }

@@ -27,6 +27,7 @@ import {
   tasksOf,
   type Transaction,
 } from "@baton/store";
+import { wakeVipNodes } from "../calls/wake.ts";
 import type { DueTime } from "../context.ts";
 
 /** Runs the service's planner and stores what it decided. */
@@ -86,6 +87,14 @@ async function planAndWrite(
   }
   if (plan.shared) {
     transaction.replace(routes, name, table, plan.shared.routes);
+    await wakeVipNodes(
+      store,
+      transaction,
+      service,
+      [...nodeList.documents.values()],
+      { routes: table, claims: claimList.documents.get(name) },
+      plan.shared,
+    );
     transaction.replace(claims, name, claimList.documents.get(name), plan.shared.claims);
     const stackPins = pinList.documents.get(service.stack) ?? [];
     const ownPins = stackPins.filter((pin) => pin.service === name);

@@ -50,6 +50,7 @@ export function reconcileStack(store: Store, name: string, options: { notifies: 
       ownedNames: held,
       claims: changes.length > 0 ? await documents.list(claims) : [],
       pins: changes.length > 0 ? (await documents.list(pins)).flat() : [],
+      edgeHosts: changes.length > 0 ? (await store.presence.edges()).map(({ host }) => host) : [],
       otherReleases: changes.length > 0 ? await releasesUnderWay(store, transaction, name) : [],
       now: store.now(),
       generation: store.connection.generation,

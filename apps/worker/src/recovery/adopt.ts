@@ -43,8 +43,8 @@ export async function adopt(run: TaskRun): Promise<DueTime> {
 async function recordContainer(run: TaskRun, { id, labels, status }: ContainerDetails): Promise<void> {
   const state = status === "created" ? "prepared" : "starting";
   if (hasReached(run.task, state)) return;
-  const { addresses, anonymousVolumes, checkIntervalMs } = recordOf(labels, id)?.task ?? run.task;
-  await run.record({ state, containerId: id, addresses, anonymousVolumes, checkIntervalMs });
+  const { addresses, anonymousVolumes, checkIntervalMs, vipBridges } = recordOf(labels, id)?.task ?? run.task;
+  await run.record({ state, containerId: id, addresses, anonymousVolumes, checkIntervalMs, vipBridges });
 }
 
 async function catchUp(run: TaskRun, container: ContainerDetails): Promise<void> {

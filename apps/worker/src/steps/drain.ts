@@ -1,6 +1,17 @@
-import { drainState, type DrainState, hasOutlivedLoss, isAdopting, STREAM_GRACE_MS, type Task } from "@baton/core";
+import {
+  drainState,
+  type DrainState,
+  hasOutlivedLoss,
+  isAdopting,
+  isOnHold,
+  type LiveEdge,
+  type ServiceVips,
+  STREAM_GRACE_MS,
+  type Task,
+} from "@baton/core";
 import { EngineError } from "@baton/engine";
-import { EDGE_LEASE_MS, taskItem } from "@baton/store";
+import { EDGE_LEASE_MS, nodes, taskItem, vips } from "@baton/store";
+import { nextUnblock, tableToConfirm } from "../calls/unblock.ts";
 import { setNames } from "../containers/names.ts";
 import type { DueTime } from "../context.ts";
 import { isRunning } from "./observe.ts";
@@ -9,6 +20,7 @@ import type { TaskRun } from "./task-run.ts";
 
 /** An edge that has died sends no report, so its lease is looked at on a timer. */
 const RECHECK_MS = 1000;
+const RULES_POLL_MS = 50;
 /** Nothing shows when a name has left every resolver, or when the last caller who got it has connected. */
 const NAME_LINGER_MS = 250;
 /** TCP repeats a lost first packet after this long, and later by as much again as it has already waited. */
@@ -26,7 +38,7 @@ export async function drain(run: TaskRun): Promise<DueTime> {
   }
   const edgeWait = await awaitEdges(run);
   // Removing its names disconnects the task for a moment, so that waits until it has no request in flight.
-  const nameWait = edgeWait === undefined || run.task.ending ? await removeNames(run) : undefined;
+  const nameWait = edgeWait === undefined || run.task.ending ? await awaitDirectCallers(run) : undefined;
   const waits = [edgeWait, nameWait].filter((time) => time !== undefined);
   if (waits.length > 0) return Math.min(...waits);
   // Its replacement may be waiting, so the engine is asked while the decision to signal is stored.
@@ -37,15 +49,23 @@ export async function drain(run: TaskRun): Promise<DueTime> {
 const note = (run: TaskRun, changes: Partial<Drain>): Promise<void> =>
   run.record({ drain: { ...run.task.drain!, ...changes } });
 
-async function removeNames(run: TaskRun): Promise<DueTime> {
-  const { wiring, ending } = run.task;
-  if (!wiring.movesNames || (ending && !isRunning(await run.inspect()))) return undefined;
+/** Waits for the callers that no edge sees: those that resolve the task's own address, or that a kernel sends to it. */
+async function awaitDirectCallers(run: TaskRun): Promise<DueTime> {
+  const { wiring, ending, template, vipBridges = [] } = run.task;
+  const { hasPeers, hasDirectCallers } = run.service.target;
+  if (!(wiring.movesNames || hasPeers) || (ending && !isRunning(await run.inspect()))) return undefined;
   if (run.task.drain!.callersDoneAt === undefined) {
+    const rules = await rulesOfService(run);
+    const isInRules = rules.some(({ tasks }) => tasks.includes(run.task.id));
+    if (isInRules && run.now() < (await timeoutOf(run))) return run.now() + RULES_POLL_MS;
+    const hasNames = wiring.movesNames && (vipBridges.length < template.networks.length || hasDirectCallers);
+    if (!hasNames && rules.every(({ edgePorts }) => edgePorts.length > 0)) return undefined;
     const begunAt = run.now();
     // A refusal must not keep the task alive: its names go with its exit anyway.
-    await setNames(run, { named: false }).catch((error: unknown) => {
-      if (!(error instanceof EngineError && error.kind === "refused")) throw error;
-    });
+    if (hasNames)
+      await setNames(run, { named: false }).catch((error: unknown) => {
+        if (!(error instanceof EngineError && error.kind === "refused")) throw error;
+      });
     // A caller that dialled while it was disconnected will retry, so wait for that, unless no other task is ready.
     const retriesMs = run.service.status?.ready ? FIRST_RETRANSMIT_MS + Math.min(run.now() - begunAt, 2000) : 0;
     await note(run, { callersDoneAt: run.now() + retriesMs + NAME_LINGER_MS });
@@ -54,11 +74,24 @@ async function removeNames(run: TaskRun): Promise<DueTime> {
   return end > run.now() ? end : undefined;
 }
 
+/** On the nodes that answer. No worker can change the others'. */
+async function rulesOfService({ store: { documents, connection }, task }: TaskRun): Promise<ServiceVips[]> {
+  const [all, allNodes] = await Promise.all([documents.list(vips), documents.list(nodes)]);
+  return all
+    .filter(
+      (one) =>
+        !isOnHold(one, connection.generation) && allNodes.some(({ id, state }) => id === one.node && state === "ready"),
+    )
+    .flatMap(({ services }) => services[task.service] ?? []);
+}
+
 async function awaitEdges(run: TaskRun): Promise<DueTime> {
   const { store, task } = run;
-  if (task.template.routedPorts.length === 0) return undefined;
+  if (task.template.routedPorts.length === 0 && !task.vipBridges && !run.service.target.hasVip) return undefined;
   const drain = task.drain!;
-  const look = async (): Promise<DrainState> => drainState(task, drain.tableVersion, await store.presence.edges());
+  const tableVersion = (await tableToConfirm(run)) ?? Infinity;
+  let edges: LiveEdge[] = [];
+  const look = async (): Promise<DrainState> => drainState(task, tableVersion, (edges = await store.presence.edges()));
   let state = await look();
   // Most are done at the first look, and asking to be woken would cost them another work item.
   if (state.waitingFor) state = await store.schedule.awaitEdges(taskItem(task)).then(look);
@@ -73,7 +106,9 @@ async function awaitEdges(run: TaskRun): Promise<DueTime> {
   // Most drains end within a moment, and then the counts are not worth a write each.
   const isNews = waitingFor !== drain.waitingFor && now - drain.since >= RECHECK_MS;
   if (isNews || streamsOnlySince !== drain.streamsOnlySince) await note(run, { waitingFor, streamsOnlySince });
-  return Math.min(deadline, now + RECHECK_MS);
+  const unblock = isHolding && !streamsOnly ? nextUnblock(run, edges) : undefined;
+  if (unblock && unblock.at <= now) await note(run, { unblock: { ...unblock, at: now } });
+  return Math.min(deadline, now + RECHECK_MS, unblock && unblock.at > now ? unblock.at : Infinity);
 }
 
 /** Leases are lost with the rest of the store, so every edge gets a lease period in which to take a new one. */

@@ -1,7 +1,7 @@
 import { hasPassedMonitor, mayBeOneShot, type Task, type Termination } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
 import { eventsOf } from "@baton/store";
-import { endpointsOf } from "../containers/endpoints.ts";
+import { attachedOf, endpointsOf } from "../containers/endpoints.ts";
 import type { TaskRun } from "./task-run.ts";
 
 export const OUTPUT_POLL_MS = 500;
@@ -38,6 +38,7 @@ export function progressOfRunning(run: TaskRun, container: ContainerDetails): Pa
     startedAt: run.task.startedAt ?? run.now(),
     engineStartedAt: container.startedAt,
     endpoints: endpointsOf(run.task, run.node, container),
+    attached: attachedOf(container),
     startAllowanceMs: check && check.startPeriodMs + (check.retries + 1) * (check.intervalMs + check.timeoutMs),
   };
 }

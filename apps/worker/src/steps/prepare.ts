@@ -9,6 +9,7 @@ import {
 } from "@baton/core";
 import type { ImageDetails } from "@baton/engine";
 import { stacks, tasksOf } from "@baton/store";
+import { prepareCalls } from "../calls/before-start.ts";
 import { assignAddresses } from "../containers/addresses.ts";
 import { ensureNetworks, removeLateNetworks } from "../containers/create-networks.ts";
 import { labelsOf } from "../containers/labels.ts";
@@ -19,7 +20,7 @@ import type { DueTime } from "../context.ts";
 import { recordIfTerminated } from "./observe.ts";
 import { StaleTaskError, type TaskRun } from "./task-run.ts";
 
-const OVERLAY_POLL_MS = 100;
+const NETWORK_POLL_MS = 100;
 /** Unpausing blocks if the container was paused during Docker's own health check, so Docker must never run one. */
 const neverDue = { intervalMs: 100 * 365 * 86_400_000, startIntervalMs: 100 * 365 * 86_400_000 };
 
@@ -51,7 +52,8 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
   });
   if (!image) return run.now();
   const ranges = await ensureNetworks(run);
-  if (!ranges) return run.now() + OVERLAY_POLL_MS;
+  const calls = ranges && (await prepareCalls(run));
+  if (!ranges || !calls) return run.now() + NETWORK_POLL_MS;
 
   const filled = fillPlaceholders(run.task, node, service.target.spec.labels);
   const { mounts, anonymousVolumes } = withNamedVolumes(run.task, filled, image.volumePaths);
@@ -61,6 +63,8 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
   // This write also puts the position in the labels after the task's creation, which tells a stray from an orphan.
   await run.record(async (transaction, task) => ({
     anonymousVolumes,
+    // An earlier try may have created the container already.
+    vipBridges: task.addresses ? task.vipBridges : calls.vipBridges,
     checkIntervalMs: template.pausable ? template.healthcheck?.intervalMs || image.checkIntervalMs : undefined,
     addresses: task.addresses ?? (await assignAddresses(store, transaction, task, ranges)),
   }));
@@ -79,7 +83,10 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
       healthcheck: template.pausable ? { ...template.healthcheck, ...neverDue } : template.healthcheck,
     },
     labels: labelsOf(task, store.connection.seen!),
-    attachments: attachmentsOf(task, { named: !task.wiring.movesNames || isReadyOnceRunning(template, image) }),
+    attachments: [
+      ...attachmentsOf(task, { named: !task.wiring.movesNames || isReadyOnceRunning(template, image) }),
+      ...calls.attachments,
+    ],
     publishOn: task.wiring.publishOn,
     contents: Object.fromEntries(files),
   });

@@ -21,7 +21,7 @@ export class StaleTaskError extends Error {}
 const urgentStates = new Set<TaskState>(["prepared", "ready", "removed"]);
 const urgentFields = ["ending", "proven", "unexamined"] as const;
 /** Changes that it only reports or computes a deadline from, so they can wait for the sweep. */
-const reportedFields = ["startedAt", "probe", "signalledAt", "drain"] as const;
+const reportedFields = ["startedAt", "probe", "signalledAt", "drain", "attached"] as const;
 const statesInEvents = new Set<TaskState>(["running", "ready", "draining", "removed"]);
 
 /** One task, as the steps of one work item see and change it. */
@@ -94,7 +94,11 @@ export class TaskRun {
     const has = (field: keyof Task): boolean => field in changes;
     // Other services may be waiting for this one's first start.
     const isFirstStart = after.state === "running" && !this.service.status?.ready;
-    if ((hasMoved && (urgentStates.has(after.state) || isFirstStart)) || urgentFields.some(has))
+    if (
+      (hasMoved && (urgentStates.has(after.state) || isFirstStart)) ||
+      urgentFields.some(has) ||
+      changes.drain?.unblock
+    )
       transaction.wake(planner, "update");
     else if (reportedFields.some(has)) transaction.wakeLater(planner);
     if (

@@ -1,5 +1,6 @@
-import { cpuSampleEveryMs, hasPassedMonitor, plural, withCpuSample } from "@baton/core";
+import { cpuSampleEveryMs, hasPassedMonitor, isSame, plural, withCpuSample } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
+import { attachedOf } from "../containers/endpoints.ts";
 import type { DueTime } from "../context.ts";
 import { recordIfTerminated, hasOutputShown, OUTPUT_POLL_MS, passOnOutput, readLastLogs } from "./observe.ts";
 import { type OngoingCheck, ongoingCheck } from "./readiness.ts";
@@ -12,6 +13,7 @@ export async function watch(run: TaskRun): Promise<DueTime> {
   const container = await thawAndInspect(run);
   if ((await recordIfTerminated(run, container)) || !container) return undefined;
   await passOnOutput(run);
+  if (!isSame(run.task.attached, attachedOf(container))) await run.record({ attached: attachedOf(container) });
   const check = ongoingCheck(run, container);
   // Right after a wake the request that is waiting comes first.
   const isWell = !check || (!wasFrozen && (await keepProbing(run, check)));

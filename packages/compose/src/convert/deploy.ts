@@ -114,3 +114,8 @@ export function placementOf({ service, report }: ServiceContext): Placement {
     maxPerNode: max_replicas_per_node || undefined,
   };
 }
+
+export function endpointModeOf({ service, report }: ServiceContext): "dnsrr" | undefined {
+  const mode = choice(service.deploy?.endpoint_mode, ["vip", "dnsrr"], report.at("deploy", "endpoint_mode"));
+  return mode === "dnsrr" ? mode : undefined;
+}

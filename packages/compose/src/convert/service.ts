@@ -6,7 +6,7 @@ import { withoutPasswords } from "../routes/labels.ts";
 import { readRoutes } from "../routes/read-routes.ts";
 import type { Service } from "../schema/service.ts";
 import { ms, type ServiceContext } from "./context.ts";
-import { modeOf, placementOf, restartOf, rolloutsOf } from "./deploy.ts";
+import { endpointModeOf, modeOf, placementOf, restartOf, rolloutsOf } from "./deploy.ts";
 import { extensionOf, readyOf, timingOf } from "./extension.ts";
 import { filesOf } from "./files.ts";
 import { mountsOf } from "./mounts.ts";
@@ -118,6 +118,7 @@ export function serviceOf(context: ServiceContext, ports: IngressPort[]): Servic
     dependsOn: dependenciesOf(context),
     ...timingOf(extension),
     sharesData: extension.shares_data || undefined,
+    endpointMode: endpointModeOf(context),
     autoscale:
       extension.autoscale &&
       autoscaleOf(extension.autoscale, routedPorts.length > 0, context.report.at("x-baton", "autoscale")),

@@ -16,11 +16,15 @@ function contextOf(project: Project, name: string, service: Service): ServiceCon
 }
 
 /** Validates the result against Baton's own schema, which has limits that Compose lacks. */
-function checked(name: string, input: ServiceInput, { report }: ServiceContext): [string, ServiceSpec][] {
+function checked(name: string, input: ServiceInput, { report, project }: ServiceContext): [string, ServiceSpec][] {
   for (const { message } of ShortName.safeParse(name).error?.issues ?? []) report.error(`as a name, ${message}`);
   const { data, error } = ServiceSpec.safeParse(input);
   for (const { path, message } of error?.issues ?? []) report.error(`${path.join(".")}: ${message}`);
-  const problem = data && scalingProblem(data);
+  // A network with a name of its own may be shared with another stack.
+  const mayBeCalled =
+    Object.keys(project.model.services ?? {}).length > 1 ||
+    Object.values(project.model.networks ?? {}).some((network) => network?.external || network?.name);
+  const problem = data && scalingProblem(data, mayBeCalled);
   if (problem) report.at("x-baton", problem.key).error(problem.message);
   return data ? [[name, data]] : [];
 }

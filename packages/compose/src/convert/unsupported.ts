@@ -30,10 +30,7 @@ const unsupportedKeys: Record<string, Unsupported> = {
   "services.*.cpu_rt_period": error("Baton does not set up real-time scheduling"),
   "services.*.cpu_rt_runtime": error("Baton does not set up real-time scheduling"),
   "services.*.credential_spec": error(windowsOnly),
-  "services.*.deploy.endpoint_mode": warning(
-    "a service's name leads to its ready tasks, with no virtual address",
-    "dnsrr",
-  ),
+
   "services.*.deploy.resources.reservations.generic_resources": error(
     "nodes declare none; use a node label and a constraint",
   ),

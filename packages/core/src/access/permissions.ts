@@ -195,7 +195,7 @@ const ingress = fields<Ingress>({
 const updateConfig = plain("parallelism", "order", "delayMs", "monitorMs", "maxFailureRatio", "failureAction");
 
 export const requiredPermissions = fields<ServiceSpec>({
-  ...each("mode", "job", "replicas", "imageSource", "labels", "dependsOn", "onNodeLoss", "sharesData"),
+  ...each("mode", "job", "replicas", "imageSource", "labels", "dependsOn", "onNodeLoss", "sharesData", "endpointMode"),
   ...each("drainTimeoutMs", "holdTimeoutMs", "progressDeadlineMs"),
   imageNodes: setByBaton,
   externalSecrets: (names) => names.map((name): Permission => `secret:${name}`),

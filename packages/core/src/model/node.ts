@@ -67,6 +67,8 @@ export interface Node extends NodeSummary {
   overlay?: boolean;
   /** Why it could not join that swarm. */
   overlayProblem?: string;
+  /** Why its host cannot have VIPs, with the next step. */
+  vipProblem?: string;
   /** When it last came back from being lost. */
   returnedAt?: number;
   /** The store's generation when its containers were last listed. */

@@ -1,3 +1,4 @@
+import type { CallRoutes } from "./calls.ts";
 import type { HttpRoute, IngressPort } from "./ingress.ts";
 
 export interface SocketAddress {
@@ -37,6 +38,10 @@ export interface ServiceRoutes {
    * that the rewound store routed to and that do not run.
    */
   provisional?: { gone: string[] };
+  /** Set if it has a VIP. */
+  calls?: CallRoutes;
+  /** By host id: the addresses that its own calls come from. */
+  sources?: Record<string, string[]>;
   ports: (IngressPort & { targets: Backend[] })[];
   routes: (HttpRoute & { targets: Backend[] })[];
 }
@@ -80,6 +85,10 @@ export interface EdgeReport {
   load?: Record<string, Load>;
   /** By service, for those with a `split`: all that was counted since its `trial` began. */
   trials?: Record<string, { trial: string; canary: Tally; stable: Tally }>;
+  /** By service: the port on which it takes redirected calls. An earlier edge, which takes none, leaves this out. */
+  callPorts?: Record<string, number>;
+  /** By service: the services that have called it lately. */
+  callers?: Record<string, string[]>;
   /** Nodes on which a task answered or accepted a connection since the last report. */
   reached: string[];
 }

@@ -17,6 +17,10 @@ export interface ServiceTarget {
   config: UpdateConfig;
   /** Whether another service shares a network with it, and so could ask for its name. */
   hasPeers: boolean;
+  /** Its names resolve to a VIP. */
+  hasVip?: boolean;
+  /** Another service seems to call it as `tasks.NAME`. */
+  hasDirectCallers?: boolean;
   /** The other services that bridge networks tie to one node with it, and what they all ask of that node. */
   group?: { services: string[]; constraints: Constraint[]; nodes?: string[]; platforms?: string[] };
   /** The version that last rolled out, if it is another. Slots added during a canary or a pause get it. */

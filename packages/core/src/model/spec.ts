@@ -106,6 +106,8 @@ export const ServiceSpec = z.strictObject({
   onNodeLoss: z.enum(["replace", "wait"]).default("replace"),
   /** Other tasks may write to its volumes and binds at the same time. */
   sharesData: z.boolean().optional(),
+  /** Its names resolve to its ready tasks, and not to a VIP. */
+  endpointMode: z.literal("dnsrr").optional(),
   autoscale: Autoscale.optional(),
   canary: Canary.optional(),
 });
@@ -114,6 +116,8 @@ export type ServiceSpec = z.infer<typeof ServiceSpec>;
 /** It may be meant to run once, though it is not declared a job. Only its exit will show. */
 export const mayBeOneShot = ({ restart, template }: ServiceSpec): boolean =>
   restart.condition === "none" && !hasPorts(template);
+
+export const hasIngress = ({ ingress }: ServiceSpec): boolean => ingress.ports.length + ingress.routes.length > 0;
 
 export const mayShareData = ({ sharesData, job }: ServiceSpec): boolean => sharesData === true || job;
 

@@ -1,3 +1,4 @@
+import type { Unblock } from "./calls.ts";
 import type { Ingress } from "./ingress.ts";
 import type { SocketAddress } from "./routes.ts";
 import type { Template } from "./template.ts";
@@ -103,6 +104,10 @@ export interface ContainerFacts {
   /** Fixed addresses by network, stored before the container is created. */
   addresses?: Record<string, string>;
   containerId?: string;
+  /** The addresses that the running container has, by network, also those that the engine chose. */
+  attached?: Record<string, string>;
+  /** The bridges on which a VIP has the service's names, so that this container does not. */
+  vipBridges?: string[];
   /** Volumes made for paths that the file or the image left unnamed. */
   anonymousVolumes?: string[];
   /** By container port. */
@@ -143,6 +148,7 @@ export interface Shutdown {
     callersDoneAt?: number;
     streamsOnlySince?: number;
     waitingFor?: string;
+    unblock?: Unblock;
   };
   signalledAt?: number;
   exitCode?: number;

@@ -3,6 +3,7 @@ import type { Ingress } from "../model/ingress.ts";
 import { portsOverlap, routeKey } from "../model/ingress-keys.ts";
 import type { ServiceRoutes, Backend } from "../model/routes.ts";
 import { isReady, type Task } from "../model/task.ts";
+import { callRoutesOf, sourcesOf } from "./call-routes.ts";
 import { splitOf } from "./replacement/canary.ts";
 import { isOutdated, type Pass, type PassView } from "./pass.ts";
 import { hasFailedToWake } from "./slots/autoscale.ts";
@@ -66,6 +67,7 @@ function holdTimeout({ spec }: PassView): number {
 /** A service with no port has an entry too: it replaces the one that an edge may have kept after lost writes. */
 export function routesOf(pass: PassView): ServiceRoutes {
   const { service, generation } = pass.input;
+  const split = splitOf(pass);
   return {
     service: service.name,
     stack: service.stack,
@@ -74,7 +76,9 @@ export function routesOf(pass: PassView): ServiceRoutes {
     expected: [...pass.slots.values()].some(({ finished }) => !finished) && !hasFailedToWake(pass),
     holdTimeoutMs: holdTimeout(pass),
     loadWindowMs: pass.spec.autoscale?.windowMs,
-    split: splitOf(pass),
+    split,
+    calls: callRoutesOf(pass, routedTasks(pass), (task) => split !== undefined && !isOutdated(pass, task)),
+    sources: sourcesOf(pass),
     ports: withBackends(pass, ({ ports }) => ports, portsOverlap),
     routes: withBackends(
       pass,

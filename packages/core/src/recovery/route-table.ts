@@ -8,8 +8,10 @@ import { backendsOf } from "./provisional-routes.ts";
 export function mergeTables(current: RouteTable, stored: RouteTable, generation: string, isFirst: boolean): RouteTable {
   const table = new Map([...current].filter(([, entry]) => entry.generation !== generation));
   for (const [service, entry] of stored) {
-    if (isFirst || entry.generation === generation || replacesOwnRoutes(entry, current.get(service)))
-      table.set(service, entry);
+    const own = current.get(service);
+    if (isFirst || entry.generation === generation) table.set(service, entry);
+    // A resync corrects only ports and routes.
+    else if (replacesOwnRoutes(entry, own)) table.set(service, { ...entry, calls: own?.calls, sources: own?.sources });
   }
   return table;
 }

@@ -1,3 +1,4 @@
+import { callWarnings } from "../calls/warnings.ts";
 import { listenerKey, portsOverlap, routeKey } from "../model/ingress-keys.ts";
 import { serviceName } from "../model/basics.ts";
 import type { Node } from "../model/node.ts";
@@ -8,14 +9,14 @@ import { describeConstraint, unmetConstraint } from "../placement/constraints.ts
 import { writesData } from "../placement/data.ts";
 import { runsNatively } from "../placement/platform.ts";
 import { RefusedError } from "../refusals.ts";
-import { mentionsHost, scalingProblem } from "../scaling/rules.ts";
+import { scalingProblem } from "../scaling/rules.ts";
 import { refuseInfeasible } from "./feasibility/index.ts";
 import { interruptionWarnings } from "./interruptions.ts";
 import { gatesOf, stagesOf } from "./order.ts";
 import { checkScaledToZero } from "./scaled-to-zero.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { refuseHostPortsInUse, takesHostPort } from "./host-ports.ts";
-import { bridgedWith, groupOf } from "./targets.ts";
+import { bridgedWith, groupOf, hasPeers } from "./targets.ts";
 import { obstacleToStartFirst } from "../placement/start-first.ts";
 
 /** A hidden service is in a stack that the change's author may not see. */
@@ -38,7 +39,7 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
   for (const short of release.members) {
     refuseChangeOfMode(pass, release, short);
     refuseHostPortsInUse(pass, release, short);
-    const problem = scalingProblem(release.services[short]!);
+    const problem = scalingProblem(release.services[short]!, hasPeers(pass, release.services, short));
     if (problem)
       throw new RefusedError("invalid-scaling", {
         service: pass.fullName(short),
@@ -51,9 +52,12 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
     ...orderWarnings(pass, release, short),
     ...placementWarnings(pass, release, short),
     ...platformWarnings(pass, release, short),
-    ...sleepWarnings(pass, release, short),
   ]);
-  warnings.push(...checkScaledToZero(pass, release), ...interruptionWarnings(pass, release));
+  warnings.push(
+    ...checkScaledToZero(pass, release),
+    ...interruptionWarnings(pass, release),
+    ...callWarnings(pass, release),
+  );
   refuseInfeasible(pass, release);
   return warnings;
 }
@@ -94,26 +98,6 @@ function orderWarnings(pass: StackPass, release: Release, short: string): string
   if (!writesData(spec.template) || spec.sharesData) return [];
   return [
     `${name} is start-first and writes to a volume, so two of its tasks will use the same data at once. If it cannot do that, use stop-first.`,
-  ];
-}
-
-function sleepWarnings(pass: StackPass, release: Release, short: string): string[] {
-  const { autoscale, template } = release.services[short]!;
-  if (autoscale?.min !== 0) return [];
-  const names = [short, pass.fullName(short), ...template.networks.flatMap(({ aliases }) => aliases)];
-  const neighbours = Object.entries(release.services).filter(
-    ([name, other]) =>
-      name !== short &&
-      other.template.networks.some((network) => template.networks.some((own) => own.name === network.name)),
-  );
-  const callers = neighbours.filter(
-    ([, other]) => Object.hasOwn(other.dependsOn, short) || mentionsHost(other.template, names),
-  );
-  // Baton cannot see into an image or a config, so any neighbour might call it.
-  const [who, verb] = callers.length > 0 ? [callers, "seems to be"] : [neighbours, "can be"];
-  if (who.length === 0) return [];
-  return [
-    `${pass.fullName(short)} may sleep, and ${verb} called by name from ${who.map(([name]) => name).join(", ")}. Such calls wake nothing: send them through its port or route, or set autoscale.min to 1.`,
   ];
 }
 

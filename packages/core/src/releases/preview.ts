@@ -42,6 +42,7 @@ const specParts: Partial<Record<keyof ServiceSpec, string>> = {
   progressDeadlineMs: "progress_deadline",
   onNodeLoss: "on_node_loss",
   sharesData: "shares_data",
+  endpointMode: "endpoint_mode",
   autoscale: "autoscale",
   canary: "canary",
 };

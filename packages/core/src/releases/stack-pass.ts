@@ -24,6 +24,8 @@ export interface StackInput {
   /** Those of all services. Needed only to decide a change. */
   claims?: Claims[];
   pins?: Pin[];
+  /** The host ids of the live edges. Needed only to decide a change. */
+  edgeHosts?: string[];
   nodes: Node[];
   /** Whether `baton network enable` has taken effect. */
   hasOverlays: boolean;

@@ -1,3 +1,4 @@
+import { getsVip } from "../calls/eligibility.ts";
 import { digest } from "../digest.ts";
 import { rolloutOf, type Service, type ServiceTarget } from "../model/service.ts";
 import type { ServiceSpec } from "../model/spec.ts";
@@ -5,6 +6,7 @@ import type { Release } from "../model/stack.ts";
 import type { Version } from "../model/task.ts";
 import { possibleConfig } from "../placement/start-first.ts";
 import { isCrashLooping } from "../planner/failures/crash-loop.ts";
+import { mentionsHost } from "../scaling/rules.ts";
 import { areSameVersions } from "./history.ts";
 import { stoppingWriters } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
@@ -12,7 +14,7 @@ import type { StackPass } from "./stack-pass.ts";
 export const revisionOf = ({ template, job }: ServiceSpec): string => digest([template, job]);
 
 /** Whether another service could call this one by name. On an external network, Baton assumes so. */
-function hasPeers(pass: StackPass, services: Record<string, ServiceSpec>, short: string): boolean {
+export function hasPeers(pass: StackPass, services: Record<string, ServiceSpec>, short: string): boolean {
   const others = [
     ...Object.entries(services).flatMap(([name, spec]) => (name === short ? [] : spec)),
     ...pass.input.services.flatMap(({ stack, target }) => (stack === pass.name ? [] : target.spec)),
@@ -63,6 +65,17 @@ export function versionOf({ target: { release, revision, spec } }: Service): Ver
   return { release, revision, template: spec.template, job: spec.job, ingress: spec.ingress };
 }
 
+export function hasVip(pass: StackPass, { services, replicas }: Release, short: string): boolean {
+  const hadVip = pass.services.get(short)?.target.hasVip ?? pass.orphansOf(short).some(({ vipBridges }) => vipBridges);
+  return getsVip(services[short]!, replicas[short] ?? 1, pass.input.nodes, hadVip);
+}
+
+function hasDirectCallers(pass: StackPass, release: Release, short: string): boolean {
+  const names = [short, pass.fullName(short)].map((name) => `tasks.${name}`);
+  const specs = [...Object.values(release.services), ...pass.input.services.map(({ target }) => target.spec)];
+  return specs.some(({ template }) => mentionsHost(template, names));
+}
+
 function stableVersion(service: Service | undefined, nextRevision: string): Version | undefined {
   if (!service) return undefined;
   const { stable, paused, handedOver } = service.target;
@@ -93,6 +106,8 @@ export function targetOf(
     stable: stableVersion(service, revisionOf(spec)),
     repeated: (service && isCrashLooping(service) && isRepeated()) || undefined,
     hasPeers: hasPeers(pass, release.services, short),
+    hasVip: hasVip(pass, release, short) || undefined,
+    hasDirectCallers: hasDirectCallers(pass, release, short) || undefined,
     group: groupOf(pass, release.services, short),
     takesOverFrom: stoppingWriters(pass, short, spec),
   };

@@ -26,7 +26,7 @@ export async function connect(client: Client, id: string, attachment: Attachment
   );
 }
 
-async function disconnect(client: Client, id: string, network: string): Promise<void> {
+export async function disconnect(client: Client, id: string, network: string): Promise<void> {
   await client.call(
     `disconnect a container from ${network}`,
     (docker) => docker.getNetwork(encodeURIComponent(network)).disconnect({ Container: id }),

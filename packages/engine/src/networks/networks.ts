@@ -10,7 +10,7 @@ import { detailsOf, foundNetwork, inspectRawNetwork, ipamOf, isNetworkUsed } fro
 import { optionsLabel, stackLabel, subnetLabel } from "./labels.ts";
 import { chooseSubnet, isUsablePool, layoutOf } from "./subnets.ts";
 
-const iccOption = "com.docker.network.bridge.enable_icc";
+export const iccOption = "com.docker.network.bridge.enable_icc";
 
 const attempts = 12;
 /** After this many refusals a subnet is skipped, even though no listed network has it. */

@@ -16,7 +16,6 @@ services:
     credential_spec: { file: account.json }
     depends_on: { db: { condition: service_started, restart: true } }
     deploy:
-      endpoint_mode: vip
       resources: { reservations: { generic_resources: [{ discrete_resource_spec: { kind: gpu, value: 1 } }] } }
     develop: { watch: [{ path: ., action: rebuild }] }
     external_links: [legacy]

@@ -32,6 +32,7 @@ export function causeToReplace(pass: PassView, task: Task): string | undefined {
     return "a newer version was ready on its data";
   // It has its predecessor's address, so the two cannot run together.
   if (task.inherited && task.desired === "prepared" && pass.startsFirst) return "the order is now start-first";
+  if (task.vipBridges && pass.spec.endpointMode === "dnsrr" && !pass.halted) return "endpoint_mode is now dnsrr";
   const rejection = slotRejection(pass, task.slot, node);
   if (rejection) return `${node.name} ${rejection}`;
   return isOutOfReach(pass, task, node) ? `${node.name} has a new address` : undefined;

@@ -1,6 +1,7 @@
+import type { Node } from "../../model/node.ts";
 import type { Load } from "../../model/routes.ts";
 import type { Scaling } from "../../model/service.ts";
-import type { Autoscale } from "../../model/spec.ts";
+import { type Autoscale, hasIngress } from "../../model/spec.ts";
 import { hasPassedMonitor, isReady } from "../../model/task.ts";
 import { autoscale, type Demand } from "../../scaling/autoscaler.ts";
 import { cpuLoad } from "../../scaling/cpu.ts";
@@ -17,10 +18,10 @@ function edgeLoad({ input: { edges, service } }: PassView): Load | undefined {
 }
 
 function demandOf(pass: PassView, { concurrency, cpu, windowMs }: Autoscale): Demand | undefined {
-  const { ports, routes } = pass.spec.ingress;
+  const load = edgeLoad(pass);
   const samples = pass.tasks.filter((task) => pass.isServing(task)).map((task) => task.cpu ?? []);
   const measures = [
-    ...(ports.length + routes.length > 0 ? [{ load: edgeLoad(pass), perReplica: concurrency }] : []),
+    ...(hasIngress(pass.spec) || (pass.target.hasVip && load) ? [{ load, perReplica: concurrency }] : []),
     ...(cpu ? [{ load: cpuLoad(samples, windowMs, pass.now), perReplica: cpu }] : []),
   ];
   const known = measures.flatMap(({ load, perReplica }) => (load ? { ...load, perReplica } : []));
@@ -33,6 +34,16 @@ function demandOf(pass: PassView, { concurrency, cpu, windowMs }: Autoscale): De
   };
 }
 
+/** With no port or route, only a call can wake it, and only one that passes an edge. */
+function canBeWoken({ spec, tasks, input: { nodes, edges, claims } }: PassView): boolean {
+  if (hasIngress(spec)) return true;
+  const isOverlaid = spec.template.networking !== "bridge";
+  const mayCall = ({ id }: Node): boolean =>
+    tasks.some(({ node }) => node === id) || (isOverlaid && claims.some((claim) => claim.nodes[id]));
+  const hasEdge = (node: Node): boolean => edges.some(({ host }) => host === node.host);
+  return tasks.every(({ vipBridges }) => vipBridges) && nodes.filter(mayCall).every(hasEdge);
+}
+
 function shouldSleep(pass: PassView, before: Scaling, { min, idleMs }: Autoscale): boolean {
   const { edges, service } = pass.input;
   // Guarantee 9: a new version must be seen ready once, even if no request comes.
@@ -41,7 +52,7 @@ function shouldSleep(pass: PassView, before: Scaling, { min, idleMs }: Autoscale
     ({ held, load }) => held[service.name] || (load?.[service.name] && load[service.name]!.idleSince === undefined),
   );
   if (min > 0 || isNewVersion || isWanted) return false;
-  return before.asleep === true || pass.now >= (edgeLoad(pass)?.idleSince ?? Infinity) + idleMs;
+  return before.asleep === true || (canBeWoken(pass) && pass.now >= (edgeLoad(pass)?.idleSince ?? Infinity) + idleMs);
 }
 
 /** Decides how many slots an autoscaled service has, and whether it sleeps. Both are outside the budget. */

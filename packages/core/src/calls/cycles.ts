@@ -1,0 +1,13 @@
+import type { LiveEdge } from "../model/routes.ts";
+
+/**
+ * The services that a request to `service` may lead to, going by the calls that the edges have seen. If one of them
+ * calls back while `service` drains, holding that call would keep the drain waiting for itself.
+ */
+export function servicesDownstream(service: string, edges: LiveEdge[]): string[] {
+  const calleesOf = (caller: string): string[] =>
+    edges.flatMap(({ callers = {} }) => Object.keys(callers).filter((callee) => callers[callee]!.includes(caller)));
+  const found = new Set(calleesOf(service));
+  for (const caller of found) for (const callee of calleesOf(caller)) found.add(callee);
+  return [...found].toSorted();
+}
