@@ -1,5 +1,14 @@
 import type { EngineFacts, Inventory } from "@baton/core";
-import type { ContainerDetails, ContainerEvent, ContainerRequest, ContainerSummary, Engine, EngineTools, NetworkDetails, VipSyncResult } from "@baton/engine";
+import type {
+  ContainerDetails,
+  ContainerEvent,
+  ContainerRequest,
+  ContainerSummary,
+  Engine,
+  EngineTools,
+  NetworkDetails,
+  VipSyncResult,
+} from "@baton/engine";
 
 /** The calls that a rollout makes. A worker's watch for events is served apart from them. */
 export type RolloutCalls = Omit<

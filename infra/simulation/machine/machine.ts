@@ -29,7 +29,10 @@ export class Machine {
   /** Pinned references. */
   readonly images = new Set<string>();
   readonly watchers = new Set<Watcher>();
-  readonly vips = new Vips((name) => this.networks.has(name));
+  readonly vips = new Vips(
+    (name) => this.networks.has(name),
+    (name) => this.containers.some(({ attachments }) => attachments.some(({ network }) => network === name)),
+  );
   containers: Container[] = [];
   swarm: EngineFacts["swarm"] = "none";
   engineStartedAt = 0;

@@ -20,8 +20,10 @@ export class Vips {
   /** Why the host cannot have any. */
   problem: string | undefined;
   readonly #hasBridge: (name: string) => boolean;
+  readonly #hasMembers: (bridge: string) => boolean;
 
-  constructor(hasBridge: (name: string) => boolean) {
+  constructor(hasBridge: (name: string) => boolean, hasMembers: (bridge: string) => boolean) {
+    this.#hasMembers = hasMembers;
     this.#hasBridge = hasBridge;
   }
 
@@ -38,8 +40,9 @@ export class Vips {
 
   sync({ node, at, wanted, mayRemove }: VipSync): VipSyncResult {
     if (this.problem && wanted.length > 0) return { served: {}, problem: this.problem };
-    for (const [service, { stack }] of this.services) {
-      if (!wanted.some((one) => one.service === service) && mayRemove(stack, service)) this.services.delete(service);
+    for (const [service, { stack, names }] of this.services) {
+      const isRemovable = mayRemove(stack, service) || !Object.keys(names).some(this.#hasMembers);
+      if (!wanted.some((one) => one.service === service) && isRemovable) this.services.delete(service);
     }
     const served: Record<string, ServiceVips> = {};
     for (const { service, stack, calls, edgePorts } of wanted) {

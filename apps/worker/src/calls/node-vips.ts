@@ -11,6 +11,8 @@ export class VipReconciler {
   #last: Promise<unknown> = Promise.resolve();
   #next: Promise<NodeVips["services"]> | undefined;
   #looksAtEngine = false;
+  /** The generation in which the engine was last looked at. */
+  #lookedIn: string | undefined;
 
   constructor(context: Pick<NodeContext, "store" | "engine" | "addressPool">, node: string) {
     this.#context = context;
@@ -54,7 +56,7 @@ export class VipReconciler {
       { routes: current, claims: allClaims, services: allServices },
       Object.keys(before),
     );
-    if (called.length === 0 && !stored && !looksAtEngine) return {};
+    if (called.length === 0 && !stored && !looksAtEngine && this.#lookedIn === generation) return {};
 
     const edges = (await store.presence.edges()).filter(({ host }) => host === node.host);
     const wanted = called.map(({ service, stack, calls, expected }) => ({
@@ -84,6 +86,7 @@ export class VipReconciler {
       pool,
       avoid: allNodes.flatMap(({ address }) => address ?? []),
     });
+    this.#lookedIn = generation;
     if (problem !== undefined) await patchNode(store, node.id, () => ({ vipProblem: problem }));
     await documents.transact(async (transaction) => {
       const [latest, exists] = await Promise.all([transaction.get(vips, node.id), transaction.get(nodes, node.id)]);

@@ -137,7 +137,7 @@ describe("bridge networks", () => {
   const pair = { web: spec("v1", { replicas: 2, template: network }), api: spec("v1", { template: network }) };
 
   test("services that share one stay together, also through a drain", () => {
-    const world = threeNodes();
+    const world = new World(...["n1", "n2", "n3"].map((name) => node(name, { host: name })));
     expect(world.deploy(pair)).toMatchObject({ warnings: [expect.stringContaining("kept on one node")] });
     expect([...world.settle().nodesOf(), ...world.nodesOf("api")]).toEqual(["n1", "n1", "n1"]);
     world.setNode("n1", { availability: "drain" }).settle();

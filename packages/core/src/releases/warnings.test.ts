@@ -50,7 +50,7 @@ describe.each([true, false])("with dryRun %s, a deploy warns", (dryRun) => {
 
   test("of the restarts after network enable, once", () => {
     const stack = { web: spec("v1", { template: network }), db: spec("v1", { template: { ...network, ...volume } }) };
-    const world = new World(node("n1", { overlay: true })).run(stack);
+    const world = new World(node("n1", { overlay: true, host: "h1" })).run(stack);
     world.hasOverlays = true;
     expect(world.deploy(stack, { dryRun }).warnings).toEqual([
       expect.stringMatching(/network enable.*shop_db, shop_web will restart/),

@@ -42,6 +42,8 @@ export class World {
   wakes = new Map<string, (number | undefined)[]>();
   /** Laid over the report of the one edge, which otherwise has every port open. */
   edge: Partial<LiveEdge> = {};
+  /** Unset leaves it unknown where edges run. */
+  edgeHosts: string[] | undefined;
   lookUp = (image: string, _node: string): ImageLookup => ({ found: "registry", pinned: `${image}@sha256:1` });
   inventory = (_node: string): Inventory => ({ networks: [], volumes: [] });
   #passes = 0;
@@ -232,6 +234,7 @@ export class World {
       otherReleases: [],
       claims: [...this.claims.values()],
       pins: this.pins,
+      edgeHosts: this.edgeHosts,
       nodes,
       hasOverlays,
     });

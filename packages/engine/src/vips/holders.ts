@@ -86,3 +86,10 @@ export async function joinVipBridges(client: Client, taskLabel: string, networks
     }
   }
 }
+
+/** Whether any container that could use a holder's names shares a network with it. */
+export async function hasCallers(client: Client, { attachments }: ContainerSummary): Promise<boolean> {
+  const filters = { network: attachments.map(({ network }) => network) };
+  const members = await client.call("list containers", (docker) => docker.listContainers({ all: true, filters }));
+  return members.some(({ Labels }) => !(roleLabel in Labels));
+}

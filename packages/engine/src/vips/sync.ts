@@ -8,6 +8,7 @@ import { ensureNetwork } from "../networks/networks.ts";
 import { Client } from "../transport/client.ts";
 import { type Bridge, listBridges, takeAddress } from "./bridges.ts";
 import {
+  hasCallers,
   joinVipBridges,
   overlayLabel,
   ownerLabel,
@@ -66,9 +67,11 @@ class Sync {
     const { wanted, served, mayRemove } = this.#request;
     const isUnwanted = (service: string): boolean => !wanted.some((one) => one.service === service);
     const holders = this.#present.filter(({ labels }) => labels[roleLabel] === "holder");
-    const unwanted = holders.filter(
-      ({ labels }) => isUnwanted(labels[serviceLabel]!) && mayRemove(labels[ownerLabel]!, labels[serviceLabel]!),
-    );
+    const unwanted: ContainerSummary[] = [];
+    for (const holder of holders.filter(({ labels }) => isUnwanted(labels[serviceLabel]!))) {
+      const { [ownerLabel]: stack = "", [serviceLabel]: service = "" } = holder.labels;
+      if (mayRemove(stack, service) || !(await hasCallers(this.#client, holder))) unwanted.push(holder);
+    }
     const inUse = new Set([
       ...holders.flatMap((holder) =>
         unwanted.includes(holder) ? [] : holder.attachments.map(({ network }) => network),

@@ -17,7 +17,7 @@ export interface VipSync {
   wanted: VipRequest[];
   /** What the last sync returned. */
   served: Record<string, ServiceVips>;
-  /** A service that is neither wanted nor removable is left as it is. */
+  /** A service that is neither wanted nor removable is left as it is, while any container could call it. */
   mayRemove: (stack: string, service: string) => boolean;
   /** The addresses that files give to tasks. */
   reserved: string[];

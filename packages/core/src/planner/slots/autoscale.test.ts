@@ -66,13 +66,16 @@ describe("sleep", () => {
     expect(table(world.wait(1000)).expected).toBe(true);
   });
 
-  test("a plan warns of a call by name", () => {
+  test("a plan warns of a call by name that no edge would see", () => {
     const caller = spec("v1", { template: { ...network, environment: { URL: "http://web:80/" } } });
     const { warnings } = new World().deploy(
       { web: spec("v1", { ...port, autoscale: {}, template: network }), caller },
       { dryRun: true },
     );
-    expect(warnings).toEqual([expect.stringContaining("called by name from caller")]);
+    expect(warnings).toEqual([
+      expect.stringContaining("straight to tasks"),
+      expect.stringContaining("called by name from caller"),
+    ]);
   });
 });
 
