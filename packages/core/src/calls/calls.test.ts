@@ -125,7 +125,7 @@ test.each([
 ])("a plan says where calls do not pass an edge (%#)", (only, edgeHosts, cause) => {
   const world = Object.assign(new World(only), { edgeHosts });
   const { warnings } = world.deploy({ api: member(), web: member() }, { dryRun: true }) as any;
-  expect(warnings).toEqual(cause ? [expect.stringContaining(cause)] : []);
+  expect(warnings.map((text) => /\((.*)\)/.exec(text)?.[1])).toEqual(cause ? [cause] : []);
 });
 
 test("the services downstream of one are found across edges", () => {

@@ -60,7 +60,7 @@ services:
       - stored
     deploy:
       replicas: 3
-      endpoint_mode: vip
+      endpoint_mode: dnsrr
       labels: { team: web }
       update_config:
         { parallelism: 2, delay: 1s, order: start-first, monitor: 9s, failure_action: pause, max_failure_ratio: 0.5 }
