@@ -122,7 +122,7 @@ const guardsRemoved: Mutant[] = [
     isRare: true,
     edits: [planner("slots/pins", "? pin : undefined;", "? undefined : undefined;")],
   },
-  { name: "no-monitor", breaks: "9", edits: [step("watch", "isWell && lookedAt >= monitorEnd", "isWell")] },
+  { name: "no-monitor", breaks: "9", edits: [step("watch", "isHealthy && lookedAt >= monitorEnd", "isHealthy")] },
   {
     name: "success-unseen",
     breaks: "9",

@@ -6,15 +6,15 @@ import type { ErrorLog } from "./error-log.ts";
 
 const SWEEP_EVERY_MS = 1000;
 /** Edges announce their reports. This is for an announcement that was missed. */
-const MISSED_NEWS_MS = 4000;
+const EDGE_POLL_MS = 4000;
 const RETRY_MS = 1000;
 
-/** Gets items run when they are due: by the sweep, or at once when an edge has news. */
+/** Gets items run when they are due: by the sweep, or at once when an edge reports. */
 export class Dispatcher {
   readonly #store: Store;
   readonly #errors: ErrorLog;
   readonly #sweep: Loop;
-  readonly #edgeNews: Loop;
+  readonly #edgeReports: Loop;
   /** By item: its last run. */
   readonly #underWay = new Map<string, Promise<void>>();
 
@@ -26,8 +26,8 @@ export class Dispatcher {
     this.#errors = errors;
     const report = (error: unknown): void => errors.report(error);
     this.#sweep = new Loop(SWEEP_EVERY_MS, () => this.#enqueueDue(), report);
-    this.#edgeNews = new Loop(MISSED_NEWS_MS, () => this.#passOnEdgeNews(), report);
-    store.connection.subscribe(channels.edgeReported, () => this.#edgeNews.soon());
+    this.#edgeReports = new Loop(EDGE_POLL_MS, () => this.#onEdgeReports(), report);
+    store.connection.subscribe(channels.edgeReported, () => this.#edgeReports.soon());
     store.connection.onReady(() => this.#sweep.soon());
   }
 
@@ -38,7 +38,7 @@ export class Dispatcher {
   consume(queue: string, concurrency: number, handler: (item: WorkItem) => Promise<DueTime>): Consumer {
     return this.#store.queues.consume(queue, concurrency, (item) => {
       const key = workKey(item);
-      // After a freeze, BullMQ can hand a worker the item that it is still at. Two starts at once could run a task twice.
+      // After a freeze, BullMQ can hand a worker an item that it is still running. Two starts at once could run a task twice.
       const running: Promise<void> = Promise.resolve(this.#underWay.get(key))
         .then(() => this.#run(item, handler))
         .finally(() => this.#underWay.get(key) === running && this.#underWay.delete(key));
@@ -48,7 +48,7 @@ export class Dispatcher {
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.#sweep.stop(), this.#edgeNews.stop(), ...this.#underWay.values()]);
+    await Promise.all([this.#sweep.stop(), this.#edgeReports.stop(), ...this.#underWay.values()]);
   }
 
   async #run(item: WorkItem, handler: (item: WorkItem) => Promise<DueTime>): Promise<void> {
@@ -60,7 +60,7 @@ export class Dispatcher {
   }
 
   /** A held request is what wakes a sleeping service. */
-  async #passOnEdgeNews(): Promise<void> {
+  async #onEdgeReports(): Promise<void> {
     const [edges, awaiting] = await Promise.all([
       this.#store.presence.edges(),
       this.#store.schedule.takeAwaitingEdges(),

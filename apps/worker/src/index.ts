@@ -9,7 +9,7 @@ import { readSettings } from "./settings.ts";
 import { ErrorLog } from "./error-log.ts";
 
 const PLANS_AT_ONCE = 8;
-/** Any step may be cut short, so finishing them is only a courtesy. */
+/** Any step can safely be interrupted, so a stop waits only briefly for those under way. */
 const STOP_TIMEOUT_MS = 3000;
 
 export interface WorkerOptions {

@@ -18,7 +18,7 @@ export async function ensureNetwork(
   return engine.ensureNetwork({ ...network, stack, pool: addressPool, avoid });
 }
 
-/** For networks that were made, or still in use, when the removal of their stack came by this node. */
+/** Removes a removed stack's networks that its own clean-up missed, since they were in use or were created later. */
 export async function removeLateNetworks({ store, engine }: NodeContext, stack: string): Promise<void> {
   const record = await store.documents.get(stacks, stack);
   if (!record || record.clearing) await engine.removeNetworks(stack);
@@ -65,7 +65,7 @@ async function orderOverlay(run: TaskRun, { network }: TaskNetwork): Promise<Par
       transaction.get(overlaysOf(stack), network.name),
       transaction.get(tasksOf(service), id),
     ]);
-    // Its stack may be gone too, and then nothing would clear the order away.
+    // Its stack may be gone too, and then nothing would delete the request.
     if (!task) throw new StaleTaskError();
     // An overlay that an earlier release had with other settings is asked for again, and made anew if it is unused.
     const known = stored?.made && !isSame(settingsOf(stored.network), settingsOf(network)) ? undefined : stored;

@@ -14,7 +14,7 @@ export function endpointsOf(task: Task, node: Node, container: ContainerSummary)
       };
     }
     const [binding] = container.publishedPorts[port] ?? [];
-    // Where containers are out of reach, the port on the loopback address stands in for them.
+    // Where the host cannot reach container addresses, as under Docker Desktop, use the published port.
     if (!node.engine.routableContainers) return { direct: binding, published: node.address ? binding : undefined };
     return { direct: address ? { address, port } : undefined, published: binding };
   };

@@ -19,7 +19,7 @@ function accepts({ address, port }: SocketAddress, { viaProxy }: { viaProxy: boo
     const accepted = (): void => resolve({ passed: true, output: "accepts connections" });
     socket.on("connect", () => (viaProxy ? socket.setTimeout(PROXY_CLOSE_MS) : accepted()));
     socket.on("data", accepted);
-    // A busy process runs timers before it reads sockets, so a close that has arrived is let through first.
+    // A busy process runs timers before it reads sockets, so wait one turn for a close that has already arrived.
     socket.on("timeout", () =>
       socket.connecting ? resolve({ passed: false, output: `no answer from ${address}` }) : setImmediate(accepted),
     );

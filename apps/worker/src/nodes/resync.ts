@@ -31,7 +31,7 @@ function differsFromContainer(task: Task, node: Node, container: ContainerSummar
  */
 export async function resync(context: NodeContext, node: Node): Promise<ResyncResult> {
   const { store, engine } = context;
-  // In this order: a task is stored before its container is made, so one that is missing afterwards is really gone.
+  // List containers first. A task is stored before its container is made, so one that is then missing is really gone.
   const containers = await engine.listContainers(TASK_LABEL);
   const expected = (await store.documents.list(claims))
     .filter((claim) => claim.nodes[node.id])

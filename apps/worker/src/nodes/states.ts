@@ -3,7 +3,7 @@ import { claims, type LastSeen, removeNode, type Store, vips } from "@baton/stor
 import type { Logger } from "pino";
 import { patchNode } from "./patch.ts";
 
-/** Keeps each node's state in line with who has reached it. Every worker does, and they agree. */
+/** Sets each node's state from when it was last reached. Every worker runs this on the same stored times. */
 export class NodeStates {
   readonly #store: Store;
   readonly #log: Logger;
@@ -28,7 +28,7 @@ export class NodeStates {
 
   async #change(node: Node, state: Node["state"], now: number): Promise<void> {
     const returnedAt = node.state === "lost" ? now : node.returnedAt;
-    // A worker that was held up must not act on old lastSeen.
+    // A worker that was frozen must not act on the times that it read before.
     const isStillTrue = (current: Node): boolean => current.state === node.state && this.#store.now() - now < 2000;
     const changed = await patchNode(this.#store, node.id, (current) =>
       isStillTrue(current) ? { state, returnedAt } : {},

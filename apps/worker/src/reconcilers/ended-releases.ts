@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { newlyEnded, noticeOf, type Release } from "@baton/core";
 import { deliveries, releaseTallies, type Transaction } from "@baton/store";
 
-/** In the write that ends a release, so that no worker's death can come between the two. */
+/** Counts ended releases and queues their webhooks in the transaction that ends them, so a crash loses neither. */
 export async function noteEndedReleases(
   transaction: Transaction,
   before: Release[],

@@ -40,7 +40,7 @@ export async function reconcileService(store: Store, name: string): Promise<DueT
 
 /**
  * Every pass that writes also rewrites the service, so two passes never both commit. Steps go on meanwhile:
- * they only move tasks forward and wake the service again, so just the tasks that it changes are checked.
+ * they only move tasks forward and wake the service again, so only the tasks that the pass changes are checked for conflicts.
  */
 async function planAndWrite(
   store: Store,
@@ -136,7 +136,7 @@ function writeTasks(
 ): void {
   const { name, target, rollout } = service;
   const collection = tasksOf(name);
-  // Tasks that stay through a deploy may have no timer of their own.
+  // A task that the deploy keeps may have no timer, so wake it to begin sampling its CPU.
   const beginsSampling = rollout?.serial !== target.serial && target.spec.autoscale?.cpu !== undefined;
   // Steps that came due while the service stood still were dropped.
   const resumes = !hasResumed(service, generation) && plan.service && hasResumed(plan.service, generation);

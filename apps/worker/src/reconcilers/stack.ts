@@ -45,9 +45,9 @@ export function reconcileStack(store: Store, name: string, options: { notifies: 
       documents.list(nodes),
       documents.list(cluster),
     ]);
-    const held = changes.length > 0 ? await transaction.list(ownedNames) : [];
+    const owned = changes.length > 0 ? await transaction.list(ownedNames) : [];
     const plan = planStack({
-      ownedNames: held,
+      ownedNames: owned,
       claims: changes.length > 0 ? await documents.list(claims) : [],
       pins: changes.length > 0 ? (await documents.list(pins)).flat() : [],
       edgeHosts: changes.length > 0 ? (await store.presence.edges()).map(({ host }) => host) : [],
@@ -71,8 +71,8 @@ export function reconcileStack(store: Store, name: string, options: { notifies: 
       transaction.replace(
         ownedNames,
         name,
-        held.find((one) => one.stack === name),
-        ownedNamesAfter(held, begun),
+        owned.find((one) => one.stack === name),
+        ownedNamesAfter(owned, begun),
       );
     for (const event of plan.events) transaction.append(eventsOf(name), event);
     askAboutImages(transaction, plan);

@@ -30,7 +30,7 @@ export async function adopt(run: TaskRun): Promise<DueTime> {
       ...(!hasReached(task, "starting") && { state: "starting" }),
     }))
   ) {
-    // A drain that the store has forgotten may have taken a ready task's names.
+    // A drain whose record was lost may have removed a ready task's DNS names.
     await (task.state === "ready" ? setNames(run, { named: true }) : catchUp(run, container!)).catch((error: unknown) =>
       run.failIfRefused(error, "could not be taken back into service"),
     );

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ContainerDetails } from "@baton/engine";
 import type { DueTime, ProbeResult } from "../context.ts";
-import { declaredCheck, recordIfTerminated, OUTPUT_POLL_MS, passOnOutput, readLastLogs } from "./observe.ts";
+import { declaredCheck, recordIfTerminated, OUTPUT_POLL_MS, recordOutput, readLastLogs } from "./observe.ts";
 import { isTooEarlyForCheck, probeReadiness } from "./readiness.ts";
 import { registerInLb } from "./register-in-lb.ts";
 import type { TaskRun } from "./task-run.ts";
 
 const QUICKEST_PROBE_MS = 100;
 const SLOWEST_PROBE_MS = 1000;
-/** A failing probe is the normal thing at first, and not worth a write. */
+/** Probes normally fail at first, so a failure is stored only after this long. */
 const REPORT_AFTER_MS = 1500;
 /** A task is probed in a tight loop for this long after its start. An app that needs longer gains little from that. */
 const YOUNG_MS = 3000;
@@ -40,7 +40,7 @@ async function probeFast(run: TaskRun, container: ContainerDetails): Promise<Pro
 export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
   const container = await run.inspect();
   if ((await recordIfTerminated(run, container)) || !container) return undefined;
-  await passOnOutput(run);
+  await recordOutput(run);
   if (run.task.job) return run.now() + OUTPUT_POLL_MS;
 
   const result = await probeFast(run, container);

@@ -80,7 +80,7 @@ export async function recordIfTerminated(
 ): Promise<boolean> {
   const ending = await terminationOf(run, container);
   if (!ending) return false;
-  if (container) await passOnOutput(run);
+  if (container) await recordOutput(run);
   const seen = container && { startedAt: run.task.startedAt ?? run.now(), lastLogs: await readLastLogs(run) };
   await run.terminate(ending, { ...progress, ...seen, exitCode: ending.exitCode });
   return true;
@@ -95,7 +95,7 @@ export function hasOutputShown({ task, service }: TaskRun): boolean {
   return task.job || (mayBeOneShot(service.target.spec) && !hasPassedMonitor(task));
 }
 
-export async function passOnOutput(run: TaskRun): Promise<void> {
+export async function recordOutput(run: TaskRun): Promise<void> {
   if (!hasOutputShown(run)) return;
   const { outputCursor } = run.task;
   const { lines, cursor } = await run.engine.readLogs(run.container, {

@@ -9,7 +9,7 @@ type Probed = Pick<TaskRun, "context" | "engine" | "node" | "task" | "container"
 
 const passed: ProbeResult = { passed: true, output: "" };
 
-function wayTo({ context, node, task }: Probed, port: number): { target?: SocketAddress; viaProxy: boolean } {
+function probeAddressOf({ context, node, task }: Probed, port: number): { target?: SocketAddress; viaProxy: boolean } {
   const { direct, published } = task.endpoints?.[port] ?? {};
   const isLocal = node.host === context.prober.host && direct !== undefined;
   return { target: isLocal ? direct : published, viaProxy: !isLocal || !node.engine.routableContainers };
@@ -17,7 +17,7 @@ function wayTo({ context, node, task }: Probed, port: number): { target?: Socket
 
 async function probePort(run: Probed, port: number, path?: string): Promise<ProbeResult> {
   const { prober } = run.context;
-  const { target, viaProxy } = wayTo(run, port);
+  const { target, viaProxy } = probeAddressOf(run, port);
   if (!target)
     return {
       passed: false,
@@ -52,7 +52,7 @@ export async function isTooEarlyForCheck(run: TaskRun, container: ContainerDetai
   const { ready, routedPorts, healthcheck } = run.task.template;
   if (ready || !container.healthcheck || container.health === "healthy" || healthcheck?.startIntervalMs) return false;
   const refusals = routedPorts.map(async (port) => {
-    const { target } = wayTo(run, port);
+    const { target } = probeAddressOf(run, port);
     return target && (await run.context.prober.accepts(target, { viaProxy: false })).isRefused;
   });
   return routedPorts.length > 0 && (await Promise.all(refusals)).every(Boolean);

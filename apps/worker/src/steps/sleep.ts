@@ -6,7 +6,7 @@ import type { TaskRun } from "./task-run.ts";
 
 const RECHECK_MS = 1000;
 
-/** Pauses a task once no edge routes to it. There is no timeout: a request in flight makes the planner call it off. */
+/** Pauses a task once no edge routes to it. There is no timeout: a request makes the planner wake the task. */
 export async function sleep(run: TaskRun): Promise<DueTime> {
   const { store, task } = run;
   // As for a drain: the edges may still be routing by a table that the store has lost.

@@ -2,7 +2,7 @@ import { cpuSampleEveryMs, hasPassedMonitor, isSame, plural, withCpuSample } fro
 import type { ContainerDetails } from "@baton/engine";
 import { attachedOf } from "../containers/endpoints.ts";
 import type { DueTime } from "../context.ts";
-import { recordIfTerminated, hasOutputShown, OUTPUT_POLL_MS, passOnOutput, readLastLogs } from "./observe.ts";
+import { recordIfTerminated, hasOutputShown, OUTPUT_POLL_MS, recordOutput, readLastLogs } from "./observe.ts";
 import { type OngoingCheck, ongoingCheck } from "./readiness.ts";
 import type { TaskRun } from "./task-run.ts";
 
@@ -10,20 +10,20 @@ import type { TaskRun } from "./task-run.ts";
 export async function watch(run: TaskRun): Promise<DueTime> {
   const lookedAt = run.now();
   const wasFrozen = run.task.frozen;
-  const container = await thawAndInspect(run);
+  const container = await unpauseAndInspect(run);
   if ((await recordIfTerminated(run, container)) || !container) return undefined;
-  await passOnOutput(run);
+  await recordOutput(run);
   if (!isSame(run.task.attached, attachedOf(container))) await run.record({ attached: attachedOf(container) });
   const check = ongoingCheck(run, container);
-  // Right after a wake the request that is waiting comes first.
-  const isWell = !check || (!wasFrozen && (await keepProbing(run, check)));
+  // Skip the probe right after a wake, so that it does not delay the held request.
+  const isHealthy = !check || (!wasFrozen && (await keepProbing(run, check)));
   const wasMonitored = hasPassedMonitor(run.task);
   const { ending, readyAt = 0, monitorMs } = run.task;
   if (ending) return undefined;
 
   // Guarantee 9: the task passes `monitor` only if it is seen to be healthy after the period has ended.
   const monitorEnd = readyAt + monitorMs;
-  if (!wasMonitored && isWell && lookedAt >= monitorEnd) await run.record({ proven: true });
+  if (!wasMonitored && isHealthy && lookedAt >= monitorEnd) await run.record({ proven: true });
   const times = [
     check && run.now() + check.everyMs,
     hasOutputShown(run) ? run.now() + OUTPUT_POLL_MS : undefined,
@@ -33,7 +33,7 @@ export async function watch(run: TaskRun): Promise<DueTime> {
   return times.length > 0 ? Math.min(...times) : undefined;
 }
 
-async function thawAndInspect(run: TaskRun): Promise<ContainerDetails | undefined> {
+async function unpauseAndInspect(run: TaskRun): Promise<ContainerDetails | undefined> {
   if (run.task.frozen) {
     await run.engine.setPaused(run.container, false);
     await run.record({ frozen: undefined, cpu: undefined });

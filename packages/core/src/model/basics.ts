@@ -33,6 +33,6 @@ export const Content = z.union([
 ]);
 export type Content = z.infer<typeof Content>;
 
-/** A point in one store's history. A store that does not know a position of its own was rewound. */
+/** A point in one store's history. If that store does not know it, the store has lost writes. */
 export const Position = z.object({ store: z.string(), epoch: z.string(), sequence: z.number() });
 export type Position = z.infer<typeof Position>;

@@ -22,7 +22,7 @@ export interface CallBackend {
   canary?: boolean;
 }
 
-/** Lets the calls that are held at that moment through to a draining task, whose own requests wait for them. */
+/** Breaks a deadlock: calls held at the time `at` go to a draining task, since its own requests wait for them. */
 export interface Unblock {
   at: number;
   /** Only calls from these services. */

@@ -1,4 +1,4 @@
-// Apart from the schemas, so that an edge need not load zod.
+// Kept out of ingress.ts, so that an edge need not load zod.
 import type { HttpRoute, Ingress, IngressPort } from "./ingress.ts";
 
 export const isWildcardAddress = (hostIp: string | undefined): boolean =>

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { Content, Port } from "./basics.ts";
 
-/** A TCP port that every edge opens. With no `protocol`, whoever speaks first decides. */
+/** A TCP port that every edge opens. With no `protocol`, it is detected from a connection's first bytes. */
 export const IngressPort = z.strictObject({
   hostIp: z.union([z.ipv4(), z.ipv6()]).optional(),
   published: Port,
@@ -63,7 +63,7 @@ export const HttpRoute = z.strictObject({
   /** What a request without TLS gets. Unset, it is redirected if the route has `tls`. */
   plainHttp: z.enum(["serve", "redirect"]).optional(),
   redirects: z.array(Redirect).optional(),
-  /** Serves nothing, and keeps a wider route from serving pages whose protection Baton cannot give. */
+  /** Serves nothing. It stands for a route whose access check Baton lacks, so that no wider route serves its pages. */
   closed: z.boolean().optional(),
   basicAuth: BasicAuth.optional(),
   /** The first of these that the path starts with is taken off. */
@@ -72,7 +72,7 @@ export const HttpRoute = z.strictObject({
 });
 export type HttpRoute = z.infer<typeof HttpRoute>;
 
-/** How traffic enters a service. It can change without replacing tasks, but for new container ports. */
+/** How traffic enters a service. A change replaces no task, unless it changes the container ports. */
 export const Ingress = z.strictObject({
   ports: z.array(IngressPort).default([]),
   routes: z.array(HttpRoute).default([]),

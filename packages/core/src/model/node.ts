@@ -10,7 +10,7 @@ export const NodeName = z
     "expected up to 63 letters, digits, '_', '.' or '-', a letter or digit first",
   );
 
-/** How to get into an engine. All are PEM or OpenSSH text. */
+/** What authenticates a connection to an engine. All are PEM or OpenSSH text. */
 export const EngineCredentials = z
   .strictObject({
     tlsCa: z.string(),
@@ -52,7 +52,7 @@ export const NodeSummary = NodeSettings.extend({
   id: z.string(),
   name: z.string(),
   endpoint: z.string(),
-  /** `unreachable`: no worker reaches it. `lost`: nor has an edge, for 15 s. */
+  /** `unreachable`: no worker reaches it. `lost`: no worker or edge has reached it for 15 s. */
   state: z.enum(["ready", "unreachable", "lost"]),
   engine: EngineFacts,
 });
@@ -81,7 +81,7 @@ export interface Node extends NodeSummary {
   removing?: boolean;
 }
 
-/** An overlay network, which only a swarm manager can make. It has an answer once `made` or `problem` is set. */
+/** A request that a swarm manager create an overlay network. It answers by setting `made` or `problem`. */
 export interface OverlayOrder {
   network: Network;
   made?: { assignable?: { first: string; count: number } };

@@ -12,7 +12,7 @@ export interface Backend {
   node: string;
   /** For edges whose own host id is `host`. They prefer it. */
   direct?: SocketAddress & { host: string };
-  /** For every other edge. An edge that can use neither skips the target. */
+  /** For every other edge. An edge that can use neither skips the backend. */
   published?: SocketAddress;
   /** It is of the new version. Set only while there is a `split`. */
   canary?: boolean;
@@ -24,14 +24,14 @@ export interface ServiceRoutes {
   stack: string;
   /** The store's generation when this was written. */
   generation: string;
-  /** While a port or route passes between two services, the higher release that has targets serves it. */
+  /** While a port or route passes between two services, the higher release that has backends serves it. */
   release: number;
   /** Whether a ready task is on its way, so that requests are held and not refused. */
   expected: boolean;
   holdTimeoutMs: number;
   /** Asks the edges to report its load, averaged over this long. */
   loadWindowMs?: number;
-  /** Sends `percent` of the traffic to the canary targets, and asks for both sides' tallies under the name `trial`. */
+  /** Sends `percent` of the traffic to the canary backends. Edges report both versions' tallies under the id `trial`. */
   split?: { trial: string; percent: number; header: string };
   /**
    * Written by a node's resync while the service is on hold, from the containers that it found. `gone` are the tasks
@@ -65,7 +65,7 @@ export interface Load {
   idleSince?: number;
 }
 
-/** Tries at one version's tasks. An error is a 5xx, or an answer that failed by the task's fault. */
+/** Counts the requests sent to one version's tasks. An error is a 5xx, or an answer that failed by the task's fault. */
 export interface Tally {
   requests: number;
   errors: number;

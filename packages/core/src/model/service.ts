@@ -31,7 +31,7 @@ export interface ServiceTarget {
   repeated?: boolean;
   /** Replace no further task. */
   paused?: boolean;
-  /** An automatic rollback reruns no one-shot. */
+  /** Marks an automatic rollback, which runs no job again. */
   skipJobs?: boolean;
   /** It has no tasks, since a service of another name has its data. A rollback may give that back. */
   handedOver?: boolean;
@@ -79,7 +79,7 @@ export interface Rollout {
   /** Why it failed. */
   failure?: string;
   failedSlots: string[];
-  /** Only read: an earlier Baton stored this where `Service.dataVersion` now names the target's version. */
+  /** Written only by an earlier Baton. It means that `Service.dataVersion` is the target's version. */
   wroteData?: boolean;
   canary?: CanaryProgress;
   /** Since when an edge has been unable to open one of its ports. */
@@ -108,7 +108,7 @@ export interface Slot {
   crashLoop?: CrashLoop;
   /** The slot needs no task until this revision is replaced. */
   finished?: { revision: string; outcome: "completed" | "given-up"; message: string };
-  /** The last revisions that ran to their end here, which shows them to be one-shots. */
+  /** The last revisions that ran to their end here, which shows them to be jobs. */
   completed?: string[];
   /** The node that could not run its last task. */
   failedOn?: string;

@@ -58,7 +58,7 @@ export interface Connectivity {
   movesNames: boolean;
 }
 
-/** What a task is made from. It never changes, but for `ingress`, which needs no restart. */
+/** What a task is made from. Only `ingress` can change, since that needs no restart. */
 export interface Version {
   release: number;
   /** A digest of the template. Tasks of one revision have identical containers. */

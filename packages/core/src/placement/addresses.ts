@@ -52,7 +52,7 @@ function holdersIn(claim: Claims): Map<string, string[]> {
 
 /**
  * Addresses are handed out in turn, so one that was freed is reused as late as possible. An edge with a stale table
- * then finds nobody at it, and not another service. If all are taken, this returns nothing and the engine picks.
+ * then finds nothing at it, and not another service. If all are taken, this returns nothing and the engine picks.
  */
 export function nextAddress(
   { range, spansNodes, inUse, counter }: AddressPool,

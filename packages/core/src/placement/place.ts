@@ -37,7 +37,7 @@ function roomRejection<Node extends NodeSummary>(request: PlacementRequest<Node>
   }
   const taken = emptyClaim();
   for (const claim of [own, request.others[node.id] ?? emptyClaim()]) addClaim(taken, claim);
-  const port = fixedHostPorts(template).find((wanted) => taken.hostPorts.some((held) => hostPortsClash(wanted, held)));
+  const port = fixedHostPorts(template).find((wanted) => taken.hostPorts.some((used) => hostPortsClash(wanted, used)));
   if (port) return `has a task on host port ${port}`;
 
   const { nanoCpus = 0, memoryBytes = 0 } = template.reservations;

@@ -7,7 +7,7 @@ import type { PassView } from "./pass.ts";
 
 const addressesOf = (task: Task): Record<string, string> => task.attached ?? task.addresses ?? {};
 
-/** A task that was made without the service's names is found only through the VIP, so that outlasts the target's. */
+/** The VIP stays while any task depends on it for its names, even if the new target has no VIP. */
 export function callRoutesOf(
   pass: PassView,
   routed: Task[],

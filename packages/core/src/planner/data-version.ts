@@ -6,9 +6,9 @@ import { isRebuiltFromLabels } from "../recovery/marks.ts";
 import type { Pass, PassView } from "./pass.ts";
 
 /** Another service's exit does not wake this planner, so it polls. */
-const LOOK_AGAIN_MS = 500;
+const POLL_MS = 500;
 
-/** A canary task has volumes of its own, and an adopted task's template is not whole. */
+/** Skips canary tasks, which have their own volumes, and adopted tasks, whose template lacks the environment. */
 function recordDataVersion(pass: Pass): void {
   for (const task of pass.tasks) {
     if (task.readyAt === undefined || isRebuiltFromLabels(task) || isCanarySlot(task.slot) || !hasWritableData(task))
@@ -32,7 +32,7 @@ export function awaitDataVersion(pass: Pass): Partial<Service> | undefined {
   return { dataVersion: pass.dataVersion };
 }
 
-/** A service's claims last until its containers were seen to exit and were removed. */
+/** After a rename, waits until the old service has no claim, which shows that its containers exited and are gone. */
 export function waitsForFormerWriter(pass: Pass, slot: string): boolean {
   const holder = pass.input.claims.find(
     ({ service, nodes }) =>
@@ -40,6 +40,6 @@ export function waitsForFormerWriter(pass: Pass, slot: string): boolean {
   );
   if (!holder) return false;
   pass.explain({ code: "awaiting-former-writer", service: holder.service }, slot);
-  pass.wakeBy(pass.now + LOOK_AGAIN_MS);
+  pass.wakeBy(pass.now + POLL_MS);
   return true;
 }

@@ -5,8 +5,8 @@ import type { Service } from "../model/service.ts";
 import { hasResumed, isOnHold, isResynced } from "./marks.ts";
 
 /**
- * Guarantee 7: a service acts only once it knows what runs. Until then, this returns what to store of the service,
- * and has given the reasons for the wait.
+ * Guarantee 7: a service acts only once it knows what runs. Until then, this records why it waits,
+ * and returns the changes to store. It returns nothing once the pass may go on.
  */
 export function awaitRecovery(pass: Pass): Partial<Service> | undefined {
   const { service, generation, nodes } = pass.input;

@@ -34,7 +34,7 @@ function backendAt({ host }: NodeContainers["node"], task: Task, port: number): 
   return [{ task: task.id, node: task.node, direct, published: endpoint.published }];
 }
 
-/** Other nodes' targets are kept: each node's resync corrects its own. */
+/** Other nodes' backends are kept: each node's resync corrects its own. */
 export function provisionalRoutes(stored: ServiceRoutes | undefined, seen: NodeContainers): ServiceRoutes | undefined {
   const gone = goneFrom(stored, seen);
   // A canary would get a full share of the traffic, since its split is not known.

@@ -21,9 +21,9 @@ function differenceIn(pass: StackPass, { name, target, status }: Service, found:
 
   const needsNone = (spec.mode === "replicated" && replicas === 0) || spec.autoscale?.min === 0 || status?.completed;
   if (found.length === 0 && !needsNone) return `no container of ${name} was found`;
-  const unheard = nodes.find(({ state }) => state === "lost");
-  const mayBeThere = unheard && spec.mode === "replicated" && !needsNone && slotsOf(found) < replicas;
-  return mayBeThere ? `${name} may have tasks on ${unheard.name}, which does not answer` : undefined;
+  const lost = nodes.find(({ state }) => state === "lost");
+  const mayBeThere = lost && spec.mode === "replicated" && !needsNone && slotsOf(found) < replicas;
+  return mayBeThere ? `${name} may have tasks on ${lost.name}, which does not answer` : undefined;
 }
 
 function differenceOf(pass: StackPass): string | undefined {
@@ -33,8 +33,8 @@ function differenceOf(pass: StackPass): string | undefined {
   if (stack!.removing || isUnsettled || services.some(([, { target }]) => target.removing)) {
     return "the backup was made in the middle of a change";
   }
-  const stranger = pass.orphans.find((task) => !services.some(([, { name }]) => name === task.service));
-  if (stranger) return `${stranger.service} runs, and is not in the backup`;
+  const unknown = pass.orphans.find((task) => !services.some(([, { name }]) => name === task.service));
+  if (unknown) return `${unknown.service} runs, and is not in the backup`;
   return services.map(([short, service]) => differenceIn(pass, service, pass.orphansOf(short))).find(Boolean);
 }
 

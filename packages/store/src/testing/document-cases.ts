@@ -204,11 +204,11 @@ export function lossCases(test: Case) {
     await kill();
     rewind();
     await start();
-    const newcomer = await connect();
-    for (const n of [3, 4, 5]) await put(newcomer, "a", n);
-    expect(await newcomer.connection.checkPositions([kept])).toEqual([true]);
-    expect(newcomer.connection.generation).toBe(generation);
-    expect(await newcomer.connection.checkPositions([lost!])).toEqual([false]);
-    expect(newcomer.connection.generation).not.toBe(generation);
+    const second = await connect();
+    for (const n of [3, 4, 5]) await put(second, "a", n);
+    expect(await second.connection.checkPositions([kept])).toEqual([true]);
+    expect(second.connection.generation).toBe(generation);
+    expect(await second.connection.checkPositions([lost!])).toEqual([false]);
+    expect(second.connection.generation).not.toBe(generation);
   });
 }

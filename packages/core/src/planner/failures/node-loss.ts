@@ -26,7 +26,7 @@ export function abandonUnneeded(pass: Pass): void {
   }
 }
 
-/** After lost writes, only a node's containers show which slots have their data or their one copy there. */
+/** After lost writes, a node that is not yet resynced may have this slot's data or be running its task. */
 function waitsForUnlistedNode(pass: PassView, slot: string): Reason | undefined {
   const { spec, input } = pass;
   if (spec.mode === "global" || pass.tasksIn(slot).length > 0 || pinOf(pass, slot)) return undefined;
@@ -36,7 +36,7 @@ function waitsForUnlistedNode(pass: PassView, slot: string): Reason | undefined 
   return node && { code: "node-unlisted", node: node.name, hasData, isLost: node.state === "lost" };
 }
 
-/** Guarantee 3 lets a task on a lost node be replaced without seeing it exit. Says why this slot's may not be. */
+/** Guarantee 3 lets a task on a lost node be replaced without seeing it exit. Returns why this slot must wait. */
 export function waitsForLostNode(pass: PassView, slot: string): Reason | undefined {
   const stranded = pass.tasksIn(slot).find((task) => !task.abandoned && pass.isOnLostNode(task));
   const node = pass.node(pass.spec.mode === "global" ? slot : (stranded?.node ?? ""));

@@ -7,11 +7,9 @@ const MAX_BACK_OFF_MS = 60_000;
 /** Failures longer ago than this no longer lengthen the back-off. */
 const BACK_OFF_MEMORY_MS = 600_000;
 const FAILURES_KEPT = 10;
-/**
- * A short wait before the next try, so that a rollback can arrive first, or edges can refuse the requests they hold.
- */
-const HEAD_START_MS = 1000;
-/** After a reboot all tasks start together, so for this long one may fail for want of another. */
+/** A short wait before the next try, so that a rollback can begin, or edges can refuse the held requests. */
+const MIN_DELAY_MS = 1000;
+/** After a reboot all tasks start together, so for this long one may fail because another is not up yet. */
 const RECOVERY_MS = 120_000;
 
 /** When a slot's next task may begin: at once after one failure, then after 1 s, 2 s, 4 s and so on. */
@@ -20,8 +18,8 @@ export function restartTime(pass: PassView, slot: Slot): number | undefined {
   if (last === undefined) return undefined;
   const recent = slot.failures.filter((at) => last - at < BACK_OFF_MEMORY_MS).length;
   const backOff = recent < 2 ? 0 : Math.min(MAX_BACK_OFF_MS, 1000 * 2 ** (recent - 2));
-  const headStart = pass.rollout.state === "failed" || pass.scaling?.wakeFailure ? HEAD_START_MS : 0;
-  const time = last + Math.max(pass.spec.restart.delayMs ?? backOff, headStart);
+  const minDelay = pass.rollout.state === "failed" || pass.scaling?.wakeFailure ? MIN_DELAY_MS : 0;
+  const time = last + Math.max(pass.spec.restart.delayMs ?? backOff, minDelay);
   return time > pass.now ? time : undefined;
 }
 

@@ -35,7 +35,7 @@ export function dependenciesOf(service: Service, all: Service[]): Omit<Prerequis
   return found;
 }
 
-/** Its record may still say that it runs, though it was started before the restart. */
+/** A task that started before the restart has probably stopped, even if its record does not say so yet. */
 function mayHaveStopped({ now }: PassView, { engineRestart, interruptedAt = 0 }: Slot, task: Task): boolean {
   if (engineRestart?.node !== task.node || now >= interruptedAt + DETECTION_MS) return false;
   return (task.engineStartedAt ?? 0) < engineRestart.startedAt;

@@ -29,7 +29,7 @@ function platformRejection(pass: PassView, slot: string, node: Node): string | u
   return unmetPlatform(node, [platform], candidates) && `is ${node.engine.os}/${node.engine.arch}, not ${platform}`;
 }
 
-const homes = new WeakMap<PassView, { node: Node | undefined }>();
+const groupNodes = new WeakMap<PassView, { node: Node | undefined }>();
 
 /**
  * Services that share a bridge network must run on one node. Each of them computes the same one: where the group's data
@@ -38,7 +38,7 @@ const homes = new WeakMap<PassView, { node: Node | undefined }>();
 function nodeOfGroup(pass: PassView): Node | undefined {
   const { group } = pass.target;
   if (!group) return undefined;
-  const known = homes.get(pass);
+  const known = groupNodes.get(pass);
   if (known) return known.node;
   const { nodes, claims, pins, service } = pass.input;
   const members = [service.name, ...group.services];
@@ -53,7 +53,7 @@ function nodeOfGroup(pass: PassView): Node | undefined {
         (candidate) => candidate.availability === "active" && candidate.state !== "lost" && slotsOn(candidate) > 0,
       )
       .toSorted((a, b) => slotsOn(b) - slotsOn(a))[0];
-  if (node) homes.set(pass, { node });
+  if (node) groupNodes.set(pass, { node });
   return node;
 }
 
@@ -63,7 +63,7 @@ function groupRejection(pass: PassView, node: Node): string | undefined {
   const { nodes, pins, service } = pass.input;
   const fits = (one: Node): boolean =>
     !unmetConstraint(one, group.constraints) && (group.nodes?.includes(one.id) ?? true);
-  // Data outranks a platform, which the node may be emulating.
+  // A node with the group's data is accepted whatever its platform, since it may be emulating the right one.
   const isForeign =
     group.platforms !== undefined &&
     unmetPlatform(node, group.platforms, nodes.filter(fits)) !== undefined &&
@@ -94,15 +94,15 @@ export function slotRejection(pass: PassView, slot: string, node: Node): string 
   if (pass.spec.mode === "global")
     return node.availability === "drain" ? "is drained" : platformRejection(pass, slot, node);
 
-  // Guarantee 8: data outranks a drain, since a task that moved would start without it.
+  // Guarantee 8: a pinned task stays even on a drained node, since elsewhere it would start without its data.
   const pin = pinOf(pass, slot);
   if (pin) return pin.node === node.id ? undefined : `does not have the slot's data (${pin.data.join(", ")})`;
   const sharing = nodesWithSharedVolume(pass, slot);
   if (sharing.length > 0) return sharing.includes(node) ? undefined : "does not have the volume that it shares";
 
-  const home = nodeOfGroup(pass);
-  if (home === node) return undefined;
-  if (home) return `is not ${home.name}, where its bridge network is (see: baton network enable)`;
+  const groupNode = nodeOfGroup(pass);
+  if (groupNode === node) return undefined;
+  if (groupNode) return `is not ${groupNode.name}, where its bridge network is (see: baton network enable)`;
   return node.availability === "drain"
     ? "is drained"
     : pass.target.group

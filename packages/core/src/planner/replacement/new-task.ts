@@ -17,7 +17,7 @@ import { restartTime } from "../failures/restart-policy.ts";
 /** This planner is not woken when another service frees room, so a slot without a node polls. */
 const PLACEMENT_RETRY_MS = 2000;
 
-/** While a rollout is halted or its canary is on trial, each slot keeps the version that it has, if its data allows. */
+/** While a rollout is halted, each slot keeps its version, unless a newer one was ready on its data. */
 function versionFor(pass: PassView, slot: string, predecessor: Task | undefined): Version {
   const { target } = pass;
   const own = predecessor && !isRebuiltFromLabels(predecessor) ? predecessor : target.stable;

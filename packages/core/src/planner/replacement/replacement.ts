@@ -22,7 +22,7 @@ interface SlotTasks {
 
 const furthestFirst = (a: Task, b: Task): number => taskStates.indexOf(b.state) - taskStates.indexOf(a.state);
 
-/** Gives every slot a fitting task. This is the only code that takes a ready task down to replace it. */
+/** Gives every slot an up-to-date task. This is the only code that takes a ready task down to replace it. */
 export function fillAndReplace(pass: Pass, listeners: Listeners): void {
   const open = [...pass.slots].flatMap(([slot, { finished }]) => {
     const wait = waitsForLostNode(pass, slot);
@@ -35,8 +35,7 @@ export function fillAndReplace(pass: Pass, listeners: Listeners): void {
   for (const tasks of slots) if (!hasReadyOld(pass, tasks)) fillAtOnce(pass, tasks);
 
   const budget = new Budget(pass);
-  /** A global task on a node that no longer fits gets no replacement, but is still stopped within the budget. */
-  stopOnUnfitNodes(pass, budget);
+  stopOnRejectedNodes(pass, budget);
   for (const tasks of slots) stopSurplus(pass, tasks, budget);
   for (const tasks of slots) if (hasReadyOld(pass, tasks)) replaceReady(pass, tasks, budget, listeners);
   for (const tasks of slots) startWhenClear(pass, tasks, budget);
@@ -81,8 +80,8 @@ function stopSurplus(pass: Pass, { slot, next, old }: SlotTasks, budget: Budget)
     if (task !== next && task !== old && budget.mayStopSpare()) stopOrAbandon(pass, task);
 }
 
-/** A global task whose node no longer fits has no replacement, but it leaves within the budget all the same. */
-function stopOnUnfitNodes(pass: Pass, budget: Budget): void {
+/** A global task on a rejected node gets no replacement, but is still stopped within the budget. */
+function stopOnRejectedNodes(pass: Pass, budget: Budget): void {
   for (const task of pass.tasks) {
     if (pass.slots.has(task.slot) || isCanarySlot(task.slot) || task.desired === "stopped") continue;
     const node = pass.node(task.node)!;

@@ -9,7 +9,7 @@ import { sumLoads } from "../../scaling/load-meter.ts";
 import type { Pass, PassView } from "../pass.ts";
 
 /** Edges report once a second. A sleeping service needs no timer: a held request wakes its planner. */
-const LOOK_EVERY_MS = 1000;
+const POLL_MS = 1000;
 
 /** The load on all edges, or nothing unless every one of them has reported it. */
 function edgeLoad({ input: { edges, service } }: PassView): Load | undefined {
@@ -29,7 +29,7 @@ function demandOf(pass: PassView, { concurrency, cpu, windowMs }: Autoscale): De
   return {
     mean: Math.max(...known.map(({ mean, perReplica }) => mean / perReplica)),
     burst: Math.max(...known.map(({ burst, perReplica }) => burst / perReplica)),
-    // One measure is enough to grow on, but not to shrink on.
+    // While a measure is missing, the window starts anew, so the service can scale up but not down.
     since: known.length < measures.length ? pass.now : Math.max(...known.map(({ since }) => since)),
   };
 }
@@ -74,7 +74,7 @@ export function scaleToLoad(pass: Pass): void {
   if (asleep !== Boolean(before.asleep)) pass.announce(asleep ? "is idle, and goes to sleep" : "wakes up");
   else if (decision.replicas !== before.replicas)
     pass.announce(`autoscales from ${before.replicas} to ${decision.replicas}`);
-  if (!asleep) pass.wakeBy(pass.now + LOOK_EVERY_MS);
+  if (!asleep) pass.wakeBy(pass.now + POLL_MS);
 }
 
 /** With `sleep: stop`, the one slot keeps a container that is made but not started. */
@@ -91,7 +91,7 @@ export function pauseSleepers(pass: Pass): void {
       pass.scaling?.asleep && task.template.pausable && hasPassedMonitor(task) && isReady(task) && wanted.length === 1;
     task.asleep = mayPause ? true : undefined;
     // A request that arrived just before is not held, so no edge reports it and the planner has to poll.
-    if (mayPause && !task.frozen) pass.wakeBy(pass.now + LOOK_EVERY_MS);
+    if (mayPause && !task.frozen) pass.wakeBy(pass.now + POLL_MS);
   }
 }
 

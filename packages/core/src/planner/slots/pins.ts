@@ -36,7 +36,7 @@ export function pinToData(pass: Pass, task: Task): void {
 }
 
 export function refreshPins(pass: Pass): void {
-  // A store may hold pins for sockets, which an earlier Baton took for data.
+  // Drop the pins for sockets, which an earlier Baton treated as data.
   for (const [slot, pin] of pass.pins) {
     const data = pin.data.filter((source) => !isHostFacility(source));
     if (data.length === 0) pass.pins.delete(slot);

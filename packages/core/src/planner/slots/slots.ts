@@ -50,15 +50,16 @@ function slotPerReplica(pass: Pass): void {
 /** An unready slot goes first, then an outdated one, then one on the most crowded node, then the highest number. */
 function slotToRemove(pass: PassView): string {
   const taskOf = (slot: string): Task | undefined => pass.wantedIn(slot).findLast(isReady);
-  const crowds = new Map<string | undefined, number>();
-  for (const slot of pass.slots.keys()) crowds.set(taskOf(slot)?.node, (crowds.get(taskOf(slot)?.node) ?? 0) + 1);
+  const tasksPerNode = new Map<string | undefined, number>();
+  for (const slot of pass.slots.keys())
+    tasksPerNode.set(taskOf(slot)?.node, (tasksPerNode.get(taskOf(slot)?.node) ?? 0) + 1);
 
   const rankOf = (slot: string): number[] => {
     const task = taskOf(slot);
     const isUnready = !task || !pass.isServing(task);
     // Where slots differ by their data, users expect the highest to go.
     if (isUnready || pass.pins.size > 0) return [Number(isUnready), 0, 0, Number(slot)];
-    return [0, Number(isOutdated(pass, task)), crowds.get(task.node)!, Number(slot)];
+    return [0, Number(isOutdated(pass, task)), tasksPerNode.get(task.node)!, Number(slot)];
   };
   const ranked = [...pass.slots.keys()].map((slot) => ({ slot, rank: rankOf(slot) }));
   return ranked.reduce((worst, next) => (compareRanks(next.rank, worst.rank) > 0 ? next : worst)).slot;

@@ -74,8 +74,8 @@ function deadlineOf(pass: PassView): number {
     }
     return task.startAllowanceMs ? task.startedAt! + task.startAllowanceMs + SLACK_MS : 0;
   });
-  const rests = [...pass.slots.values()].map(({ busyUntil }) => (busyUntil ? busyUntil + SLACK_MS : 0));
-  return Math.max(plain, ...allowances, ...rests);
+  const delayEnds = [...pass.slots.values()].map(({ busyUntil }) => (busyUntil ? busyUntil + SLACK_MS : 0));
+  return Math.max(plain, ...allowances, ...delayEnds);
 }
 
 function failIfStalled(pass: Pass, slots: SlotProgress[], left: Task[]): void {
@@ -110,7 +110,7 @@ export function evaluateRollout(pass: Pass, listeners: Listeners): ServiceStatus
   const { rollout, target } = pass;
   const slots = progressOfSlots(pass);
   const left = leftovers(pass);
-  const count = (stage: number): number => slots.filter((standing) => standing.stage >= stage).length;
+  const count = (stage: number): number => slots.filter((slot) => slot.stage >= stage).length;
   const ready = slots.filter(({ name }) => pass.tasksIn(name).some((task) => pass.isServing(task))).length;
   // A rollback marks a job's slot as completed so that it is not run again, also while the newer job still runs there.
   const completed = slots.filter(
