@@ -128,4 +128,10 @@ test("what only expired releases used is removed, but no volume and no image tha
   const present = (await docker.listImages()).map(({ Id }) => Id);
   expect(Object.keys(ids).filter((name) => present.includes(ids[name]!))).toEqual(["tagged", "kept"]);
   expect(await docker.getVolume(`${stack}_data`).inspect()).toMatchObject({ Driver: "local" });
+
+  // A service at 0 replicas has no container that would keep its image from `docker image prune -a`.
+  const guards = () => docker.listContainers({ all: true, filters: { label: ["baton.keeps-image"] } });
+  await until("the image's guard", async () => (await guards()).some(({ ImageID }) => ImageID === ids.kept));
+  const { RepoTags } = await docker.getImage(ids.kept!).inspect();
+  expect(RepoTags).toContainEqual(expect.stringMatching(/^zz-baton\.invalid\/kept:/));
 });

@@ -74,6 +74,16 @@ describe("a renamed service", () => {
     expect(both(world.settle())).toBe("1 v1 ready |");
   });
 
+  test("waits for an old one that is start-first too, unless their data is shared", () => {
+    const renamed = (rest) => {
+      const world = new World().run({ db: db("v1", { update: { order: "start-first" } }) });
+      world.deploy({ pg: db("v1", rest) }, prune);
+      return both(world);
+    };
+    expect(renamed({})).toBe("1 v1 leaving | 1 v1 prepared");
+    expect(renamed({ sharesData: true })).toBe("1 v1 ready | 1 v1 ready");
+  });
+
   test("waits for one that an earlier deploy is still removing", () => {
     const world = new World().run({ db: db("v1"), web: spec("v1") });
     world.deploy({ web: spec("v1") }, prune);

@@ -1,6 +1,8 @@
 import type { Service } from "../model/service.ts";
 import { mayBeOneShot, type ServiceSpec } from "../model/spec.ts";
 import type { Release, Stack } from "../model/stack.ts";
+import { shortNameOf } from "../model/task.ts";
+import { rollbackTarget } from "./history.ts";
 
 /** Guarantee 11: one reason to keep an image. */
 export interface ImageNeed {
@@ -9,7 +11,8 @@ export interface ImageNeed {
   spec: ServiceSpec;
   /**
    * `running`: a service runs it, so its containers keep it. `idle`: a service has it, but may have no container.
-   * `previous`: one of a service's last two good images. `history`: only another kept release has it.
+   * `previous`: one of a service's last two good images, or one that the next rollback would start.
+   * `history`: only another kept release has it.
    */
   use: "running" | "idle" | "previous" | "history";
 }
@@ -21,12 +24,19 @@ export function imageNeedsOf(stack: Stack, releases: Release[], services: Servic
     const pinned = spec.template.pinnedImage;
     if (pinned !== undefined) needs.push({ stack: stack.name, pinned, spec, use: stack.removing ? "history" : use });
   };
-  for (const { target } of services) {
+  const releaseSpec = (release: number, service: string): ServiceSpec | undefined =>
+    releases.find(({ number }) => number === release)?.services[shortNameOf({ stack: stack.name, service })];
+  for (const { name, target, dataVersion } of services) {
     const { spec, replicas } = target;
     const mayHaveNoTask =
       spec.job || mayBeOneShot(spec) || (spec.mode === "replicated" && (spec.autoscale?.min ?? replicas) === 0);
-    if (!target.removing) add(spec, mayHaveNoTask ? "idle" : "running");
+    if (target.removing) continue;
+    add(spec, mayHaveNoTask ? "idle" : "running");
+    // An automatic rollback stops at this version, also if its release failed.
+    if (dataVersion && dataVersion.revision !== target.revision)
+      add({ ...(releaseSpec(dataVersion.release, name) ?? spec), template: dataVersion.template }, "previous");
   }
+  for (const spec of Object.values(rollbackTarget(releases, services)?.services ?? {})) add(spec, "previous");
 
   const newestFirst = releases.toSorted((a, b) => b.number - a.number);
   const lastTwoGood = newestFirst.filter(({ state }) => state === "succeeded").slice(0, 2);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import type { ImageLookup, RegistryProblem } from "../model/stack.ts";
-import { node, spec } from "../testing/fixtures.ts";
+import { node, spec, volume } from "../testing/fixtures.ts";
 import { World } from "../testing/world.ts";
 import { imageNeedsOf, imagesToGuard } from "./image-needs.ts";
 import { lostImages } from "./lost-images.ts";
@@ -105,5 +105,29 @@ describe("after three builds and a forced restart", () => {
     expect(report(["sha256:2"])).toEqual([
       expect.stringMatching(/^problem: .*mine \(3\) is gone from n1.*a new task of shop/),
     ]);
+  });
+});
+
+describe("an image that is not one of the last two good ones is guarded", () => {
+  function build(world: World, number: number, template = {}) {
+    world.lookUp = () => local(`sha256:${number}`);
+    world.deploy({ db: spec("v1", { template: { image: "mine", ...template } }), web: spec(`v${number}`) });
+    return world;
+  }
+  const guarded = ({ stack, releases, services }: World) =>
+    [...imagesToGuard(imageNeedsOf(stack!, releases, [...services.values()])).keys()].toSorted();
+
+  test("if the next rollback goes to it", () => {
+    const world = new World();
+    for (const number of [1, 2, 3]) build(world, number).settle();
+    world.ask({ kind: "rollback" });
+    expect(guarded(world.settle())).toEqual(["sha256:1", "sha256:3"]);
+  });
+
+  test("if an automatic rollback would stop at it for its data", () => {
+    const world = build(new World(), 1, volume).settle();
+    build(world, 2, volume).prepare().remove().boot().end("web").settle();
+    expect(world.release.state).toBe("rolled-back");
+    expect(guarded(build(world, 3, volume))).toEqual(["sha256:1", "sha256:2"]);
   });
 });

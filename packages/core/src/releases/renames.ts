@@ -25,11 +25,11 @@ function dataTaken(pass: StackPass, short: string, spec: ServiceSpec, old: Servi
   return running && commonData(running, old.template) ? undefined : contestedData(spec, old);
 }
 
-/** The pruned services whose data this one takes over. They must exit before it starts, unless start-first. */
+/** The pruned services whose data this one takes over.  They must exit before it starts. */
 export function formerNames(pass: StackPass, release: Release, short: string): string[] {
   return release.prune.filter((name) => {
     const old = pass.activeService(name)?.target.spec;
-    return old && old.update.order !== "start-first" && dataTaken(pass, short, release.services[short]!, old);
+    return old && dataTaken(pass, short, release.services[short]!, old);
   });
 }
 
