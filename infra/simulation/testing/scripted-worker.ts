@@ -148,6 +148,13 @@ export class ScriptedWorker {
     await this.tasks();
   }
 
+  /** Starts another edge, which knows only what Redis has. */
+  async startEdge() {
+    const edge = new ScriptedEdge(this.world);
+    await this.wait(50);
+    return edge;
+  }
+
   async emptyRedis() {
     this.world.redis.restore();
     await this.#addNode();

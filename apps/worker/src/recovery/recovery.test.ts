@@ -105,3 +105,23 @@ test("the mutant that trusts them signals, or pauses, a task that is still route
   expect((await adoptWhileRouted(Mutant, "drain")).calls).toEqual(["docker signal"]);
   expect((await adoptWhileRouted(Mutant, "sleep")).calls).toEqual(["docker pause"]);
 });
+
+test("when the last deploy is lost, a new edge gets routes to the container that runs", async () => {
+  const worker = await ScriptedWorker.open();
+  const old = await worker.serving();
+  const beforeDeploy = worker.world.redis.snapshot();
+  const next = await worker.beginUpdate();
+  for (const task of [old, old, next]) {
+    await worker.step(task);
+    await worker.plan();
+  }
+  expect([worker.containerOf(old), worker.edge.routesTo(next)]).toEqual([undefined, true]);
+
+  worker.world.redis.restore(beforeDeploy);
+  await worker.tasks();
+  await worker.resync();
+
+  const edge = await worker.startEdge();
+  expect([edge.routesTo(old), edge.routesTo(next)]).toEqual([false, true]);
+  expect(await worker.tasks()).toMatchObject([{ id: old.id, missing: true }]);
+});
