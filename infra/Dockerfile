@@ -14,7 +14,7 @@ RUN npm ci --include=dev --ignore-scripts --no-audit --no-fund \
 
 FROM ${BASE}
 RUN apt-get update \
-  && apt-get install --yes --no-install-recommends redis-server tini \
+  && apt-get install --yes --no-install-recommends openssh-client redis-server tini \
   && rm -rf /var/lib/apt/lists/*
 WORKDIR /opt/baton
 COPY --from=build /source/node_modules node_modules

@@ -1,6 +1,6 @@
 // Bundles the workspace packages into dist/. Dependencies stay external, and each
 // dynamic import is a chunk of its own, so a process loads only what its role needs.
-import { chmodSync, readFileSync, rmSync } from "node:fs";
+import { chmodSync, cpSync, readFileSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
@@ -67,3 +67,6 @@ await Promise.all([
   }),
 ]);
 chmodSync(`${outdir}/baton.js`, 0o755);
+// `baton setup` takes these to the host.
+cpSync(`${root}apps/cli/src/setup/host`, `${outdir}/host`, { recursive: true });
+cpSync(`${root}infra/systemd`, `${outdir}/systemd`, { recursive: true });

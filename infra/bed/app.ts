@@ -42,7 +42,7 @@ export const appImageName = `${runId}-app:1`;
 
 const built = new Map<string, Promise<void>>();
 
-export async function appImage(engine?: TestEngine): Promise<string> {
+export async function appImage(engine?: Pick<TestEngine, "name" | "docker">): Promise<string> {
   const { name, docker } = engine ?? (await localEngine());
   const script = fileURLToPath(new URL("app/server.mjs", import.meta.url));
   if (!built.has(name)) built.set(name, buildNodeImage(docker, appImageName, script, ["EXPOSE 80"]));

@@ -9,5 +9,6 @@ export * from "./processes.ts";
 export * from "./redis.ts";
 export * from "./registry.ts";
 export { atEnd, logFolder, memoize, repository, scratchFolder, sealed, uniqueName } from "./scope.ts";
+export * from "./servers.ts";
 export * from "./traffic.ts";
 export * from "./wait.ts";

@@ -10,6 +10,7 @@ const longest = [
   "integration/guarantees.integration",
   "integration/processes.integration",
   "stacks/services.integration",
+  "setup/setup.integration",
   "cluster/redis.integration",
   "stacks/shop.integration",
   "cluster/overlays.integration",

@@ -3,6 +3,7 @@ import { basename, dirname, relative, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { quote } from "shlex";
+import { DEFAULT_CONTEXT, readContexts } from "../../apps/cli/src/contexts/file.ts";
 import { mustRun, runVisibly } from "./commands.ts";
 import { buildExampleImage, exampleFile } from "./example.ts";
 import { howToInstall, install, missingOf } from "./packages.ts";
@@ -43,6 +44,8 @@ export async function main(args: string[]): Promise<number> {
   const server = new Server();
   if (!(await server.ready())) return server.exited;
 
+  // The current context may be a production cluster.
+  process.env.BATON_CONTEXT = DEFAULT_CONTEXT;
   const code = await runVisibly([process.execPath, baton, "deploy", "-c", file, stack], typedIn);
   if (code === 0) console.log(nextSteps(stack, model));
   else if (!server.stopping) return server.stop().then(() => code);
@@ -69,7 +72,8 @@ function stackNameOf(file: string): string {
 const apiUrl = (): string => process.env.BATON_URL || `http://${process.env.BATON_LISTEN || "127.0.0.1:7700"}`;
 
 function nextSteps(stack: string, { services }: ComposeModel): string {
-  const command = quote(`./${relative(typedIn, baton)}`);
+  const isElsewhere = !process.env.BATON_URL && readContexts(process.env).current !== DEFAULT_CONTEXT;
+  const command = quote(`./${relative(typedIn, baton)}`) + (isElsewhere ? ` --context ${DEFAULT_CONTEXT}` : "");
   const addresses = Object.entries(services).flatMap(([name, { ports = [] }]) =>
     ports
       .filter(({ published, protocol }) => published && protocol !== "udp")

@@ -24,6 +24,8 @@ const everywhere: SystemPackage[] = [
 const forHosts: SystemPackage[] = [
   { name: "iproute2", programs: ["ip"] },
   { name: "nftables", programs: ["nft"] },
+  { name: "systemd", programs: ["systemctl"] },
+  { name: "sudo", programs: ["sudo"] },
   { name: "openssh-server", programs: ["sshd"], units: ["ssh.socket", "ssh.service"] },
 ];
 

@@ -23,6 +23,7 @@ describe("usage", () => {
     [["ls", "--format", "\x1b[2Jxml"], "'xml' is invalid"],
     [["node", "update", "n1"], "--label-add"],
     [["node"], "Usage: baton node"],
+    [["setup", "web1", "--join"], "--join and --address go together"],
   ])("%j exits 2, with no server", async (args, advice) => {
     const result = await cliWith({ BATON_URL: "unused" })(...args);
     expect(result).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(advice) });

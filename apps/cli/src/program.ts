@@ -4,6 +4,7 @@ import { addBackupCommand, addRestoreCommand } from "./commands/backup.ts";
 import { changeCommands } from "./commands/changes.ts";
 import { addCompletionCommand } from "./commands/completion.ts";
 import { addConfigCommand } from "./commands/config.ts";
+import { addContextCommand, addContextOption } from "./commands/context.ts";
 import { addDeployCommand, addPlanCommand } from "./commands/deploy.ts";
 import { addDoctorCommand } from "./commands/doctor.ts";
 import { addEventsCommand } from "./commands/events.ts";
@@ -15,6 +16,7 @@ import { addNetworkCommand } from "./commands/network.ts";
 import { addNodeCommand } from "./commands/node.ts";
 import { addRegistryCommand } from "./commands/registry.ts";
 import { addSecretCommand } from "./commands/secret.ts";
+import { addSetupCommand } from "./commands/setup.ts";
 import { addTokenCommand } from "./commands/token.ts";
 import { withExamples } from "./commands/usage.ts";
 import { addWhyCommand } from "./commands/why.ts";
@@ -33,6 +35,8 @@ const groups: Record<string, ((program: Command) => void)[]> = {
     addConfigCommand,
   ],
   "Run the cluster:": [
+    addSetupCommand,
+    addContextCommand,
     addServeCommand,
     addNodeCommand,
     addNetworkCommand,
@@ -66,13 +70,21 @@ export function createProgram(): Command {
   }
   program.commandsGroup("Help:").helpCommand(true);
   addCompletionCommand(program);
+  addContextOption(program);
   pointAtHelp(program);
-  return withExamples(program, "serve", "deploy -c compose.yaml shop", "scale shop_web=5", "why shop_web");
+  return withExamples(
+    program,
+    "setup root@203.0.113.7",
+    "deploy -c compose.yaml shop",
+    "scale shop_web=5",
+    "why shop_web",
+  );
 }
 
 /** Docker's stack commands take `--detach=false`, and scripts that were written for them pass it. */
 export function withPlainFlags(args: string[]): string[] {
-  if (args[0] === "exec") return args;
+  const command = args[args[0] === "--context" ? 2 : args[0]?.startsWith("--context=") ? 1 : 0];
+  if (command === "exec") return args;
   const end = args.includes("--") ? args.indexOf("--") : args.length;
   return args.flatMap((arg, i) => {
     const [, flag, value] = (i < end && /^(-d|--detach|--prune|--with-registry-auth)=(true|false)$/.exec(arg)) || [];

@@ -3,6 +3,7 @@ import { arrayBuffer } from "node:stream/consumers";
 import { type ExecControl, type ExecResult, type ExecStart, NoAnswerError, parseAnswer } from "@baton/api/client";
 import { WebSocket } from "ws";
 import { CliError } from "../cli-error.ts";
+import { routeToApi } from "./connect.ts";
 
 const HANDSHAKE_TIMEOUT_MS = 15_000;
 const STDERR = 2;
@@ -13,9 +14,14 @@ const terminalSize = (): { rows: number; columns: number } => ({
   columns: stdout.columns || 80,
 });
 
-function open({ url, headers }: { url: string; headers: Record<string, string> }): Promise<WebSocket> {
+async function open({ url, headers }: { url: string; headers: Record<string, string> }): Promise<WebSocket> {
+  const route = await routeToApi();
   return new Promise((resolve, reject) => {
-    const socket = new WebSocket(url, { headers, handshakeTimeout: HANDSHAKE_TIMEOUT_MS });
+    const socket = new WebSocket(url, {
+      headers: { ...headers, ...route.headers },
+      agent: route.agent,
+      handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
+    });
     socket.on("open", () => resolve(socket));
     socket.on("error", (error) => reject(new NoAnswerError(error.message, { cause: error })));
     socket.on("unexpected-response", (_request, response) => {

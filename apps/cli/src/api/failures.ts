@@ -2,7 +2,9 @@ import { existsSync } from "node:fs";
 import { ApiError, NoAnswerError, type Problem } from "@baton/api/client";
 import { tokenPath } from "@baton/api/token-file";
 import { CliError, nameKinds, UnknownNameError } from "../cli-error.ts";
+import { selectContext } from "../contexts/select.ts";
 import { dataDir } from "../data-dir.ts";
+import { isSshUrl } from "../ssh/address.ts";
 import { apiUrl } from "./connect.ts";
 
 /** Problem codes that exit with 2. Any other is caused by the state of the cluster, and exits with 1. */
@@ -22,6 +24,21 @@ export const systemCodeOf = (error: unknown): string | undefined =>
   error instanceof NoAnswerError ? (error.cause as NodeJS.ErrnoException).code : undefined;
 
 function tokenError(env: NodeJS.ProcessEnv): CliError {
+  const { name, url } = selectContext(env);
+  if (!env.BATON_TOKEN && name !== undefined) {
+    return new CliError(
+      `Baton refused the token of the context ${name}.`,
+      1,
+      "Run baton setup on its host again, or set BATON_TOKEN.",
+    );
+  }
+  if (!env.BATON_TOKEN && isSshUrl(url)) {
+    return new CliError(
+      `There is no token for ${url}, and this user cannot read the server's own.`,
+      1,
+      "Set BATON_TOKEN, or save a context with baton setup.",
+    );
+  }
   const path = tokenPath(dataDir(env));
   const what = existsSync(path) ? `Baton refused the token in ${path}.` : `There is no token in ${path}.`;
   return env.BATON_TOKEN
@@ -37,6 +54,14 @@ function tokenError(env: NodeJS.ProcessEnv): CliError {
 export function asCliError(error: unknown, env: NodeJS.ProcessEnv = process.env): CliError | undefined {
   if (error instanceof CliError) return error;
   if (error instanceof NoAnswerError) {
+    if (error.cause instanceof CliError) return error.cause;
+    if (isSshUrl(apiUrl(env))) {
+      return new CliError(
+        `The connection to Baton at ${apiUrl(env)} broke: ${error.message}.`,
+        1,
+        "Check that it runs.",
+      );
+    }
     const isRefused = systemCodeOf(error) === "ECONNREFUSED";
     if (/CERT|SIGNATURE/.test(systemCodeOf(error) ?? "")) {
       const next = "If an authority of your own signed it, set NODE_EXTRA_CA_CERTS to that authority's PEM file.";

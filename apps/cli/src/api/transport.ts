@@ -1,8 +1,14 @@
-import type { ClientRequest, IncomingMessage } from "node:http";
+import type { Agent, ClientRequest, IncomingMessage } from "node:http";
 import { arrayBuffer } from "node:stream/consumers";
 import type { Fetch } from "@baton/api/client";
 
 const CONNECT_TIMEOUT_MS = 10_000;
+
+/** What a request needs beside its URL. A direct one needs nothing. */
+export interface Route {
+  agent?: Agent;
+  headers?: Record<string, string>;
+}
 
 function guardSocket(request: ClientRequest): ClientRequest {
   return request.on("socket", (socket) => {
@@ -16,10 +22,16 @@ function guardSocket(request: ClientRequest): ClientRequest {
 }
 
 /** Node's own `fetch` is slow to load, and every command would pay for that. */
-export const nodeFetch: Fetch = async (url, { method, headers, body, signal }) => {
+export async function nodeFetch(
+  url: string,
+  { method, headers, body, signal }: Parameters<Fetch>[1],
+  route: Route = {},
+): ReturnType<Fetch> {
   const { request } = url.startsWith("https:") ? await import("node:https") : await import("node:http");
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    guardSocket(request(url, { method, headers, signal }, resolve))
+    guardSocket(
+      request(url, { method, headers: { ...headers, ...route.headers }, agent: route.agent, signal }, resolve),
+    )
       .on("error", reject)
       .end(body);
   });
@@ -34,4 +46,4 @@ export const nodeFetch: Fetch = async (url, { method, headers, body, signal }) =
       },
     },
   };
-};
+}

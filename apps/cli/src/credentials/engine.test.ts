@@ -43,6 +43,15 @@ test("ssh takes the first usual key that has no passphrase, and only this host's
   });
 });
 
+test("with an agent or --no-ssh-key, getting in is left to the workers' own ssh", async () => {
+  const HOME = homeWith({ ".ssh/id_ed25519": lockedKey, ".ssh/known_hosts": `web1 ${key.public}\n` });
+  expect(await engineCredentials("ssh://web1", {}, { HOME, SSH_AUTH_SOCK: "/agent" })).toEqual({
+    sshHostKeys: [`web1 ${key.public}`],
+  });
+  const withKey = { HOME: homeWith({ ".ssh/id_ecdsa": key.private }) };
+  expect(await engineCredentials("ssh://web2", { sshKey: false }, withKey)).toEqual({});
+});
+
 test("an unknown host key is an error that shows the flag to accept it with", async () => {
   const server = new ssh2.Server({ hostKeys: [key.private] }, (client) => client.on("error", () => {}));
   await once(server.listen(0, "127.0.0.1"), "listening");

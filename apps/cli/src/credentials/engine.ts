@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { EngineCredentials } from "@baton/core";
+import type { Destination } from "@baton/engine/ssh";
 import type { Command } from "commander";
 import { CliError } from "../cli-error.ts";
 import { dockerFolder, homeOf, readText } from "./files.ts";
@@ -10,7 +11,8 @@ export interface EngineFlags {
   tlsCa?: string;
   tlsCert?: string;
   tlsKey?: string;
-  sshKey?: string;
+  /** False for `--no-ssh-key`. */
+  sshKey?: string | false;
   sshKnownHosts?: string;
   sshHostKey?: string;
 }
@@ -21,6 +23,7 @@ export function addEngineOptions(command: Command): Command {
     .option("--tls-cert <file>", "the client certificate (default: cert.pem there)")
     .option("--tls-key <file>", "its private key (default: key.pem there)")
     .option("--ssh-key <file>", "a private key with no passphrase for an ssh:// engine (default: ~/.ssh/id_*)")
+    .option("--no-ssh-key", "store no key: workers log in with their own ssh agent or configuration")
     .option("--ssh-known-hosts <file>", "where to find the host's key (default: ~/.ssh/known_hosts)")
     .option("--ssh-host-key <fingerprint>", "accept the host key that has this SHA256: fingerprint");
 }
@@ -31,7 +34,7 @@ export async function engineCredentials(
   flags: EngineFlags,
   env: NodeJS.ProcessEnv,
 ): Promise<EngineCredentials> {
-  const { checkEndpoint, contextTlsFolder } = await import("@baton/engine");
+  const { checkEndpoint, contextTlsFolder, describeUnknownHost } = await import("@baton/engine");
   const parsed = checkEndpoint(endpoint);
   if (!parsed.ok) throw new CliError(parsed.problem, 2);
   if (parsed.kind !== "tcp" && hasTlsFlags(flags)) {
@@ -42,7 +45,12 @@ export async function engineCredentials(
   }
   if (parsed.kind === "unix") return {};
   if (parsed.kind === "tcp") return tlsFiles(contextTlsFolder(endpoint, env), parsed.port, flags, env);
-  return { sshKey: await sshKey(flags, env), sshHostKeys: await sshHostKeys(parsed.host, parsed.port, flags, env) };
+  const key = await sshKey(flags, env);
+  const hostKeys = await sshHostKeys(parsed, flags, env);
+  // With no key to store, the host's key is left to the workers' own ssh too.
+  if (key === undefined) return hostKeys.length > 0 ? { sshHostKeys: hostKeys } : {};
+  if (hostKeys.length === 0) throw new CliError(await describeUnknownHost(parsed), 1);
+  return { sshKey: key, sshHostKeys: hostKeys };
 }
 
 const hasTlsFlags = ({ tlsCa, tlsCert, tlsKey }: EngineFlags): boolean => (tlsCa ?? tlsCert ?? tlsKey) !== undefined;
@@ -73,7 +81,8 @@ function tlsFiles(
   };
 }
 
-async function sshKey(flags: EngineFlags, env: NodeJS.ProcessEnv): Promise<string> {
+async function sshKey(flags: EngineFlags, env: NodeJS.ProcessEnv): Promise<string | undefined> {
+  if (flags.sshKey === false) return undefined;
   const { sshKeyProblem } = await import("@baton/engine");
   const usual = ["id_ed25519", "id_ecdsa", "id_rsa"].map((name) => join(homeOf(env), ".ssh", name));
   let problem = "There is no ssh key in ~/.ssh";
@@ -83,10 +92,13 @@ async function sshKey(flags: EngineFlags, env: NodeJS.ProcessEnv): Promise<strin
     if (!flaw) return key;
     problem = `The ssh key ${path} ${flaw}`;
   }
+  // An agent or a configuration may let the workers in, and the API's check says so if it does not.
+  if (flags.sshKey === undefined && (env.SSH_AUTH_SOCK || existsSync(join(homeOf(env), ".ssh", "config"))))
+    return undefined;
   throw new CliError(`${problem}. Make one with \`ssh-keygen -t ed25519 -N "" -f KEY\` and give it with --ssh-key.`, 2);
 }
 
-async function sshHostKeys(host: string, port: number, flags: EngineFlags, env: NodeJS.ProcessEnv): Promise<string[]> {
+async function sshHostKeys(destination: Destination, flags: EngineFlags, env: NodeJS.ProcessEnv): Promise<string[]> {
   if (flags.sshHostKey !== undefined) {
     if (/^SHA256:[A-Za-z0-9+/]{43}=?$/.test(flags.sshHostKey)) return [flags.sshHostKey];
     throw new CliError(
@@ -96,8 +108,10 @@ async function sshHostKeys(host: string, port: number, flags: EngineFlags, env: 
   }
   const usual = [join(homeOf(env), ".ssh", "known_hosts"), "/etc/ssh/ssh_known_hosts"];
   const paths = flags.sshKnownHosts === undefined ? usual.filter((each) => existsSync(each)) : [flags.sshKnownHosts];
-  const lines = paths.flatMap((path) => knownHostLines(readText(path, "The known hosts file"), host, port));
-  if (lines.length > 0) return lines;
-  const { describeUnknownHost } = await import("@baton/engine");
-  throw new CliError(await describeUnknownHost(host, port), 1);
+  // ssh files a host's key under what its configuration makes of the name.
+  const settings = await (await import("@baton/engine")).sshSettings(destination);
+  const alias = settings.get("hostkeyalias");
+  const host = alias ?? settings.get("hostname") ?? destination.host;
+  const port = alias ? 22 : Number(settings.get("port") ?? destination.port ?? 22);
+  return paths.flatMap((path) => knownHostLines(readText(path, "The known hosts file"), host, port));
 }

@@ -17,4 +17,8 @@ export function addServeCommand(program: Command): void {
       if (role) await (await import("./run-role.ts")).runRole(role, options, process.env);
       else await (await import("./supervisor.ts")).supervise(options, process.env);
     });
+  program
+    .command("share-redis", { hidden: true })
+    .description("let other hosts reach the embedded Redis at BATON_REDIS_LISTEN, with BATON_REDIS_PASSWORD")
+    .action(async () => (await import("./redis-gateway.ts")).shareRedis(process.env));
 }

@@ -1,6 +1,6 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Daemon, freePort, run, scratchFolder, startRegistry, until } from "@baton/infra/bed";
+import { Daemon, freePort, programPath, run, scratchFolder, startRegistry, until } from "@baton/infra/bed";
 
 export interface Authority {
   /** The path of its own certificate. */
@@ -53,6 +53,17 @@ export async function startSshd(settings: string[] = []) {
     for (const pid of children.split(" ").filter(Boolean)) process.kill(Number(pid), "SIGKILL");
   };
   return { port, userKey, hostKey, otherHostKey, logins, dropConnections };
+}
+
+/** A PATH whose `ssh` reads these settings and hosts in place of the user's. ssh itself does not look at HOME. */
+export function pathWithSshConfig(config: string[], knownHosts: string[]): string {
+  const folder = scratchFolder("ssh");
+  writeFileSync(join(folder, "known_hosts"), `${knownHosts.join("\n")}\n`);
+  writeFileSync(join(folder, "config"), `${[`UserKnownHostsFile ${folder}/known_hosts`, ...config].join("\n")}\n`);
+  writeFileSync(join(folder, "ssh"), `#!/bin/sh\nexec ${programPath("ssh")} -F ${folder}/config "$@"\n`, {
+    mode: 0o755,
+  });
+  return `${folder}:${process.env.PATH}`;
 }
 
 export const login = { username: "ann", password: "s3cret:?>~" };

@@ -8,7 +8,7 @@ import { getStream } from "../streams.ts";
 import { createAgent } from "./agent.ts";
 import { connectionError, type Dialer, isHostGone, tcpDialer, tlsFlags, unixDialer } from "./dialer.ts";
 import { checkEndpoint } from "./endpoint.ts";
-import { SshDialer } from "./ssh.ts";
+import { SshDialer } from "./ssh/dialer.ts";
 
 /** An API version is written as its minor number: 41 is 1.41. */
 const oldestApi = 41;

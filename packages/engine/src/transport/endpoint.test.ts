@@ -6,7 +6,8 @@ test.each([
   ["unix:///home/a b/docker.sock", { kind: "unix", path: "/home/a b/docker.sock" }],
   ["tcp://web-1", { kind: "tcp", host: "web-1" }],
   ["tcp://[fd00::1]:2376/", { kind: "tcp", host: "fd00::1", port: 2376 }],
-  ["ssh://deploy@web1", { kind: "ssh", user: "deploy", host: "web1", port: 22 }],
+  ["ssh://deploy@web1", { kind: "ssh", user: "deploy", host: "web1" }],
+  ["ssh://web1", { kind: "ssh", host: "web1" }],
   ["ssh://a@corp@web1:2222/run/d.sock", { kind: "ssh", user: "a@corp", host: "web1", port: 2222, path: "/run/d.sock" }],
 ])("%s is read", (endpoint, parsed) => {
   expect(checkEndpoint(endpoint)).toEqual({ ok: true, ...parsed });
@@ -22,7 +23,8 @@ test.each([
   ["tcp://web1:0", "host and port"],
   ["tcp://web1/v1", "only a host and a port"],
   ["tcp://web1\n", "control characters"],
-  ["ssh://web1", "user name"],
+  ["ssh://a$b@web1", "user name"],
+  ["ssh://deploy@-web1", "user name and host"],
   ["ssh://deploy:hunter2@web1", "password"],
   ["ssh://deploy@web1/a;b", "socket path"],
 ])("%j is refused", (endpoint, problem) => {

@@ -2,8 +2,8 @@ export type ParsedEndpoint =
   | { kind: "unix"; path: string }
   /** With no `port`, it is Docker's usual one: 2376 with TLS, else 2375. */
   | { kind: "tcp"; host: string; port?: number }
-  /** `path` is the engine's socket on that host. */
-  | { kind: "ssh"; host: string; port: number; user: string; path?: string };
+  /** `path` is the engine's socket on that host. A missing port or user is left to ssh's configuration. */
+  | { kind: "ssh"; host: string; port?: number; user?: string; path?: string };
 
 export type EndpointCheck = ({ ok: true } & ParsedEndpoint) | { ok: false; problem: string };
 
@@ -39,10 +39,12 @@ export function checkEndpoint(endpoint: string): EndpointCheck {
     return { ok: true, kind: "tcp", host, port };
   }
   const user = url.username.replaceAll("%40", "@");
-  if (!/^[\w.@-]+$/.test(user)) return wrong("An ssh:// endpoint needs a user name, as in ssh://USER@HOST.");
+  if (!/^[\w.@-]*$/.test(user) || host.startsWith("-")) {
+    return wrong("The endpoint has no valid user name and host. Write it as ssh://USER@HOST.");
+  }
   // The path may end up in a remote shell's command.
   if (path && !/^[\w./-]+$/.test(path)) {
     return wrong("The socket path of an ssh:// endpoint may hold only letters, digits, '_', '.', '-' and '/'.");
   }
-  return { ok: true, kind: "ssh", host, port: port ?? 22, user, path };
+  return { ok: true, kind: "ssh", host, port, user: user || undefined, path };
 }

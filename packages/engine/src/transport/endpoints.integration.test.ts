@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { atEnd, type Host, localEngine, sealed, sleep, startHost, type TestEngine } from "@baton/infra/bed";
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { describeUnknownHost, type Engine, type EngineTools, openEngine } from "../index.ts";
 import { eventually } from "../testing/contract.ts";
-import { type Authority, certificateAuthority, sshKeyPair, startSshd } from "../testing/servers.ts";
+import { type Authority, certificateAuthority, pathWithSshConfig, sshKeyPair, startSshd } from "../testing/servers.ts";
 import { endTask, shell, shellImage, startTask, staying } from "../testing/shell-image.ts";
 
 function open(endpoint: string, credentials = {}) {
@@ -157,6 +157,24 @@ describe.runIf(sealed)("ssh://", () => {
     expect(sshd.logins()).toBe(1);
   });
 
+  test("with no stored keys, ssh's own configuration names the host, the keys and a jump host", async () => {
+    const [jump, sshd] = [await server(), await server()];
+    const config = [
+      ["Host far", "HostName 127.0.0.1", `Port ${sshd.port}`, `IdentityFile ${sshd.userKey.path}`, "ProxyJump jump"],
+      ["Host jump", "HostName 127.0.0.1", `Port ${jump.port}`, `IdentityFile ${jump.userKey.path}`],
+    ];
+    const knownHosts = [jump, sshd].map(({ port, hostKey }) => `[127.0.0.1]:${port} ${hostKey.publicKey}`);
+    vi.stubEnv("PATH", pathWithSshConfig(config.flat(), knownHosts));
+    vi.stubEnv("SHELL", "/usr/sbin/nologin");
+    onTestFinished(() => void vi.unstubAllEnvs());
+
+    expect((await open(`ssh://far${local.socketPath}`).facts()).hostname).toBe(local.name);
+    expect([jump.logins(), sshd.logins()]).toEqual([1, 1]);
+    // A stored host key is still the only one that counts.
+    const pinned = open(`ssh://far${local.socketPath}`, { sshHostKeys: [jump.hostKey.fingerprint] });
+    await expect(pinned.ping()).rejects.toThrow("is not the one on record");
+  });
+
   test("a known_hosts line for the host's less preferred key is enough", async () => {
     const { endpoint, good, otherHostKey } = await server();
     const engine = open(endpoint, { ...good, sshHostKeys: [`somewhere ${otherHostKey.publicKey}`] });
@@ -170,7 +188,7 @@ describe.runIf(sealed)("ssh://", () => {
     await expect(ping([])).rejects.toThrow(accept);
     await expect(ping([(await sshKeyPair()).fingerprint])).rejects.toThrow("is not the one on record");
     await expect(ping([hostKey.fingerprint, `@revoked * ${hostKey.publicKey}`])).rejects.toThrow("host key");
-    expect(await describeUnknownHost("127.0.0.1", port)).toContain(accept);
+    expect(await describeUnknownHost({ host: "127.0.0.1", port })).toContain(accept);
     expect(logins()).toBe(0);
   });
 
