@@ -51,6 +51,15 @@ describe("who gets a VIP", () => {
     ]);
   });
 
+  test("a node of an overlay that turns out to be unable is not asked again", () => {
+    const world = Object.assign(new World(local("n1", { overlay: true })), { hasOverlays: true }).run({
+      api: member(),
+    });
+    expect(calledFrom(world, "n1")).toEqual(["shop_api"]);
+    world.nodes[0].vipProblem = "nft is missing";
+    expect(calledFrom(world, "n1")).toEqual([]);
+  });
+
   test("on an overlay every node must be able, but a node that is added later takes no VIP away", () => {
     const open = (...nodes) => Object.assign(new World(...nodes), { hasOverlays: true });
     const remote = node("n2", { overlay: true });

@@ -48,7 +48,8 @@ export function servicesCalledFrom(
   );
   return routes.filter(({ service, stack, calls }) => {
     if (!calls || !(stacks.has(stack) || calls.networks.some(({ bridge }) => bridges.has(bridge.name)))) return false;
-    if (calls.networks.some(({ overlay }) => overlay)) return node.overlay === true;
+    if (calls.networks.some(({ overlay }) => overlay))
+      return node.overlay === true && (served.includes(service) || !node.vipProblem);
     return (served.includes(service) || !vipObstacle(node)) && (here.has(service) || !placed.has(service));
   });
 }

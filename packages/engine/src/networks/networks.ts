@@ -46,7 +46,10 @@ export async function ensureNetwork(client: Client, request: NetworkRequest): Pr
   }
 }
 
-function isOutdated({ network, stack }: NetworkRequest, existing: Docker.NetworkInspectInfo): boolean {
+export function isOutdated(
+  { network, stack }: Pick<NetworkRequest, "network" | "stack">,
+  existing: Docker.NetworkInspectInfo,
+): boolean {
   const found = foundNetwork(existing);
   const isOwn = !network.external && found.stack === stack;
   return isOwn && found.driver !== "" && networkDrift(stack, network, found).length > 0;

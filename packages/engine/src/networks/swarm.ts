@@ -1,4 +1,5 @@
 import { isIPv6 } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { SwarmInvitation } from "../engine.ts";
 import { ignoring, refused, saysThat } from "../errors.ts";
 import { engineInfo } from "../facts.ts";
@@ -13,13 +14,21 @@ function addresses(address: string): { ListenAddr: string; AdvertiseAddr: string
   return { ListenAddr: withPort, AdvertiseAddr: withPort };
 }
 
+/** It is pending while another worker's call to start or join the swarm is under way. */
+async function settledSwarm(client: Client): Promise<Awaited<ReturnType<typeof engineInfo>>["Swarm"]> {
+  for (const giveUpAt = Date.now() + timeoutMs / 2; ; await sleep(200)) {
+    const { Swarm: swarm } = await engineInfo(client);
+    if (swarm?.LocalNodeState !== "pending" || Date.now() > giveUpAt) return swarm;
+  }
+}
+
 export async function leadSwarm(client: Client, advertiseAddress: string): Promise<SwarmInvitation> {
-  let { Swarm: swarm } = await engineInfo(client);
+  let swarm = await settledSwarm(client);
   if (swarm?.LocalNodeState === "inactive") {
     await client
       .call("start a swarm", (docker) => docker.swarmInit(addresses(advertiseAddress)), { timeoutMs })
       .catch(unlessJoinedMeanwhile);
-    ({ Swarm: swarm } = await engineInfo(client));
+    swarm = await settledSwarm(client);
   }
   if (!swarm?.ControlAvailable) {
     throw refused(
@@ -44,7 +53,7 @@ export async function joinSwarm(
   { managerAddress, managerToken, workerToken }: SwarmInvitation,
   { advertiseAddress, manager }: { advertiseAddress: string; manager: boolean },
 ): Promise<void> {
-  let { Swarm: swarm } = await engineInfo(client);
+  let swarm = await settledSwarm(client);
   if (swarm?.LocalNodeState === "inactive") {
     const body = {
       ...addresses(advertiseAddress),
@@ -57,7 +66,7 @@ export async function joinSwarm(
         if (!saysThat(error, /Timeout was reached|Unavailable|connection error/)) return unlessJoinedMeanwhile(error);
         throw refused(`The engine cannot reach the swarm at ${managerAddress}. Open that TCP port between the nodes.`);
       });
-    ({ Swarm: swarm } = await engineInfo(client));
+    swarm = await settledSwarm(client);
   }
   // A worker is not told its swarm's id, so compare the managers' addresses.
   if (swarm?.LocalNodeState === "active" && swarm.RemoteManagers?.some(({ Addr }) => Addr === managerAddress)) return;

@@ -8,6 +8,7 @@ import { Client } from "../transport/client.ts";
 /** A bridge on which containers can call one another. */
 export interface Bridge {
   name: string;
+  network: Docker.NetworkInspectInfo;
   /** Its interface on the host. */
   device: string;
   /** Set if the engine lets a container's address be chosen. */
@@ -20,10 +21,12 @@ function bridgeOf(network: Docker.NetworkInspectInfo): Bridge | undefined {
   const { Name: name, Id, Driver, Options, Labels } = network;
   const device = Options?.["com.docker.network.bridge.name"] ?? `br-${Id.slice(0, 12)}`;
   const ipv4 = ipamOf(network).find(({ Subnet }) => Subnet?.includes("."));
+  // A holder would get an IPv6 address too, which clients prefer and which leads nowhere.
+  if (network.EnableIPv6) return undefined;
   // The name is written into rules, so one with other characters is not used.
   if (Driver !== "bridge" || !ipv4 || Options?.[iccOption] === "false" || !/^[\w.-]+$/.test(device)) return undefined;
   const subnet = Labels?.[subnetLabel] ? parseBlock(ipv4.Subnet!) : undefined;
-  return { name, device, subnet, taken: new Set(ipv4.Gateway ? [ipv4.Gateway] : []) };
+  return { name, network, device, subnet, taken: new Set(ipv4.Gateway ? [ipv4.Gateway] : []) };
 }
 
 /** By name, every network of the engine. One that cannot have VIPs maps to nothing. */

@@ -1,6 +1,6 @@
 // A holder keeps one service's names in Docker's DNS, so they resolve also while Baton is stopped. It only sleeps.
 // A gateway joins an overlay and the bridge beside it, and so gives the host a way to tasks on other nodes.
-import { type CallNetwork, digest, shortNameOf } from "@baton/core";
+import { digest, shortNameOf, vipBridgeName } from "@baton/core";
 import { disconnect, setAttachment } from "../containers/attachments.ts";
 import { inspectContainer, listContainers } from "../containers/inspect.ts";
 import type { Attachment, ContainerSummary } from "../engine.ts";
@@ -16,7 +16,9 @@ export const overlayLabel = "baton.vip.overlay";
 
 /** A container that has stopped is made anew, since its network may have been too. */
 async function replace(client: Client, wanted: SystemContainer): Promise<ContainerSummary> {
-  await removeSystemContainer(client, wanted.name);
+  const found = await inspectContainer(client, wanted.name);
+  // Another worker may have just made it.
+  if (found && found.status !== "running" && found.status !== "created") await removeSystemContainer(client, found.id);
   return runSystemContainer(client, wanted).catch(async (error: unknown) => {
     if (!isRefusal(error)) throw error;
     await removeSystemContainer(client, wanted.name);
@@ -77,8 +79,8 @@ export function startGateway(
 }
 
 /** Connects the tasks that were on an overlay before it had VIPs. The bridge is internal, so no route of theirs changes. */
-export async function joinVipBridges(client: Client, taskLabel: string, networks: CallNetwork[]): Promise<void> {
-  const bridges = new Map(networks.map(({ overlay, bridge }) => [overlay, bridge.name]));
+export async function joinVipBridges(client: Client, taskLabel: string, overlays: string[]): Promise<void> {
+  const bridges = new Map(overlays.map((overlay) => [overlay, vipBridgeName(overlay)]));
   for (const { id, status, attachments } of await listContainers(client, taskLabel)) {
     const joined = attachments.map(({ network }) => network);
     for (const network of status === "exited" ? [] : joined.flatMap((name) => bridges.get(name) ?? [])) {

@@ -9,7 +9,7 @@ import { EngineError } from "../engine.ts";
 import { isRefusal, messageOf, oneLine, unreachable } from "../errors.ts";
 import { Client } from "../transport/client.ts";
 import { baseRoutes, baseRules, DIRECT_MARK, rulesOf, type VipRules } from "./rules.ts";
-import { removeSystemContainer, roleLabel, runSystemContainer } from "./system-container.ts";
+import { removedMeanwhile, removeSystemContainer, roleLabel, runSystemContainer } from "./system-container.ts";
 
 export const routerName = "baton-vip-router";
 const timeoutMs = 30_000;
@@ -47,9 +47,12 @@ touch applied
 { comm -13 wanted applied | sed 's/^/route delete /'; sed 's/^/route replace /' wanted; } | ip -force -batch - 2>/dev/null
 mv wanted applied`;
 
-/** Takes a time, three shared files, and then each service's name, rules and routes. A delayed update is ignored. */
+/**
+ * Takes a time, three shared files, and then each service's name, rules and routes. A delayed update is ignored.
+ * The legacy iptables needs /run for its lock.
+ */
 const updateScript = `
-mkdir -p /state && cd /state && exec 9<. && flock 9 || exit
+mkdir -p /state /run && cd /state && exec 9<. && flock 9 || exit
 at=$1
 printf %s "$2" >restore; printf %s "$3" >base-rules; printf %s "$4" >base-routes
 shift 4
@@ -69,7 +72,7 @@ for program in nft:nftables ip:iproute2 iptables:iptables flock:util-linux; do
   command -v \${program%:*} >/dev/null || { echo "\${program%:*} is missing. Install \${program#*:} there"; exit 1; }
 done
 printf %s "$1" | nft --check -f - 2>/dev/null ||
-  { echo "its nftables or kernel lacks what Baton's rules need. Upgrade to nftables 1.0 and Linux 5.10"; exit 1; }
+  { echo "its nftables or kernel lacks what Baton's rules need. Upgrade to nftables 1.0 and Linux 5.11"; exit 1; }
 nft list chains | while read -r kind family name rest; do
   [ "$kind" != table ] || table="$family $name"
   [[ $table != @(ip filter|ip6 *|bridge *) && "$name $rest" == hook\\ input\\ *policy\\ drop* ]] || continue
@@ -88,7 +91,7 @@ export class HostUnfitError extends EngineError {
 const run = (client: Client, id: string, script: string, args: string[]): ReturnType<typeof runCheck> =>
   runCheck(client, id, ["CMD", "/usr/bin/bash", "-c", script, "baton", ...args], timeoutMs);
 
-/** Starts the router, and checks that the host can have VIPs. Returns its id. */
+/** Returns its id. */
 export async function startRouter(client: Client): Promise<string> {
   const { id } = await runSystemContainer(client, {
     name: routerName,
@@ -96,16 +99,21 @@ export async function startRouter(client: Client): Promise<string> {
     script: watchScript,
     attachments: [],
     options: { networkMode: "host", userns: "host", capAdd: ["NET_ADMIN", "NET_RAW"] },
-  }).catch(async (error: unknown) => {
+  });
+  return id;
+}
+
+/** Starts the router, and checks that the host can have VIPs. Returns its id. */
+export async function startCheckedRouter(client: Client): Promise<string> {
+  const id = await startRouter(client).catch(async (error: unknown) => {
     if (!isRefusal(error)) throw error;
     await removeSystemContainer(client, routerName);
     throw new HostUnfitError(`Docker cannot run the host's own programs in a container (${messageOf(error)})`);
   });
-  const sample = { address: "192.0.2.1", device: "lo", backends: ["192.0.2.2"] };
-  const { passed, output } = await run(client, id, checkScript, [baseRules + rulesOf("", [sample], [1], true).rules]);
+  const samples = [["192.0.2.2"], []].map((backends) => ({ address: "192.0.2.1", device: "lo", backends }));
+  const { passed, output } = await run(client, id, checkScript, [baseRules + rulesOf("", samples, [1], false).rules]);
   if (passed) return id;
-  if ((await inspectContainer(client, id))?.status !== "running")
-    throw unreachable("The router was removed meanwhile.");
+  if ((await inspectContainer(client, id))?.status !== "running") throw removedMeanwhile(routerName);
   await updateRouter(client, id, 0, {}).catch(() => removeSystemContainer(client, id));
   throw new HostUnfitError(oneLine(output));
 }
@@ -135,7 +143,7 @@ const usualPrograms = ["/usr/sbin/nft", "/usr/sbin/iptables"];
 export async function findVipProblem(client: Client, isLocal: boolean): Promise<string | undefined> {
   if (isLocal && usualPrograms.every((path) => existsSync(path))) return undefined;
   try {
-    await updateRouter(client, await startRouter(client), 0, {});
+    await updateRouter(client, await startCheckedRouter(client), 0, {});
     return undefined;
   } catch (error) {
     if (error instanceof HostUnfitError) return error.message;

@@ -4,6 +4,9 @@ import { digest, REDIRECT_BLOCK, redirectPrefix } from "@baton/core";
 /** Set on a connection that goes straight to a task. */
 export const DIRECT_MARK = "0x2000000";
 
+/** With a metric of its own, a route to an overlay replaces none of the host's, and loses against them. */
+const OVERLAY_METRIC = 50_000;
+
 /** `guard` runs before connection tracking, and `calls` before Docker's own address translation. */
 export const baseRules = `
 add table ip baton
@@ -66,7 +69,7 @@ function rulesOfVip(service: string, vip: Vip, edgePorts: number[], expected: bo
 export function rulesOf(service: string, vips: Vip[], edgePorts: number[], expected: boolean): VipRules {
   const routes = vips.flatMap(({ address, device, gateway }) => [
     `local ${address}/32 dev ${device}`,
-    ...(gateway ? [`${gateway.subnet} via ${gateway.address} dev ${device}`] : []),
+    ...(gateway ? [`${gateway.subnet} via ${gateway.address} dev ${device} metric ${OVERLAY_METRIC}`] : []),
   ]);
   const lines = (all: string[]): string => all.map((line) => `${line}\n`).join("");
   return { rules: lines(vips.flatMap((vip) => rulesOfVip(service, vip, edgePorts, expected))), routes: lines(routes) };

@@ -1,10 +1,18 @@
 // Makes one engine's holders, gateways and rules match what is wanted.
-import { callAddress, type CallNetwork, digest, type ServiceVips } from "@baton/core";
+import {
+  callAddress,
+  type CallNetwork,
+  digest,
+  isInRange,
+  parseBlock,
+  type ServiceVips,
+  vipBridgeName,
+} from "@baton/core";
 import { listContainers } from "../containers/inspect.ts";
 import type { ContainerSummary } from "../engine.ts";
-import { isRefusal, messageOf } from "../errors.ts";
-import { inspectRawNetwork, ipamOf } from "../networks/inspect.ts";
-import { ensureNetwork } from "../networks/networks.ts";
+import { isRefusal, messageOf, refused } from "../errors.ts";
+import { inspectRawNetwork, ipamOf, isNetworkUsed } from "../networks/inspect.ts";
+import { ensureNetwork, isOutdated } from "../networks/networks.ts";
 import { Client } from "../transport/client.ts";
 import { type Bridge, listBridges, takeAddress } from "./bridges.ts";
 import {
@@ -17,7 +25,7 @@ import {
   startHolder,
   updateHolder,
 } from "./holders.ts";
-import { HostUnfitError, startRouter, updateRouter } from "./router.ts";
+import { HostUnfitError, startCheckedRouter, startRouter, updateRouter } from "./router.ts";
 import { rulesOf, type Vip, type VipRules } from "./rules.ts";
 import { removeSystemContainer, roleLabel } from "./system-container.ts";
 import type { VipRequest, VipSync, VipSyncResult } from "./types.ts";
@@ -27,6 +35,8 @@ const HOLDERS_AT_ONCE = 8;
 const addressOn = (container: ContainerSummary | undefined, name: string): string | undefined =>
   container?.attachments.find(({ network }) => network === name)?.address;
 
+const hasRules = (served: ServiceVips | undefined): boolean => Object.keys(served?.addresses ?? {}).length > 0;
+
 class Sync {
   readonly #client: Client;
   readonly #request: VipSync;
@@ -34,6 +44,8 @@ class Sync {
   #bridges = new Map<string, Bridge | undefined>();
   /** By overlay. */
   readonly #gateways = new Map<string, Vip["gateway"]>();
+  /** By overlay: why the host has no way to it. */
+  readonly #problems = new Map<string, string>();
   readonly #changes: Record<string, VipRules> = {};
 
   constructor(client: Client, request: VipSync, present: ContainerSummary[]) {
@@ -44,26 +56,37 @@ class Sync {
 
   async run(): Promise<Record<string, ServiceVips>> {
     const { wanted, at } = this.#request;
-    const removed = await this.#removeUnwanted();
-    if (wanted.length + removed === 0) return {};
-    const router = this.#running(roleLabel, "router")?.id ?? (await startRouter(this.#client));
-    if (wanted.length > 0) await this.#prepareNetworks();
+    await this.#removeUnwanted();
+    if (wanted.length > 0) await this.#findBridges();
+    const networks = wanted.flatMap(({ calls }) => calls.networks);
+    // The host is checked as its router starts, which must be before a holder takes any name.
+    const hasVips = networks.some(({ bridge, overlay }) => overlay ?? this.#bridges.get(bridge.name));
+    const router = hasVips ? await this.#router() : undefined;
+    if (hasVips) await this.#prepareNetworks();
     const served: Record<string, ServiceVips> = {};
     const queue = wanted.values();
     const work = async (): Promise<void> => {
       for (const one of queue) served[one.service] = await this.#serve(one, router);
     };
     await Promise.all(Array.from({ length: HOLDERS_AT_ONCE }, work));
-    if (Object.keys(this.#changes).length > 0) await updateRouter(this.#client, router, at, this.#changes);
+    // A worker that died may have left a router with no rules. An update removes such a one.
+    const isAlone = !hasVips && this.#present.length === 1 && this.#present[0]!.labels[roleLabel] === "router";
+    if (isAlone || Object.keys(this.#changes).length > 0)
+      await updateRouter(this.#client, router ?? (await this.#router()), at, this.#changes);
     return served;
+  }
+
+  /** A host that has holders is not checked again: running tasks depend on them, so it could not go back anyway. */
+  async #router(): Promise<string> {
+    const start = this.#running(roleLabel, "holder") ? startRouter : startCheckedRouter;
+    return this.#running(roleLabel, "router")?.id ?? start(this.#client);
   }
 
   #running(label: string, value: string): ContainerSummary | undefined {
     return this.#present.find(({ labels, status }) => labels[label] === value && status === "running");
   }
 
-  /** Returns how many services it removed. */
-  async #removeUnwanted(): Promise<number> {
+  async #removeUnwanted(): Promise<void> {
     const { wanted, served, mayRemove } = this.#request;
     const isUnwanted = (service: string): boolean => !wanted.some((one) => one.service === service);
     const holders = this.#present.filter(({ labels }) => labels[roleLabel] === "holder");
@@ -83,23 +106,33 @@ class Sync {
         labels[roleLabel] === "gateway" && !attachments.some(({ network }) => inUse.has(network)),
     );
     await Promise.all([...unwanted, ...gateways].map(({ id }) => removeSystemContainer(this.#client, id)));
-    for (const service of [...unwanted.map(({ labels }) => labels[serviceLabel]!), ...Object.keys(served)]) {
+    const ruled = Object.keys(served).filter((service) => hasRules(served[service]));
+    for (const service of [...unwanted.map(({ labels }) => labels[serviceLabel]!), ...ruled]) {
       if (isUnwanted(service)) this.#changes[service] = { rules: "", routes: "" };
     }
-    return Object.keys(this.#changes).length;
   }
 
-  /** A plain bridge is left for a task to create, since until then nobody could call. */
+  /** A plain bridge is left for a task to create, or to create anew with other settings. Until then nobody could call. */
+  async #findBridges(): Promise<void> {
+    this.#bridges = await listBridges(this.#client);
+    for (const { stack, calls } of this.#request.wanted) {
+      for (const { bridge: network } of calls.networks) {
+        const found = this.#bridges.get(network.name)?.network;
+        if (found && isOutdated({ network, stack }, found) && !(await isNetworkUsed(this.#client, network.name)))
+          this.#bridges.set(network.name, undefined);
+      }
+    }
+  }
+
   async #prepareNetworks(): Promise<void> {
     const { wanted, served, reserved, taskLabel, pool, avoid } = this.#request;
     const overlaid = wanted.flatMap(({ stack, calls }) =>
       calls.networks.flatMap((network) => (network.overlay ? { ...network, overlay: network.overlay, stack } : [])),
     );
-    this.#bridges = await listBridges(this.#client);
     for (const { bridge: network, stack } of overlaid) {
       if (this.#bridges.has(network.name)) continue;
       await ensureNetwork(this.#client, { network, stack, kind: "bridge", pool, avoid });
-      this.#bridges = await listBridges(this.#client);
+      await this.#findBridges();
     }
     for (const [name, bridge] of this.#bridges) {
       const known = [
@@ -108,29 +141,47 @@ class Sync {
       ];
       for (const address of [...known, ...reserved]) if (address) bridge?.taken.add(address);
     }
-    for (const {
-      overlay,
-      stack,
-      bridge: { name },
-    } of overlaid) {
-      const bridge = this.#bridges.get(name);
+    for (const { overlay, stack, bridge: network } of overlaid) {
+      const bridge = this.#bridges.get(network.name);
       if (!bridge || this.#gateways.has(overlay)) continue;
-      const gateway =
-        this.#running(overlayLabel, overlay) ?? (await startGateway(this.#client, stack, overlay, bridge));
-      const network = gateway && (await inspectRawNetwork(this.#client, overlay));
-      const [subnet, address] = [network && ipamOf(network)[0]?.Subnet, addressOn(gateway, name)];
-      this.#gateways.set(overlay, subnet && address ? { subnet, address } : undefined);
+      this.#gateways.set(overlay, undefined);
+      // One overlay's trouble must not keep the tasks of other stacks from starting.
+      await this.#ensureGateway(stack, overlay, bridge).catch((error: unknown) => {
+        if (!isRefusal(error)) throw error;
+        this.#problems.set(overlay, messageOf(error));
+      });
     }
-    if (overlaid.length > 0) await joinVipBridges(this.#client, taskLabel, overlaid);
+    // A task that has a bridge of its stack's own is not touched: it may be off that bridge to get its names.
+    const unbridged = overlaid.filter(({ overlay, bridge }) => bridge.name === vipBridgeName(overlay));
+    if (unbridged.length > 0)
+      await joinVipBridges(
+        this.#client,
+        taskLabel,
+        unbridged.map(({ overlay }) => overlay),
+      );
   }
 
-  async #serve(request: VipRequest, router: string): Promise<ServiceVips> {
+  async #ensureGateway(stack: string, overlay: string, bridge: Bridge): Promise<void> {
+    const gateway = this.#running(overlayLabel, overlay) ?? (await startGateway(this.#client, stack, overlay, bridge));
+    const network = gateway && (await inspectRawNetwork(this.#client, overlay));
+    const [subnet, address] = [network && ipamOf(network)[0]?.Subnet, addressOn(gateway, bridge.name)];
+    const block = parseBlock(subnet ?? "");
+    if (!subnet || !block || !address) return;
+    const hidden = this.#request.avoid.find((node) => isInRange(node, block));
+    if (hidden)
+      throw refused(
+        `A route to ${overlay} (${subnet}) would hide the node at ${hidden}. Give that network another subnet, or set deploy.endpoint_mode: dnsrr.`,
+      );
+    this.#gateways.set(overlay, { subnet, address });
+  }
+
+  async #serve(request: VipRequest, router: string | undefined): Promise<ServiceVips> {
     const { service, calls, edgePorts, expected } = request;
     const before = this.#request.served[service];
     const networks = calls.networks.filter(({ bridge }) => this.#bridges.get(bridge.name));
     const names = digest(networks.map(({ bridge, names }) => [bridge.name, names]));
     let holder: ContainerSummary | undefined;
-    let problem: string | undefined;
+    let problem = networks.map(({ overlay = "" }) => this.#problems.get(overlay)).find(Boolean);
     try {
       holder = await this.#ensureHolder(request, networks, names === before?.names);
     } catch (error) {
@@ -150,7 +201,9 @@ class Sync {
     });
     const change = rulesOf(service, vips, edgePorts, expected);
     const rules = digest([router, change]);
-    if (rules !== before?.rules) this.#changes[service] = change;
+    const hadRules = hasRules(before) || this.#running(serviceLabel, service) !== undefined;
+    // Else a router would start only to find no rules and be removed, which wakes the next sync.
+    if (rules !== before?.rules && (vips.length > 0 || hadRules)) this.#changes[service] = change;
     return { addresses, names, rules, tasks: calls.backends.map(({ task }) => task), edgePorts, problem };
   }
 

@@ -7,7 +7,7 @@ import { pack } from "tar-stream";
 import { createContainer } from "../containers/create.ts";
 import { containerOf, inspectContainer } from "../containers/inspect.ts";
 import type { Attachment, ContainerDetails } from "../engine.ts";
-import { ignoring, refused } from "../errors.ts";
+import { hasStatus, ignoring, refused, saysThat, unreachable } from "../errors.ts";
 import { Client } from "../transport/client.ts";
 
 /** On each of them: `holder`, `gateway` or `router`. */
@@ -34,6 +34,9 @@ export interface SystemContainer {
   options: Template["options"];
 }
 
+/** Another worker was at the same engine. That is worth another try, and says nothing about the host. */
+export const removedMeanwhile = (name: string): Error => unreachable(`The container ${name} was removed meanwhile.`);
+
 /** Creates it unless it exists, and starts it unless it runs. */
 export async function runSystemContainer(client: Client, wanted: SystemContainer): Promise<ContainerDetails> {
   const { name, labels, script, attachments, options } = wanted;
@@ -53,8 +56,13 @@ export async function runSystemContainer(client: Client, wanted: SystemContainer
   const id = await createContainer(client, { name, labels, template, attachments, contents: {} });
   await client
     .call(`start ${name}`, (docker) => containerOf(docker, id).start(), { timeoutMs: 60_000 })
-    .catch(ignoring(304));
+    .catch((error: unknown) => {
+      const isGone = hasStatus(error, 409) || saysThat(error, /No such container/);
+      if (isGone) throw removedMeanwhile(name);
+      if (!hasStatus(error, 304)) throw error;
+    });
   const container = await inspectContainer(client, id);
+  if (!container) throw removedMeanwhile(name);
   if (container?.status === "running") return container;
   throw refused(`The container ${name} does not stay running. See: docker logs ${name}`);
 }
