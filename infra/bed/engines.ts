@@ -126,11 +126,20 @@ async function usersEngine(): Promise<TestEngine> {
   const socketPath = endpoint.slice("unix://".length);
   const docker = clientOf(socketPath);
   const { Name: name } = (await docker.info()) as { Name: string };
-  atEnd(() => removeOwnObjects(docker));
+  atEnd(() => removeOwnVips(endpoint).finally(() => removeOwnObjects(docker)));
   const refuse = async (): Promise<void> => needSealed("Stopping an engine");
   const controls = { start: refuse, stop: refuse, crash: refuse, restart: refuse };
   const signal = (): void => needSealed("Freezing an engine");
   return { name, endpoint, address: "127.0.0.1", docker, socketPath, ...controls, signal };
+}
+
+/** Baton's own code removes the holders with their rules, and the router with the last of those. */
+async function removeOwnVips(endpoint: string): Promise<void> {
+  const engine = (await import("@baton/engine")).openEngine(endpoint);
+  const nothing = { node: "", wanted: [], served: {}, reserved: [], taskLabel: "", pool: "", avoid: [] };
+  await engine
+    .syncVips({ ...nothing, at: Date.now(), mayRemove: (stack) => stack.includes(runId) })
+    .finally(() => engine.close());
 }
 
 async function removeOwnObjects(docker: Docker): Promise<void> {

@@ -54,6 +54,15 @@ async function hostIn(format: number) {
       await daemon.unlessEnded(baton.ready());
     },
     deploy: () => cli("deploy", "-c", join(folder, "compose.yaml"), "shop"),
+    /** The version that answers when a task of the service calls a name. */
+    call: (service: string, name: string) =>
+      cli(
+        "exec",
+        service,
+        "node",
+        "-e",
+        `fetch("http://${name}/").then((answer) => answer.json()).then(({ version }) => console.log(JSON.stringify(version)))`,
+      ),
     async made() {
       await history.caughtUp();
       return history.created("shop").map(({ name }) => name.split(".")[0]);
@@ -97,6 +106,8 @@ test.runIf(sealed).each(formats)("a host in format %i opens whole, and nothing r
 
   await cli("rollback", "shop");
   expect(await traffic.stop()).toEqual([]);
+  // The database still runs as that format made it, and its peers have been replaced.
+  expect([await host.call("shop_db", "web"), await host.call("shop_web", "db")]).toEqual(['"v1"\n', '""\n']);
   expect((await request(ports.web)).version).toBe("v1");
   expect(before).toContain((await host.running("shop_db"))[0]);
   const files = ["/run/secrets/from_file", "/run/secrets/external"];

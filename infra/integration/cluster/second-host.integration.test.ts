@@ -12,10 +12,12 @@ import {
   versionsOf,
 } from "@baton/infra/bed";
 import { beforeAll, describe, expect, test } from "vitest";
+import { killEdge } from "../stacks/testing/calls.ts";
+import { relay } from "../stacks/testing/relay.ts";
 import { app, enginesOf, openStack, startAppHost, untilAnswering, untilNode } from "./testing/cluster.ts";
 
 describe.runIf(sealed)("a second host with its own worker and edge, and no Docker port, on Sentinel", () => {
-  let baton, group, local, host, farEdge;
+  let baton, group, local, host, far, farEdge;
   const open = () => openStack(baton, [local, host]);
   const untilFarEdge = (port: number) =>
     until("the second edge", async () => !(await request(port, { host: host.address })).failure);
@@ -29,7 +31,7 @@ describe.runIf(sealed)("a second host with its own worker and edge, and no Docke
     ]);
     baton = await installBaton({ BATON_REDIS_URL: group.url, BATON_SECRET_KEY: "one key for both of the hosts" });
     for (const role of ["api", "worker", "edge"]) baton.serve([role]);
-    const far = { on: host, env: { BATON_DATA_DIR: scratchFolder("data") } };
+    far = { on: host, env: { BATON_DATA_DIR: scratchFolder("data") } };
     [farEdge] = ["edge", "worker"].map((role) => baton.serve([role], far));
     await Promise.all([untilNode(baton, local, "ready"), untilNode(baton, host, "ready")]);
   });
@@ -85,5 +87,29 @@ describe.runIf(sealed)("a second host with its own worker and edge, and no Docke
     await succeeds(baton.cli("scale", `${stack.name}_web=1`));
     expect(await near.stop()).toEqual([]);
     expect(await stack.running()).toHaveLength(1);
+  });
+
+  test("a stack that began on bridges calls across hosts with no failed call, and also with an edge dead", async () => {
+    farEdge = baton.serve(["edge"], far);
+    const stack = await open();
+    const update = { order: "start-first" };
+    const deploy = (VERSION, on) =>
+      stack.deploy({
+        api: app({ VERSION }, { on, update }),
+        caller: relay("caller", { port: stack.port, on: host, update }),
+      });
+    await deploy("v1", host);
+    await untilFarEdge(stack.port);
+    const clients = ["/call/api", "/kept/api"].map((path) => stack.traffic({ method: "GET", path, clients: 1 }));
+
+    await succeeds(baton.cli("network", "enable"));
+    await deploy("v1", host);
+    await deploy("v2", local);
+
+    await until("v2 to answer", () => clients.every(({ versions }) => versions.has("v2")));
+    expect(await Promise.all(clients.map((traffic) => traffic.stop()))).toEqual([[], []]);
+    expect(enginesOf(await stack.running())).toEqual(["host1", "local"]);
+    await killEdge(farEdge);
+    expect(await request(stack.port, { path: "/call/api" })).toMatchObject({ version: "v2" });
   });
 });

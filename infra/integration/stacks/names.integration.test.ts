@@ -41,28 +41,42 @@ async function expectCallsToSurviveUpdates(stack, on?) {
 }
 
 describe("on bridges", () => {
-  test("a name works on the networks that its service has joined, and on no other", async () => {
+  test("a name and its VIP work on the networks that their service has joined, and on no other", async () => {
     const [stack, backPort] = [await openStack(baton, [local]), await freePort()];
     const services = {
       front: relay("front", { port: stack.port, networks: ["front"] }),
       back: relay("back", { port: backPort, networks: ["back"] }),
       api: app({ VERSION: "api" }, { replicas: 2, networks: { front: { aliases: ["api.internal"] }, back: {} } }),
-      db: app({ VERSION: "db" }, { networks: ["back"] }),
+      db: relay("db", { networks: ["back"] }),
     };
-    await stack.deploy(JSON.stringify({ services, networks: { front: {}, back: {} } }));
+    await stack.deploy(JSON.stringify({ services, networks: { front: {}, back: { internal: true } } }));
     const addressesOf = async (service: string, network: string) => {
       const details = (await stack.running(service)).map(({ id }) => local.docker.getContainer(id).inspect());
       const joined = (await Promise.all(details)).map(({ NetworkSettings }) => NetworkSettings.Networks);
       return new Set(joined.map((networks) => networks[`${stack.name}_${network}`].IPAddress));
     };
 
-    for (const name of ["api", "api.internal", "tasks.api", `${stack.name}_api`, `tasks.${stack.name}_api`]) {
+    const [holder] = await local.docker.listContainers({ filters: { label: [`baton.vip.service=${stack.name}_api`] } });
+    const vipOn = (network: string) => new Set([holder.NetworkSettings.Networks[`${stack.name}_${network}`].IPAddress]);
+
+    for (const name of ["api", "api.internal", `${stack.name}_api`])
+      expect(await lookUp(stack.port, name), name).toEqual(vipOn("front"));
+    for (const name of ["tasks.api", `tasks.${stack.name}_api`])
       expect(await lookUp(stack.port, name), name).toEqual(await addressesOf("api", "front"));
-    }
-    expect(await lookUp(backPort, "api")).toEqual(await addressesOf("api", "back"));
+    expect(await lookUp(backPort, "api")).toEqual(vipOn("back"));
+    expect(await lookUp(backPort, "tasks.api")).toEqual(await addressesOf("api", "back"));
     expect(await request(backPort, { path: "/call/db" })).toMatchObject({ version: "db" });
     const hidden = [lookUp(stack.port, "db"), lookUp(stack.port, "back"), lookUp(backPort, "api.internal")];
     expect((await Promise.all(hidden)).map(({ size }) => size)).toEqual([0, 0, 0]);
+
+    const [[front], [back]] = [vipOn("front"), vipOn("back")];
+    const failureOf = async (port: number, path: string) => (await request(port, { path })).failure;
+    expect(await failureOf(backPort, `/call/db/call/${back}`)).toBeUndefined();
+    const closed = [
+      failureOf(stack.port, `/call/${back}?limit=2000`),
+      failureOf(backPort, `/call/db/call/${front}?limit=2000`),
+    ];
+    expect(await Promise.all(closed)).toEqual(["502", "502"]);
   });
 
   test("an external network joins stacks and other containers, and outlives `rm`", async () => {
@@ -81,7 +95,11 @@ describe("on bridges", () => {
 
     await Promise.all([one.deploy(api), two.deploy(file({ caller: relay("v1", { port: two.port }) }))]);
 
-    expect(await request(two.port, { path: `/call/${one.name}_api` })).toMatchObject({ version: "api" });
+    expect(await request(two.port, { path: `/kept/${one.name}_api` })).toMatchObject({ version: "api" });
+    const traffic = two.traffic({ method: "GET", path: `/kept/${one.name}_api`, clients: 2 });
+    await one.deploy(file({ api: app({ VERSION: "v2" }) }));
+    await until("a v2 to answer", () => traffic.versions.has("v2"));
+    expect(await traffic.stop()).toEqual([]);
     await until(
       "the other container",
       async () => (await request(two.port, { path: "/call/legacy" })).version === "legacy",
@@ -105,10 +123,6 @@ describe("on bridges", () => {
     const [[worker], [api]] = [await stack.running("worker"), await stack.running("api")];
     expect([events.includes(worker.id), events.includes(api.id)]).toEqual([false, true]);
     expect((await lookUp(stack.port, "worker")).size).toBe(1);
-  });
-
-  test("no call by name fails while the called service or the caller is updated", async () => {
-    await expectCallsToSurviveUpdates(await openStack(baton, [local]));
   });
 });
 

@@ -31,7 +31,7 @@ export async function postgresImage(docker: Docker) {
   const versions = readdirSync("/usr/lib/postgresql");
   const version = versions.findLast((each) => existsSync(`/usr/lib/postgresql/${each}/bin/initdb`));
   const [home, share] = [`/usr/lib/postgresql/${version}`, `/usr/share/postgresql/${version}`];
-  const own = ["bin/postgres", "bin/initdb", "bin/pg_isready", "lib/plpgsql.so", "lib/dict_snowball.so"];
+  const own = ["bin/postgres", "bin/initdb", "bin/pg_isready", "bin/psql", "lib/plpgsql.so", "lib/dict_snowball.so"];
   await importImage(docker, name, {
     programs: {
       ...onPath("sh", "chown", "chmod", "setpriv"),
@@ -47,6 +47,15 @@ export async function postgresImage(docker: Docker) {
       "VOLUME /var/lib/postgresql/data",
       'CMD ["sh", "/entrypoint.sh"]',
     ],
+  });
+  return name;
+}
+
+export async function redisImage(docker: Docker) {
+  const name = uniqueName("redis");
+  await importImage(docker, name, {
+    programs: onPath("sh", "redis-server", "redis-cli"),
+    instructions: ['CMD ["redis-server", "--protected-mode", "no", "--save", ""]'],
   });
   return name;
 }
