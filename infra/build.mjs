@@ -22,8 +22,10 @@ const { values, positionals } = parseArgs({ allowPositionals: true, options: { "
 const outdir = resolve(root, positionals[0] ?? "dist");
 const shared = { absWorkingDir: root, bundle: true, format: "esm", logLevel: "warning" };
 
-/** Preact is bundled, so its licence must travel with it. */
-const preactLicence = `/*! Preact\n\n${readFileSync(`${root}node_modules/preact/LICENSE`, "utf8")}*/`;
+/** These are bundled, so their licences must travel with them. */
+const dashboardLicences = ["preact", "@dagrejs/dagre", "@dagrejs/graphlib"]
+  .map((name) => `/*! ${name}\n\n${readFileSync(`${root}node_modules/${name}/LICENSE`, "utf8")}*/`)
+  .join("\n");
 
 /** The tests start Baton hundreds of times, and loading these file by file is more than half of each start. */
 const slowToLoad = [
@@ -63,7 +65,7 @@ await Promise.all([
     loader: { ".html": "copy", ".svg": "copy" },
     target: ["chrome123", "firefox128", "safari17.5"],
     minify: true,
-    footer: { js: preactLicence },
+    footer: { js: dashboardLicences },
   }),
 ]);
 chmodSync(`${outdir}/baton.js`, 0o755);

@@ -1,26 +1,13 @@
 // `npm run bench:idle`: what Baton costs while nothing happens. docs/performance.md has the method.
-import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { appImage, appService, freePort, sleep, succeeds } from "../bed/index.ts";
 import { startBatonOnDisk } from "./on-disk.ts";
+import { cpuMs, familyOf, megabytes, nameOf } from "./proc.ts";
 import { printTable, printTargets } from "./table.ts";
 
 const SERVICES = 20;
 const SETTLE_MS = 45_000;
 const MEASURE_MS = 60_000;
-
-const read = (pid: number, file: string): string => readFileSync(`/proc/${pid}/${file}`, "utf8");
-const threadsOf = (pid: number): string[] => readdirSync(`/proc/${pid}/task`);
-const childrenOf = (pid: number): number[] =>
-  threadsOf(pid).flatMap((id) => read(pid, `task/${id}/children`).split(" ").filter(Boolean).map(Number));
-const familyOf = (pid: number): number[] => [pid, ...childrenOf(pid).flatMap(familyOf)];
-const cpuMs = (pid: number): number =>
-  threadsOf(pid).reduce((sum, id) => sum + Number.parseInt(read(pid, `task/${id}/schedstat`)) / 1e6, 0);
-const megabytes = (pid: number, field: string): number =>
-  Number(new RegExp(`^${field}:\\s*(\\d+)`, "m").exec(read(pid, "smaps_rollup"))?.[1]) / 1024;
-const nameOf = (pid: number): string =>
-  /\0serve\0(api|worker|edge)?/.exec(read(pid, "cmdline"))?.[0].replaceAll("\0", " ").trim() ??
-  read(pid, "comm").trim();
 
 test("idle", async () => {
   const [baton] = await Promise.all([startBatonOnDisk(), appImage()]);

@@ -74,6 +74,10 @@ export class Client {
     return this.#call("GET", path`/stacks/${stack}/releases`);
   }
 
+  calls(stack: string, query: { minutes?: number } = {}): Promise<api.StackCalls> {
+    return this.#call("GET", path`/stacks/${stack}/calls`, { query });
+  }
+
   differences(stack: string, release: number, query: { from?: number } = {}): Promise<api.Differences> {
     return this.#call("GET", path`/stacks/${stack}/releases/${release}/differences`, { query });
   }

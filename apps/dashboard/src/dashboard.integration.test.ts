@@ -4,6 +4,7 @@ import {
   appService,
   freePort,
   request,
+  sealed,
   startBaton,
   startRedisProcess,
   succeeds,
@@ -129,6 +130,46 @@ test("on a phone it says what a release waits for, and aborts it", async () => {
   await button(page, "Abort").tap();
   await button(page, "Abort the release").tap();
   await expectText(panel(page, "Rollout")).toContain("Release 4 failed and was rolled back: it was aborted");
+});
+
+test.runIf(sealed)("it maps which services call which, also on a phone", async () => {
+  const [name, frontPort] = [uniqueName("mall"), await freePort()];
+  const calling = (...hosts) => {
+    const calls = hosts.map((host) => `fetch("http://${host}").then((answer) => answer.text()).catch(() => {});`);
+    return ["node", "--import", "/server.mjs", "-e", `setInterval(() => { ${calls.join("")} }, 500)`];
+  };
+  const services = {
+    front: appService({ VERSION: "v1" }, { port: frontPort, command: calling("api", "cache") }),
+    api: appService({ VERSION: "v1", STATUS: 500 }, { command: calling("front") }),
+    cache: {
+      image: await appImage(),
+      command: ["sleep", "1h"],
+      stop_signal: "SIGKILL",
+      deploy: { endpoint_mode: "dnsrr" },
+    },
+  };
+  await succeeds(baton.deploy(name, services));
+  for (let count = 0; count < 3; count++) await request(frontPort);
+
+  const page = await open(`stacks/${name}`);
+  const calls = panel(page, "Calls");
+  await calls.getByText("Show as a table").click();
+  // Three requests in five minutes, without the calls that `front` also takes.
+  await expectText(calls.getByRole("table")).toMatch(/Outside\s+front\s+0\.6\/min\s+0\s/);
+  await expectText(calls.getByRole("table")).toMatch(/api\s+front\s+[\d.]+\/\w+\s+\d+\s+[\d.]+ m?s/);
+  await expectText(calls.getByRole("table")).toMatch(/front\s+api\s+[\d.]+\/\w+\s+[1-9]\d*\s+[\d.]+ m?s/);
+  await expectText(calls.getByRole("listitem")).toMatch(/^cache\s+direct, not measured$/);
+  expect(await calls.locator(".arrow").count()).toBe(3);
+  await saveScreenshot(page, "calls");
+  const why = await succeeds(baton.cli("why", `${name}_api`));
+  expect(why).toMatch(new RegExp(`has a virtual IP:.*from ${name}_front: \\d+ .*to ${name}_front: \\d+ `, "s"));
+
+  await page.setViewportSize({ width: 360, height: 740 });
+  await saveScreenshot(page, "calls-phone");
+  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(360);
+  await calls.getByRole("link", { name: "api" }).click();
+  await expectText(page.getByRole("heading", { level: 1 })).toContain(`${name}_api`);
+  await succeeds(baton.cli("rm", name));
 });
 
 test("a read-only token is offered no change, and is signed out when it is revoked", async () => {

@@ -129,10 +129,7 @@ export class Proxy implements RouteFollower, Routing {
   /** What was counted since the last call, for the services and the pairs of services that had any request. */
   takeCounts(): Map<string, TrafficCounts> {
     const taken = this.#calls.callers.takeCounts(this.#context.clock.now);
-    for (const [service, traffic] of this.#traffic) {
-      const counts = traffic.takeCounts();
-      if (counts) taken.set(service, counts);
-    }
+    for (const [service, traffic] of this.#traffic) traffic.moveCounts(taken, service);
     return taken;
   }
 

@@ -2,7 +2,7 @@
 export type * from "./index.ts";
 export { listenerKey, routeKey } from "./model/ingress-keys.ts";
 export { LoadMeter } from "./scaling/load-meter.ts";
-export { countRequest, linkKey, noTraffic, requestsIn } from "./traffic.ts";
+export { callsKey, countRequest, linkKey, noTraffic, pairOf, requestsIn } from "./traffic.ts";
 export * from "./findings.ts";
 export { mergeTables } from "./recovery/route-table.ts";
 

@@ -55,3 +55,17 @@ export function latencyQuantileMs(counts: TrafficCounts, share: number): number 
 
 /** Names the counts of the calls from one service to another. No service has a `>` in its name. */
 export const linkKey = (caller: string, callee: string): string => `${caller}>${callee}`;
+
+/** Names the part of a service's own counts that are calls, whoever made them. The rest came from outside. */
+export const callsKey = (callee: string): string => linkKey("", callee);
+
+export interface ServicePair {
+  caller: string;
+  callee: string;
+}
+
+/** The inverse of `linkKey`. Nothing, for any other key. */
+export function pairOf(key: string): ServicePair | undefined {
+  const [caller, callee] = key.split(">");
+  return caller && callee ? { caller, callee } : undefined;
+}

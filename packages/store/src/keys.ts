@@ -16,6 +16,7 @@ export const keys = {
   reachedByEdge: "baton:reached-by-edge",
   queues: "baton:queue",
   stepFigures: "baton:step-figures",
+  trafficPairs: "baton:traffic-pairs",
   documents: (collection: string): string => `baton:documents:${collection}`,
   index: (collection: string): string => `baton:index:${collection}`,
   journal: (name: string): string => `baton:journal:${name}`,

@@ -1,4 +1,5 @@
-import { noTraffic, type TrafficCounts } from "@baton/core/edge";
+import type { ServicePair } from "@baton/core";
+import { noTraffic, pairOf, type TrafficCounts } from "@baton/core/edge";
 import type { Connection } from "./connection.ts";
 import { keys } from "./keys.ts";
 import { script } from "./script.ts";
@@ -9,10 +10,12 @@ const STEPS = TRAFFIC_SPAN_MS / TRAFFIC_STEP_MS;
 /** After this long with no request a service's totals start over, so those of a removed one do not stay. */
 const TOTALS_LIFE_MS = 30 * 24 * 3_600_000;
 
-/** One edge's counts, by service, for the step that began at `step * TRAFFIC_STEP_MS`. */
+/** One edge's counts, by service, `linkKey` or `callsKey`, for the step that began at `step * TRAFFIC_STEP_MS`. */
 interface Batch {
   step: number;
   rows: [service: string, numbers: number[]][];
+  /** The rows that are for a pair of services. */
+  pairs: string[];
 }
 
 const { statuses: classes } = noTraffic();
@@ -47,6 +50,11 @@ const addScript = script<Batch, 0>(`
     redis.call('SET', totals, sum(redis.call('GET', totals), 0, row[2]), 'PX', '${TOTALS_LIFE_MS}')
     redis.call('HSET', series, place, sum(redis.call('HGET', series, place), input.step, row[2]))
     redis.call('PEXPIRE', series, ${TRAFFIC_SPAN_MS})
+  end
+  for _, pair in ipairs(input.pairs) do redis.call('ZADD', '${keys.trafficPairs}', whole(now), pair) end
+  if #input.pairs > 0 then
+    redis.call('ZREMRANGEBYSCORE', '${keys.trafficPairs}', '-inf', whole(now - ${TOTALS_LIFE_MS}))
+    redis.call('PEXPIRE', '${keys.trafficPairs}', '${TOTALS_LIFE_MS}')
   end`);
 
 /** What the edges counted. It is not versioned state, and losing it harms nothing. */
@@ -55,6 +63,12 @@ export class TrafficFigures {
 
   constructor(connection: Connection) {
     this.#connection = connection;
+  }
+
+  /** The pairs of services for which a call was stored after `since`. Either service may have been removed. */
+  async pairs(since = this.#connection.now() - TOTALS_LIFE_MS): Promise<ServicePair[]> {
+    const found = await this.#connection.call((redis) => redis.zrangebyscore(keys.trafficPairs, since, "+inf"));
+    return found.flatMap((key) => pairOf(key) ?? []);
   }
 
   /** Running totals over all edges. A service that has had no request is left out. */
@@ -119,7 +133,8 @@ export class TrafficFeed {
 
   async #flush(step: number): Promise<void> {
     const rows = [...this.#take()].map(([service, counts]): [string, number[]] => [service, toNumbers(counts)]);
-    if (rows.length > 0 && this.#backlog.push({ step, rows }) > STEPS) this.#backlog.shift();
+    const pairs = rows.flatMap(([key]) => (pairOf(key) ? key : []));
+    if (rows.length > 0 && this.#backlog.push({ step, rows, pairs }) > STEPS) this.#backlog.shift();
     try {
       // A batch that gets no answer may have been added, so it is not sent again.
       while (this.#connection.ready && this.#backlog.length > 0)

@@ -1,5 +1,5 @@
 // Labels are stacks, services, nodes and fixed words. None is a task, a release, a path or anything that a request chose.
-import { endStates, latencyBoundsMs, noTraffic, NodeSummary } from "@baton/core";
+import { endStates, latencyBoundsMs, linkKey, noTraffic, NodeSummary, type TrafficCounts } from "@baton/core";
 import {
   certificates,
   CONTROL_QUEUE,
@@ -7,6 +7,7 @@ import {
   nodeQueue,
   nodes,
   releaseTallies,
+  services as serviceRecords,
   stacks,
   stepBoundsMs,
   type Store,
@@ -19,14 +20,54 @@ import { counter, gauge, histogram, type Sample } from "./exposition.ts";
 
 const labelsOf = ({ stack, name }: Service): Record<string, string> => ({ stack, service: name });
 
+type Counted = TrafficCounts & { labels: Record<string, string> };
+
+/** `what` says what is counted. */
+const trafficMetrics = (prefix: string, what: string, all: Counted[]): string[] => [
+  counter(
+    `${prefix}_requests_total`,
+    `${what}, by the class of their status.`,
+    all.flatMap(({ labels, statuses }) =>
+      statuses.map((count, i): Sample => [{ ...labels, code: `${i + 1}xx` }, count]),
+    ),
+  ),
+  counter(
+    `${prefix}_errors_total`,
+    "Answers that were a 5xx, or that a task broke off.",
+    all.map(({ labels, errors }) => [labels, errors]),
+  ),
+  histogram(
+    `${prefix}_request_duration_seconds`,
+    "Time until the answer began.",
+    latencyBoundsMs,
+    all.map(({ labels, latency, latencySumMs }) => ({ labels, buckets: latency, sumMs: latencySumMs })),
+  ),
+];
+
+async function callMetrics(store: Store, services: Service[]): Promise<string[]> {
+  const byName = new Map(services.map((service) => [service.name, service]));
+  const pairs = (await store.traffic.pairs()).filter(({ caller, callee }) => byName.has(caller) && byName.has(callee));
+  const totals = await store.traffic.totals(pairs.map(({ caller, callee }) => linkKey(caller, callee)));
+  const counted = pairs.map(({ caller, callee }) => ({
+    labels: { ...labelsOf(byName.get(callee)!), caller },
+    ...(totals.get(linkKey(caller, callee)) ?? noTraffic()),
+  }));
+  return trafficMetrics("baton_call", "Calls between services", counted);
+}
+
 async function edgeMetrics(store: Store, services: Service[]): Promise<string[]> {
-  const [edges, totals, hosts] = await Promise.all([
+  const [edges, totals, hosts, records] = await Promise.all([
     store.presence.edges(),
     store.traffic.totals(services.map(({ name }) => name)),
     store.documents.list(certificates),
+    store.documents.list(serviceRecords),
   ]);
+  const called = new Set(records.flatMap(({ name, target }) => (target.hasVip && target.hasPeers ? name : [])));
   const routed = services
-    .filter(({ ports, routes }) => routes.length > 0 || ports.some(({ mode }) => mode === "ingress"))
+    .filter(
+      ({ name, ports, routes }) =>
+        called.has(name) || routes.length > 0 || ports.some(({ mode }) => mode === "ingress"),
+    )
     .map((service) => ({
       name: service.name,
       labels: labelsOf(service),
@@ -35,24 +76,7 @@ async function edgeMetrics(store: Store, services: Service[]): Promise<string[]>
   const expiries = hosts.flatMap(({ host, issued }): Sample[] => (issued ? [[{ host }, issued.expiresAt / 1000]] : []));
   return [
     gauge("baton_edges", "Edge processes that hold a lease.", edges.length),
-    counter(
-      "baton_edge_requests_total",
-      "HTTP requests, by the class of their status.",
-      routed.flatMap(({ labels, statuses }) =>
-        statuses.map((count, i): Sample => [{ ...labels, code: `${i + 1}xx` }, count]),
-      ),
-    ),
-    counter(
-      "baton_edge_errors_total",
-      "Answers that were a 5xx, or that a task broke off.",
-      routed.map(({ labels, errors }) => [labels, errors]),
-    ),
-    histogram(
-      "baton_edge_request_duration_seconds",
-      "Time until the answer began.",
-      latencyBoundsMs,
-      routed.map(({ labels, latency, latencySumMs }) => ({ labels, buckets: latency, sumMs: latencySumMs })),
-    ),
+    ...trafficMetrics("baton_edge", "HTTP requests", routed),
     gauge(
       "baton_edge_held_requests",
       "Requests that wait for a ready task.",
@@ -129,6 +153,11 @@ async function rolloutMetrics(store: Store, services: Service[]): Promise<string
 /** Everything comes from Redis, so every API process gives the same figures for the whole cluster. */
 export async function collectMetrics(store: Store): Promise<string> {
   const services = await listServices(store);
-  const parts = await Promise.all([edgeMetrics(store, services), workMetrics(store), rolloutMetrics(store, services)]);
+  const parts = await Promise.all([
+    edgeMetrics(store, services),
+    callMetrics(store, services),
+    workMetrics(store),
+    rolloutMetrics(store, services),
+  ]);
   return [gauge("baton_build_info", "The API's version.", [[{ version: VERSION }, 1]]), ...parts.flat()].join("");
 }

@@ -1,8 +1,10 @@
 import { TRAFFIC_SPAN_MS } from "@baton/store";
 import { z } from "zod";
+import { maySee } from "../http/access.ts";
 import { addRoute, json, type Routing } from "../http/routing.ts";
-import { Differences, Traffic } from "../schemas/insights.ts";
-import { ReleaseNumber, ReleasePath, ServicePath } from "../schemas/parameters.ts";
+import { Differences, StackCalls, Traffic } from "../schemas/insights.ts";
+import { ReleaseNumber, ReleasePath, ServicePath, StackPath } from "../schemas/parameters.ts";
+import { DEFAULT_CALL_MINUTES, viewStackCalls } from "../views/calls.ts";
 import { viewDifferences } from "../views/differences.ts";
 import { findService } from "../views/services.ts";
 import { storedStack } from "../views/stacks.ts";
@@ -24,6 +26,19 @@ export function addInsightRoutes(routing: Routing): void {
     query: z.object({ minutes: Minutes.default(15).describe("How far back.") }),
     answer: json(Traffic, "The HTTP requests through all edges."),
     handle: async ({ service, minutes }) => viewTraffic(store, (await findService(store, service)).name, minutes),
+  });
+
+  addRoute(routing, {
+    path: "/v1/stacks/{stack}/calls",
+    operationId: "getCalls",
+    summary: "Show which services call which, with rate, errors and latency",
+    params: StackPath,
+    query: z.object({ minutes: Minutes.default(DEFAULT_CALL_MINUTES).describe("How far back.") }),
+    answer: json(StackCalls, "The calls from and to the stack's services, through all edges."),
+    handle: async ({ stack, minutes }, context) =>
+      viewStackCalls(store, (await storedStack(store, stack)).name, minutes, (one) =>
+        maySee(context.get("caller"), one),
+      ),
   });
 
   addRoute(routing, {

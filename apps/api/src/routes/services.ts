@@ -1,7 +1,7 @@
 import { StackName } from "@baton/core";
 import type { Context } from "hono";
 import { z } from "zod";
-import { visible } from "../http/access.ts";
+import { maySee, visible } from "../http/access.ts";
 import { addRoute, json, type Routing } from "../http/routing.ts";
 import { Flag, ServicePath } from "../schemas/parameters.ts";
 import { Explanation, Service, Task } from "../schemas/resources.ts";
@@ -46,7 +46,8 @@ export function addServiceRoutes(routing: Routing): void {
     summary: "Say what a service waits for, or why it failed",
     params: ServicePath,
     answer: json(Explanation, "The explanation."),
-    handle: async ({ service }) => explain(store, await findService(store, service)),
+    handle: async ({ service }, context) =>
+      explain(store, await findService(store, service), (stack) => maySee(context.get("caller"), stack)),
   });
 
   addRoute(routing, {

@@ -23,6 +23,37 @@ export const Traffic = named("Traffic", {
 });
 export type Traffic = z.infer<typeof Traffic>;
 
+const Rated = Figures.extend({ perSecond: z.number() });
+const unseen = "Unset for services of stacks that the token may not see, whose calls are summed.";
+
+export const CallLink = named("CallLink", {
+  caller: z.string().optional().describe(unseen),
+  callee: z.string().optional().describe(unseen),
+  ...Rated.shape,
+  requests: Count.describe("A connection that is not HTTP counts once: as a 1xx, or as a 5xx if no task took it."),
+});
+export type CallLink = z.infer<typeof CallLink>;
+
+const reachability = {
+  vip: z.boolean().describe("Whether its names resolve to a virtual IP. If not, it is called directly."),
+  measured: z.boolean().describe("Whether calls to it pass an edge. Only those are counted."),
+  outside: Rated.optional().describe("The HTTP requests to its ports and routes. Unset if the edge serves none."),
+};
+const window = {
+  seconds: z.number().describe("How long a time the figures cover."),
+  links: z.array(CallLink).describe("By caller and callee. A pair that only kept a connection open has no requests."),
+};
+
+export const StackCalls = named("StackCalls", {
+  stack: z.string(),
+  services: z.array(z.object({ name: z.string(), ...reachability })),
+  ...window,
+});
+export type StackCalls = z.infer<typeof StackCalls>;
+
+export const ServiceCalls = named("ServiceCalls", { ...reachability, ...window });
+export type ServiceCalls = z.infer<typeof ServiceCalls>;
+
 export const Differences = named("Differences", {
   release: z.int(),
   from: z.int().optional().describe("The release that it was compared with. Unset if no earlier one is kept."),

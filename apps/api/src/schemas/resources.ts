@@ -2,6 +2,7 @@
 import { NodeSummary, releaseStates, taskStates } from "@baton/core";
 import { z } from "zod";
 import { Count, named, Time } from "./basics.ts";
+import { ServiceCalls } from "./insights.ts";
 
 const refusalDetails = z
   .object({ code: z.string(), name: z.string().optional().describe("The name that was not found.") })
@@ -185,6 +186,7 @@ export const Explanation = named("Explanation", {
   summary: z.string(),
   ...reasons,
   failure: Task.optional().describe("The task to look at."),
+  calls: ServiceCalls.optional().describe("Over the last 5 minutes. Unset if it has no VIP and no service to call it."),
 });
 export type Explanation = z.infer<typeof Explanation>;
 

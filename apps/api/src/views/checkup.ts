@@ -23,6 +23,7 @@ import {
   VERSION,
 } from "@baton/store";
 import { byName } from "./basics.ts";
+import { checkCalls } from "./call-checks.ts";
 
 const NODE_TIMEOUT_MS = 5000;
 const IMAGES_TIMEOUT_MS = 3000;
@@ -141,6 +142,8 @@ export async function checkUp(store: Store): Promise<Finding[]> {
     ...(all.length === 0 ? [noNode] : engines.flat()),
     ...(workers === 0 ? [] : await checkImages(store, all)),
     ...(await checkPorts(store)),
+    // This reads the nodes again, since `checkNode` has the workers refresh their `vipProblem`.
+    ...(await checkCalls(store)),
     ...(await checkState(store)),
   ];
 }

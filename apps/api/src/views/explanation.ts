@@ -3,6 +3,7 @@ import { plural, shortNameOf } from "@baton/core";
 import { nodes, services, stacks, type Store } from "@baton/store";
 import { TaskLog } from "../logs/task-log.ts";
 import type { Explanation, Service } from "../schemas/resources.ts";
+import { type MaySee, viewServiceCalls } from "./calls.ts";
 import { viewReasons } from "./reasons.ts";
 import { isAtRest } from "./service.ts";
 import { storedRelease } from "./stacks.ts";
@@ -52,7 +53,7 @@ async function lastLinesOf(store: Store, task: model.Task): Promise<string[]> {
   return lines;
 }
 
-export async function explain(store: Store, service: Service): Promise<Explanation> {
+export async function explain(store: Store, service: Service, maySee: MaySee): Promise<Explanation> {
   const stack = await store.documents.get(stacks, service.stack);
   const newest = stack && (await storedRelease(store, stack.name, stack.release));
   const isMember = newest?.members.includes(shortNameOf({ stack: service.stack, service: service.name }));
@@ -90,5 +91,6 @@ export async function explain(store: Store, service: Service): Promise<Explanati
     reasons: [...distinct.keys()],
     reasonDetails: [...distinct.values()],
     failure,
+    calls: await viewServiceCalls(store, service.name, maySee),
   };
 }

@@ -7,7 +7,7 @@ const MAX_STEPS = 180;
 /** The edges add a step just after it has ended. */
 const SETTLING_MS = 1000;
 
-const sumOf = (all: TrafficCounts[]): TrafficCounts =>
+export const sumOf = (all: TrafficCounts[]): TrafficCounts =>
   all.reduce(
     (sum, counts) => ({
       statuses: sum.statuses.map((count, index) => count + counts.statuses[index]!),
@@ -18,7 +18,7 @@ const sumOf = (all: TrafficCounts[]): TrafficCounts =>
     noTraffic(),
   );
 
-function figuresOf(counts: TrafficCounts): Traffic["total"] {
+export function figuresOf(counts: TrafficCounts): Traffic["total"] {
   const requests = requestsIn(counts);
   const [informational = 0, ok = 0, redirected = 0, refused = 0, failed = 0] = counts.statuses;
   const quantile = (share: number): number => Math.round(latencyQuantileMs(counts, share)! * 100) / 100;
@@ -30,11 +30,14 @@ function figuresOf(counts: TrafficCounts): Traffic["total"] {
   };
 }
 
+/** The end of the last step that the edges have added. */
+export const lastStepEnd = (now: number, stepMs: number): number => Math.floor((now - SETTLING_MS) / stepMs) * stepMs;
+
 export async function viewTraffic(store: Store, service: string, minutes: number): Promise<Traffic> {
   const [now, spanMs] = [store.now(), minutes * 60_000];
   const stepMs = Math.ceil(spanMs / TRAFFIC_STEP_MS / MAX_STEPS) * TRAFFIC_STEP_MS;
   const count = Math.floor(spanMs / stepMs);
-  const to = Math.floor((now - SETTLING_MS) / stepMs) * stepMs;
+  const to = lastStepEnd(now, stepMs);
   const from = to - count * stepMs;
   const [series, journal] = await Promise.all([
     store.traffic.series(service, from, to),

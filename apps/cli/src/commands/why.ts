@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
+import { describeCalls } from "../progress/calls.ts";
 import { describeFailure } from "../progress/describe.ts";
 import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
 import { print, printJson } from "../terminal/output.ts";
@@ -10,7 +11,7 @@ import { parseName, withExamples } from "./usage.ts";
 export function addWhyCommand(program: Command): void {
   const command = program
     .command("why")
-    .description("say what a service waits for, or why it failed")
+    .description("say what a service waits for or why it failed, and who calls it")
     .argument("<service|stack>", "a service's full name, or a stack for all of its services", parseName);
   addFormatOption(command).action(async (name: string, { format }: FormatOptions) => {
     const client = connect();
@@ -18,9 +19,10 @@ export function addWhyCommand(program: Command): void {
     const explanations = [];
     for (const service of services) explanations.push(await client.why(service.name));
     if (format === "json") return printJson(explanations);
-    for (const { summary, reasons, failure } of explanations) {
+    for (const { service, summary, reasons, failure, calls } of explanations) {
       print(summary, "bold");
       for (const line of [...reasons.map(oneLine), ...(failure ? describeFailure(failure) : [])]) print(`  ${line}`);
+      for (const line of calls ? describeCalls(service, calls) : []) print(`  ${line}`);
     }
   });
   withExamples(command, "why shop_web", "why shop");

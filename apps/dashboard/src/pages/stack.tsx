@@ -1,6 +1,7 @@
 import type { Service, Stack } from "@baton/api/client";
 import type { JSX } from "preact";
 import { AbortOrRollBack } from "../actions/releases.tsx";
+import { Calls } from "../map/calls.tsx";
 import { Heading } from "../parts/heading.tsx";
 import { Panel } from "../parts/panel.tsx";
 import { Releases } from "../parts/releases.tsx";
@@ -21,6 +22,7 @@ export const StackPage = ({ stack, services, mayChange }: Props): JSX.Element =>
     <Panel title="Services">
       <ServiceTable services={services} />
     </Panel>
+    <Calls stack={stack.name} />
     <Releases stack={stack} mayChange={mayChange} />
   </>
 );

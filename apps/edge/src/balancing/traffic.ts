@@ -1,4 +1,5 @@
 import {
+  callsKey,
   type EdgeReport,
   LoadMeter,
   noTraffic,
@@ -10,11 +11,14 @@ import {
 import type { Backend } from "./backend.ts";
 
 const emptyTally = (): Tally => ({ requests: 0, errors: 0, waitedMs: 0 });
+const isEmpty = (counts: TrafficCounts): boolean => requestsIn(counts) + counts.errors === 0;
 
 /** One service's statistics for autoscaling, canary analysis and the charts. It is reused across route tables. */
 export class Traffic {
   split: ServiceRoutes["split"];
   counts = noTraffic();
+  /** The part of `counts` that are calls from other containers. */
+  callCounts = noTraffic();
   readonly #now: () => number;
   #open = 0;
   #meter: LoadMeter | undefined;
@@ -54,12 +58,14 @@ export class Traffic {
     return this.split && new Attempt(isCanary ? this.#tallies.canary : this.#tallies.stable);
   }
 
-  /** What was counted since the last call, if anything was. */
-  takeCounts(): TrafficCounts | undefined {
-    const { counts } = this;
-    if (requestsIn(counts) + counts.errors === 0) return undefined;
+  /** Moves what was counted since the last call, if anything was, into `taken`. */
+  moveCounts(taken: Map<string, TrafficCounts>, service: string): void {
+    if (isEmpty(this.counts)) return;
+    taken.set(service, this.counts);
     this.counts = noTraffic();
-    return counts;
+    if (isEmpty(this.callCounts)) return;
+    taken.set(callsKey(service), this.callCounts);
+    this.callCounts = noTraffic();
   }
 
   addTo(report: Required<Pick<EdgeReport, "load" | "trials">>, service: string): void {

@@ -113,6 +113,7 @@ test("a call on a kept connection is drained, and the next is held for the next 
     [0, 2, 0, 0, 0],
     [0, 2, 0, 0, 0],
   ]);
+  expect(counts.get(">shop_api")).toEqual(counts.get("shop_api"));
 });
 
 test("an unblock lets the calls through that its callers have held at that moment, and no other", async () => {

@@ -238,14 +238,18 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
     if (!this.#traffic) return;
     const waitedMs = performance.now() - this.#startedAt;
     countRequest(this.#traffic.counts, status, waitedMs);
-    const link = this.#destination!.findLink?.();
+    const { findLink } = this.#destination!;
+    if (!findLink) return;
+    countRequest(this.#traffic.callCounts, status, waitedMs);
+    const link = findLink();
     if (link) countRequest(link.counts, status, waitedMs);
   }
 
   #fail(problem: Problem): void {
     if (this.#status === 0) return this.onRefused(problem);
-    const link = this.#destination!.findLink?.();
-    if (this.#status < 500) for (const { counts } of link ? [this.#traffic!, link] : [this.#traffic!]) counts.errors++;
+    const { findLink } = this.#destination!;
+    const counted = [this.#traffic!.counts, findLink && this.#traffic!.callCounts, findLink?.()?.counts];
+    if (this.#status < 500) for (const counts of counted) if (counts) counts.errors++;
     this.#end(problem);
     this.#client.abort();
   }
