@@ -21,8 +21,8 @@ import { cpuMs, familyOf, nameOf } from "./proc.ts";
 import { median, printTable, printTargets, timed } from "./table.ts";
 
 const ROUNDS = Number(process.env.ROUNDS ?? 5);
-const LATENCY_CALLS = 4000;
-const CPU_CALLS = 20_000;
+const CPU_CALLS = Number(process.env.CALLS ?? 20_000);
+const LATENCY_CALLS = Math.ceil(CPU_CALLS / 5);
 const CONNECTIONS = 32;
 const REPLICAS = 4;
 
