@@ -1,8 +1,9 @@
-import { isOnHold, isResynced, isSame, type Node, type NodeVips, servicesCalledFrom } from "@baton/core";
+import { isOnHold, isResynced, type Node, type NodeVips, servicesCalledFrom } from "@baton/core";
 import { claims, nodes, routes, services, stacks, vips } from "@baton/store";
 import { TASK_LABEL } from "../containers/labels.ts";
 import type { NodeContext } from "../context.ts";
 import { patchNode } from "../nodes/patch.ts";
+import { recordIntent, recordResult, servedIn } from "./record.ts";
 
 /** Guarantee 10 on one node: keeps its VIPs in line with the route table and with its edges' ports. */
 export class VipReconciler {
@@ -49,7 +50,7 @@ export class VipReconciler {
     const { generation } = store.connection;
     const node = allNodes.find(({ id }) => id === this.#node);
     if (!node || !isResynced(node, generation)) return {};
-    const before = stored && !isOnHold(stored, generation) ? stored.services : {};
+    const before = servedIn(stored, generation);
     const current = table.filter((entry) => !isOnHold(entry, generation));
     const called = servicesCalledFrom(
       node,
@@ -73,11 +74,13 @@ export class VipReconciler {
       (allStacks.some((one) => one.name === stack && !isOnHold(one, generation)) &&
         !allServices.some(({ name }) => name === service) &&
         !allNodes.some(({ orphans }) => orphans.some((task) => task.service === service)));
+    const intent = await recordIntent(store, { node: node.id, generation, services: before }, wanted);
+    if (!intent) return this.#run(looksAtEngine);
     const { served, problem } = await engine.syncVips({
       node: node.id,
       at,
       wanted,
-      served: before,
+      served: intent,
       mayRemove,
       reserved: allServices.flatMap(({ target }) =>
         target.spec.template.networks.flatMap(({ address }) => address ?? []),
@@ -88,14 +91,7 @@ export class VipReconciler {
     });
     this.#lookedIn = generation;
     if (problem !== undefined) await patchNode(store, node.id, () => ({ vipProblem: problem }));
-    await documents.transact(async (transaction) => {
-      const [latest, exists] = await Promise.all([transaction.get(vips, node.id), transaction.get(nodes, node.id)]);
-      const after =
-        exists && Object.keys(served).length > 0 ? { node: node.id, generation, services: served } : undefined;
-      transaction.replace(vips, node.id, latest, after);
-      // Another worker has been here meanwhile, and either may have had the newer reading.
-      if (!isSame(latest, stored)) transaction.wake({ kind: "vips", node: node.id });
-    });
+    await recordResult(store, { node: node.id, generation, services: served }, intent);
     return served;
   }
 }

@@ -10,7 +10,7 @@ const FIRST_UNBLOCK_MS = 500;
 export function nextUnblock({ task }: TaskRun, edges: LiveEdge[]): Unblock | undefined {
   const { since, unblock } = task.drain!;
   const callers = servicesDownstream(task.service, edges);
-  if (!callers.includes(task.service) ) return undefined;
+  if (!callers.includes(task.service)) return undefined;
   return { at: unblock ? since + 2 * (unblock.at - since) : since + FIRST_UNBLOCK_MS, callers };
 }
 

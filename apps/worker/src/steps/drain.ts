@@ -5,12 +5,14 @@ import {
   isAdopting,
   isOnHold,
   type LiveEdge,
+  servicesCalledFrom,
   type ServiceVips,
   STREAM_GRACE_MS,
   type Task,
 } from "@baton/core";
 import { EngineError } from "@baton/engine";
-import { EDGE_LEASE_MS, nodes, taskItem, vips } from "@baton/store";
+import { claims, EDGE_LEASE_MS, nodes, routes, services, taskItem, vips } from "@baton/store";
+import { servedIn } from "../calls/record.ts";
 import { nextUnblock, tableToConfirm } from "../calls/unblock.ts";
 import { setNames } from "../containers/names.ts";
 import type { DueTime } from "../context.ts";
@@ -56,7 +58,7 @@ async function awaitDirectCallers(run: TaskRun): Promise<DueTime> {
   if (!(wiring.movesNames || hasPeers) || (ending && !isRunning(await run.inspect()))) return undefined;
   if (run.task.drain!.callersDoneAt === undefined) {
     const rules = await rulesOfService(run);
-    const isInRules = rules.some(({ tasks }) => tasks.includes(run.task.id));
+    const isInRules = rules.some(({ tasks }) => tasks.includes(run.task.id)) || (await mayHaveForgottenRules(run));
     if (isInRules && run.now() < (await timeoutOf(run))) return run.now() + RULES_POLL_MS;
     const hasNames = wiring.movesNames && (vipBridges.length < template.networks.length || hasDirectCallers);
     if (!hasNames && rules.every(({ edgePorts }) => edgePorts.length > 0)) return undefined;
@@ -82,7 +84,36 @@ async function rulesOfService({ store: { documents, connection }, task }: TaskRu
       (one) =>
         !isOnHold(one, connection.generation) && allNodes.some(({ id, state }) => id === one.node && state === "ready"),
     )
-    .flatMap(({ services }) => services[task.service] ?? []);
+    .flatMap((one) => one.services[task.service] ?? []);
+}
+
+/** After lost writes a node still has its rules, and the store learns of them only from that node's next sync. */
+async function mayHaveForgottenRules({ store: { documents, connection }, task }: TaskRun): Promise<boolean> {
+  if (!hasOutlivedLoss(task)) return false;
+  const [all, allNodes, table, allClaims, allServices] = await Promise.all([
+    documents.list(vips),
+    documents.list(nodes),
+    documents.list(routes),
+    documents.list(claims),
+    documents.list(services),
+  ]);
+  const state = {
+    routes: table.filter(({ service }) => service === task.service),
+    claims: allClaims,
+    services: allServices,
+  };
+  return allNodes.some((node) => {
+    const served = servedIn(
+      all.find((one) => one.node === node.id),
+      connection.generation,
+    );
+    return (
+      node.state === "ready" &&
+      !node.vipProblem &&
+      !served[task.service] &&
+      servicesCalledFrom(node, state, []).length > 0
+    );
+  });
 }
 
 async function awaitEdges(run: TaskRun): Promise<DueTime> {
