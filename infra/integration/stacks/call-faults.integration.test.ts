@@ -1,5 +1,6 @@
 // What each fault costs the calls between services, as docs/calls.md lists it. The tests share one stack, in order.
 import { join } from "node:path";
+import { redirectPrefix } from "@baton/core";
 import {
   appImage,
   appImageName,
@@ -72,8 +73,8 @@ describe.runIf(sealed)("calls between services", () => {
     const rule = (await run("nft", "list", "chain", "ip", "baton", "calls"))
       .split("\n")
       .find((line) => line.includes(`${vips[0]} `))!;
-    const [, mask, port] = /\| (0x\w+) ?: ?(\d+)/.exec(rule)!;
-    const redirected = `253.${(Number(mask) >>> 16) & 255}.0.80`;
+    const [, port] = /dport set (\d+)/.exec(rule)!;
+    const redirected = [...redirectPrefix(`${stack}_api`), 0, 80].join(".");
     const { Gateway } = (await stranger.inspect()).NetworkSettings.Networks.bridge;
     const ask = (id: string, target: string) =>
       shell(

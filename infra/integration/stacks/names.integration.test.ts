@@ -1,3 +1,4 @@
+import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import {
   appImage,
@@ -27,17 +28,20 @@ const pair = ({ port }, { api = "v1", caller = "v1" }, on: object[] = []) => ({
   caller: relay(caller, { port, on: on[1], update: { order: "start-first" } }),
 });
 
-async function expectCallsToSurviveUpdates(stack, on?) {
-  await stack.deploy(pair(stack, {}, on));
-  const traffic = stack.traffic({ method: "GET", path: "/call/api" });
-  await stack.deploy(pair(stack, { api: "v2" }, on));
-  await until("a v2 to answer", () => traffic.versions.has("v2"));
-  expect(await traffic.stop()).toEqual([]);
+/** No edge sees a direct call, so none is promised to survive its task's stop. But none may reach an unready task. */
+const unreadyAnswers = async (traffic) => (await traffic.stop()).filter(({ failure }) => failure === "503");
 
-  // These make their calls while their task is being drained.
-  const late = [100, 130, 170, 230].map((ms) => stack.traffic({ method: "GET", path: `/call/api?after=${ms}` }));
-  await stack.deploy(pair(stack, { api: "v2", caller: "v2" }, on));
-  expect((await Promise.all(late.map((each) => each.stop()))).flat()).toEqual([]);
+/** When each container left a network, which is how it loses its names. */
+async function recordDisconnects({ docker }) {
+  const disconnects: { id: string; at: number }[] = [];
+  const events = await docker.getEvents({ filters: { type: ["network"], event: ["disconnect"] } });
+  onTestFinished(() => void events.destroy());
+  const lines = createInterface({ input: events }).on("error", () => {});
+  lines.on("line", (line) => {
+    const { Actor, timeNano } = JSON.parse(line);
+    disconnects.push({ id: Actor.Attributes.container.slice(0, 12), at: timeNano / 1e6 });
+  });
+  return disconnects;
 }
 
 describe("on bridges", () => {
@@ -109,6 +113,25 @@ describe("on bridges", () => {
     expect((await network.inspect()).Containers).toEqual({});
   });
 
+  test.runIf(sealed)("a running service gets its VIP with no failed call and no restart", async () => {
+    const stack = await openStack(baton, [local]);
+    const deploy = (endpoint_mode) =>
+      stack.deploy({
+        api: app({ VERSION: "v1" }, { deploy: { endpoint_mode } }),
+        caller: relay("v1", { port: stack.port }),
+      });
+    await deploy("dnsrr");
+    const traffic = stack.traffic({ method: "GET", path: "/call/api", pauseMs: 20 });
+
+    await deploy("vip");
+
+    await until("the name to lead to the VIP too", async () => (await lookUp(stack.port, "api")).size === 2);
+    const { length: calls } = traffic.answers;
+    await until("further calls", () => traffic.answers.length > calls + 20);
+    expect(await traffic.stop()).toEqual([]);
+    expect(await stack.started()).toHaveLength(2);
+  });
+
   test("a worker with no check and no port is never off its network, so its first calls work", async () => {
     const stack = await openStack(baton, [local]);
     const since = Math.floor(Date.now() / 1000);
@@ -146,7 +169,7 @@ describe.runIf(sealed)("across two hosts", () => {
     expect(await request(stack.port, { path: "/call/api" })).toMatchObject({ version: "v1" });
   });
 
-  test("a stack that began on bridges stays on one node, then moves to overlays with no failed call", async () => {
+  test("a stack that began on bridges stays on one node, then moves to overlays and spreads", async () => {
     const stack = await openStack(baton, [local, host]);
     const first = await stack.attempt(pair(stack, {}));
     const engines = new Set(enginesOf(await stack.running()));
@@ -160,15 +183,33 @@ describe.runIf(sealed)("across two hosts", () => {
 
     const apis = await stack.running("api");
     await untilAnswering(traffic, apis);
-    expect(await traffic.stop()).toEqual([]);
+    expect(await unreadyAnswers(traffic)).toEqual([]);
     expect(enginesOf(apis)).toEqual(["host1", "host1", "local", "local"]);
   });
 
-  test("on overlays, no call by name fails while the called service or the caller is updated", async () => {
+  test("with a node that has no edge, a task has its names from when it is ready until well before its stop", async () => {
     const stack = await openStack(baton, [local, host]);
     await succeeds(baton.cli("network", "enable"));
 
-    await expectCallsToSurviveUpdates(stack, [host, local]);
+    const on = [host, local];
+    await stack.deploy(pair(stack, {}, on));
+    const [old, disconnects] = [await stack.running("api"), await recordDisconnects(host)];
+    const traffic = stack.traffic({ method: "GET", path: "/call/api" });
+
+    await stack.deploy(pair(stack, { api: "v2" }, on));
+
+    await until("a v2 to answer", () => traffic.versions.has("v2"));
+    expect(await unreadyAnswers(traffic)).toEqual([]);
+    await stack.history.caughtUp();
+    for (const { id, signalledAt } of old)
+      expect(disconnects.find((one) => one.id === id)?.at).toBeLessThanOrEqual(signalledAt - 1250);
+
+    // These make their calls while their own task is being drained.
+    const late = [100, 130, 170, 230].map((ms) =>
+      stack.traffic({ method: "GET", path: `/call/api?after=${ms}`, clients: 1 }),
+    );
+    await stack.deploy(pair(stack, { api: "v2", caller: "v2" }, on));
+    expect((await Promise.all(late.map((each) => each.stop()))).flat()).toEqual([]);
 
     expect(enginesOf(await stack.running("api"))).toEqual(["host1", "host1"]);
     await succeeds(baton.cli("rm", stack.name));

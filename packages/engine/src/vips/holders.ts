@@ -44,13 +44,18 @@ export function startHolder(
   });
 }
 
-/** Changes a running holder's networks and names. It keeps its addresses. */
+/** Changes a running holder's networks and names. It keeps its addresses where the network accepts chosen ones. */
 export async function updateHolder(
   client: Client,
   holder: ContainerSummary,
   attachments: Attachment[],
 ): Promise<ContainerSummary> {
-  for (const attachment of attachments) await setAttachment(client, holder.id, attachment);
+  for (const attachment of attachments) {
+    await setAttachment(client, holder.id, attachment).catch((error: unknown) => {
+      if (!isRefusal(error) || !attachment.address) throw error;
+      return setAttachment(client, holder.id, { ...attachment, address: undefined });
+    });
+  }
   for (const { network } of holder.attachments) {
     if (!attachments.some((wanted) => wanted.network === network)) await disconnect(client, holder.id, network);
   }

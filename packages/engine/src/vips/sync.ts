@@ -38,6 +38,7 @@ const addressOn = (container: ContainerSummary | undefined, name: string): strin
 const hasRules = (served: ServiceVips | undefined): boolean => Object.keys(served?.addresses ?? {}).length > 0;
 
 class Sync {
+  hasWithheldNames = false;
   readonly #client: Client;
   readonly #request: VipSync;
   readonly #present: ContainerSummary[];
@@ -178,7 +179,9 @@ class Sync {
   async #serve(request: VipRequest, router: string | undefined): Promise<ServiceVips> {
     const { service, calls, edgePorts, expected } = request;
     const before = this.#request.served[service];
-    const networks = calls.networks.filter(({ bridge }) => this.#bridges.get(bridge.name));
+    const networks = calls.networks
+      .filter(({ bridge }) => this.#bridges.get(bridge.name))
+      .map((network) => (this.#withholdsNames(request, network) ? { ...network, names: [] } : network));
     const names = digest(networks.map(({ bridge, names }) => [bridge.name, names]));
     let holder: ContainerSummary | undefined;
     let problem = networks.map(({ overlay = "" }) => this.#problems.get(overlay)).find(Boolean);
@@ -207,6 +210,15 @@ class Sync {
     return { addresses, names, rules, tasks: calls.backends.map(({ task }) => task), edgePorts, problem };
   }
 
+  /** Callers of a running service would use a new VIP at once, so it gets its names only after its rules. */
+  #withholdsNames({ service, calls }: VipRequest, { bridge: { name } }: CallNetwork): boolean {
+    const isNew =
+      !addressOn(this.#running(serviceLabel, service), name) && !this.#request.served[service]?.addresses[name];
+    const withholds = isNew && calls.backends.length > 0;
+    this.hasWithheldNames ||= withholds;
+    return withholds;
+  }
+
   async #ensureHolder(
     request: VipRequest,
     networks: CallNetwork[],
@@ -229,7 +241,10 @@ class Sync {
 
 export async function syncVips(client: Client, request: VipSync): Promise<VipSyncResult> {
   try {
-    return { served: await new Sync(client, request, await listContainers(client, roleLabel)).run() };
+    const first = new Sync(client, request, await listContainers(client, roleLabel));
+    const served = await first.run();
+    if (!first.hasWithheldNames) return { served };
+    return { served: await new Sync(client, { ...request, served }, await listContainers(client, roleLabel)).run() };
   } catch (error) {
     if (error instanceof HostUnfitError) return { served: {}, problem: error.message };
     throw error;
