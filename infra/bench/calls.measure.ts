@@ -1,8 +1,7 @@
 // `npm run bench:calls`: what a call between services costs, beside a direct one. docs/performance.md has the method.
-import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
-import { promisify } from "node:util";
+
 import type Docker from "dockerode";
 import { expect, test } from "vitest";
 import {
@@ -32,6 +31,12 @@ interface Result {
   p99Ms: number;
 }
 
+interface Task {
+  container: Docker.Container;
+  address: string;
+  gateway: string;
+}
+
 type Caller = (connections: number, calls: number, ...targets: string[]) => Promise<Result[]>;
 
 const client = ["--input-type=module", "-e", readFileSync(new URL("call-client.mjs", import.meta.url), "utf8")];
@@ -42,9 +47,6 @@ function resultsIn(output: string): Result[] {
   return JSON.parse(output) as Result[];
 }
 
-const fromHost: Caller = async (...args) =>
-  resultsIn((await promisify(execFile)(process.execPath, [...client, ...args.map(String)])).stdout);
-
 const from =
   (container: Docker.Container): Caller =>
   async (...args) => {
@@ -53,9 +55,10 @@ const from =
     return resultsIn(await text(await exec.start({ Tty: true })));
   };
 
-async function taskOf(docker: Docker, service: string): Promise<{ container: Docker.Container; address: string }> {
+async function taskOf(docker: Docker, service: string): Promise<Task> {
   const [task] = await docker.listContainers({ filters: { label: [`baton.service=${service}`, "baton.task"] } });
-  return { container: docker.getContainer(task!.Id), address: task!.NetworkSettings.Networks.calls_default!.IPAddress };
+  const { IPAddress, Gateway } = task!.NetworkSettings.Networks.calls_default!;
+  return { container: docker.getContainer(task!.Id), address: IPAddress, gateway: Gateway };
 }
 
 /** A caller and a server named `api`, on a host that has none of Baton's rules. */
@@ -110,21 +113,18 @@ test("calls", async () => {
 
   const edge = familyOf(familyOf(baton.daemon.pid).find((pid) => nameOf(pid) === "serve edge")!);
   const edgeCpuMs = (): number => edge.reduce((sum, pid) => sum + cpuMs(pid), 0);
-  const cpuOf = (caller: Caller, target: string) => async (): Promise<number> => {
+  const cpuOf = (target: string) => async (): Promise<number> => {
     const before = edgeCpuMs();
-    await caller(CONNECTIONS, CPU_CALLS, target);
+    await fromFront(CONNECTIONS, CPU_CALLS, target);
     return ((edgeCpuMs() - before) * 1000) / CPU_CALLS;
   };
-  const cpu = await inRounds(
-    cpuOf(fromFront, "api:80"),
-    cpuOf(fromHost, `127.0.0.1:${port}`),
-    cpuOf(fromFront, "direct:80"),
-  );
+  // The published port is called from the same container, since loopback would spare the edge some of the kernel's work.
+  const cpu = await inRounds(cpuOf("api:80"), cpuOf(`${front!.gateway}:${port}`), cpuOf("direct:80"));
   const [callCpu = 0, outsideCpu = 0, directCpu = 0] = cpu.map(median);
   printTable(`The edge's CPU on ${CONNECTIONS} connections, medians of ${ROUNDS}`, [
     ["Request", "CPU µs"],
     ["A call to a VIP", callCpu.toFixed(1)],
-    ["A request from outside", outsideCpu.toFixed(1)],
+    ["A request to a published port", outsideCpu.toFixed(1)],
     ["A call to a dnsrr service", directCpu.toFixed(1)],
   ]);
 
