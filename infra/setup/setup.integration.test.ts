@@ -126,6 +126,7 @@ describe.runIf(sealed)("baton setup, on servers with systemd and sshd", () => {
   });
 
   test("after a reboot the stack serves again, on both hosts", async () => {
+    await first.shell("echo DisableForwarding yes >>/etc/ssh/sshd_config");
     await first.reboot();
 
     for (const server of [first, second]) {
@@ -134,8 +135,9 @@ describe.runIf(sealed)("baton setup, on servers with systemd and sshd", () => {
         async () => (await request(PORT, callThrough(server))).version === "v1",
       );
     }
-    // With no saved context, root reads the server's own token.
+    // With no saved context, root reads the server's own token. This sshd now forwards nothing.
     const stranger = new Baton(await batonProgram(), { ...baton.env, HOME: scratchFolder(), BATON_URL: "ssh://shop" });
     expect(await listed(stranger, "node", "ls")).toMatchObject([{ name: "first" }, { name: "second" }]);
+    expect(await succeeds(withInput("echo", "exec", "-i", "shop_back", "cat"))).toBe("echo");
   });
 });

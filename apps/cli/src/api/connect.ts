@@ -7,6 +7,8 @@ import { bracketed, isSshUrl, parseSshUrl } from "../ssh/address.ts";
 import { warn } from "../terminal/output.ts";
 import { nodeFetch, type Route } from "./transport.ts";
 
+const AFTER_LOGIN_TIMEOUT_MS = 120_000;
+
 export const apiUrl = (env: NodeJS.ProcessEnv): string => selectContext(env).url;
 
 /** An ssh:// address never counts: a port on loopback often leads to a virtual machine. */
@@ -76,7 +78,10 @@ export function connect(env: NodeJS.ProcessEnv = process.env, { signal, quiet = 
     token: findToken(env, selection),
     async fetch(address, init) {
       const route = await routeToApi(env, { signal, quiet }, selection);
-      return nodeFetch(address, { ...init, signal: signal ?? init.signal }, route);
+      // The time that the user took over ssh's questions is not the server's.
+      const ranOut = (init.signal.reason as Error | undefined)?.name === "TimeoutError";
+      const deadline = ranOut ? AbortSignal.timeout(AFTER_LOGIN_TIMEOUT_MS) : init.signal;
+      return nodeFetch(address, { ...init, signal: signal ?? deadline }, route);
     },
   });
 }

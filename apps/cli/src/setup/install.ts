@@ -6,6 +6,7 @@ import type { Probed } from "./join.ts";
 import { installOfficialNode, officialNode, uploadClientNode } from "./node-runtime.ts";
 import type { Plan } from "./plan.ts";
 import { awaitUnits } from "./readiness.ts";
+import type { Report } from "./remote-host.ts";
 
 export interface Step {
   /** Printed in the plan, and again when the step begins. */
@@ -67,7 +68,7 @@ export function activateStep(
   build: Build,
   { settings, isReady }: Activation,
 ): Step {
-  const activate = (id: string): Promise<unknown> =>
+  const activate = (id: string): Promise<Report> =>
     host.run("activate", [id, Buffer.from(settings?.() ?? "").toString("base64"), ...units]);
   const previous = facts.units.length > 0 && facts.currentBuild !== build.id ? facts.currentBuild : undefined;
   return {
@@ -76,9 +77,9 @@ export function activateStep(
         ? `Reload ${units.join(", ")} on this build; ports stay open and containers keep running`
         : `Start ${units.join(", ")} with systemd, as the user baton, now and at every boot`,
     async run(): Promise<void> {
-      await activate(build.id);
+      const since = (await activate(build.id)).one("time") ?? "0";
       try {
-        await awaitUnits(host, units, isReady);
+        await awaitUnits(host, units, since, isReady);
       } catch (error) {
         if (!previous || !(error instanceof CliError)) throw error;
         await activate(previous);

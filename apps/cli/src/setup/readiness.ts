@@ -1,28 +1,40 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Finding } from "@baton/core";
 import { connect, routeToApi } from "../api/connect.ts";
 import { nodeFetch } from "../api/transport.ts";
 import { CliError } from "../cli-error.ts";
+import { diagnose } from "../doctor/diagnose.ts";
 import type { Host } from "./remote-host.ts";
 
 const START_TIMEOUT_MS = 180_000;
 const SETTLE_TIMEOUT_MS = 60_000;
-const LOOK_AT_UNITS_MS = 10_000;
+/** How long the units must run without a crash. For this long a node still reads as ready after its worker has died. */
+const MONITOR_MS = 6000;
 const POLL_MS = 500;
-/** A unit that systemd has restarted this often while setup waited is in a crash loop. */
-const CRASHES = 5;
+const CRASH_LOOP = 5;
 
-/** Waits until `isReady`. If a unit gives up or the time runs out, the error has the end of the units' logs. */
-export async function awaitUnits(host: Host, units: string[], isReady: () => Promise<boolean>): Promise<void> {
+/**
+ * Waits until `isReady`, with no recent crash. `since` is when the units were started, in seconds on the host's clock.
+ * If a unit gives up, keeps crashing or takes too long, the error has the end of the units' logs.
+ */
+export async function awaitUnits(
+  host: Host,
+  units: string[],
+  since: string,
+  isReady: () => Promise<boolean>,
+): Promise<void> {
   const began = Date.now();
-  let firstRestarts: number | undefined;
-  for (let lookedAt = began; !(await isReady().catch(() => false)); await sleep(POLL_MS)) {
-    if (Date.now() - lookedAt < LOOK_AT_UNITS_MS) continue;
-    lookedAt = Date.now();
-    const report = await host.run("unit_states", units);
-    const restarts = report.all("restarts").reduce((sum, count) => sum + Number(count), 0);
-    firstRestarts ??= restarts;
-    if (!report.one("failed") && restarts - firstRestarts < CRASHES && lookedAt - began < START_TIMEOUT_MS) continue;
-    throw new CliError(`Baton did not get ready on ${host.name}. Its log ends:\n${report.file("log").trimEnd()}`, 1);
+  let knownCrashes = 0;
+  for (;;) {
+    await sleep(MONITOR_MS);
+    const isUp = await isReady().catch(() => false);
+    const report = await host.run("unit_states", [since, ...units]);
+    const crashes = report.all("crashes").reduce((sum, count) => sum + Number(count), 0);
+    if (isUp && crashes === knownCrashes && !report.one("failed")) return;
+    knownCrashes = crashes;
+    if (report.one("failed") || crashes >= CRASH_LOOP || Date.now() - began > START_TIMEOUT_MS) {
+      throw new CliError(`Baton did not get ready on ${host.name}. Its log ends:\n${report.file("log").trimEnd()}`, 1);
+    }
   }
 }
 
@@ -40,15 +52,14 @@ export async function isNodeReady(env: NodeJS.ProcessEnv, address: string): Prom
   return (await connect(env).nodes()).some((node) => node.address === address && node.state === "ready");
 }
 
-/** The node and the edge report a moment after the API is ready. What is still wrong later is for `doctor` to show. */
-export async function awaitSettled(env: NodeJS.ProcessEnv): Promise<void> {
-  const isSettled = async (): Promise<boolean> =>
-    (await connect(env).checkup()).findings.every(
-      ({ level, subject }) =>
-        level === "ok" ||
-        !["Redis", "Workers", "Docker", "Ports"].includes(subject) ||
-        (level === "warning" && subject !== "Ports"),
-    );
-  const deadline = Date.now() + SETTLE_TIMEOUT_MS;
-  while (Date.now() < deadline && !(await isSettled().catch(() => false))) await sleep(POLL_MS);
+/** Whether a process that has only just started would explain it. */
+const mayPass = ({ level, subject }: Finding): boolean =>
+  subject === "Ports" ? level !== "ok" : level === "problem" && subject !== "Stacks";
+
+/** What `doctor` finds, once the node and the edge have had time to report. */
+export async function settledFindings(env: NodeJS.ProcessEnv): Promise<Finding[]> {
+  for (const deadline = Date.now() + SETTLE_TIMEOUT_MS; ; await sleep(POLL_MS)) {
+    const findings = await diagnose(env);
+    if (!findings.some(mayPass) || Date.now() > deadline) return findings;
+  }
 }

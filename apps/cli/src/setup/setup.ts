@@ -7,7 +7,7 @@ import { warnIfOverridden } from "../commands/context.ts";
 import { printFindings } from "../commands/doctor.ts";
 import { readContexts, writeContexts } from "../contexts/file.ts";
 import { selectContext } from "../contexts/select.ts";
-import { diagnose } from "../doctor/diagnose.ts";
+
 import { parseSshUrl, type SshAddress, sshUrl } from "../ssh/address.ts";
 import { print, warn } from "../terminal/output.ts";
 import { type Build, readBuild } from "./build.ts";
@@ -17,7 +17,7 @@ import { activateStep, type Step, uploadSteps } from "./install.ts";
 import { checkJoinAddress, planJoin, prepareJoin, type Probed } from "./join.ts";
 import { clientNode } from "./node-runtime.ts";
 import { type Plan, planSetup } from "./plan.ts";
-import { awaitSettled, isApiReady, isNodeReady } from "./readiness.ts";
+import { isApiReady, isNodeReady, settledFindings } from "./readiness.ts";
 import { openHost } from "./remote-host.ts";
 
 export interface SetupOptions {
@@ -43,10 +43,7 @@ async function probe(address: SshAddress): Promise<Probed> {
 function doctorStep(cluster: () => NodeJS.ProcessEnv): Step {
   return {
     title: "Check the cluster with baton doctor",
-    async run(): Promise<void> {
-      await awaitSettled(cluster());
-      printFindings(await diagnose(cluster()));
-    },
+    run: async () => printFindings(await settledFindings(cluster())),
   };
 }
 

@@ -7,7 +7,7 @@ import type { AddressInfo } from "node:net";
 import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { archiveOf, type Build, readBuild } from "./build.ts";
 import { readFacts } from "./facts.ts";
 import { activateStep } from "./install.ts";
@@ -77,10 +77,10 @@ describe.runIf(process.platform === "linux")("the steps on a host", () => {
     ]);
   });
 
-  test("a build that does not get ready is replaced by the one before, and three builds are kept", async () => {
+  test("a build that keeps crashing is replaced by the one before, and three builds are kept", async () => {
     const { host, root, calls } = await localHost({
-      systemctl: '[ "$1" != show ] || echo 0',
-      journalctl: "echo It broke",
+      systemctl: '[ "$1" != is-failed ]',
+      journalctl: "yes Scheduled restart job | head -n 5; echo It broke",
     });
     await host.run("link_node", ["/bin/sh"]);
     const units = ["baton@worker", "baton@edge"];
@@ -93,9 +93,8 @@ describe.runIf(process.platform === "linux")("the steps on a host", () => {
     );
     expect(readdirSync(join(root, "opt/baton/builds"))).toEqual(["b2", "b3", "b4"]);
 
-    vi.useFakeTimers({ toFake: ["Date"] });
-    onTestFinished(() => void vi.useRealTimers());
-    const isReady = async () => (vi.setSystemTime(Date.now() + 60_000), false);
+    // Another worker, or a stale state, can make a host look ready.
+    const isReady = async () => true;
     const probed = { host, facts: bareServer({ units, currentBuild: "b2" }) };
     await expect(activateStep(probed, { units }, buildOf("b4"), { isReady }).run()).rejects.toThrow(
       /It broke\n.*back on .* b2/,

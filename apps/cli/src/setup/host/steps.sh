@@ -66,11 +66,12 @@ probe() {
   [ ! -x "$root/usr/local/bin/baton" ] || fact version "$("$root/usr/local/bin/baton" --version 2>/dev/null)"
   [ ! -L "$base/current" ] || fact current "$(basename "$(readlink "$base/current")")"
   for path in "$base"/builds/*/; do [ ! -d "$path" ] || fact build "$(basename "$path")"; done
+  # Ports come before units, so that a Baton which starts meanwhile is not taken for another program.
+  fact ports "$(cat "$root"/proc/net/tcp{,6} 2>/dev/null | awk '$4 == "0A" { sub(/.*:/, "", $2); printf "%s ", $2 }')"
   for name in baton baton@api baton@worker baton@edge baton-redis; do
     if systemctl is-active --quiet "$name" || systemctl is-enabled --quiet "$name" 2>/dev/null; then fact unit "$name"; fi
   done
   fact addresses "$(hostname -I 2>/dev/null)"
-  fact ports "$(cat "$root"/proc/net/tcp{,6} 2>/dev/null | awk '$4 == "0A" { sub(/.*:/, "", $2); printf "%s ", $2 }')"
   file_fact settings "$settings"
   file_fact redis-settings "$redis_settings"
 }
@@ -96,8 +97,14 @@ install_packages() {
   for name in "$@"; do
     case $name in redis-server | nftables) unwanted_units+=("$name.service") && systemctl mask --quiet --runtime "$name.service" ;; esac
   done
-  # One broken source fails the update, though the others may have all that is needed.
-  { dpkg --configure --pending --force-confold || true; "${apt[@]}" update || true; } >"$log" 2>&1 </dev/null
+  dpkg --configure --pending --force-confold >"$log" 2>&1 </dev/null || true
+  # A new server often runs an update of its own, whose lock apt does not wait for. Any other failure is passed over,
+  # since one broken source fails the update though the others may have all that is needed.
+  for _ in $(seq 120); do
+    "${apt[@]}" update >>"$log" 2>&1 </dev/null && break
+    tail -n 5 "$log" | grep -q 'Could not get lock' || break
+    sleep 5
+  done
   # Nothing that is installed may be removed, since that could be a running engine.
   "${apt[@]}" install --no-install-recommends --no-remove "$@" >>"$log" 2>&1 </dev/null ||
     fail "$(tail -n 5 "$log")"$'\n'"All of apt's output is in $log."
@@ -189,6 +196,7 @@ activate() {
   touch "$build"
   replace_link "$build" "$base/current"
   replace_link "$base/current/dist/baton.js" "$root/usr/local/bin/baton"
+  fact time "$(date +%s)"
   for unit in "$@"; do start_or_upgrade "$unit"; done
   # The last builds stay, for going back and for edge processes that are still finishing their streams.
   ls -dt "$base"/builds/*/ | tail -n +4 | { grep -vFx "$build/" || true; } | xargs -r -d '\n' rm -rf
@@ -228,12 +236,14 @@ can_connect() {
   fact connected yes
 }
 
-# Says which units have given up, and what they last logged.
+# unit_states SINCE UNIT...: which have given up, how often systemd or Baton restarted a process, and what they logged.
 unit_states() {
-  local unit
+  local since=$1 unit log
+  shift
   for unit in "$@"; do
     ! systemctl is-failed --quiet "$unit" || fact failed "$unit"
-    fact restarts "$(systemctl show --property NRestarts --value "$unit")"
-    fact log "$(journalctl --quiet --unit "$unit" --lines 8 --output cat | base64 -w0)"
+    log=$(journalctl --quiet --unit "$unit" --since "@$since" --output cat || true)
+    fact crashes "$(grep -cE 'Scheduled restart job|will be restarted|is being restarted' <<<"$log")"
+    fact log "$(tail -n 20 <<<"$log" | base64 -w0)"
   done
 }
