@@ -6,7 +6,6 @@ import type { Probed } from "./join.ts";
 import { installOfficialNode, officialNode, uploadClientNode } from "./node-runtime.ts";
 import type { Plan } from "./plan.ts";
 import { awaitUnits } from "./readiness.ts";
-import type { Report } from "./remote-host.ts";
 
 export interface Step {
   /** Printed in the plan, and again when the step begins. */
@@ -68,8 +67,8 @@ export function activateStep(
   build: Build,
   { settings, isReady }: Activation,
 ): Step {
-  const activate = (id: string): Promise<Report> =>
-    host.run("activate", [id, Buffer.from(settings?.() ?? "").toString("base64"), ...units]);
+  const activate = async (id: string): Promise<string> =>
+    (await host.run("activate", [id, Buffer.from(settings?.() ?? "").toString("base64"), ...units])).one("time") ?? "0";
   const previous = facts.units.length > 0 && facts.currentBuild !== build.id ? facts.currentBuild : undefined;
   return {
     title:
@@ -77,13 +76,16 @@ export function activateStep(
         ? `Reload ${units.join(", ")} on this build; ports stay open and containers keep running`
         : `Start ${units.join(", ")} with systemd, as the user baton, now and at every boot`,
     async run(): Promise<void> {
-      const since = (await activate(build.id)).one("time") ?? "0";
+      const since = await activate(build.id);
       try {
         await awaitUnits(host, units, since, isReady);
       } catch (error) {
         if (!previous || !(error instanceof CliError)) throw error;
-        await activate(previous);
-        throw new CliError(`${error.message}\nThe host is back on the build that it had, ${previous}.`, 1);
+        const outcome = await awaitUnits(host, units, await activate(previous), isReady).then(
+          () => `The host is back on the build that it had, ${previous}.`,
+          (again: Error) => `Going back to ${previous} did not help. ${again.message}`,
+        );
+        throw new CliError(`${error.message}\n${outcome}`, 1);
       }
     },
   };

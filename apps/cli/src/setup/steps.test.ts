@@ -80,7 +80,7 @@ describe.runIf(process.platform === "linux")("the steps on a host", () => {
   test("a build that keeps crashing is replaced by the one before, and three builds are kept", async () => {
     const { host, root, calls } = await localHost({
       systemctl: '[ "$1" != is-failed ]',
-      journalctl: "yes Scheduled restart job | head -n 5; echo It broke",
+      journalctl: `grep -q b4 "$BATON_SETUP_ROOT/etc/systemd/system/baton.service" && yes Scheduled restart job | head -n 5 && echo It broke`,
     });
     await host.run("link_node", ["/bin/sh"]);
     const units = ["baton@worker", "baton@edge"];
@@ -102,7 +102,7 @@ describe.runIf(process.platform === "linux")("the steps on a host", () => {
 
     expect(readlinkSync(join(root, "opt/baton/current"))).toMatch(/b2$/);
     expect(readFileSync(join(root, "etc/systemd/system/baton.service"), "utf8")).toBe("b2");
-  });
+  }, 120_000);
 
   test("the official Node is installed only with the pinned checksum", async () => {
     const { host, root, write } = await localHost();

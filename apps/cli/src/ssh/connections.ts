@@ -25,6 +25,7 @@ export function sshFailure(destination: Destination, error: unknown): unknown {
   };
   const what =
     error.kind === "no-server" ? `ssh to ${where} works, but Baton there does not` : `ssh to ${where} failed`;
-  const failure = new CliError(`${what}: ${error.message}.`, 1, fixes[error.kind]);
+  const cause = /dev\/tcp.*refused/.test(error.message) ? "nothing listens on the API's port" : error.message;
+  const failure = new CliError(`${what}: ${cause}.`, 1, fixes[error.kind]);
   return Object.assign(failure, { code: error.kind === "no-server" ? "ECONNREFUSED" : "ESSH" });
 }
