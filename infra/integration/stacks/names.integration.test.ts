@@ -45,45 +45,51 @@ async function recordDisconnects({ docker }) {
 }
 
 describe("on bridges", () => {
-  test("a name and its VIP work on the networks that their service has joined, and on no other", async () => {
-    const [stack, backPort] = [await openStack(baton, [local]), await freePort()];
-    const services = {
-      front: relay("front", { port: stack.port, networks: ["front"] }),
-      back: relay("back", { port: backPort, networks: ["back"] }),
-      api: app({ VERSION: "api" }, { replicas: 2, networks: { front: { aliases: ["api.internal"] }, back: {} } }),
-      db: relay("db", { networks: ["back"] }),
-    };
-    await stack.deploy(JSON.stringify({ services, networks: { front: {}, back: { internal: true } } }));
-    const addressesOf = async (service: string, network: string) => {
-      const details = (await stack.running(service)).map(({ id }) => local.docker.getContainer(id).inspect());
-      const joined = (await Promise.all(details)).map(({ NetworkSettings }) => NetworkSettings.Networks);
-      return new Set(joined.map((networks) => networks[`${stack.name}_${network}`].IPAddress));
-    };
+  test.runIf(sealed)(
+    "a name and its VIP work on the networks that their service has joined, and on no other",
+    async () => {
+      const [stack, backPort] = [await openStack(baton, [local]), await freePort()];
+      const services = {
+        front: relay("front", { port: stack.port, networks: ["front"] }),
+        back: relay("back", { port: backPort, networks: ["back"] }),
+        api: app({ VERSION: "api" }, { replicas: 2, networks: { front: { aliases: ["api.internal"] }, back: {} } }),
+        db: relay("db", { networks: ["back"] }),
+      };
+      await stack.deploy(JSON.stringify({ services, networks: { front: {}, back: { internal: true } } }));
+      const addressesOf = async (service: string, network: string) => {
+        const details = (await stack.running(service)).map(({ id }) => local.docker.getContainer(id).inspect());
+        const joined = (await Promise.all(details)).map(({ NetworkSettings }) => NetworkSettings.Networks);
+        return new Set(joined.map((networks) => networks[`${stack.name}_${network}`].IPAddress));
+      };
 
-    const [holder] = await local.docker.listContainers({ filters: { label: [`baton.vip.service=${stack.name}_api`] } });
-    const vipOn = (network: string) => new Set([holder.NetworkSettings.Networks[`${stack.name}_${network}`].IPAddress]);
+      const [holder] = await local.docker.listContainers({
+        filters: { label: [`baton.vip.service=${stack.name}_api`] },
+      });
+      const vipOn = (network: string) =>
+        new Set([holder.NetworkSettings.Networks[`${stack.name}_${network}`].IPAddress]);
 
-    for (const name of ["api", "api.internal", `${stack.name}_api`])
-      expect(await lookUp(stack.port, name), name).toEqual(vipOn("front"));
-    for (const name of ["tasks.api", `tasks.${stack.name}_api`])
-      expect(await lookUp(stack.port, name), name).toEqual(await addressesOf("api", "front"));
-    expect(await lookUp(backPort, "api")).toEqual(vipOn("back"));
-    expect(await lookUp(backPort, "tasks.api")).toEqual(await addressesOf("api", "back"));
-    expect(await request(backPort, { path: "/call/db" })).toMatchObject({ version: "db" });
-    const hidden = [lookUp(stack.port, "db"), lookUp(stack.port, "back"), lookUp(backPort, "api.internal")];
-    expect((await Promise.all(hidden)).map(({ size }) => size)).toEqual([0, 0, 0]);
+      for (const name of ["api", "api.internal", `${stack.name}_api`])
+        expect(await lookUp(stack.port, name), name).toEqual(vipOn("front"));
+      for (const name of ["tasks.api", `tasks.${stack.name}_api`])
+        expect(await lookUp(stack.port, name), name).toEqual(await addressesOf("api", "front"));
+      expect(await lookUp(backPort, "api")).toEqual(vipOn("back"));
+      expect(await lookUp(backPort, "tasks.api")).toEqual(await addressesOf("api", "back"));
+      expect(await request(backPort, { path: "/call/db" })).toMatchObject({ version: "db" });
+      const hidden = [lookUp(stack.port, "db"), lookUp(stack.port, "back"), lookUp(backPort, "api.internal")];
+      expect((await Promise.all(hidden)).map(({ size }) => size)).toEqual([0, 0, 0]);
 
-    const [[front], [back]] = [vipOn("front"), vipOn("back")];
-    const failureOf = async (port: number, path: string) => (await request(port, { path })).failure;
-    expect(await failureOf(backPort, `/call/db/call/${back}`)).toBeUndefined();
-    const closed = [
-      failureOf(stack.port, `/call/${back}?limit=2000`),
-      failureOf(backPort, `/call/db/call/${front}?limit=2000`),
-    ];
-    expect(await Promise.all(closed)).toEqual(["502", "502"]);
-  });
+      const [[front], [back]] = [vipOn("front"), vipOn("back")];
+      const failureOf = async (port: number, path: string) => (await request(port, { path })).failure;
+      expect(await failureOf(backPort, `/call/db/call/${back}`)).toBeUndefined();
+      const closed = [
+        failureOf(stack.port, `/call/${back}?limit=2000`),
+        failureOf(backPort, `/call/db/call/${front}?limit=2000`),
+      ];
+      expect(await Promise.all(closed)).toEqual(["502", "502"]);
+    },
+  );
 
-  test("an external network joins stacks and other containers, and outlives `rm`", async () => {
+  test.runIf(sealed)("an external network joins stacks and other containers, and outlives `rm`", async () => {
     const [one, two, name] = [await openStack(baton, [local]), await openStack(baton, [local]), uniqueName("shared")];
     const file = (services) => JSON.stringify({ services, networks: { default: { name, external: true } } });
     const api = file({ api: app({ VERSION: "api" }) });
