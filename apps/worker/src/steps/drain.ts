@@ -55,7 +55,8 @@ const note = (run: TaskRun, changes: Partial<Drain>): Promise<void> =>
 async function awaitDirectCallers(run: TaskRun): Promise<DueTime> {
   const { wiring, ending, template, vipBridges = [] } = run.task;
   const { hasPeers, hasDirectCallers } = run.service.target;
-  if (!(wiring.movesNames || hasPeers) || (ending && !isRunning(await run.inspect()))) return undefined;
+  const mayBeCalled = wiring.movesNames || hasPeers || (await hasNewPeer(run));
+  if (!mayBeCalled || (ending && !isRunning(await run.inspect()))) return undefined;
   if (run.task.drain!.callersDoneAt === undefined) {
     const rules = await rulesOfService(run);
     const isInRules = rules.some(({ tasks }) => tasks.includes(run.task.id)) || (await mayHaveForgottenRules(run));
@@ -74,6 +75,16 @@ async function awaitDirectCallers(run: TaskRun): Promise<DueTime> {
   }
   const end = run.task.drain!.callersDoneAt!;
   return end > run.now() ? end : undefined;
+}
+
+/** A release that adds a caller may start it before this service gets the target that says so. */
+async function hasNewPeer({ store, task }: TaskRun): Promise<boolean> {
+  if (!task.vipBridges) return false;
+  const own = new Set(task.template.networks.map(({ name }) => name));
+  return (await store.documents.list(services)).some(
+    ({ name, target }) =>
+      name !== task.service && target.spec.template.networks.some((network) => own.has(network.name)),
+  );
 }
 
 /** On the nodes that answer. No worker can change the others'. */

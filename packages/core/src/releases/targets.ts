@@ -96,6 +96,8 @@ export function targetOf(
   const isRepeated = (): boolean =>
     areSameVersions(pass.releases.get(release.number - 1)?.services ?? {}, release.services);
   const service = pass.activeService(short);
+  // A service that the release prunes goes on calling until the rollout is over.
+  const present = [...pass.services].map(([name, { target }]) => [name, target.spec] as const);
   return {
     kind,
     release: release.number,
@@ -105,7 +107,7 @@ export function targetOf(
     config: possibleConfig(spec, config),
     stable: stableVersion(service, revisionOf(spec)),
     repeated: (service && isCrashLooping(service) && isRepeated()) || undefined,
-    hasPeers: hasPeers(pass, release.services, short),
+    hasPeers: hasPeers(pass, { ...Object.fromEntries(present), ...release.services }, short),
     hasVip: hasVip(pass, release, short) || undefined,
     hasDirectCallers: hasDirectCallers(pass, release, short) || undefined,
     group: groupOf(pass, release.services, short),
