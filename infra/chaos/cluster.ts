@@ -11,6 +11,7 @@ import {
   startRedisProcess,
   startRegistry,
   succeeds,
+  until,
   versionLabel,
 } from "../bed/index.ts";
 import type { Census } from "./record.ts";
@@ -24,15 +25,18 @@ export interface Role {
 export interface Cluster {
   baton: Baton;
   hosts: Host[];
+  /** It has a worker and an edge of its own, and runs only the two-hop stack. */
+  callHost: Host;
   image: string;
   redis: RedisProcess;
   /** The edge and `elder`, a worker, are never killed, so a leak would show in their memory. */
-  roles: Record<"api" | "edge" | "elder" | "worker", Role>;
+  roles: Record<"api" | "edge" | "elder" | "worker" | "callEdge" | "callWorker", Role>;
 }
 
-/** Three hosts that run nothing but an engine, and Baton on a fourth machine. */
+/** Three hosts that run nothing but an engine, one for calls between services, and Baton on a fifth machine. */
 export async function startCluster(): Promise<Cluster> {
   const hosts = [await startHost(), await startHost(), await startHost()];
+  const callHost = await startHost();
   const [redis, registry] = [await startRedisProcess(), await startRegistry()];
   const image = await registry.push(hosts[0]!, await appImage(hosts[0]), "app:1");
   const baton = await installBaton({
@@ -40,21 +44,29 @@ export async function startCluster(): Promise<Cluster> {
     BATON_REDIS_URL: redis.url,
     BATON_SECRET_KEY: "a key for the soak alone",
   });
-  const serve = (...args: string[]): Role => {
-    const env = { BATON_DATA_DIR: scratchFolder("data") };
-    const role = { daemon: baton.serve(args, { env }), start: () => void (role.daemon = baton.serve(args, { env })) };
+  const serve = (args: string[], on?: Host): Role => {
+    const options = { env: { BATON_DATA_DIR: scratchFolder("data") }, on };
+    const role = { daemon: baton.serve(args, options), start: () => void (role.daemon = baton.serve(args, options)) };
     return role;
   };
-  const worker = (): Role => serve("worker", "--no-local-node");
-  const roles = { api: serve("api"), edge: serve("edge"), elder: worker(), worker: worker() };
+  const worker = (): Role => serve(["worker", "--no-local-node"]);
+  const roles = {
+    api: serve(["api"]),
+    edge: serve(["edge"]),
+    elder: worker(),
+    worker: worker(),
+    callEdge: serve(["edge"], callHost),
+    callWorker: serve(["worker"], callHost),
+  };
   await baton.ready();
   for (const { name, endpoint } of hosts) await succeeds(baton.cli("node", "add", name, endpoint));
-  return { baton, hosts, image, redis, roles };
+  await until("the fourth node", async () => (await succeeds(baton.cli("node", "ls"))).includes(callHost.name));
+  return { baton, hosts, callHost, image, redis, roles };
 }
 
-export async function takeCensus(hosts: Host[]): Promise<Census> {
+export async function takeCensus({ hosts, callHost }: Cluster): Promise<Census> {
   const census: Census = { containers: [], volumes: [] };
-  for (const { name: engine, docker } of hosts) {
+  for (const { name: engine, docker } of [...hosts, callHost]) {
     for (const { Id, Names, Labels, State } of await docker.listContainers({ all: true })) {
       const name = Names[0]?.slice(1) ?? "";
       census.containers.push({

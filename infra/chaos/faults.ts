@@ -1,7 +1,8 @@
-import { type Daemon, sleep } from "../bed/index.ts";
+import { type Daemon, sleep, until as waitFor } from "../bed/index.ts";
+import { run } from "../bed/processes.ts";
 import type { Random } from "../simulation/random.ts";
 import type { Cluster, Role } from "./cluster.ts";
-import type { ControlFault, Fault, HostFault } from "./record.ts";
+import type { CallFault, ControlFault, Fault, HostFault } from "./record.ts";
 
 /** Begins a fault, and returns what ends it. */
 type Injector = () => Promise<() => unknown>;
@@ -37,9 +38,9 @@ async function inflict(what: Pick<Fault, "kind" | "host">, inject: Injector, for
 export async function* controlFaults({ roles, redis }: Cluster, random: Random, until: number): AsyncGenerator<Fault> {
   const injectors: Record<ControlFault, Injector> = {
     "kill worker": () => kill(roles.worker),
-    "freeze worker": () => freeze(random.pick([roles.elder, roles.worker]).daemon),
+    "freeze worker": () => freeze(random.pick([roles.elder, roles.worker, roles.callWorker]).daemon),
     "stop every worker": async () => {
-      const ends = [await freeze(roles.elder.daemon), await kill(roles.worker)];
+      const ends = [await freeze(roles.elder.daemon), await freeze(roles.callWorker.daemon), await kill(roles.worker)];
       return () => ends.map((end) => end());
     },
     "kill API": () => kill(roles.api),
@@ -67,5 +68,43 @@ export async function* hostFaults({ hosts }: Cluster, random: Random, until: num
       "freeze engine": () => freeze(host),
     };
     yield await inflict({ kind, host: host.name }, injectors[kind], random.span(3000, 40_000));
+  }
+}
+
+/** One fault at a time in the path of calls between services. Only a killed edge is started again from here. */
+export async function* callFaults({ callHost, roles }: Cluster, random: Random, until: number): AsyncGenerator<Fault> {
+  const { docker } = callHost;
+  const nft = (command: string): Promise<string> => run(...callHost.inside(["nft", command]));
+  const edgePorts = async (): Promise<string[]> =>
+    (await nft("list chain ip baton calls")).match(/(?<=dport set )\d+(?= socket)/g) ?? [];
+  const killContainer = async (name: string): ReturnType<Injector> => {
+    const find = async (): Promise<string | undefined> =>
+      (await docker.listContainers({ filters: { name: [name] } }))[0]?.Id;
+    // Docker answers a SIGKILL once the container has exited.
+    await docker.getContainer(await waitFor(name, find)).kill();
+    return () => waitFor(`${name} to be back`, find);
+  };
+  const injectors: Record<CallFault, Injector> = {
+    "kill edge": async () => {
+      const [before, start] = [await edgePorts(), await kill(roles.callEdge)];
+      const leadsToNewEdge = async (): Promise<boolean> => (await edgePorts()).some((port) => !before.includes(port));
+      return async () => {
+        start();
+        await waitFor("rules for the new edge", leadsToNewEdge);
+      };
+    },
+    "reload edge": () => Promise.resolve(roles.callEdge.daemon.signal("SIGHUP")).then(() => () => {}),
+    "kill holder": () => killContainer("baton-vip-app-"),
+    "kill router": () => killContainer("baton-vip-router"),
+    "flush rules": async () => {
+      await nft("delete table ip baton; delete table bridge baton");
+      return () => waitFor("the rules to be back", edgePorts);
+    },
+  };
+  const deal = dealer(random, Object.keys(injectors) as CallFault[]);
+  while (Date.now() < until) {
+    await sleep(random.between(8000, 20_000));
+    const kind = deal();
+    yield await inflict({ kind }, injectors[kind], kind === "kill edge" ? random.span(500, 15_000) : 0);
   }
 }

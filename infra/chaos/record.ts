@@ -8,7 +8,12 @@ export const WARM_MS = 800;
 export const WORK_MS = 250;
 export const MONITOR_MS = 4000;
 
-/** The one service of a stack. */
+/** The relay's answers when its call is cut, and when the name does not resolve. */
+export const [CUT, UNRESOLVED] = ["520", "521"];
+/** How long the relay goes on using a connection. */
+export const KEPT_MS = 2000;
+
+/** The service `app` of a stack. */
 export interface Subject {
   stack: string;
   port: number;
@@ -18,6 +23,8 @@ export interface Subject {
   replicas: number | "global" | [fewest: number, most: number];
   /** It has a local volume, so it never moves and never runs twice. */
   hasData?: boolean;
+  /** It has no port. Requests reach it through the service `front`, which calls it by name. */
+  isCalled?: boolean;
 }
 
 export type Flaw = "sick" | "stillborn" | "crashing";
@@ -45,8 +52,11 @@ export interface Command extends Span {
 export type HostFault = "cut link" | "crash engine" | "freeze engine";
 export type ControlFault = `${"kill" | "freeze"} ${"worker" | "API" | "Redis"}` | "stop every worker";
 
+/** On the host of the two-hop stack. Each lasts until what it removed is seen to be back. */
+export type CallFault = `${"kill" | "reload"} edge` | `kill ${"holder" | "router"}` | "flush rules";
+
 export interface Fault extends Span {
-  kind: HostFault | ControlFault;
+  kind: HostFault | ControlFault | CallFault;
   host?: string;
 }
 

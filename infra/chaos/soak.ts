@@ -6,7 +6,7 @@ import { History, sleep, Traffic, until } from "../bed/index.ts";
 import { logFolder } from "../bed/scope.ts";
 import { Random } from "../simulation/random.ts";
 import { type Cluster, measure, startCluster, takeCensus } from "./cluster.ts";
-import { controlFaults, hostFaults } from "./faults.ts";
+import { callFaults, controlFaults, hostFaults } from "./faults.ts";
 import { judge } from "./judge/judge.ts";
 import { divergence } from "./judge/results.ts";
 import { type Census, type Fault, type Request, type SoakRecord, WORK_MS } from "./record.ts";
@@ -34,7 +34,7 @@ function startTraffic(): () => Promise<Request[]> {
 
 async function runFaults(cluster: Cluster, end: number): Promise<Fault[]> {
   const faults: Fault[] = [];
-  const lanes = [controlFaults, hostFaults].map(async (lane, index) => {
+  const lanes = [controlFaults, hostFaults, callFaults].map(async (lane, index) => {
     for await (const fault of lane(cluster, new Random(seed * 10 + index), end)) {
       faults.push(fault);
       const { kind, host = "", from, to } = fault;
@@ -49,14 +49,14 @@ async function runFaults(cluster: Cluster, end: number): Promise<Fault[]> {
 }
 
 /** No command nudges it. What is still wrong at the limit is the judge's to report. */
-async function settle({ hosts }: Cluster, users: User[]): Promise<Census> {
-  const names = hosts.map(({ name }) => name);
+async function settle(cluster: Cluster, users: User[]): Promise<Census> {
+  const names = cluster.hosts.map(({ name }) => name);
   const isSettled = (census: Census): boolean =>
     users.every(({ subject, commands }) => !divergence({ ...subject, hosts: names, commands }, census));
   for (const limit = Date.now() + SETTLE_MS; ;) {
-    const before = await takeCensus(hosts);
+    const before = await takeCensus(cluster);
     await sleep(QUIET_MS);
-    const after = await takeCensus(hosts);
+    const after = await takeCensus(cluster);
     if ((isSettled(after) && JSON.stringify(before) === JSON.stringify(after)) || Date.now() > limit) return after;
   }
 }
@@ -67,15 +67,15 @@ test(
   async () => {
     console.log(`Seed ${seed}. The logs and the record go to ${logFolder()}`);
     const cluster = await startCluster();
-    const { baton, hosts } = cluster;
-    const history = await History.record(...hosts);
-    const users = subjects.map((subject, index) => new User(cluster, subject, new Random(seed * 10 + 2 + index)));
+    const { baton, hosts, callHost } = cluster;
+    const history = await History.record(...hosts, callHost);
+    const users = subjects.map((subject, index) => new User(cluster, subject, new Random(seed * 10 + 3 + index)));
     await Promise.all(users.map((user) => user.begin()));
     for (const { docker } of hosts)
       await docker.createContainer({ name: "bystander", Image: (await docker.listImages())[0]!.Id });
     const stopTraffic = startTraffic();
     await sleep(QUIET_MS);
-    const [first, start] = [await takeCensus(hosts), await measure(cluster)];
+    const [first, start] = [await takeCensus(cluster), await measure(cluster)];
 
     const deadline = Date.now() + minutes * 60_000;
     const [faults] = await Promise.all([runFaults(cluster, deadline), ...users.map((user) => user.work(deadline))]);
@@ -83,7 +83,9 @@ test(
     const settled = await settle(cluster, users);
     const [requests, end] = [await stopTraffic(), await measure(cluster)];
     await history.caughtUp();
-    const lives = structuredClone(Object.fromEntries(subjects.map(({ stack }) => [stack, history.created(stack)])));
+    const lives = structuredClone(
+      Object.fromEntries(subjects.map(({ stack }) => [stack, history.created(`${stack}_app`)])),
+    );
     writeFileSync(join(logFolder(), "events.log"), (await baton.cli("events")).output);
     await baton.cli("rm", "--timeout", "3m", ...subjects.map(({ stack }) => stack));
 
@@ -94,7 +96,7 @@ test(
       requests,
       commands: users.flatMap(({ commands }) => commands),
       faults,
-      census: { first, settled, last: await takeCensus(hosts) },
+      census: { first, settled, last: await takeCensus(cluster) },
     };
     writeFileSync(join(logFolder(), "record.json"), JSON.stringify(record));
     const verdict = judge(record);

@@ -1,14 +1,16 @@
+import { readFileSync } from "node:fs";
 import { stringify } from "yaml";
 import { appService, type AppSettings, healthcheck, type RunningCli, sleep } from "../bed/index.ts";
 import type { Random } from "../simulation/random.ts";
 import type { Cluster } from "./cluster.ts";
-import { type Command, type Flaw, MONITOR_MS, type Subject, WARM_MS } from "./record.ts";
+import { type Command, CUT, type Flaw, KEPT_MS, MONITOR_MS, type Subject, UNRESOLVED, WARM_MS } from "./record.ts";
 
 export const subjects: Subject[] = [
   { stack: "web", port: 8001, order: "start-first", parallelism: 2, replicas: [2, 5] },
   { stack: "queue", port: 8002, order: "stop-first", parallelism: 2, replicas: 4 },
   { stack: "agent", port: 8003, order: "stop-first", parallelism: 1, replicas: "global" },
   { stack: "db", port: 8004, order: "stop-first", parallelism: 1, replicas: 1, hasData: true },
+  { stack: "pair", port: 8005, order: "stop-first", parallelism: 2, replicas: [1, 3], isCalled: true },
 ];
 
 const flaws: Record<Flaw, Partial<AppSettings>> = {
@@ -16,6 +18,8 @@ const flaws: Record<Flaw, Partial<AppSettings>> = {
   stillborn: { BROKEN_BY: "/server.mjs" },
   crashing: { EXIT_AFTER_MS: MONITOR_MS - 1000 },
 };
+
+const relay = readFileSync(new URL("relay.mjs", import.meta.url), "utf8").replaceAll("$", () => "$$");
 
 /** A command that is still waiting after this long counts as failed. */
 const PATIENCE = ["--timeout", "5m"];
@@ -73,18 +77,21 @@ export class User {
   }
 
   #file(VERSION: string, flaw: Flaw | undefined): string {
-    const { port, order, parallelism, replicas, hasData } = this.subject;
+    const { port, order, parallelism, replicas, hasData, isCalled } = this.subject;
+    const { image, callHost } = this.#cluster;
+    const placement = { constraints: [`node.hostname ${isCalled ? "==" : "!="} ${callHost.name}`] };
     // An app that exits at once cuts what was not drained. One that lingers shows a replacement that starts early.
     const settings = { VERSION, WARM_MS, SHUTDOWN_MS: this.#random.pick([0, 0, 2500]), ...(flaw && flaws[flaw]) };
     const app = appService(settings, {
-      port,
-      image: this.#cluster.image,
+      port: isCalled ? undefined : port,
+      image,
       volumes: hasData ? ["data:/data"] : undefined,
       healthcheck: healthcheck({
         start_interval: "1s",
         ...(flaw === "sick" && { start_period: "2s", interval: "2s", retries: 2 }),
       }),
       deploy: {
+        placement,
         mode: replicas === "global" ? "global" : "replicated",
         replicas: typeof replicas === "number" ? replicas : undefined,
         update_config: { order, parallelism, monitor: `${MONITOR_MS}ms` },
@@ -92,7 +99,15 @@ export class User {
       // Longer than any fault, so that no timeout is what lets a stop through.
       "x-baton": { drain_timeout: "3m" },
     });
-    return stringify({ services: { app }, volumes: hasData ? { data: {} } : undefined });
+    const front = {
+      image,
+      command: ["node", "--input-type=module", "--eval", relay],
+      environment: { CUT, UNRESOLVED, KEPT_MS },
+      ports: [`${port}:80`],
+      deploy: { placement },
+    };
+    const file = { services: isCalled ? { app, front } : { app }, volumes: hasData ? { data: {} } : undefined };
+    return stringify(file, { aliasDuplicateObjects: false });
   }
 
   async #note(what: Partial<Command>, running: RunningCli): Promise<void> {

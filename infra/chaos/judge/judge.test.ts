@@ -89,6 +89,7 @@ const breaches: [string, string, (parts: any) => unknown][] = [
   ["convergence", "an old version stays", ({ census }) => (census.settled.containers[1].version = "v1")],
   ["convergence", "a task gets no traffic", ({ requests }) => requests.pop()],
   ["convergence", "a container outlives rm", ({ census, fresh }) => census.last.containers.push(listed(fresh[0]))],
+  ["convergence", "a holder outlives rm", ({ census }) => census.last.containers.push({ name: "baton-vip-app-1" })],
 ];
 
 test.each(breaches)("%s is broken when %s", (rule, _, change) => {
@@ -109,6 +110,29 @@ test.each([
   const { broken, excuses } = soak(({ faults, requests }) => faults.push(fault) && requests.push(request));
 
   expect([broken, excuses.length]).toEqual(isExcused ? [[], 1] : [["no request lost"], 0]);
+});
+
+test.each([
+  ["kill edge", "520", 8900, true],
+  ["kill edge", "520", 12_000, false],
+  ["kill edge", "520", 21_900, true],
+  ["kill edge", "520", 31_900, false],
+  ["kill edge", "503", 8900, false],
+  ["reload edge", "520", 8900, false],
+  ["kill router", "520", 8900, false],
+  ["kill holder", "521", 12_000, true],
+  ["kill holder", "521", 24_000, false],
+  ["kill holder", "520", 12_000, false],
+  ["flush rules", "520", 13_000, true],
+  ["flush rules", "520", 15_000, false],
+])("%s from 9 to 23 s excuses a call that got %s at %i ms: %s", (kind, status, sentAt, isExcused) => {
+  const { broken } = soak(({ faults, requests, subject }) => {
+    subject.isCalled = true;
+    faults.push({ kind, from: 9000, to: 23_000 });
+    requests.push(failure("GET", status, sentAt));
+  });
+
+  expect(broken).toEqual(isExcused ? [] : ["no request lost"]);
 });
 
 test.each([

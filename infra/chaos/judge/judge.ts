@@ -23,15 +23,28 @@ export function judge(record: SoakRecord): Verdict {
     ].map((violation) => ({ ...violation, message: `${subject.stack}: ${violation.message}` })),
   );
   return {
-    violations: [...violations, ...judgeBystanders(record)].toSorted((a, b) => a.at - b.at),
+    violations: [...violations, ...judgeBystanders(record), ...judgeLeftovers(record)].toSorted((a, b) => a.at - b.at),
     excuses: cases.flatMap((subject) => subject.requests.flatMap((request) => excuseFor(request, subject) ?? [])),
   };
+}
+
+const isForCalls = (name: string): boolean => name.startsWith("baton-vip-");
+
+/** No holder or router outlives the last stack. */
+function judgeLeftovers({ census, faults }: SoakRecord): Violation[] {
+  return census.last.containers
+    .filter(({ name }) => isForCalls(name))
+    .map(({ name, engine }) => ({
+      rule: "convergence",
+      at: faults.at(-1)?.to ?? 0,
+      message: `${name} is left on ${engine}`,
+    }));
 }
 
 /** Guarantee 8: containers that Baton did not make are still there at the end. */
 function judgeBystanders({ subjects, census: { first, last }, faults }: SoakRecord): Violation[] {
   return first.containers
-    .filter(({ name }) => !subjects.some(({ stack }) => name.startsWith(`${stack}_`)))
+    .filter(({ name }) => !isForCalls(name) && !subjects.some(({ stack }) => name.startsWith(`${stack}_`)))
     .filter(({ id }) => !last.containers.some((container) => container.id === id))
     .map(({ name, engine }) => ({
       rule: "nothing of the user's is lost",

@@ -42,7 +42,7 @@ export function divergence(
   subject: Pick<Case, "stack" | "replicas" | "hosts" | "commands">,
   census: Census,
 ): string | undefined {
-  const own = census.containers.filter(({ name }) => name.startsWith(`${subject.stack}_`));
+  const own = census.containers.filter(({ name }) => name.startsWith(`${subject.stack}_app.`));
   const counts = possibleCounts(subject, subject.commands);
   const deploys = subject.commands.filter(({ version }) => version);
   const lastGood = deploys.findLastIndex(({ code, detached }) => code === 0 && !detached);
@@ -63,7 +63,7 @@ export function* judgeEnd(subject: Case, { first, settled, last }: SoakRecord["c
   const problem = divergence(subject, settled);
   if (problem) yield { rule: "convergence", at, message: problem };
   for (const { id, name } of settled.containers) {
-    if (name.startsWith(`${stack}_`) && !requests.some(({ container }) => container === id))
+    if (name.startsWith(`${stack}_app.`) && !requests.some(({ container }) => container === id))
       yield { rule: "convergence", at, message: `${name} runs and gets no traffic` };
   }
   for (const { name } of last.containers) {
