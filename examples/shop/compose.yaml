@@ -1,9 +1,8 @@
-# README.md says how to build and run this.
+# README.md says how to run this.
 name: shop
 
 x-app: &app
-  image: shop-app:${SHOP_VERSION:-1}
-  pull_policy: never
+  build: app
   read_only: true
   secrets: [db_password]
 
@@ -11,9 +10,9 @@ services:
   proxy:
     image: nginx:stable
     ports:
-      - 127.0.0.1:${SHOP_PORT:-8080}:80
-    configs:
-      - { source: nginx, target: /etc/nginx/nginx.conf }
+      - ${SHOP_PORT:-8080}:80
+    volumes:
+      - ./nginx.conf:/etc/nginx/nginx.conf:ro
     networks: [front]
     depends_on:
       app: { condition: service_healthy }
@@ -70,10 +69,6 @@ networks:
 
 volumes:
   data:
-
-configs:
-  nginx:
-    file: nginx.conf
 
 secrets:
   db_password:

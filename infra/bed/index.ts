@@ -6,6 +6,7 @@ export * from "./engines.ts";
 export * from "./history.ts";
 export { addLink, lanAddress } from "./network.ts";
 export * from "./processes.ts";
+export * from "./project.ts";
 export * from "./redis.ts";
 export * from "./registry.ts";
 export { atEnd, logFolder, memoize, repository, scratchFolder, sealed, uniqueName } from "./scope.ts";

@@ -15,6 +15,7 @@ const longest = [
   "cluster/redis.integration",
   "stacks/shop.integration",
   "stacks/calls.integration",
+  "cluster/shipping.integration",
   "cluster/overlays.integration",
   "three-hosts.integration",
   "integration/rollback.integration",

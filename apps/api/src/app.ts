@@ -18,6 +18,7 @@ import { addLogRoutes } from "./routes/logs.ts";
 import { addNodeRoutes } from "./routes/nodes.ts";
 import { addSecretRoutes } from "./routes/secrets.ts";
 import { addServiceRoutes } from "./routes/services.ts";
+import { addShippingRoutes } from "./routes/shipping.ts";
 import { addStackRoutes } from "./routes/stacks.ts";
 import { addTokenRoutes } from "./routes/tokens.ts";
 
@@ -63,6 +64,7 @@ export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
   addHealthRoutes(routing);
   addStackRoutes(routing);
   addChangeRoutes(routing);
+  addShippingRoutes(routing);
   addServiceRoutes(routing);
   addEventRoutes(routing);
   addLogRoutes(routing);

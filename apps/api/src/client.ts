@@ -39,6 +39,11 @@ export type LogQuery = {
   follow?: boolean;
 };
 
+interface DeployOptions extends SubmitOptions {
+  /** Asks for a refusal, rather than the image that runs, where that was shipped and its name is found nowhere. */
+  canShip?: true;
+}
+
 type Query = Record<string, string | number | boolean | undefined>;
 
 interface Call<Value> extends SubmitOptions {
@@ -82,12 +87,12 @@ export class Client {
     return this.#call("GET", path`/stacks/${stack}/releases/${release}/differences`, { query });
   }
 
-  deploy(stack: string, body: api.DeployRequest, options?: SubmitOptions): Promise<api.Change> {
-    return this.#call("PUT", path`/stacks/${stack}`, { body, ...options });
+  deploy(stack: string, body: api.DeployRequest, { canShip, ...options }: DeployOptions = {}): Promise<api.Change> {
+    return this.#call("PUT", path`/stacks/${stack}`, { body, query: { canShip }, ...options });
   }
 
-  plan(stack: string, body: api.DeployRequest, options?: SubmitOptions): Promise<api.Change> {
-    return this.#call("POST", path`/stacks/${stack}/plan`, { body, ...options });
+  plan(stack: string, body: api.DeployRequest, { canShip, ...options }: DeployOptions = {}): Promise<api.Change> {
+    return this.#call("POST", path`/stacks/${stack}/plan`, { body, query: { canShip }, ...options });
   }
 
   scale(stack: string, body: api.ScaleRequest, options?: SubmitOptions): Promise<api.Change> {
@@ -202,6 +207,18 @@ export class Client {
   execAddress({ service, task }: { service: string; task?: string }): { url: string; headers: Record<string, string> } {
     const url = this.#urlOf(path`/services/${service}/exec`, { task }).replace(/^http/, "ws");
     return { url, headers: this.#authorization() };
+  }
+
+  destination(stack: string, body: api.DestinationRequest): Promise<api.Destination> {
+    return this.#call("POST", path`/stacks/${stack}/destination`, { body });
+  }
+
+  /** Where to open the WebSocket that ships an image or project files. */
+  shipmentAddress(stack: string): { url: string; headers: Record<string, string> } {
+    return {
+      url: this.#urlOf(path`/stacks/${stack}/shipment`, {}).replace(/^http/, "ws"),
+      headers: this.#authorization(),
+    };
   }
 
   backup(): Promise<Uint8Array> {

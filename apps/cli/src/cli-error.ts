@@ -22,3 +22,16 @@ export class UnknownNameError extends CliError {
     this.unknown = unknown;
   }
 }
+
+/** A deploy was refused for images that this machine may be able to ship. */
+export class MissingImagesError extends CliError {
+  readonly images: string[];
+  /** The stack runs a shipped image of each of these names, which it can keep. */
+  readonly canKeepAll: boolean;
+
+  constructor(message: string, images: string[], canKeepAll: boolean) {
+    super(message, 1);
+    this.images = images;
+    this.canKeepAll = canKeepAll;
+  }
+}

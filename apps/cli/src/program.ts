@@ -2,6 +2,7 @@ import { Command } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
 import { addBackupCommand, addRestoreCommand } from "./commands/backup.ts";
 import { changeCommands } from "./commands/changes.ts";
+import { addBuildCommand } from "./commands/build.ts";
 import { addCompletionCommand } from "./commands/completion.ts";
 import { addConfigCommand } from "./commands/config.ts";
 import { addContextCommand, addContextOption } from "./commands/context.ts";
@@ -24,7 +25,7 @@ import { addServeCommand } from "./serve/command.ts";
 import { printError } from "./terminal/output.ts";
 
 const groups: Record<string, ((program: Command) => void)[]> = {
-  "Change a stack:": [addDeployCommand, ...changeCommands],
+  "Change a stack:": [addDeployCommand, addBuildCommand, ...changeCommands],
   "Look:": [
     ...listingCommands,
     addWhyCommand,

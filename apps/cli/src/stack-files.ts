@@ -41,13 +41,17 @@ export async function withProject<Result>(
   }
 }
 
-export function readStack(
-  stackName: string,
-  options: FileOptions,
-  env: NodeJS.ProcessEnv,
-): Promise<{ spec: StackSpec; warnings: string[] }> {
-  return withProject(stackName, options, env, (project, { toStackSpec }) => {
-    const spec = toStackSpec(project);
-    return { spec, warnings: project.report.warnings };
+/** A stack as its files give it, before anything is built or shipped. */
+export interface StackFiles extends Pick<Compose.Project, "folder" | "projectPaths"> {
+  spec: StackSpec;
+  builds: Compose.Build[];
+  warnings: string[];
+}
+
+export function readStack(stackName: string, options: FileOptions, env: NodeJS.ProcessEnv): Promise<StackFiles> {
+  return withProject(stackName, options, env, (project, { buildsOf, toStackSpec }) => {
+    const [spec, builds] = [toStackSpec(project), buildsOf(project)];
+    const { folder, projectPaths, report } = project;
+    return { spec, builds, folder, projectPaths, warnings: report.warnings };
   });
 }

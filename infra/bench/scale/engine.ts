@@ -13,7 +13,18 @@ import type {
 /** The calls that a rollout makes. A worker's watch for events is served apart from them. */
 export type RolloutCalls = Omit<
   Engine,
-  "watchContainers" | "close" | "leadSwarm" | "joinSwarm" | "setPaused" | "cpuTimeMs" | "removeBridge"
+  | "watchContainers"
+  | "close"
+  | "leadSwarm"
+  | "joinSwarm"
+  | "setPaused"
+  | "cpuTimeMs"
+  | "removeBridge"
+  | "unpackFiles"
+  | "locateVolume"
+  | "fillVolume"
+  | "createHook"
+  | "runHook"
 > &
   Pick<EngineTools, "listOwnNetworks">;
 

@@ -1,6 +1,7 @@
-import { appendFileSync, cpSync, writeFileSync } from "node:fs";
+import { appendFileSync, cpSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import {
+  dockerCommand,
   freePort,
   History,
   idsOf,
@@ -14,7 +15,7 @@ import {
   until,
 } from "@baton/infra/bed";
 import { expect, test } from "vitest";
-import { buildApp, installDependencies, nginxImage, nodeImage, postgresImage } from "./testing/shop-images.ts";
+import { installDependencies, nginxImage, nodeImage, postgresImage } from "./testing/shop-images.ts";
 
 /** Places orders until stopped, and never retries one. */
 function customers(url: string) {
@@ -47,19 +48,17 @@ async function setUpShop(baton, { docker }) {
   installDependencies(inShop("app"));
   const [nginx, postgres, node] = await Promise.all([nginxImage(docker), postgresImage(docker), nodeImage(docker)]);
   const deploy = { update_config: { monitor: "500ms" } };
+  const build = { args: { BASE: node } };
   const standIns = baton.file({
     proxy: { image: nginx, pull_policy: "never", stop_signal: "SIGQUIT", deploy },
     db: { image: postgres, pull_policy: "never", stop_signal: "SIGINT", deploy },
-    app: { deploy },
-    worker: { deploy },
+    app: { build, deploy },
+    worker: { build, deploy },
+    migrate: { build },
   });
   return {
     inShop,
     deploy: () => baton.cli("deploy", "-c", inShop("compose.yaml"), "-c", standIns, "shop"),
-    async build(version: number) {
-      await buildApp(docker, inShop("app"), `shop-app:${version}`, node);
-      baton.env.SHOP_VERSION = `${version}`;
-    },
   };
 }
 
@@ -68,7 +67,10 @@ test.runIf(sealed)(
   { timeout: 600_000 },
   async () => {
     const port = await freePort();
-    const [baton, engine] = await Promise.all([startBaton({ SHOP_PORT: `${port}` }), localEngine()]);
+    const [baton, engine] = await Promise.all([
+      startBaton({ ...dockerCommand(), SHOP_PORT: `${port}` }),
+      localEngine(),
+    ]);
     const [history, shop] = await Promise.all([History.record(engine), setUpShop(baton, engine)]);
     const url = `http://127.0.0.1:${port}/orders`;
     const orders = async (): Promise<any[]> => (await fetch(url)).json() as any;
@@ -82,14 +84,13 @@ test.runIf(sealed)(
     };
     const usersOfTheApp = ["app", "app", "migrate", "worker"];
 
-    await shop.build(1);
     expect(await succeeds(shop.deploy())).toMatch(/shop_migrate\.1 +\| Applying 001-orders\.sql/);
     await history.caughtUp();
     const { placed, failures, stop } = customers(url);
     await until("the worker to ship an order", async () => (await orders()).some(({ shipped }) => shipped));
 
     writeFileSync(shop.inShop("app/migrations/002-note.sql"), "ALTER TABLE orders ADD note text DEFAULT 'none';");
-    await shop.build(2);
+
     expect(await restartedBy(() => succeeds(shop.deploy()))).toEqual(usersOfTheApp);
     expect((await orders())[0].note).toBe("none");
 
@@ -98,7 +99,7 @@ test.runIf(sealed)(
 
     const serving = idsOf(history.running("shop"));
     appendFileSync(shop.inShop("app/migrations/003-broken.sql"), "DELETE FROM orders; SELECT * FROM nowhere;");
-    await shop.build(3);
+
     const failed = await shop.deploy();
     await history.caughtUp();
     expect(failed).toMatchObject({ code: 1, output: expect.stringContaining('relation "nowhere" does not exist') });
@@ -116,7 +117,7 @@ test.runIf(sealed)(
     await until("the healed shop to have every order", async () => (await orders()).length === placed.length);
 
     await succeeds(baton.cli("rm", "shop"));
-    baton.env.SHOP_VERSION = "2";
+    rmSync(shop.inShop("app/migrations/003-broken.sql"));
     await succeeds(shop.deploy());
     await until("every order to be shipped", async () => (await orders()).every(({ shipped }) => shipped));
     expect((await orders()).map(({ item }): string => item).toSorted()).toEqual(placed.toSorted());

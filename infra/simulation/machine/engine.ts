@@ -1,4 +1,4 @@
-import type { EngineFacts, ImageLookup, Inventory } from "@baton/core";
+import type { EngineFacts, Hook, ImageLookup, Inventory } from "@baton/core";
 import {
   type Attachment,
   type ContainerDetails,
@@ -8,7 +8,9 @@ import {
   type Engine,
   EngineError,
   type FoundImage,
+  type HookResult,
   type LookUpOptions,
+  type VolumeLocation,
   type NetworkDetails,
   type NetworkRequest,
   type SwarmInvitation,
@@ -87,6 +89,29 @@ export class SimulatedEngine implements Engine {
 
   releaseImage(): Promise<boolean> {
     return this.#call(30, () => true);
+  }
+
+  /** Simulated volumes hold no files. */
+  unpackFiles(pin: string): Promise<VolumeLocation> {
+    return this.#call(30, () => ({ name: pin, path: `/volumes/${pin}` }));
+  }
+
+  locateVolume(name: string): Promise<VolumeLocation | undefined> {
+    return this.#call(5, () => ({ name, path: `/volumes/${name}` }));
+  }
+
+  fillVolume(): Promise<void> {
+    return this.#call(30, () => {});
+  }
+
+  /** A simulated hook is `[MILLISECONDS, EXIT_CODE]`, and its time counts from its creation. */
+  createHook(_id: string, { command: [ms, exitCode] }: Hook): Promise<string> {
+    return this.#call(5, ({ world }) => `${world.clock.now + Number(ms)} ${exitCode}`);
+  }
+
+  runHook(hookId: string): Promise<HookResult | undefined> {
+    const [endsAt = 0, exitCode] = hookId.split(" ").map(Number);
+    return this.#call(20, ({ world }) => (world.clock.now < endsAt ? undefined : { exitCode, output: "" }));
   }
 
   inspectNetwork(name: string): Promise<NetworkDetails | undefined> {

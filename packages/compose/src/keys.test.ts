@@ -3,7 +3,7 @@ import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { Extension } from "./convert/extension.ts";
-import { ComposeError, loadProject, modelAsYaml, shownModel, toStackSpec } from "./index.ts";
+import { buildsOf, ComposeError, loadProject, modelAsYaml, shownModel, toStackSpec } from "./index.ts";
 import { ComposeFile } from "./schema/file.ts";
 import { keysOf, withoutKey } from "./testing/keys.ts";
 
@@ -27,7 +27,7 @@ const project = (text) =>
 function outcome(file) {
   try {
     const loaded = project(typeof file === "string" ? file : JSON.stringify(file));
-    return { spec: toStackSpec(loaded), warning: loaded.report.warnings.join("\n") };
+    return { spec: toStackSpec(loaded), builds: buildsOf(loaded), warning: loaded.report.warnings.join("\n") };
   } catch (error) {
     if (!(error instanceof ComposeError)) throw error;
     return { error: error.message };
@@ -48,7 +48,7 @@ describe("the manual's table of keys", () => {
   });
 
   test("the honoured and accepted keys deploy together with no message", () => {
-    expect(whole).toEqual({ spec: expect.any(Object), warning: "" });
+    expect(whole).toEqual({ spec: expect.any(Object), builds: expect.any(Array), warning: "" });
   });
 
   test.each(keysWith("honoured"))("%s changes what runs", (key) => {

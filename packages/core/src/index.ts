@@ -6,6 +6,7 @@ export * from "./model/node.ts";
 export type * from "./model/relay.ts";
 export * from "./model/routes.ts";
 export * from "./model/service.ts";
+export * from "./model/shipping.ts";
 export * from "./model/spec.ts";
 export * from "./model/stack.ts";
 export * from "./model/task.ts";
@@ -34,6 +35,9 @@ export * from "./recovery/marks.ts";
 export * from "./nodes/membership.ts";
 export * from "./placement/addresses.ts";
 export * from "./placeholders.ts";
+export * from "./project-files.ts";
+export { unmetConstraint } from "./placement/constraints.ts";
+export { closestPlatform, platformOf, runsNatively } from "./placement/platform.ts";
 
 export { anonymousVolumeName } from "./placement/data.ts";
 export { dependenciesOf, isRecovering } from "./planner/replacement/dependencies.ts";

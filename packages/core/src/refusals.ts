@@ -34,6 +34,13 @@ const invalid = {
   "too-many-files": (r: Facts<"service" | "count" | "limit">) =>
     `${r.service} has ${r.count} secrets and configs, and the limit is ${r.limit}. Put some in the image.`,
   "blob-in-spec": () => "A spec gives content as `data` or `secret`; `blob` is set by Baton.",
+  "invalid-project-mount": (r: Facts<"service" | "target">) =>
+    `${r.service} mounts project files at ${r.target} neither as a read-only bind nor as their own volume. Deploy with the baton command.`,
+  "shipment-too-large": (r: Facts<"name" | "limit">) => `${r.name} is over the limit of ${r.limit}. Make it smaller.`,
+  "shipment-damaged": (r: Facts<"name" | "problem">) =>
+    `${r.name} did not arrive as it was announced: ${r.problem}. Nothing was loaded. Build it and deploy again.`,
+  "shipped-file-refused": (r: Facts<"name" | "entry" | "problem">) =>
+    `${r.name} cannot be shipped: ${r.entry} ${r.problem}. Remove or replace it.`,
   "invalid-change-id": () => "A change's id is up to 128 letters, digits, '_', '.' or '-'.",
   "logs-need-scope": () => "Give a stack or a service.",
   "too-many-logs": (r: Facts<"limit">) => `That is over ${r.limit} tasks. Name one service, or one of its slots.`,
@@ -82,7 +89,7 @@ const conflict = {
   "nothing-to-abort": (r: Facts<"stack">) =>
     `No release of ${r.stack} is under way. To go back one: baton rollback ${r.stack}`,
   "mode-changed": (r: Facts<"service" | "from" | "to">) =>
-    `${r.service} cannot change from ${r.from} to ${r.to} mode. Give it a new name and deploy with --prune.`,
+    `${r.service} cannot change from ${r.from} to ${r.to} mode, since it would leave behind volumes that are anonymous or named after a slot. Mount named volumes there first, or give it a new name and deploy with --prune.`,
   "no-running-task": (r: { service: string; task?: string }) =>
     `${r.service} has no running task${r.task === undefined ? "" : ` ${r.task}`}. See: baton ps ${r.service}`,
 
@@ -164,8 +171,16 @@ const unavailable = {
   "no-nodes": () =>
     "There is no node to run on. Start Docker where the worker runs, or add one: baton node add NAME ENDPOINT",
   "no-node-answers": () => "No node answers. Check that Docker is running on them: baton node ls",
-  "image-not-found": ({ image, cause = "no node answered" }: { image: string; cause?: string }) =>
+  "image-not-found": ({ image, cause = "no node answered" }: { image: string; cause?: string; images?: string[] }) =>
     cause.includes(image) ? cause : `The image ${image} was not found: ${cause}`,
+  "images-wanted": (r: { images: string[] }) =>
+    `${firstOf(r.images, ", ")} came from a client, which may have a newer one. Ship it, or deploy without canShip to keep what runs.`,
+  "shipping-interrupted": (r: Facts<"name" | "node" | "cause">) =>
+    `Shipping ${r.name} to ${r.node} was interrupted: ${r.cause}`,
+  "shipping-refused": (r: Facts<"name" | "node" | "cause">) =>
+    `${r.name} could not be shipped to ${r.node}: ${r.cause}`,
+  "node-disk-full": (r: Facts<"name" | "node">) =>
+    `${r.name} could not be shipped to ${r.node}, since its disk is full. Nothing was deployed. Free some space there, or drain it: baton node drain ${r.node}`,
   "image-not-pullable": (r: Facts<"image" | "nodes" | "cause">) =>
     `${r.image} is not on ${r.nodes} and cannot be pulled: ${r.cause}. Deploy again once it can, or load the image there. To run only on the nodes that have it, set pull_policy: never.`,
   "secret-missing": (r: Facts<"name">) =>
@@ -185,6 +200,8 @@ const unavailable = {
 const forbidden = {
   "grants-missing": (r: { token: string; services: string[]; grants: string[]; isExec?: boolean }) =>
     `The token ${r.token} may not run ${r.isExec ? "commands in " : ""}${firstOf(r.services, ", ")}. That takes an admin, or a token that also has: ${firstOf([...new Set(r.grants)].map(asFlag), " ")}`,
+  "foreign-shipment": (r: Facts<"service" | "pin">) =>
+    `${r.service} names ${r.pin}, which was not shipped for that use in this stack. Ship it for this stack.`,
   "foreign-service-name": (r: Facts<"service">) =>
     `The name ${r.service} belongs to another stack. Rename the service.`,
 };
@@ -204,6 +221,10 @@ export class RefusedError extends Error {
     super(sentences[code](facts as never));
     const kind = (Object.keys(byKind) as Refusal["kind"][]).find((one) => code in byKind[one])!;
     const name = kind === "not-found" && facts && "name" in facts ? `${facts.name}` : undefined;
-    this.refusal = { kind, message: this.message, details: { code, name } };
+    this.refusal = {
+      kind,
+      message: this.message,
+      details: { code, name, ...(facts && "images" in facts && { images: facts.images }) },
+    };
   }
 }

@@ -13,6 +13,7 @@ export function describeTask(task: Task): string {
   if (task.abandoned) return "left behind on a lost node";
   if (task.desired === "stopped") {
     if (task.state === "draining") return `draining${task.drain?.waitingFor ? `: ${task.drain.waitingFor}` : ""}`;
+    if (task.preStop?.exec && !task.signalledAt) return "running pre_stop";
     return task.signalledAt ? "signalled, waiting for its exit" : "stopping";
   }
   if (task.ending) return task.ending.message;
@@ -24,9 +25,16 @@ export function describeTask(task: Task): string {
     case "starting":
       return "starting";
     case "running":
+      if (task.postStart?.exec) return "running post_start";
       if (task.job) return "running";
       return `waiting to be healthy${task.probe?.output ? `: ${task.probe.output}` : ""}`;
     default:
       return task.asleep ? "asleep" : "ready";
   }
+}
+
+/** A number of bytes: `1.5 MiB`. */
+export function byteSize(bytes: number): string {
+  const power = Math.min(3, Math.max(0, Math.floor(Math.log2(bytes) / 10)));
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB"][power]}`;
 }

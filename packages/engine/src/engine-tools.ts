@@ -1,5 +1,5 @@
 import type { Writable } from "node:stream";
-import type { ExecRequest, LogLine, LogRequest, TerminalSize } from "@baton/core";
+import type { ExecRequest, ImageStreams, ImageSummary, Layer, LogLine, LogRequest, TerminalSize } from "@baton/core";
 
 export interface Output {
   stream: "stdout" | "stderr";
@@ -22,8 +22,13 @@ export interface OwnNetwork {
   isolates?: boolean;
 }
 
-/** The calls behind `logs`, `exec`, `doctor` and the clean-up. No rollout depends on them. */
-export interface EngineTools {
+/** The calls behind shipping, `logs`, `exec`, `doctor` and the clean-up. */
+export interface EngineTools extends ImageStreams {
+  summarizeImage(image: string): Promise<ImageSummary | undefined>;
+  tagImage(id: string, pin: string): Promise<void>;
+  /** The longest run of these layers, from the lowest up, that any image on the engine has. */
+  findLayers(diffIds: string[]): Promise<Layer[]>;
+
   /** Lines in batches, oldest first. Nothing, if the container is gone. With `follow` it ends when the container does. */
   streamLogs(request: LogRequest, signal: AbortSignal): AsyncIterable<LogLine[]>;
   /** `signal` detaches from the command. The engine has no way to end it. */

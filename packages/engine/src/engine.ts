@@ -2,6 +2,7 @@ import {
   type EngineFacts,
   FixableError,
   type Healthcheck,
+  type Hook,
   type ImageLookup,
   type Inventory,
   type InventoryQuery,
@@ -106,6 +107,29 @@ export interface ImageKeeping {
   releaseImage(pinned: string): Promise<boolean>;
 }
 
+export interface VolumeLocation {
+  name: string;
+  /** On the engine's host. */
+  path: string;
+}
+
+export interface FillRequest {
+  /** Of the project files. */
+  pin: string;
+  volume: string;
+  /** The service's image and user, which decide who owns the files. */
+  image: string;
+  platform?: string;
+  user?: string;
+}
+
+export interface HookResult {
+  /** Unset if the engine has forgotten the hook, as it does when the container stops. */
+  exitCode?: number;
+  /** The end of it, if this process started the hook. */
+  output: string;
+}
+
 export interface NetworkDetails {
   name: string;
   driver: string;
@@ -155,6 +179,12 @@ export interface Engine extends VipHosting, ImageKeeping {
   /** Pulls a pinned image unless it is there. */
   ensureImage(pinnedImage: string, options: EnsureOptions): Promise<ImageDetails>;
 
+  /** A volume with shipped project files, which all their readers share. It goes with `releaseImage`. */
+  unpackFiles(pin: string): Promise<VolumeLocation>;
+  locateVolume(name: string): Promise<VolumeLocation | undefined>;
+  /** Creates the volume if need be, and copies shipped project files over what is in it. */
+  fillVolume(request: FillRequest): Promise<void>;
+
   inspectNetwork(name: string): Promise<NetworkDetails | undefined>;
   inventory(query: InventoryQuery): Promise<Inventory>;
   /**
@@ -185,6 +215,10 @@ export interface Engine extends VipHosting, ImageKeeping {
   setAttachment(id: string, attachment: Attachment): Promise<void>;
   /** Runs a health check's `test` once. */
   runCheck(id: string, test: string[], timeoutMs: number): Promise<{ passed: boolean; output: string }>;
+  /** Returns an id for `runHook`. Nothing runs yet. */
+  createHook(id: string, hook: Hook): Promise<string>;
+  /** Starts the hook unless it has been started, and waits a moment. Returns nothing while it runs. */
+  runHook(hookId: string): Promise<HookResult | undefined>;
   /** Up to `tail` of the newest lines after `cursor`. Empty where the logging driver cannot be read. */
   readLogs(id: string, options: { tail: number; cursor?: string }): Promise<{ lines: string[]; cursor?: string }>;
 

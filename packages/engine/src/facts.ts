@@ -13,6 +13,7 @@ interface Info {
   Architecture: string;
   SystemTime: string;
   LoggingDriver: string;
+  DriverStatus: string[][] | null;
   NCPU: number;
   MemTotal: number;
   Labels?: string[] | null;

@@ -7,11 +7,14 @@ import { exec } from "./containers/exec.ts";
 import { cpuTimeMs, inspectContainer, listContainers } from "./containers/inspect.ts";
 import { removeContainer, setPaused, signalContainer, startContainer } from "./containers/lifecycle.ts";
 import { readLogs, streamLogs } from "./containers/logs.ts";
+import { createHook, runHook } from "./containers/hooks.ts";
+import { fillVolume, locateVolume, unpackFiles } from "./containers/project-files.ts";
 import type { Engine } from "./engine.ts";
 import type { EngineTools } from "./engine-tools.ts";
 import { engineInfo, facts, startedAt } from "./facts.ts";
 import { ensureImage, lookUpImage } from "./images/images.ts";
 import { findImage, guardImage, keepImage, releaseImage, removePulledImage, unguardImage } from "./images/keeping.ts";
+import { findLayers, loadImage, saveImage, summarizeImage, tagImage } from "./images/transfer.ts";
 import { inventory } from "./inventory.ts";
 import { inspectNetwork } from "./networks/inspect.ts";
 import { ensureNetwork, listOwnNetworks, removeNetwork, removeNetworks } from "./networks/networks.ts";
@@ -34,6 +37,16 @@ export function openEngine(endpoint: string, credentials: EngineCredentials = {}
     guardImage: (pinned, platform) => guardImage(client, pinned, platform),
     unguardImage: (pinned) => unguardImage(client, pinned),
     releaseImage: (pinned) => releaseImage(client, pinned),
+    summarizeImage: (image) => summarizeImage(client, image),
+    tagImage: (id, pin) => tagImage(client, id, pin),
+    findLayers: (diffIds) => findLayers(client, diffIds),
+    loadImage: (load, bytes) => loadImage(client, load, bytes),
+    saveImage: (image) => saveImage(client, image),
+    unpackFiles: (pin) => unpackFiles(client, pin),
+    locateVolume: (name) => locateVolume(client, name),
+    fillVolume: (request) => fillVolume(client, request),
+    createHook: (id, hook) => createHook(client, id, hook),
+    runHook: (hookId) => runHook(client, hookId),
     inspectNetwork: (name) => inspectNetwork(client, name),
     inventory: (query) => inventory(client, query),
     ensureNetwork: (request) => ensureNetwork(client, request),

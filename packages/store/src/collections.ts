@@ -4,6 +4,7 @@ import type {
   ClusterNetwork,
   DecidedChange,
   EndState,
+  HeldLayer,
   Node,
   NodeVips,
   Notice,
@@ -72,6 +73,21 @@ export interface KeptImage {
 export const keptImagesOf = (node: string): Collection<KeptImage> => ({ name: `kept-images:${node}`, cached: true });
 /** By pinned reference: what identifies an image in both of Docker's stores, and when a node last reported it. */
 export const imageFingerprints: Collection<{ fingerprint: string; seenAt: number }> = { name: "image-fingerprints" };
+/** By stack and image name: the blobs of the last image that was loaded on a node, on which the next can build. */
+export const loadedLayersOf = (node: string): Collection<{ pin: string; layers: HeldLayer[] }> => ({
+  name: `loaded-layers:${node}`,
+});
+export interface FilledVolume {
+  /** The project files that it was filled from. */
+  pin: string;
+  /** A `filling` one is not whole. A `readable` one has had no writer, so the first writer fills it again as its own. */
+  state: "filling" | "readable" | "written";
+  /** While `filling`: when another worker may take over. */
+  until?: number;
+  generation: string;
+}
+/** By volume and node id. Like the volumes, these outlive the stack. */
+export const filledVolumesOf = (stack: string): Collection<FilledVolume> => ({ name: `filled-volumes:${stack}` });
 /** By id. */
 export const tasksOf = (service: string): Collection<Task> => ({ name: `tasks:${service}`, cached: true });
 /** By number. */

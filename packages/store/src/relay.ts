@@ -21,7 +21,16 @@ interface Call {
   taken?: { worker: string; kind: Kind; request: unknown };
 }
 
-type Message = { id: string } & ({ offer: string } | { frame: Frame });
+interface Offer {
+  offer: string;
+  /** The worker takes the acceptance in its inbox, where no frame can overtake it. An earlier Baton does not. */
+  hasInbox?: true;
+}
+
+type Message = { id: string } & (Offer | { frame: Frame; side?: Side } | Call);
+
+/** A worker may call a node that it serves itself, and then holds both ends of one pipe. */
+type Side = "caller" | "worker";
 
 /**
  * Streams between the API and a worker that reaches a node's engine, which the API itself may not.
@@ -31,7 +40,7 @@ export class Relay {
   readonly #id = randomUUID();
   readonly #connection: Connection;
   readonly #pipes = new Map<string, Pipe<unknown, unknown>>();
-  readonly #callers = new Map<string, (worker: string) => void>();
+  readonly #callers = new Map<string, (offer: Offer) => void>();
   readonly #served = new Map<string, { handlers: CallHandlers; until: AbortSignal }>();
   readonly #subscribed = new Set<string>();
 
@@ -42,9 +51,12 @@ export class Relay {
   async call<K extends Kind>(node: string, kind: K, request: NodeCalls[K]["request"]): Promise<CallerPipe<K>> {
     this.#openInbox();
     const call = { id: randomUUID(), from: this.#id, node };
-    const worker = await this.#awaitOffer(call);
-    const pipe = this.#openPipe(call.id, worker);
-    this.#publish(channels.nodeCalls, { ...call, taken: { worker, kind, request } });
+    const { offer: worker, hasInbox } = await this.#awaitOffer(call);
+    const pipe = this.#openPipe(call.id, worker, "caller");
+    this.#publish(hasInbox ? channels.inbox(worker) : channels.nodeCalls, {
+      ...call,
+      taken: { worker, kind, request },
+    });
     return pipe as CallerPipe<K>;
   }
 
@@ -60,15 +72,15 @@ export class Relay {
     for (const pipe of this.#pipes.values()) pipe.close("Baton is restarting");
   }
 
-  #awaitOffer(call: Call): Promise<string> {
+  #awaitOffer(call: Call): Promise<Offer> {
     return new Promise((resolve, reject) => {
       const repeat = setInterval(() => this.#publish(channels.nodeCalls, call), CALL_EVERY_MS);
-      const settle = (worker?: string): void => {
+      const settle = (offer?: Offer): void => {
         clearInterval(repeat);
         clearTimeout(deadline);
         this.#callers.delete(call.id);
-        if (worker === undefined) reject(new RelayError("no worker reaches it"));
-        else resolve(worker);
+        if (offer === undefined) reject(new RelayError("no worker reaches it"));
+        else resolve(offer);
       };
       const deadline = setTimeout(() => settle(), CALL_TIMEOUT_MS);
       this.#callers.set(call.id, settle);
@@ -79,9 +91,9 @@ export class Relay {
   #onCall({ id, from, node, taken }: Call): void {
     const served = this.#served.get(node);
     if (!served || served.until.aborted) return;
-    if (!taken) return this.#publish(channels.inbox(from), { id, offer: this.#id });
+    if (!taken) return this.#publish(channels.inbox(from), { id, offer: this.#id, hasInbox: true });
     if (taken.worker !== this.#id) return;
-    const pipe = this.#openPipe(id, from);
+    const pipe = this.#openPipe(id, from, "worker");
     if (!Object.hasOwn(served.handlers, taken.kind)) return pipe.close("its worker runs an older Baton");
     const lose = (): void => pipe.close("its worker lost the engine, or is stopping");
     served.until.addEventListener("abort", lose, { signal: pipe.signal });
@@ -91,18 +103,20 @@ export class Relay {
     );
   }
 
-  #openPipe(id: string, peer: string): Pipe<unknown, unknown> {
-    const pipe = new Pipe((frame) => this.#publish(channels.inbox(peer), { id, frame }));
-    this.#pipes.set(id, pipe);
-    pipe.signal.addEventListener("abort", () => this.#pipes.delete(id));
+  #openPipe(id: string, peer: string, side: Side): Pipe<unknown, unknown> {
+    const [own, other]: (Side | undefined)[] = peer === this.#id ? [side, side === "caller" ? "worker" : "caller"] : [];
+    const pipe = new Pipe((frame) => this.#publish(channels.inbox(peer), { id, frame, side: other }));
+    this.#pipes.set(`${id} ${own}`, pipe);
+    pipe.signal.addEventListener("abort", () => this.#pipes.delete(`${id} ${own}`));
     return pipe;
   }
 
   #openInbox(): void {
     this.#subscribeOnce(channels.inbox(this.#id), (text) => {
       const message = JSON.parse(text) as Message;
-      if ("offer" in message) this.#callers.get(message.id)?.(message.offer);
-      else this.#pipes.get(message.id)?.receive(message.frame);
+      if ("offer" in message) this.#callers.get(message.id)?.(message);
+      else if ("frame" in message) this.#pipes.get(`${message.id} ${message.side}`)?.receive(message.frame);
+      else this.#onCall(message);
     });
   }
 
@@ -112,7 +126,7 @@ export class Relay {
   }
 
   /** Failures are ignored: calls are repeated, and a pipe's counts reveal a lost frame. */
-  #publish(channel: string, message: Call | Message): void {
+  #publish(channel: string, message: Message): void {
     this.#connection.call((redis) => redis.publish(channel, JSON.stringify(message))).catch(() => {});
   }
 }

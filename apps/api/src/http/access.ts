@@ -6,7 +6,7 @@ import { findService } from "../views/services.ts";
 import type { Caller } from "./auth.ts";
 import { ProblemError } from "./problem.ts";
 
-const notForReaders = /^\/v1\/(tokens|backup|services\/[^/]+\/exec)(\/|$)/;
+const notForReaders = /^\/v1\/(tokens|backup|services\/[^/]+\/exec|stacks\/[^/]+\/shipment)(\/|$)/;
 /** Every token may read these routes, which filter their answers with `maySee`. */
 const forEveryToken = /^\/v1\/(stacks|services|tasks|events|logs|whoami|openapi\.json)$/;
 

@@ -29,6 +29,13 @@ const submitting = {
   }),
 };
 
+const DeployQuery = submitting.query.extend({
+  canShip: z
+    .enum(["true", "false"])
+    .optional()
+    .describe("Refuse with `images-wanted` rather than keep a shipped image."),
+});
+
 const responses = { 202: json(Change, "It is stored. Follow it at `Location`."), ...problems };
 
 /** Clients mark every request as JSON, also one that has no body. */
@@ -71,16 +78,20 @@ async function submit(routing: Routing, context: Context, wait: number, submissi
 
 interface ChangeRoute<Body> extends Pick<RouteConfig, "method" | "path" | "operationId" | "summary" | "middleware"> {
   params?: typeof ServicePath;
+  query?: typeof submitting.query;
   body?: Json<z.ZodType<Body>> & { required: boolean };
   /** `name` is the stack in the path, or with `params` the service. */
-  toSubmission: (name: string, body: Body) => Submitted | Promise<Submitted>;
+  toSubmission: (name: string, body: Body, context: Context) => Submitted | Promise<Submitted>;
 }
 
-function addChangeRoute<Body>(routing: Routing, { params, body, toSubmission, ...route }: ChangeRoute<Body>): void {
-  const request = { ...submitting, params: params ?? StackPath, body: body! };
+function addChangeRoute<Body>(
+  routing: Routing,
+  { params, query = submitting.query, body, toSubmission, ...route }: ChangeRoute<Body>,
+): void {
+  const request = { ...submitting, query, params: params ?? StackPath, body: body! };
   routing.app.openapi({ ...route, request, responses }, async (context) => {
     const name = context.req.param(params ? "service" : "stack")!;
-    const submission = await toSubmission(name, context.req.valid("json" as never) as Body);
+    const submission = await toSubmission(name, context.req.valid("json" as never) as Body, context);
     return context.json(await submit(routing, context, context.req.valid("query").wait, submission), 202);
   });
 }
@@ -96,14 +107,16 @@ export function addChangeRoutes(routing: Routing): void {
     addChangeRoute(routing, {
       ...route,
       middleware: limitDeployProblems,
+      query: DeployQuery,
       body: body(DeployRequest),
-      toSubmission: (stack, { spec, prune, credentials }) => {
+      toSubmission: (stack, { spec, prune, credentials }, context) => {
         // The planner checks again, with the nodes and the current counts. This keeps such a spec out of Redis.
         refuseOversizedStack(spec, 1);
         const dryRun = route.operationId === "plan";
+        const canShip = context.req.query("canShip") === "true" || undefined;
         return {
           stack,
-          request: { kind: "deploy", spec: withDefaultNetwork(stack, spec), prune, dryRun },
+          request: { kind: "deploy", spec: withDefaultNetwork(stack, spec), prune, dryRun, canShip },
           credentials,
         };
       },

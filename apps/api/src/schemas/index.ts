@@ -2,5 +2,6 @@ export type * from "./insights.ts";
 export type * from "./operations.ts";
 export type * from "./requests.ts";
 export type * from "./resources.ts";
+export type * from "./shipping.ts";
 export type * from "./streams.ts";
 export type * from "./tokens.ts";

@@ -5,7 +5,11 @@ import { Count, named, Time } from "./basics.ts";
 import { ServiceCalls } from "./insights.ts";
 
 const refusalDetails = z
-  .object({ code: z.string(), name: z.string().optional().describe("The name that was not found.") })
+  .object({
+    code: z.string(),
+    name: z.string().optional().describe("The name that was not found."),
+    images: z.array(z.string()).optional().describe("The images that a client could ship."),
+  })
   .optional()
   .describe("Exactly why the request was refused, as a stable code.");
 

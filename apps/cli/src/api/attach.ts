@@ -14,7 +14,7 @@ const terminalSize = (): { rows: number; columns: number } => ({
   columns: stdout.columns || 80,
 });
 
-async function open({ url, headers }: { url: string; headers: Record<string, string> }): Promise<WebSocket> {
+export async function openSocket({ url, headers }: { url: string; headers: Record<string, string> }): Promise<WebSocket> {
   const route = await routeToApi();
   return new Promise((resolve, reject) => {
     const socket = new WebSocket(url, {
@@ -56,11 +56,11 @@ function passOutput(socket: WebSocket): Promise<ExecResult> {
 
 /** Joins this process's own streams to a command, and returns its exit code. */
 export async function attach(
-  address: Parameters<typeof open>[0],
+  address: Parameters<typeof openSocket>[0],
   start: ExecStart,
   { tty }: { tty: boolean },
 ): Promise<number> {
-  const socket = await open(address);
+  const socket = await openSocket(address);
   const control = (message: ExecStart | ExecControl): void => socket.send(JSON.stringify(message));
   const resize = (): void => control({ resize: terminalSize() });
   control({ ...start, terminal: tty ? terminalSize() : undefined });

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { ApiError, NoAnswerError, type Problem } from "@baton/api/client";
 import { tokenPath } from "@baton/api/token-file";
-import { CliError, nameKinds, UnknownNameError } from "../cli-error.ts";
+import { CliError, MissingImagesError, nameKinds, UnknownNameError } from "../cli-error.ts";
 import { selectContext } from "../contexts/select.ts";
 import { dataDir } from "../data-dir.ts";
 import { isSshUrl } from "../ssh/address.ts";
@@ -12,6 +12,7 @@ const badInput = new Set(["invalid", "not-found", "malformed", "too-large"]);
 
 /** An earlier API sends no `details`. */
 export function refusalError(code: string, message: string, details: Problem["refusalDetails"]): CliError {
+  if (details?.images) return new MissingImagesError(message, details.images, details.code === "images-wanted");
   const kind = nameKinds.find((one) => details?.code === `no-such-${one}`);
   if (kind && details?.name) return new UnknownNameError(message, { kinds: [kind], name: details.name });
   return new CliError(message, badInput.has(code) ? 2 : 1);

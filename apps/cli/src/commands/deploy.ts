@@ -1,10 +1,14 @@
 import type { Client, DeployRequest, PlanEntry } from "@baton/api/client";
+import type { StackSpec } from "@baton/core";
 import { type Command, Option } from "commander";
 import { connect } from "../api/connect.ts";
-import { CliError } from "../cli-error.ts";
+import { asCliError } from "../api/failures.ts";
+import { CliError, MissingImagesError } from "../cli-error.ts";
 import { registryCredentials } from "../credentials/index.ts";
 import { follow, runChanges, submit } from "../progress/follow.ts";
 import { addWaitOptions, type WaitOptions } from "../progress/waiting.ts";
+import { addressesOf } from "../project/addresses.ts";
+import type { Delivery } from "../project/delivery.ts";
 import { addFileOptions, type FileOptions, readStack } from "../stack-files.ts";
 import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
 import { print, printJson, type Style, warn } from "../terminal/output.ts";
@@ -13,6 +17,7 @@ import { parseName, withExamples } from "./usage.ts";
 
 interface StackOptions extends FileOptions {
   prune?: boolean;
+  build?: boolean;
 }
 
 const actionStyles: Partial<Record<PlanEntry["action"], Style>> = { create: "green", remove: "red", keep: "dim" };
@@ -21,34 +26,66 @@ function addStackOptions(command: Command): Command {
   addFileOptions(command.argument("<stack>", "the stack's name", parseName));
   return command
     .option("--prune", "remove the services that the file lacks, once the release has succeeded")
+    .option("--build", "also build the services that have both build and image")
+    .option("--no-build", "build nothing, and use the images that this machine has")
     .addOption(new Option("--with-registry-auth", "as for Docker; Baton always sends registry logins").hideHelp())
     .addOption(new Option("--resolve-image <when>", "as for Docker").choices(["always"]).hideHelp());
 }
 
-async function prepare(stack: string, options: StackOptions): Promise<{ client: Client; request: DeployRequest }> {
+/** Sends the stack as a deploy or a plan. `canShip` asks the server to name the images that it finds nowhere. */
+type Send<Result> = (client: Client, request: DeployRequest, canShip: true | undefined) => Promise<Result>;
+
+/** Builds and ships what the files call for, and sends the stack. If images are found nowhere, it supplies them and sends again. */
+async function deliver<Result>(
+  stack: string,
+  options: StackOptions,
+  isPlan: boolean,
+  send: Send<Result>,
+): Promise<{ result: Result; spec: StackSpec; notes: Delivery["notes"] }> {
   // It would deploy the default file as a second stack of that name.
   if (!options.composeFile && /\.ya?ml$/i.test(stack))
     throw new CliError(`${stack} stands where the stack's name goes. Give the file as: -c ${stack} STACK`, 2);
-  const { spec, warnings } = await readStack(stack, options, process.env);
-  for (const warning of warnings) warn(warning);
+  const files = await readStack(stack, options, process.env);
+  for (const warning of files.warnings) warn(warning);
   const client = connect();
-  const images = Object.values(spec.services).map(({ template }) => template.image);
+  const images = Object.values(files.spec.services).map(({ template }) => template.image);
   const credentials = await registryCredentials(images, process.env);
-  return { client, request: { spec, prune: options.prune, credentials } };
+
+  // Most deploys ship nothing, and should not pay for loading the code.
+  const newDelivery = async (): Promise<Delivery> =>
+    new (await import("../project/delivery.ts")).Delivery(client, stack, files, { build: options.build, isPlan });
+  let delivery = files.builds.length + files.projectPaths.size > 0 ? await newDelivery() : undefined;
+  await delivery?.begin();
+  const attempt = (canShip?: true): Promise<Result> =>
+    send(client, { spec: (delivery ?? files).spec, prune: options.prune, credentials }, canShip);
+  const result = await attempt(true).catch(async (error: unknown) => {
+    const missing = asCliError(error);
+    if (!(missing instanceof MissingImagesError)) throw error;
+    delivery ??= await newDelivery();
+    if ((await delivery.supply(missing.images)).length === 0 && !missing.canKeepAll) throw error;
+    return attempt();
+  });
+  return { result, spec: files.spec, notes: delivery?.notes ?? [] };
 }
 
-function printPlan(stack: string, plan: PlanEntry[]): void {
+function printPlan(stack: string, plan: PlanEntry[], notes: Delivery["notes"]): void {
   const changing = plan.filter(({ action }) => action !== "keep");
   const stages = [...new Set(changing.map(({ stage }) => stage))].toSorted((a, b) => a - b);
   const printEntry = ({ action, service, details }: PlanEntry): void => {
     print(`  ${action} ${service}`, actionStyles[action] ?? "yellow");
     for (const detail of details) print(`      ${oneLine(detail)}`);
   };
+  if (notes.length > 0) print("First, a deploy:", "bold");
+  for (const { text } of notes) print(`  ${oneLine(text)}`);
   for (const [i, stage] of stages.entries()) {
     print(stages.length === 1 ? "A deploy would:" : `Step ${i + 1}:`, "bold");
     changing.filter((entry) => entry.stage === stage).forEach(printEntry);
   }
-  if (changing.length === 0) print(`${stack} is up to date: a deploy would change nothing.`);
+  const built = notes.flatMap(({ services, isBuild }) => (isBuild ? services : []));
+  const isKept = ({ action, service }: PlanEntry): boolean =>
+    action === "keep" && built.includes(service.slice(stack.length + 1));
+  if (plan.some(isKept)) print("Left as they are, unless a build gives a new image:", "bold");
+  else if (changing.length === 0) print(`${stack} is up to date: a deploy would change nothing.`);
   else if (changing.length < plan.length) print("Left as they are:", "bold");
   plan.filter(({ action }) => action === "keep").forEach(printEntry);
 }
@@ -58,8 +95,12 @@ export function addDeployCommand(program: Command): void {
     .command("deploy")
     .description("deploy a stack from Compose files, and wait until it is ready");
   addWaitOptions(addStackOptions(command)).action(async (stack: string, options: StackOptions & WaitOptions) => {
-    const { client, request } = await prepare(stack, options);
-    await runChanges(client, options, (submitting) => client.deploy(stack, request, submitting));
+    const { spec } = await deliver(stack, options, false, (client, request, canShip) =>
+      runChanges(client, options, (submitting) => client.deploy(stack, request, { ...submitting, canShip })),
+    );
+    if (!options.detach)
+      for (const line of addressesOf(stack, spec, new URL(connect(process.env, { quiet: true }).url).hostname))
+        print(line);
   });
   withExamples(command, "deploy shop", "deploy -c compose.yaml -c production.yaml --prune shop");
 }
@@ -67,12 +108,17 @@ export function addDeployCommand(program: Command): void {
 export function addPlanCommand(program: Command): void {
   const command = program.command("plan").description("show what a deploy would change, and change nothing");
   addFormatOption(addStackOptions(command)).action(async (stack: string, options: StackOptions & FormatOptions) => {
-    const { client, request } = await prepare(stack, options);
-    const change = await submit((submitting) => client.plan(stack, request, submitting));
-    const { plan } = await follow(client, change, { detach: true });
+    const { result, notes } = await deliver(stack, options, true, async (client, request, canShip) => {
+      const change = await submit((submitting) => client.plan(stack, request, { ...submitting, canShip }));
+      return follow(client, change, { detach: true });
+    });
+    const { plan } = result;
     if (!plan) throw new CliError("No worker is running to make the plan. Start one with: baton serve worker", 1);
-    if (options.format === "json") printJson(plan);
-    else printPlan(stack, plan);
+    const notesOn = (service: string): string[] =>
+      notes.flatMap(({ services, text }) => (services.includes(service.slice(stack.length + 1)) ? text : []));
+    if (options.format === "json")
+      printJson(plan.map((entry) => ({ ...entry, details: [...notesOn(entry.service), ...entry.details] })));
+    else printPlan(stack, plan, notes);
   });
   withExamples(command, "plan shop", "plan -c production.yaml --prune --format json shop");
 }

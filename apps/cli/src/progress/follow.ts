@@ -3,7 +3,7 @@ import type { Change, Client, SubmitOptions } from "@baton/api/client";
 import { isNotFound, refusalError } from "../api/failures.ts";
 import { withSuggestion } from "../api/known-names.ts";
 import { retryBriefly } from "../api/retries.ts";
-import { CliError } from "../cli-error.ts";
+import { CliError, MissingImagesError } from "../cli-error.ts";
 import { clearPanel, print, printNote, warn } from "../terminal/output.ts";
 import { describeFailure } from "./describe.ts";
 import { createDisplay } from "./display.ts";
@@ -93,7 +93,7 @@ export async function runChanges(client: Client, options: WaitOptions, ...calls:
       try {
         conclude(await follow(client, change, options));
       } catch (error) {
-        if (!(error instanceof CliError)) throw error;
+        if (!(error instanceof CliError) || (error instanceof MissingImagesError && calls.length === 1)) throw error;
         errors.push(error);
       }
     }

@@ -16,7 +16,10 @@ export interface ContainerRecord {
 export function labelsOf(task: Task, position: Position): Record<string, string> {
   const { id, stack, service, slot, node, release, revision, job, wiring, ingress, monitorMs, createdAt } = task;
   const { addresses, anonymousVolumes, checkIntervalMs, vipBridges } = task;
-  const template = { ...task.template, environment: {} };
+  const [postStart, preStop] = [task.template.postStart, task.template.preStop].map((hooks) =>
+    hooks?.map((hook) => ({ ...hook, environment: undefined })),
+  );
+  const template = { ...task.template, environment: {}, postStart, preStop };
   const kept = {
     id,
     stack,

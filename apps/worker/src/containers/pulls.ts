@@ -21,11 +21,11 @@ export function credentialFor(
 
 /** One pull per image and node, running in the background, so that slow ones cannot fill the node's queue. */
 export class Pulls {
-  readonly #engine: Engine;
+  readonly #engine: Pick<Engine, "ensureImage">;
   readonly #onEnsured: OnEnsured;
   readonly #pulls = new Map<string, Promise<ImageDetails>>();
 
-  constructor(engine: Engine, onEnsured: OnEnsured) {
+  constructor(engine: Pick<Engine, "ensureImage">, onEnsured: OnEnsured) {
     this.#onEnsured = onEnsured;
     this.#engine = engine;
   }

@@ -1,8 +1,26 @@
 import { clockLead } from "@baton/core";
 import type { Engine, EngineTools, Execution } from "@baton/engine";
-import { type CallHandlers, imageFingerprints, nodes, type Store, VERSION, type WorkerPipe } from "@baton/store";
+import {
+  type CallHandlers,
+  imageFingerprints,
+  inMessages,
+  nodes,
+  RelayError,
+  type Store,
+  VERSION,
+  type WorkerPipe,
+} from "@baton/store";
 import { checkVipSupport } from "../calls/node-vips.ts";
+import type { ShippedImages } from "./shipped-images.ts";
 import { edgeNetworkName } from "../containers/networks.ts";
+
+async function* bytesOf(pipe: WorkerPipe<"load">): AsyncGenerator<Buffer> {
+  for await (const message of pipe) {
+    if ("end" in message) return;
+    yield Buffer.from(message.data, "base64");
+  }
+  throw new RelayError("the image's bytes ended early");
+}
 
 async function passInput(pipe: WorkerPipe<"exec">, execution: Execution): Promise<void> {
   for await (const message of pipe) {
@@ -13,8 +31,25 @@ async function passInput(pipe: WorkerPipe<"exec">, execution: Execution): Promis
 }
 
 /** What the API may ask of a node that this worker reaches. */
-export function callHandlers(store: Store, engine: Engine & EngineTools, nodeId: string): CallHandlers {
+export function callHandlers(
+  store: Store,
+  engine: Engine & EngineTools,
+  nodeId: string,
+  shipped: ShippedImages,
+): CallHandlers {
   return {
+    offer: async (offer, pipe) => pipe.send(await shipped.answer(offer)),
+    obtain: ({ pin, platform }, pipe) => shipped.obtain(pin, platform).then(() => pipe.send(null)),
+    summary: async (image, pipe) => pipe.send((await engine.summarizeImage(image)) ?? null),
+    load: (load, pipe) => engine.loadImage(load, bytesOf(pipe)).then(() => pipe.send(null)),
+
+    async save(image, pipe): Promise<void> {
+      for await (const data of inMessages(engine.saveImage(image))) {
+        await pipe.send(data);
+        if (pipe.signal.aborted) return;
+      }
+    },
+
     async logs(request, pipe): Promise<void> {
       for await (const lines of engine.streamLogs(request, pipe.signal)) await pipe.send(lines);
     },

@@ -1,4 +1,4 @@
-import { isOnHold, type Template } from "@baton/core";
+import { isOnHold, projectMountsOf, type Template } from "@baton/core";
 import type { EngineTools } from "@baton/engine";
 import {
   addressCounters,
@@ -49,7 +49,11 @@ async function readWanted({ documents, connection }: Store): Promise<Wanted | un
     ...template.networks.map(({ name }) => name),
   ]);
   return {
-    images: new Set(uses.flatMap(([, { pinnedImage }]) => pinnedImage ?? [])),
+    images: new Set(
+      uses.flatMap(([, template]) =>
+        [template.pinnedImage ?? [], projectMountsOf(template).map(({ project }) => project.pin)].flat(),
+      ),
+    ),
     networks: new Set(networks),
     isCurrent: () => documents.listVersioned(stacks).then((now) => now.epoch === epoch && now.version === version),
   };

@@ -1,6 +1,13 @@
-import { imagesToGuard, isRegistryPin } from "@baton/core";
+import { imagesToGuard, isRegistryPin, isShipped } from "@baton/core";
 import { EngineError, type ImageKeeping } from "@baton/engine";
-import { imageFingerprints, type KeptImage, keptImagesOf, readImageNeeds, type Store } from "@baton/store";
+import {
+  imageFingerprints,
+  type KeptImage,
+  keptImagesOf,
+  loadedLayersOf,
+  readImageNeeds,
+  type Store,
+} from "@baton/store";
 
 /** How long an image that a deploy looked up is kept without a release. */
 const RESERVED_MS = 10 * 60_000;
@@ -42,7 +49,7 @@ export class KeptImages {
 
   /** For a local image that an undecided change may come to need. */
   async reserve(pinned: string, fingerprint: string | undefined): Promise<void> {
-    await this.#noteFingerprint(pinned, fingerprint);
+    await this.noteFingerprint(pinned, fingerprint);
     await this.keep(pinned, { until: this.#store.now() + RESERVED_MS });
   }
 
@@ -57,7 +64,7 @@ export class KeptImages {
       // A search by fingerprint inspects every image, so it is made only where the image should be.
       const found = await this.#engine.findImage(pinned, expected.has(pinned) ? known : undefined);
       if (!found) return;
-      if (known === undefined && !isRegistryPin(pinned)) await this.#noteFingerprint(pinned, found.fingerprint);
+      if (known === undefined && !isRegistryPin(pinned)) await this.noteFingerprint(pinned, found.fingerprint);
       await this.keep(pinned);
     });
     await this.guard({ verifies: true });
@@ -75,7 +82,11 @@ export class KeptImages {
     const { documents } = this.#store;
     const { until = 0 } = (await documents.get(keptImagesOf(this.#node), pinned)) ?? {};
     if (until > this.#store.now() || !(await this.#engine.releaseImage(pinned))) return;
-    await documents.transact((transaction) => transaction.delete(keptImagesOf(this.#node), pinned));
+    const loaded = isShipped(pinned) ? (await documents.listVersioned(loadedLayersOf(this.#node))).documents : [];
+    await documents.transact((transaction) => {
+      transaction.delete(keptImagesOf(this.#node), pinned);
+      for (const [name, { pin }] of loaded) if (pin === pinned) transaction.delete(loadedLayersOf(this.#node), name);
+    });
   }
 
   async forgetFingerprints(wanted: Set<string>): Promise<void> {
@@ -97,7 +108,7 @@ export class KeptImages {
       if (guarded === (need !== undefined) && !verifies) return;
       if (need) {
         await this.#record(pinned, { guarded: true });
-        await this.#engine.guardImage(pinned, need.spec.template.options.platform);
+        await this.#engine.guardImage(pinned, need.path ? undefined : need.spec.template.options.platform);
       } else {
         await this.#engine.unguardImage(pinned);
         await this.#record(pinned, { guarded: undefined });
@@ -112,7 +123,7 @@ export class KeptImages {
     });
   }
 
-  async #noteFingerprint(pinned: string, fingerprint: string | undefined): Promise<void> {
+  async noteFingerprint(pinned: string, fingerprint: string | undefined): Promise<void> {
     if (fingerprint === undefined) return;
     await this.#store.documents.transact((transaction) =>
       transaction.put(imageFingerprints, pinned, { fingerprint, seenAt: this.#store.now() }),

@@ -1,5 +1,5 @@
-import { type EngineCredentials, type EngineFacts, isResynced, isSame, type Node } from "@baton/core";
-import { type ContainerEvent, EngineError, type EngineTools, openEngine, VIP_LABEL } from "@baton/engine";
+import { type EngineCredentials, type EngineFacts, isResynced, isSame, isShipped, type Node } from "@baton/core";
+import { type ContainerEvent, type Engine, EngineError, type EngineTools, openEngine, VIP_LABEL } from "@baton/engine";
 import { type Consumer, hostId, type WorkItem, nodeIdOf, nodeQueue, type Store, taskItem } from "@baton/store";
 import { checkVipSupport, VipReconciler } from "../calls/node-vips.ts";
 import { SERVICE_LABEL, TASK_LABEL } from "../containers/labels.ts";
@@ -17,6 +17,7 @@ import { KeptImages } from "./kept-images.ts";
 import { joinOverlay } from "./overlay.ts";
 import { isOwnAddress } from "./own-address.ts";
 import { resync } from "./resync.ts";
+import { ShippedImages } from "./shipped-images.ts";
 import { StrayRemover } from "./strays.ts";
 
 const PING_EVERY_MS = 2000;
@@ -57,6 +58,7 @@ export class NodeLink {
   readonly #settings: LinkSettings;
   readonly #context: NodeContext & { engine: EngineTools };
   readonly #strays: StrayRemover;
+  readonly #shipped: ShippedImages;
   readonly #loops: Record<"ping" | "resync" | "refresh" | "cleanUp" | "guard", Loop>;
   #reachedAt = -Infinity;
   #retryAt = 0;
@@ -74,7 +76,12 @@ export class NodeLink {
     this.#settings = settings;
     const report = (error: unknown): void => errors.report(error, { node: node.name });
     const images = new KeptImages(store, engine, node.id);
-    const pulls = new Pulls(engine, (image, { wasMissing }) => {
+    this.#shipped = new ShippedImages(store, engine, images, node);
+    const ensureImage: Engine["ensureImage"] = async (image, options) => {
+      if (isShipped(image)) await this.#shipped.obtain(image, options.platform);
+      return engine.ensureImage(image, options);
+    };
+    const pulls = new Pulls({ ensureImage }, (image, { wasMissing }) => {
       if (wasMissing) notePulled(store, node.id, image).catch(report);
       images.keep(image).then(() => this.#loops.guard.soon(GUARD_AFTER_MS), report);
     });
@@ -148,7 +155,7 @@ export class NodeLink {
       consumer: this.#settings.dispatcher.consume(nodeQueue(id), STEPS_AT_ONCE, (item) => this.#run(item)),
     };
     this.#session = session;
-    store.relay.serve(id, callHandlers(store, engine, id), events.signal);
+    store.relay.serve(id, callHandlers(store, engine, id, this.#shipped), events.signal);
     const lose = (): void => void (this.#session === session && this.#endSession());
     void ended.then(lose, lose);
     this.#loops.resync.soon();

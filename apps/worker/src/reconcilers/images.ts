@@ -1,10 +1,14 @@
-import { type Change, type ImageLookup, imagesOf, serviceName, type ServiceSpec } from "@baton/core";
+import { type Change, type ImageLookup, imagesOf, isShipped, serviceName, type ServiceSpec } from "@baton/core";
 import { EngineError, type LookUpOptions } from "@baton/engine";
 import { changesOf, type WorkItem, releasesOf, services, stacks, type Store, VaultError } from "@baton/store";
 import { credentialFor } from "../containers/pulls.ts";
 import type { DueTime, NodeContext } from "../context.ts";
 
 const LOOKUPS_AT_ONCE = 8;
+
+/** A token must not run an image that was shipped for another stack, by whatever name or id it asks for it. */
+const isOfOtherStack = (answer: ImageLookup, stack: string): boolean =>
+  answer.found === "local" && answer.shippedFor?.includes(stack) === false;
 
 /** Asks one node what the images of an undecided change stand for. Only the first node to answer asks the registry. */
 export async function lookUpImages(
@@ -26,6 +30,8 @@ export async function lookUpImages(
     if (settled) return settled;
     const options = { localOnly, skipsRegistry: earlier.length > 0, credential: credentialFor(store, logins, image) };
     const answer = await lookUpBeside(context, image, running.get(image), options);
+    if (change.author?.confinement && isOfOtherStack(answer, item.stack))
+      return { found: "nowhere", message: `The image ${image} is not on the engine. Build or load it there.` };
     // The tag could be built again before this node gets its first task.
     if (answer.found === "local" && !isDryRun) await images.reserve(answer.pinned, answer.fingerprint);
     return answer;
@@ -69,6 +75,8 @@ async function lookUpBeside(
       running.endsWith(`@${answer.pinned}`) || (fingerprint !== undefined && answer.fingerprint === fingerprint);
     return isSameImage ? { ...answer, pinned: running } : answer;
   }
+  // The planner decides whether a shipped image is kept, since the client may have a newer one.
+  if (isShipped(running)) return answer;
   const kept = await engine.findImage(running, fingerprint);
   if (!kept) return answer;
   const note = `Keeping the ${image} that runs now, since no image of that name was found.`;

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { ContainerDetails } from "@baton/engine";
 import type { DueTime, ProbeResult } from "../context.ts";
 import { declaredCheck, recordIfTerminated, OUTPUT_POLL_MS, recordOutput, readLastLogs } from "./observe.ts";
+import { runPostStart } from "./hooks.ts";
 import { isTooEarlyForCheck, probeReadiness } from "./readiness.ts";
 import { registerInLb } from "./register-in-lb.ts";
 import type { TaskRun } from "./task-run.ts";
@@ -41,6 +42,8 @@ export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
   const container = await run.inspect();
   if ((await recordIfTerminated(run, container)) || !container) return undefined;
   await recordOutput(run);
+  const hooks = await runPostStart(run);
+  if (hooks) return hooks.due;
   if (run.task.job) return run.now() + OUTPUT_POLL_MS;
 
   const result = await probeFast(run, container);

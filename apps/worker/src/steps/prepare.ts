@@ -15,12 +15,14 @@ import { ensureNetworks, removeLateNetworks } from "../containers/create-network
 import { labelsOf } from "../containers/labels.ts";
 import { ownHostEntries } from "../containers/names.ts";
 import { attachmentsOf } from "../containers/networks.ts";
+import { withProjectFiles } from "../containers/project-mounts.ts";
 import { credentialFor } from "../containers/pulls.ts";
 import type { DueTime } from "../context.ts";
 import { recordIfTerminated } from "./observe.ts";
 import { StaleTaskError, type TaskRun } from "./task-run.ts";
 
 const NETWORK_POLL_MS = 100;
+const FILES_POLL_MS = 200;
 /** Unpausing blocks if the container was paused during Docker's own health check, so Docker must never run one. */
 const neverDue = { intervalMs: 100 * 365 * 86_400_000, startIntervalMs: 100 * 365 * 86_400_000 };
 
@@ -56,7 +58,9 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
   if (!ranges || !calls) return run.now() + NETWORK_POLL_MS;
 
   const filled = fillPlaceholders(run.task, node, service.target.spec.labels);
-  const { mounts, anonymousVolumes } = withNamedVolumes(run.task, filled, image.volumePaths);
+  const { mounts: named, anonymousVolumes } = withNamedVolumes(run.task, filled, image.volumePaths);
+  const mounts = await withProjectFiles(run, named, image.localId ?? template.pinnedImage ?? template.image);
+  if (!mounts) return run.now() + FILES_POLL_MS;
   const files = await Promise.all(
     template.files.map(async ({ target, content }) => [target, await store.vault.read(stack, content)] as const),
   );
@@ -97,9 +101,9 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
 /**
  * Such a task gets its DNS names at creation. Adding them later would disconnect it just as it makes its first calls.
  */
-function isReadyOnceRunning({ healthcheck, routedPorts }: Template, image: ImageDetails): boolean {
+function isReadyOnceRunning({ healthcheck, routedPorts, postStart }: Template, image: ImageDetails): boolean {
   const hasCheck = healthcheck?.test?.[0]?.startsWith("CMD") ?? image.hasCheck;
-  return !hasCheck && routedPorts.length === 0;
+  return !hasCheck && !postStart && routedPorts.length === 0;
 }
 
 /** Guarantee 8: the engine would give each container new anonymous volumes. Named after the slot, they pass on. */

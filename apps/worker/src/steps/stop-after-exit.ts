@@ -1,6 +1,7 @@
 import { hasReached, type Task } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
 import type { DueTime, NodeContext } from "../context.ts";
+import { runPreStop } from "./hooks.ts";
 import { isRunning, readLastLogs } from "./observe.ts";
 import type { TaskRun } from "./task-run.ts";
 
@@ -26,6 +27,8 @@ export async function stopContainer(run: TaskRun, container: ContainerDetails | 
 /** The signal is repeated only if a worker died before it could record having sent it. */
 async function signal(run: TaskRun, container: ContainerDetails): Promise<DueTime> {
   if (run.task.state !== "stopping") await run.record({ state: "stopping" });
+  const hooksDue = await runPreStop(run, container);
+  if (hooksDue !== undefined) return hooksDue;
   const signalledAt = await escalateStop(run.context, container, run.task, run.task.signalledAt);
   if (signalledAt !== run.task.signalledAt) await run.record({ signalledAt });
   const deadline = signalledAt + run.task.template.stopGraceMs;

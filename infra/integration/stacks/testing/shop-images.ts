@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { programPath, repository, scratchFolder, uniqueName } from "@baton/infra/bed";
 import type Docker from "dockerode";
-import { followProgress, importImage } from "../../../images/local-image.ts";
+import { importImage } from "../../../images/local-image.ts";
 
 const onPath = (...names: string[]) => Object.fromEntries(names.map((name) => [`/bin/${name}`, programPath(name)]));
 
@@ -60,9 +60,13 @@ export async function redisImage(docker: Docker) {
   return name;
 }
 
+/** Its `npm` does nothing, since no registry can be reached. `installDependencies` stands in for it. */
 export async function nodeImage(docker: Docker) {
   const name = uniqueName("node");
-  await importImage(docker, name, { programs: { "/bin/node": process.execPath }, instructions: ['CMD ["node"]'] });
+  await importImage(docker, name, {
+    programs: { "/bin/node": process.execPath, "/bin/npm": programPath("true") },
+    instructions: ['CMD ["node"]'],
+  });
   return name;
 }
 
@@ -74,11 +78,4 @@ export function installDependencies(app: string, manifest = join(app, "package.j
     cpSync(join(repository, "node_modules", name), installed, { recursive: true });
     installDependencies(app, join(installed, "package.json"));
   }
-}
-
-/** Builds the example's own Dockerfile. */
-export async function buildApp(docker: Docker, context: string, tag: string, BASE: string) {
-  await followProgress(
-    await docker.buildImage({ context, src: readdirSync(context) }, { t: tag, buildargs: { BASE } }),
-  );
 }

@@ -1,10 +1,11 @@
-import type { Healthcheck, IngressPort, ServiceSpec } from "@baton/core";
+import type { Healthcheck, Hook, IngressPort, ServiceSpec } from "@baton/core";
 import type { z } from "zod";
 import { quote } from "../problems.ts";
 import { cut, filled, own } from "../records.ts";
 import { withoutPasswords } from "../routes/labels.ts";
 import { readRoutes } from "../routes/read-routes.ts";
 import type { Service } from "../schema/service.ts";
+import { builtImageName } from "./builds.ts";
 import { ms, type ServiceContext } from "./context.ts";
 import { endpointModeOf, modeOf, placementOf, restartOf, rolloutsOf } from "./deploy.ts";
 import { extensionOf, readyOf, timingOf } from "./extension.ts";
@@ -52,16 +53,32 @@ function healthcheckOf({ service: { healthcheck: check = {} }, report }: Service
   });
 }
 
-function imageOf({ service: { image = "", build }, report }: ServiceContext): string {
-  if (!image && build)
-    report.at("build").error('Baton builds no images; add an "image", then run docker compose build');
-  else if (image && !/^[a-z\d[][\w.:/@[\]-]*(?<![:/@])$/i.test(image))
+function hooksOf({ service, report }: ServiceContext, key: "post_start" | "pre_stop"): Hook[] | undefined {
+  const hooks = service[key]?.map(({ command, user, privileged, working_dir, environment }, i) => {
+    if (!command?.length) report.at(key, i, "command").error("expected a command");
+    return {
+      command: command ?? [],
+      user: user || undefined,
+      privileged: privileged || undefined,
+      workingDir: working_dir || undefined,
+      environment: filled(setVariables(environment)),
+    };
+  });
+  return filled(hooks);
+}
+
+function imageOf({ project, name, service: { image = "", build }, report }: ServiceContext): string {
+  if (!image && build) return builtImageName(project.model.name, name);
+  if (image && !/^[a-z\d[][\w.:/@[\]-]*(?<![:/@])$/i.test(image))
     report.at("image").error(`expected an image such as nginx:1.27, not ${quote(image)}`);
   return image;
 }
 
-function imageSourceOf({ service: { pull_policy: policy = "always" }, report }: ServiceContext): "any" | "local" {
-  if (policy === "never" || policy === "build") return "local";
+function imageSourceOf({
+  service: { image, pull_policy: policy = "always" },
+  report,
+}: ServiceContext): "any" | "local" {
+  if (!image || policy === "never" || policy === "build") return "local";
   if (policy !== "always")
     report.at("pull_policy").warn("ignored: each deploy asks the registry what the tag stands for");
   return "any";
@@ -98,6 +115,8 @@ export function serviceOf(context: ServiceContext, ports: IngressPort[]): Servic
       labels: withoutPasswords(context, service.labels),
       healthcheck: healthcheckOf(context),
       ready: readyOf(extension, routedPorts, context),
+      postStart: hooksOf(context, "post_start"),
+      preStop: hooksOf(context, "pre_stop"),
       stopSignal: service.stop_signal || undefined,
       stopGraceMs: ms(service.stop_grace_period),
       hostPorts: hostPortsOf(context),

@@ -199,7 +199,7 @@ test.each([
 
 describe("what Baton cannot run is refused", () => {
   test.each([
-    ["services:\n  web: { build: . }", 'web.build: Baton builds no images; add an "image"'],
+    [web("post_start: [{ command: [] }]"), "post_start[0].command: expected a command"],
     ["services:\n  web: { image: 'app:$TAG' }", 'web.image: expected an image such as nginx:1.27, not "app:"'],
     [web("profiles: [a]"), "there is no service to deploy"],
     [

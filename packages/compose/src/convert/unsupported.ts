@@ -21,7 +21,7 @@ const unsupportedKeys: Record<string, Unsupported> = {
   "services.*.annotations": warning("Baton sets no annotations; use labels"),
   "services.*.attach": warning("Baton does not attach to containers; use baton logs"),
   "services.*.blkio_config": warning("Baton does not limit block I/O"),
-  "services.*.build": warning("Baton builds no images; build and push this one before the deploy"),
+  "services.*.build.isolation": warning(windowsOnly, "default"),
   "services.*.container_name": warning(
     "Baton names containers itself, but other services can reach this one by that name",
   ),
@@ -45,9 +45,9 @@ const unsupportedKeys: Record<string, Unsupported> = {
   "services.*.networks.*.link_local_ips": error("Baton assigns no link-local addresses"),
   "services.*.networks.*.mac_address": error("set mac_address on the service"),
   "services.*.networks.*.priority": warning("the engine orders a container's networks"),
-  "services.*.post_start": error("Baton runs no hooks inside a container; use pre_start or the entrypoint"),
+
   "services.*.pre_start.*.per_replica": error("a step runs once for the service; do this work in the entrypoint"),
-  "services.*.pre_stop": error("Baton runs no hooks inside a container; it drains a task, then sends stop_signal"),
+
   "services.*.provider": error("Baton runs only containers"),
   "services.*.pull_refresh_after": warning("each deploy asks the registry what the tag stands for"),
   "services.*.use_api_socket": error("mount /var/run/docker.sock under volumes instead"),

@@ -45,7 +45,9 @@ export function completeService(
   report: Report,
 ): Service {
   const service = withoutRepeats(merged);
-  const { build, networks, secrets, pre_start } = service;
+  const { build, networks, secrets } = service;
+  const complete = <Hook extends { environment?: Variables }>(hooks: Hook[] | undefined): Hook[] | undefined =>
+    hooks?.map((hook) => ({ ...hook, environment: filled(inherit(hook.environment, lookup)) }));
   const dependencies = mapValues({ ...impliedDependencies(service), ...service.depends_on }, (dependency) => ({
     condition: "service_started" as const,
     ...dependency,
@@ -68,7 +70,9 @@ export function completeService(
     label_file: undefined,
     labels: filled(labelsOf(service, lookup, reader, report)),
     networks: filled(networks) ?? (service.network_mode || service.provider ? undefined : { default: null }),
-    pre_start: pre_start?.map((step) => ({ ...step, environment: filled(inherit(step.environment, lookup)) })),
+    post_start: complete(service.post_start),
+    pre_start: complete(service.pre_start),
+    pre_stop: complete(service.pre_stop),
     secrets: secrets?.map((use) => ({ ...use, target: use.target || `/run/secrets/${use.source}` })),
   };
 }

@@ -30,6 +30,12 @@ export interface Project {
   /** Finds the file and line of a key of the model, and holds the warnings so far. */
   report: Report;
   budget: Budget;
+  /** The first file's folder. */
+  folder: string;
+  /** What Docker Compose calls the project, whatever the stack is called. */
+  ownName: string;
+  /** The sources of the binds that were written as relative paths, made absolute. */
+  projectPaths: Set<string>;
   /** The folder and variables that a service, secret or config was read with. */
   fileContextOf(kind: "services" | "secrets" | "configs", name: string): FileContext;
 }
@@ -119,5 +125,14 @@ export function loadProject(options: LoadOptions): Project {
   const model: Model = { ...rest, ...usedResources(name, file, services, report), name, services };
   checkModel(model, declared, report);
   report.stopOnErrors();
-  return { model, report, budget: reader.budget, fileContextOf };
+  const { budget, projectPaths } = reader;
+  return {
+    model,
+    report,
+    budget,
+    folder,
+    ownName: asProjectName(ownName ?? basename(folder)),
+    projectPaths,
+    fileContextOf,
+  };
 }

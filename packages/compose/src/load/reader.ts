@@ -48,6 +48,8 @@ export function isFile(path: string): boolean {
 export class Reader {
   readonly budget = new Budget();
   readonly report = new Report();
+  /** The sources of the binds that were written as relative paths, made absolute. */
+  readonly projectPaths = new Set<string>();
   readonly #cwd: string;
   readonly #stdin: Uint8Array | undefined;
   readonly #texts = new Map<string, string>();
@@ -92,7 +94,7 @@ export class Reader {
     inspectShortForms(interpolated, this.budget, report);
     const file: ComposeFile = readAs(ComposeFile, interpolated, report) ?? {};
     report.stopOnErrors();
-    resolvePaths(file, (relative) => absolutePath(relative, folder, lookup("HOME")));
+    resolvePaths(file, (relative) => absolutePath(relative, folder, lookup("HOME")), this.projectPaths);
     return { file, locations: [location], cleared };
   }
 

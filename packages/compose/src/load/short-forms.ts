@@ -27,7 +27,8 @@ export function inspectShortForms(file: unknown, budget: Budget, report: Report)
       for (const option of ignoredOptions(asText(volume) ?? ""))
         here.at("volumes", i).warn(`the option ${quote(option)} is ignored`);
     for (const key of ["command", "entrypoint"]) warnOfCutCommand(service[key], here.at(key));
-    for (const [i, step] of listed(service.pre_start).entries())
-      if (isMapping(step)) warnOfCutCommand(step.command, here.at("pre_start", i, "command"));
+    for (const key of ["pre_start", "post_start", "pre_stop"])
+      for (const [i, step] of listed(service[key]).entries())
+        if (isMapping(step)) warnOfCutCommand(step.command, here.at(key, i, "command"));
   }
 }

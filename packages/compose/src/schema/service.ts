@@ -32,6 +32,8 @@ const extraHosts = mappingOr(
 
 const ulimits = z.record(z.string(), mappingOr(section({ soft: integer, hard: integer }), integer));
 
+const attestation = z.preprocess((value) => (typeof value === "boolean" ? String(value) : value), text);
+
 const Build = section({
   context: text,
   dockerfile: text,
@@ -49,12 +51,12 @@ const Build = section({
   no_cache_filter: oneOrMany(text),
   platforms: texts,
   privileged: flag,
-  provenance: z.unknown(),
+  provenance: attestation,
   pull: flag,
-  sbom: z.unknown(),
+  sbom: attestation,
   secrets: fileUses,
   shm_size: size,
-  ssh: z.unknown(),
+  ssh: z.preprocess((value) => (typeof value === "string" ? [value] : value), pairs),
   tags: texts,
   target: text,
   ulimits,

@@ -2,8 +2,9 @@
 import type { Content } from "../model/basics.ts";
 import type { BasicAuth, HttpRoute, Ingress, IngressPort, Redirect } from "../model/ingress.ts";
 import type { ServiceSpec } from "../model/spec.ts";
-import type { ContainerOptions, File, HostPort, Mount, Network, Template } from "../model/template.ts";
+import type { ContainerOptions, File, Hook, HostPort, Mount, Network, Template } from "../model/template.ts";
 import type { Permission } from "../model/token.ts";
+import { isProjectMount } from "../project-files.ts";
 import type { NameKind } from "./ownership.ts";
 
 export interface RuleContext {
@@ -82,6 +83,8 @@ const mount = fields<Mount>(
     ...each("target", "readOnly", "noCopy", "subpath", "external", "createHostPath", "selinux"),
     type: checkedByWhole,
     source: checkedByWhole,
+    // The planner refuses a pin or a volume name that is not the stack's own: see releases/shipped.ts.
+    project: plain("path", "pin"),
     driver: (driver) => when(driver !== "local", "drivers"),
     // The local driver mounts any device or path of the host that its options name.
     driverOptions: needs("drivers"),
@@ -90,6 +93,7 @@ const mount = fields<Mount>(
     options: (text) => unless(tmpfsOption, text.split(","), "privileged"),
   },
   (one, context) => {
+    if (isProjectMount(one)) return [];
     switch (one.type) {
       case "bind":
         return [`bind:${anyIfFromLabel(one.source)}`];
@@ -146,6 +150,8 @@ const options = fields<ContainerOptions>({
   cgroupns: hostNamespace,
 });
 
+const hook = fields<Hook>({ ...each("command", "user", "workingDir", "environment"), privileged: needs("privileged") });
+
 const template = fields<Template>({
   ...each("image", "command", "entrypoint", "environment", "stopSignal", "stopGraceMs"),
   pinnedImage: setByBaton,
@@ -163,6 +169,8 @@ const template = fields<Template>({
     { ...each("hostIp", "target", "protocol"), published: checkedByWhole },
     ({ published }) => [`port:${published ?? "any"}`],
   ),
+  postStart: hook,
+  preStop: hook,
   mounts: mount,
   files: fields<File>({ ...each("target", "uid", "gid", "mode"), content }),
   networks: network,
@@ -198,6 +206,8 @@ export const requiredPermissions = fields<ServiceSpec>({
   ...each("mode", "job", "replicas", "imageSource", "labels", "dependsOn", "onNodeLoss", "sharesData", "endpointMode"),
   ...each("drainTimeoutMs", "holdTimeoutMs", "progressDeadlineMs"),
   imageNodes: setByBaton,
+  imagePlatforms: harmless,
+  livePaths: plain("node", "sources"),
   externalSecrets: (names) => names.map((name): Permission => `secret:${name}`),
   template,
   ingress,

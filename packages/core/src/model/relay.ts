@@ -1,5 +1,7 @@
 // What the API asks of a node through a worker, and what then travels each way. None of it is stored.
 
+import type { HeldLayer, ImageLoad, ImageSummary } from "./shipping.ts";
+
 export interface LogLine {
   /** On the engine's clock, as ISO 8601 with nine decimals, so that text order is time order. */
   at: string;
@@ -44,7 +46,24 @@ export interface Checkup {
   unisolatedStacks?: string[];
 }
 
+export interface ImageOffer {
+  pin: string;
+  /** As the client's engine shows it. Unset for project files. */
+  image?: ImageSummary;
+  /** An admin's offer may be met from any image on the node, and a token's only from its own stack's. */
+  isAdmin: boolean;
+  /** No layer on the node is counted on. */
+  isWhole: boolean;
+}
+
 export interface NodeCalls {
+  /** Whether the node has the image, and if not, its lowest layers that the node has. */
+  offer: { request: ImageOffer; input: never; output: { isPresent: boolean; base: HeldLayer[] } };
+  /** Copies a shipped image from another node. */
+  obtain: { request: { pin: string; platform?: string }; input: never; output: null };
+  summary: { request: string; input: never; output: ImageSummary | null };
+  load: { request: ImageLoad; input: { data: string } | { end: true }; output: null };
+  save: { request: string; input: never; output: string };
   logs: { request: LogRequest; input: never; output: LogLine[] };
   exec: { request: ExecRequest; input: ExecInput; output: ExecOutput };
   /** Which of these pinned images the engine has. */

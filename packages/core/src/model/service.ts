@@ -185,6 +185,8 @@ export interface NodeClaim {
 export interface Claims {
   service: string;
   nodes: Record<string, NodeClaim>;
+  /** Only its tasks show this, since its image may declare them. */
+  hasAnonymousVolumes?: true;
 }
 
 /** Ties a slot to the node that has its data. It outlives tasks and `rm`. */

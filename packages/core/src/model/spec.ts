@@ -90,6 +90,10 @@ export const ServiceSpec = z.strictObject({
   imageSource: z.enum(["any", "local"]).default("any"),
   /** The nodes that have the image, set by Baton when no registry has it. */
   imageNodes: z.array(z.string()).optional(),
+  /** The platforms for which its image was shipped. It runs on no node of another. */
+  imagePlatforms: z.array(z.string().max(64)).min(1).max(16).optional(),
+  /** The binds that are the project's own files on this node, by their sources. It runs on no other node. */
+  livePaths: z.strictObject({ node: z.string(), sources: z.array(z.string()) }).optional(),
   /** The names of the `baton secret`s that its contents came from, set by Baton. */
   externalSecrets: z.array(z.string()).optional(),
   labels: Strings.default({}),

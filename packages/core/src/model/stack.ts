@@ -57,7 +57,7 @@ export interface Release {
 }
 
 export type ChangeRequest =
-  | { kind: "deploy"; spec: StackSpec; prune: boolean; dryRun?: boolean }
+  | { kind: "deploy"; spec: StackSpec; prune: boolean; dryRun?: boolean; canShip?: boolean }
   /** Services go by their short names. */
   | { kind: "update"; service: string; image?: string; force?: boolean }
   | { kind: "scale"; replicas: Record<string, number> }
@@ -76,7 +76,14 @@ export interface RegistryProblem {
 /** One node's answer about an image. `registry` is set if that node asked the registry and got no digest. */
 export type ImageLookup =
   | { found: "registry"; pinned: string }
-  | { found: "local"; pinned: string; fingerprint?: string; note?: string; registry?: RegistryProblem }
+  | {
+      found: "local";
+      pinned: string;
+      fingerprint?: string;
+      note?: string;
+      registry?: RegistryProblem;
+      shippedFor?: string[];
+    }
   | { found: "nowhere"; message: string; registry?: RegistryProblem };
 
 /** Why a change was turned down. Nothing was changed. */
@@ -84,7 +91,7 @@ export interface Refusal {
   kind: "invalid" | "not-found" | "conflict" | "unavailable" | "forbidden";
   message: string;
   /** A code from refusals.ts, and the name that was not found. Decisions that an earlier Baton stored have none. */
-  details?: { code: string; name?: string };
+  details?: { code: string; name?: string; images?: string[] };
 }
 
 export type Decision =

@@ -76,6 +76,8 @@ export interface Assignment {
   service: string;
   /** A number from 1, `canary-1` and so on, or in global mode a node's id. */
   slot: string;
+  /** Set if a change of mode has moved it to another slot, where it is to be replaced. */
+  createdInSlot?: string;
   node: string;
   wiring: Connectivity;
   /** How long it must stay ready to count as a success. */
@@ -121,6 +123,16 @@ export interface ContainerFacts {
   cpu?: CpuSample[];
   /** How much of a job's output has been copied to the stack's events. */
   outputCursor?: string;
+  postStart?: HookProgress;
+  preStop?: HookProgress;
+}
+
+export interface HookProgress {
+  /** How many of the hooks are over. */
+  done: number;
+  /** The engine's id for the next one. It is stored before that starts, so that it runs once. */
+  exec?: string;
+  since: number;
 }
 
 /** What the steps record of its checks. */
@@ -182,8 +194,8 @@ export const hasPassedMonitor = (task: Task): boolean => task.proven === true;
 export const canarySlot = (number: number): string => `canary-${number}`;
 export const isCanarySlot = (slot: string): boolean => slot.startsWith("canary-");
 
-export const containerName = (task: Pick<Task, "service" | "slot" | "id">): string =>
-  `${task.service}.${task.slot}.${task.id}`;
+export const containerName = (task: Pick<Task, "service" | "slot" | "createdInSlot" | "id">): string =>
+  `${task.service}.${task.createdInSlot ?? task.slot}.${task.id}`;
 
 /** The service's name within its stack: `web`. */
 export const shortNameOf = ({ stack, service }: Pick<Task, "stack" | "service">): string =>

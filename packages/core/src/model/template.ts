@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { ShippedPin } from "./shipping.ts";
 import { Content, Milliseconds, Port, Strings } from "./basics.ts";
 
 /** Unset fields fall back to the image's health check. `["NONE"]` turns it off. */
@@ -11,6 +12,17 @@ export const Healthcheck = z.strictObject({
   retries: z.int().nonnegative().optional(),
 });
 export type Healthcheck = z.infer<typeof Healthcheck>;
+
+/** Shipped from the project. A bind is content of the release, and a volume is filled from it once. */
+const project = z
+  .strictObject({
+    path: z
+      .string()
+      .max(4096)
+      .regex(/^\.\.?(\/|$)/, "expected a relative path such as ./site"),
+    pin: ShippedPin,
+  })
+  .optional();
 
 /** Names are the engine's (`shop_data`). A volume with no `source` is anonymous. */
 export const Mount = z.discriminatedUnion("type", [
@@ -25,6 +37,7 @@ export const Mount = z.discriminatedUnion("type", [
     driver: z.string().optional(),
     driverOptions: Strings.optional(),
     labels: Strings.optional(),
+    project,
   }),
   z.strictObject({
     type: z.literal("bind"),
@@ -34,6 +47,7 @@ export const Mount = z.discriminatedUnion("type", [
     createHostPath: z.boolean().optional(),
     propagation: z.string().optional(),
     selinux: z.enum(["z", "Z"]).optional(),
+    project,
   }),
   z.strictObject({
     type: z.literal("tmpfs"),
@@ -78,6 +92,16 @@ export const HostPort = z.strictObject({
   protocol: z.enum(["tcp", "udp", "sctp"]).default("tcp"),
 });
 export type HostPort = z.infer<typeof HostPort>;
+
+/** A command that runs inside a task's container. */
+export const Hook = z.strictObject({
+  command: z.array(z.string()).min(1),
+  user: z.string().optional(),
+  privileged: z.boolean().optional(),
+  workingDir: z.string().optional(),
+  environment: Strings.optional(),
+});
+export type Hook = z.infer<typeof Hook>;
 
 export const Resources = z.strictObject({
   nanoCpus: z.int().nonnegative().optional(),
@@ -148,7 +172,7 @@ export type ContainerOptions = z.infer<typeof ContainerOptions>;
 /** All that a container is made from. Any change to it replaces the service's tasks. */
 export const Template = z.strictObject({
   image: z.string().min(1).max(512),
-  /** What `image` stood for at deploy, set by Baton: `name@sha256:…`, or a local image's id. */
+  /** What `image` stood for at deploy, set by Baton: `name@sha256:…`, or a local image's id. A client may give a shipped pin. */
   pinnedImage: z.string().optional(),
   command: z.array(z.string()).optional(),
   entrypoint: z.array(z.string()).optional(),
@@ -164,6 +188,8 @@ export const Template = z.strictObject({
       port: Port,
     })
     .optional(),
+  postStart: z.array(Hook).max(20).optional(),
+  preStop: z.array(Hook).max(20).optional(),
   stopSignal: z.string().optional(),
   stopGraceMs: Milliseconds.default(10_000),
   /** Container ports that the edge sends traffic to, set by Baton from the service's ingress. */

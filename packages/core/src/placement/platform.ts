@@ -1,5 +1,7 @@
 import type { NodeSummary } from "../model/node.ts";
 
+type HasPlatform = { engine: { os: string; arch: string } };
+
 interface Architecture {
   name: string;
   /** Of 32-bit ARM. Engines do not report the variants of other architectures. */
@@ -29,7 +31,7 @@ export function architectureOf(text: string, variant = ""): Architecture {
 /**
  * Whether a node runs `OS`, `ARCH` or `OS/ARCH[/VARIANT]` with no emulator. amd64 also runs 386, and arm64 runs arm.
  */
-export function runsNatively({ engine }: NodeSummary, platform: string): boolean {
+export function runsNatively({ engine }: HasPlatform, platform: string): boolean {
   const parts = platform.toLowerCase().split("/");
   const [os, arch, variant] = parts.length === 1 && !systems.has(parts[0]!) ? [engine.os, ...parts] : parts;
   if (os !== engine.os) return false;
@@ -47,3 +49,13 @@ export function unmetPlatform(node: NodeSummary, platforms: string[], candidates
   const unmet = (one: NodeSummary): string | undefined => platforms.find((platform) => !runsNatively(one, platform));
   return candidates.some((candidate) => !unmet(candidate)) ? unmet(node) : undefined;
 }
+
+/** As Docker writes it: `linux/amd64`, `linux/arm/v7`. */
+export function platformOf({ os, arch }: HasPlatform["engine"], variant?: string): string {
+  const architecture = architectureOf(arch, variant);
+  return `${os}/${architecture.name}${architecture.variant ? `/v${architecture.variant}` : ""}`;
+}
+
+/** Of several platforms, the node's own, or else one that it runs with no emulator. */
+export const closestPlatform = (node: HasPlatform, platforms: string[]): string | undefined =>
+  platforms.find((one) => one === platformOf(node.engine)) ?? platforms.find((one) => runsNatively(node, one));

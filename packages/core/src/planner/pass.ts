@@ -181,4 +181,5 @@ export class Pass {
   }
 }
 
-export const isOutdated = (pass: PassView, task: Task): boolean => task.revision !== pass.target.revision;
+export const isOutdated = (pass: PassView, task: Task): boolean =>
+  task.revision !== pass.target.revision || task.createdInSlot !== undefined;

@@ -10,6 +10,7 @@ import { archiveRemoved, resetFailures, stopTerminated } from "./failures/termin
 import { failIfUnbound, type Listeners, listenersOf } from "./listeners.ts";
 import { abandonUnneeded } from "./failures/node-loss.ts";
 import { Pass, type PassView, type ServiceInput } from "./pass.ts";
+import { moveTasksToNewMode } from "./slots/mode-change.ts";
 import { dropUnusedPins, refreshPins } from "./slots/pins.ts";
 import { fillAndReplace, applyUpdateDelay } from "./replacement/replacement.ts";
 import { moveToNewIngress, routesOf } from "./routing.ts";
@@ -62,6 +63,7 @@ export function planService(input: ServiceInput): ServicePlan {
 
 /** From the target, the nodes and the load, decides `slots` and `scaling`. Guarantee 8 is `refreshPins`. */
 function chooseSlots(pass: Pass): void {
+  moveTasksToNewMode(pass);
   refreshPins(pass);
   archiveRemoved(pass);
   beginCanary(pass);
@@ -107,7 +109,8 @@ function planOf(pass: PassView, status: ServiceStatus, listeners: Listeners): Se
   const isEmpty = tasks.every((task) => task.abandoned && pass.isOnLostNode(task));
   if (pass.target.removing && isEmpty) return { ...plan, tasks: [], shared: { pins } };
   const slots = Object.fromEntries(pass.slots);
-  const claims = { service: service.name, nodes: claimsByNode(pass.tasksBySlot.values(), !pass.startsFirst) };
+  const claims: Claims = { service: service.name, nodes: claimsByNode(pass.tasksBySlot.values(), !pass.startsFirst) };
+  if (tasks.some((task) => task.anonymousVolumes?.length)) claims.hasAnonymousVolumes = true;
   return {
     ...plan,
     service: { ...service, resumedIn: generation, rollout, scaling, dataVersion, slots, status },

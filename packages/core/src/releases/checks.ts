@@ -12,6 +12,7 @@ import { RefusedError } from "../refusals.ts";
 import { scalingProblem } from "../scaling/rules.ts";
 import { refuseInfeasible } from "./feasibility/index.ts";
 import { interruptionWarnings } from "./interruptions.ts";
+import { checkChangeOfMode } from "./mode-change.ts";
 import { gatesOf, stagesOf } from "./order.ts";
 import { checkScaledToZero } from "./scaled-to-zero.ts";
 import type { StackPass } from "./stack-pass.ts";
@@ -37,7 +38,6 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
     for (const other of own.slice(0, i)) refuseClash(service, other, true);
   }
   for (const short of release.members) {
-    refuseChangeOfMode(pass, release, short);
     refuseHostPortsInUse(pass, release, short);
     const problem = scalingProblem(release.services[short]!, hasPeers(pass, release.services, short));
     if (problem)
@@ -49,6 +49,7 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
   }
   refuseCycles(pass, release);
   const warnings = release.members.flatMap((short) => [
+    ...checkChangeOfMode(pass, release, short),
     ...orderWarnings(pass, release, short),
     ...placementWarnings(pass, release, short),
     ...platformWarnings(pass, release, short),
@@ -74,13 +75,6 @@ function refuseClash([name, spec]: Named, [otherName, other, isHidden]: Named, i
   const wanted = isHidden && port ? `port ${port.replace(/^.*:/, "")}` : what;
   if (isSameStack) throw new RefusedError("port-or-route-repeated", { service: name, wanted, other: otherName });
   throw new RefusedError("port-or-route-taken", { service: name, wanted, other: isHidden ? undefined : otherName });
-}
-
-function refuseChangeOfMode(pass: StackPass, release: Release, short: string): void {
-  const before = pass.activeService(short)?.target.spec.mode;
-  const { mode } = release.services[short]!;
-  if (before === undefined || before === mode) return;
-  throw new RefusedError("mode-changed", { service: pass.fullName(short), from: before, to: mode });
 }
 
 function refuseCycles(pass: StackPass, release: Release): void {

@@ -48,7 +48,7 @@ function emptyStartWarnings(pass: StackPass, short: string, { template }: Servic
     );
   return before.flatMap((old) => {
     const mount = template.mounts.find(({ target }) => target === old.target);
-    if (!mount || mount.type === "tmpfs") return [];
+    if (!mount || mount.type === "tmpfs" || (mount.type === "bind" && mount.project)) return [];
     const [from, to] = [sourceOf(old), mount.source];
     if (from === to || (to && wasUsed(to))) return [];
     const unnamed = "an anonymous volume";

@@ -5,7 +5,8 @@ import type { Template } from "../model/template.ts";
 import { rolloutOf } from "../model/service.ts";
 import { RefusedError } from "../refusals.ts";
 import { isSameVersion, rollbackTarget } from "./history.ts";
-import { pinImage, type RunningImage } from "./images.ts";
+import { refuseForeignShipments } from "./shipped.ts";
+import { pinEach, pinImage, type RunningImage } from "./images.ts";
 import { presentServices } from "./removal.ts";
 import type { StackPass } from "./stack-pass.ts";
 
@@ -131,7 +132,8 @@ export function draftDeploy(
   warnings: Set<string>,
 ): Release {
   const running = runningImages(pass);
-  const named = Object.entries(request.spec.services).map(([short, given]) => {
+  const named = pinEach(Object.entries(request.spec.services), ([short, given]) => {
+    refuseForeignShipments(pass.name, pass.fullName(short), given);
     const pinned = pinImage(given, running.get(short), change, pass.input.nodes, warnings);
     const spec = withDerivedFields(pass, short, pinned);
     // A service that stops autoscaling keeps the count that it has reached.
@@ -150,7 +152,7 @@ export function draftUpdate(
   let { spec } = currentVersion(pass, request.service);
   const { image, force } = request;
   if (image !== undefined) {
-    const given = { ...spec, template: { ...spec.template, image } };
+    const given = { ...spec, template: { ...spec.template, image, pinnedImage: undefined } };
     spec = pinImage(given, runningImages(pass).get(request.service), change, pass.input.nodes, warnings);
   }
   if (force) spec = { ...spec, template: { ...spec.template, restartCount: (spec.template.restartCount ?? 0) + 1 } };

@@ -1,5 +1,6 @@
 import type { Service } from "../model/service.ts";
 import { mayBeOneShot, type ServiceSpec } from "../model/spec.ts";
+import { projectMountsOf } from "../project-files.ts";
 import type { Release, Stack } from "../model/stack.ts";
 import { shortNameOf } from "../model/task.ts";
 import { rollbackTarget } from "./history.ts";
@@ -9,6 +10,8 @@ export interface ImageNeed {
   stack: string;
   pinned: string;
   spec: ServiceSpec;
+  /** Set if it holds project files, and is not the image that the service runs. */
+  path?: string;
   /**
    * `running`: a service runs it, so its containers keep it. `idle`: a service has it, but may have no container.
    * `previous`: one of a service's last two good images, or one that the next rollback would start.
@@ -20,9 +23,12 @@ export interface ImageNeed {
 /** What one stack needs. `services` are its own. */
 export function imageNeedsOf(stack: Stack, releases: Release[], services: Service[]): ImageNeed[] {
   const needs: ImageNeed[] = [];
-  const add = (spec: ServiceSpec, use: ImageNeed["use"]): void => {
+  const add = (spec: ServiceSpec, use: ImageNeed["use"], filesUse = use): void => {
     const pinned = spec.template.pinnedImage;
-    if (pinned !== undefined) needs.push({ stack: stack.name, pinned, spec, use: stack.removing ? "history" : use });
+    const need = { stack: stack.name, spec };
+    if (pinned !== undefined) needs.push({ ...need, pinned, use: stack.removing ? "history" : use });
+    for (const { project } of projectMountsOf(spec.template))
+      needs.push({ ...need, pinned: project.pin, path: project.path, use: stack.removing ? "history" : filesUse });
   };
   const releaseSpec = (release: number, service: string): ServiceSpec | undefined =>
     releases.find(({ number }) => number === release)?.services[shortNameOf({ stack: stack.name, service })];
@@ -31,7 +37,8 @@ export function imageNeedsOf(stack: Stack, releases: Release[], services: Servic
     const mayHaveNoTask =
       spec.job || mayBeOneShot(spec) || (spec.mode === "replicated" && (spec.autoscale?.min ?? replicas) === 0);
     if (target.removing) continue;
-    add(spec, mayHaveNoTask ? "idle" : "running");
+    // No task is a container of the image that holds its project files, so that always needs a guard.
+    add(spec, mayHaveNoTask ? "idle" : "running", "idle");
     // An automatic rollback stops at this version, also if its release failed.
     if (dataVersion && dataVersion.revision !== target.revision)
       add({ ...(releaseSpec(dataVersion.release, name) ?? spec), template: dataVersion.template }, "previous");
@@ -48,7 +55,11 @@ export function imageNeedsOf(stack: Stack, releases: Release[], services: Servic
     for (const [short, spec] of Object.entries(release.services)) {
       const pins = release.state === "succeeded" ? goodPins.get(short) : undefined;
       if (pins && pins.size < 2) pins.add(spec.template.pinnedImage);
-      add(spec, pins?.has(spec.template.pinnedImage) ? "previous" : "history");
+      add(
+        spec,
+        pins?.has(spec.template.pinnedImage) ? "previous" : "history",
+        lastTwoGood.includes(release) ? "previous" : "history",
+      );
     }
   }
   return needs;

@@ -1,4 +1,5 @@
 import type { Node } from "../model/node.ts";
+import { isShipped } from "../model/shipping.ts";
 import { registryOf, type ServiceSpec } from "../model/spec.ts";
 import type { Change, ImageLookup, RegistryProblem } from "../model/stack.ts";
 import { unmetConstraint } from "../placement/constraints.ts";
@@ -12,7 +13,7 @@ export interface ImageQuestion {
   localOnly: boolean;
 }
 
-export type RunningImage = Pick<ServiceSpec, "template" | "imageNodes" | "replicas">;
+export type RunningImage = Pick<ServiceSpec, "template" | "imageNodes" | "imagePlatforms" | "replicas">;
 
 type Answer = ImageLookup & { node: Node };
 
@@ -24,7 +25,8 @@ export function imagesOf({ request }: Change, current?: ServiceSpec): ImageQuest
   if (request.kind === "update" && request.image !== undefined && current) {
     return [{ image: request.image, localOnly: current.imageSource === "local" }];
   }
-  const specs = request.kind === "deploy" ? Object.values(request.spec.services) : [];
+  const all = request.kind === "deploy" ? Object.values(request.spec.services) : [];
+  const specs = all.filter(({ template }) => !isShipped(template.pinnedImage));
   return [...new Set(specs.map(({ template }) => template.image))].map((image) => ({
     image,
     localOnly: specs.every((spec) => spec.template.image !== image || spec.imageSource === "local"),
@@ -62,6 +64,7 @@ export function pinImage(
   warnings: Set<string>,
 ): ServiceSpec {
   const { image } = spec.template;
+  if (isShipped(spec.template.pinnedImage)) return { ...spec, imageNodes: undefined };
   const answers = inAskingOrder(nodes).flatMap((node): Answer[] => {
     const lookup = change.lookups[node.id]?.[image];
     return lookup ? [{ node, ...lookup }] : [];
@@ -69,6 +72,7 @@ export function pinImage(
   const pinnedTo = (pinnedImage: string, imageNodes?: string[]): ServiceSpec => ({
     ...spec,
     imageNodes,
+    imagePlatforms: isShipped(pinnedImage) ? running?.imagePlatforms : undefined,
     template: { ...spec.template, pinnedImage },
   });
   const pinnedBefore = running?.template.image === image ? running.template.pinnedImage : undefined;
@@ -97,6 +101,12 @@ export function pinImage(
 
   const copies = answers.filter((answer) => answer.found === "local");
   const [best] = copies;
+  if (isShipped(pinnedBefore) && (!best || best.pinned === pinnedBefore)) {
+    if (!best && change.request.kind === "deploy" && change.request.canShip)
+      throw new RefusedError("images-wanted", { images: [image] });
+    if (!best) warnings.add(`Keeping the ${image} that runs now, since no image of that name was found.`);
+    return pinnedTo(pinnedBefore);
+  }
   if (!best) throw notFound(image, answers);
   const others = copies.filter(
     ({ pinned, fingerprint }) => pinned !== best.pinned && (!fingerprint || fingerprint !== best.fingerprint),
@@ -122,12 +132,30 @@ export function pinImage(
   return pinnedTo(best.pinned, nodesWithImage.map(({ id }) => id).toSorted());
 }
 
+/** Pins each item's image. A refusal names every image that is missing, so that a client can ship them all at once. */
+export function pinEach<Item, Pinned>(items: Item[], pin: (item: Item) => Pinned): Pinned[] {
+  const misses: RefusedError[] = [];
+  const pinned = items.flatMap((item) => {
+    try {
+      return [pin(item)];
+    } catch (error) {
+      if (!(error instanceof RefusedError && error.refusal.details?.images)) throw error;
+      misses.push(error);
+      return [];
+    }
+  });
+  const first = misses.find(({ refusal }) => refusal.details!.code === "image-not-found") ?? misses[0];
+  if (!first) return pinned;
+  first.refusal.details!.images = [...new Set(misses.flatMap(({ refusal }) => refusal.details!.images!))];
+  throw first;
+}
+
 const namesOf = (nodes: Node[]): string => nodes.map(({ name }) => name).join(", ");
 
 function notFound(image: string, answers: Answer[]): RefusedError {
   const misses = answers.filter((answer) => answer.found === "nowhere");
   const cause = (misses.find(({ registry }) => registry) ?? misses[0])?.message;
-  return new RefusedError("image-not-found", { image, cause });
+  return new RefusedError("image-not-found", { image, cause, images: [image] });
 }
 
 /** Refuses a deploy that, during a registry outage, would move all tasks to the few nodes that have the image. */

@@ -1,4 +1,5 @@
 import { type Finding, findings } from "../findings.ts";
+import { isShipped } from "../model/shipping.ts";
 import type { ImageNeed } from "./image-needs.ts";
 import { isRegistryPin } from "./images.ts";
 import { shortDigest } from "./preview.ts";
@@ -18,15 +19,22 @@ export function lostImages(needs: ImageNeed[], inventories: ImageInventory[]): F
   const relevant = [...needs.filter(({ use }) => use === "previous"), ...current];
   // The later entry wins, so an image that a service has now is not also reported for a rollback.
   const distinct = new Map(relevant.map((need) => [`${need.stack} ${need.pinned}`, need]));
-  return [...distinct.values()].flatMap(({ stack, pinned, spec, use }): Finding[] => {
+  return [...distinct.values()].flatMap(({ stack, pinned, spec, use, path }): Finding[] => {
     const expectedOn = inventories.filter(
-      ({ node, kept }) => spec.imageNodes?.includes(node.id) ?? kept.includes(pinned),
+      ({ node, kept }) => (path ? undefined : spec.imageNodes?.includes(node.id)) ?? kept.includes(pinned),
     );
     const lost = expectedOn.filter(({ present }) => present && !present.includes(pinned));
     if (lost.length === 0) return [];
     const image = `${spec.template.image} (${shortDigest(pinned)})`;
     const gone = `The image ${image} is gone from ${lost.map(({ node }) => node.name).join(", ")}`;
     const act = use === "previous" ? `a rollback of ${stack}` : `a new task of ${stack}`;
+    if (isShipped(pinned)) {
+      // Nodes get it from each other, so one copy is enough.
+      if (lost.length < expectedOn.length) return [];
+      const message = `${path ? `The project's ${path}` : `The image ${image}`} is gone from every node, so ${act} would fail.`;
+      const finding = use === "previous" ? findings.warning : findings.problem;
+      return [finding("Images", message, "Deploy that version again, which ships it.")];
+    }
     if (isRegistryPin(pinned)) {
       if (lost.length < expectedOn.length) return [];
       return [findings.warning("Images", `${gone}, so ${act} needs its registry.`, `Run there: docker pull ${pinned}`)];

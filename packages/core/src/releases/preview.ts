@@ -2,6 +2,7 @@ import { isSame } from "../digest.ts";
 import type { ServiceSpec } from "../model/spec.ts";
 import type { PlanEntry, Release } from "../model/stack.ts";
 import type { Template } from "../model/template.ts";
+import { projectMountsOf } from "../project-files.ts";
 import { plural } from "../words.ts";
 import { type Gate, gatesOf, stagesOf } from "./order.ts";
 import { formerNames } from "./renames.ts";
@@ -15,6 +16,8 @@ const templateParts: Partial<Record<keyof Template, string>> = {
   labels: "container labels",
   healthcheck: "health check",
   ready: "readiness check",
+  postStart: "post_start",
+  preStop: "pre_stop",
   stopSignal: "stop signal",
   stopGraceMs: "stop grace period",
   routedPorts: "container ports",
@@ -29,6 +32,7 @@ const templateParts: Partial<Record<keyof Template, string>> = {
 };
 
 const specParts: Partial<Record<keyof ServiceSpec, string>> = {
+  mode: "mode",
   job: "job mode",
   labels: "service labels",
   ingress: "ports or routes",
@@ -52,12 +56,14 @@ function changedKeys(before: object, after: object): string[] {
   return [...new Set([...old.keys(), ...now.keys()])].filter((key) => !isSame(old.get(key), now.get(key))).toSorted();
 }
 
-export const shortDigest = (pinned = ""): string => pinned.replace(/^.*sha256:/, "").slice(0, 12);
+export const shortDigest = (pinned = ""): string => pinned.replace(/^.*[:-]/, "").slice(0, 12);
 
 /** What differs between two versions of a service. It names variables and files, and never shows what they hold. */
 export function differences(before: ServiceSpec, after: ServiceSpec): string[] {
   const [old, now] = [before.template, after.template];
   const filesOf = ({ files }: Template): object => Object.fromEntries(files.map((file) => [file.target, file]));
+  const pinsOf = (template: Template): object =>
+    Object.fromEntries(projectMountsOf(template).map(({ project }) => [project.path, project.pin]));
   const listed = (what: string, keys: string[]): string[] => (keys.length > 0 ? [`${what}: ${keys.join(", ")}`] : []);
   const image = old.image === now.image ? `${now.image} has moved` : `${old.image} -> ${now.image}`;
   const parts = [
@@ -70,6 +76,7 @@ export function differences(before: ServiceSpec, after: ServiceSpec): string[] {
       : [`image: ${image} (${shortDigest(now.pinnedImage)})`]),
     ...listed("environment", changedKeys(old.environment, now.environment)),
     ...listed("secrets and configs", changedKeys(filesOf(old), filesOf(now))),
+    ...listed("project files", changedKeys(pinsOf(old), pinsOf(now))),
     ...listed("container options", changedKeys(old.options, now.options)),
     ...listed("changed", parts),
   ];
@@ -101,7 +108,7 @@ function entryOf(pass: StackPass, release: Release, short: string): Pick<PlanEnt
     spec.mode === "replicated" && target.replicas !== replicas ? [`replicas: ${target.replicas} -> ${replicas}`] : [];
   const changes = differences(target.spec, spec);
   const details = [...changes, ...scaling];
-  if (target.revision !== revisionOf(spec)) {
+  if (target.revision !== revisionOf(spec) || target.spec.mode !== spec.mode) {
     return spec.job ? { action: "run", details } : { action: "update", details: [...details, describeRollout(spec)] };
   }
   if (changes.length > 0) {

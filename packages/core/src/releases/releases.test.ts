@@ -176,7 +176,7 @@ test("an image that no registry has keeps its tasks on the nodes that hold it", 
 test.each([
   ["a missing image", { web: spec("v2", { template: { image: "app:typo" } }) }, "unavailable", "app:typo"],
   ["a port that is taken", { api: spec("v1", port) }, "invalid", "port 8080"],
-  ["a change of mode", { web: spec("v1", { mode: "global" }) }, "conflict", "new name"],
+
   [
     "a circle",
     { a: spec("v1", { dependsOn: { b: "started" } }), b: spec("v1", { dependsOn: { a: "started" } }) },

@@ -51,8 +51,12 @@ export function groupOf(pass: StackPass, services: Record<string, ServiceSpec>, 
   const members = bridgedWith(services, short);
   if (members.length === 1) return undefined;
   const specs = members.map((name) => services[name]!);
-  const nodeLists = specs.flatMap(({ imageNodes }) => (imageNodes ? [imageNodes] : []));
-  const platforms = specs.flatMap(({ template }) => template.options.platform ?? []);
+  const nodeLists = specs
+    .flatMap(({ imageNodes, livePaths }) => [imageNodes, livePaths && [livePaths.node]])
+    .filter((ids) => ids !== undefined);
+  const platforms = specs.flatMap(
+    ({ template, imagePlatforms }) => template.options.platform ?? (imagePlatforms?.length === 1 ? imagePlatforms : []),
+  );
   return {
     services: members.filter((name) => name !== short).map((name) => pass.fullName(name)),
     constraints: specs.flatMap(({ placement }) => placement.constraints),

@@ -2,7 +2,7 @@
 // So one image can have two ids in a cluster, and its pinned reference (a digest or an id) does not always find it.
 
 import { createHash } from "node:crypto";
-import { canonical } from "@baton/core";
+import { canonical, type ImageSummary, isShipped, platformOf } from "@baton/core";
 import type Docker from "dockerode";
 import { ignoring } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
@@ -31,7 +31,9 @@ export const keptTag = (pinned: string): string =>
     .slice(-128)
     .replace(/^[.-]+/, "");
 
-export const keptName = (pinned: string): string => `${keptRepository}:${keptTag(pinned)}`;
+/** A shipped image's pin is itself a tag of Baton's own. */
+export const keptName = (pinned: string): string =>
+  isShipped(pinned) ? pinned : `${keptRepository}:${keptTag(pinned)}`;
 
 export function inspectImage(client: Client, image: string): Promise<Docker.ImageInspectInfo | undefined> {
   return client.call(`inspect ${image}`, (docker) => docker.getImage(image).inspect()).catch(ignoring(404));
@@ -50,6 +52,12 @@ export function fingerprintOf(image: Docker.ImageInspectInfo): string | undefine
   const { Os, Architecture, RootFS, Created } = image;
   const parts = [Os, Architecture, RootFS?.Layers ?? [], Date.parse(Created) || 0, Object.fromEntries(config)];
   return createHash("sha256").update(canonical(parts)).digest("hex");
+}
+
+export function summaryOf(image: Docker.ImageInspectInfo): ImageSummary {
+  const { Id: id, Os: os, Architecture: arch, RootFS } = image;
+  const platform = isDescribed(image) ? platformOf({ os, arch }, (image as { Variant?: string }).Variant) : undefined;
+  return { id, platform, layers: RootFS?.Layers ?? [], fingerprint: fingerprintOf(image) };
 }
 
 export interface Located {

@@ -1,5 +1,12 @@
 import type { EnsureOptions, ImageDetails, LookUpOptions } from "../engine.ts";
-import { duration, type ImageLookup, type RegistryCredential, registryOf } from "@baton/core";
+import {
+  duration,
+  type ImageLookup,
+  isShipped,
+  parseShippedPin,
+  type RegistryCredential,
+  registryOf,
+} from "@baton/core";
 import type Docker from "dockerode";
 import { oneLine, refused, StatusError } from "../errors.ts";
 import { jsonLines } from "../streams.ts";
@@ -51,11 +58,13 @@ export async function lookUpImage(
   const local = await inspectImage(client, image);
   const { origin, pulledAs } = originOf(local, reference);
   const isLocal = localOnly || isImageId(image);
+  const shippedFor = (local?.RepoTags ?? []).flatMap((tag) => parseShippedPin(tag)?.stack ?? []);
   const ownCopy = local && {
     found: "local" as const,
     // Pin by the digest that the registry gave earlier, so that an outage of the registry restarts no task.
     pinned: pulledAs && !isLocal ? `${reference.repository}@${pulledAs}` : local.Id,
     fingerprint: fingerprintOf(local),
+    ...(shippedFor.length > 0 && { shippedFor }),
   };
   if (isLocal || skipsRegistry)
     return ownCopy ?? { found: "nowhere", message: `The image ${image} is not on the engine. Build or load it there.` };
@@ -114,7 +123,7 @@ export async function ensureImage(
   let located = await locateImage(client, image, fingerprint);
   let details = located && (await detailsOf(client, located, platform));
   const wasMissing = !located || undefined;
-  if (!details && !isImageId(image)) {
+  if (!details && !isImageId(image) && !isShipped(image)) {
     const { reason } = await withOrWithoutLogin(image, credential, async (login) => ({
       reason: await pull(client, image, platform, login),
     }));

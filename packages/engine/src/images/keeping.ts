@@ -1,14 +1,15 @@
 // Guarantee 11 on one engine. Baton tags each image, so that a new build under its name and `docker image prune` leave
 // it. `docker image prune -a` spares only images that have a container, so Baton also creates a guard container.
 
-import { digest } from "@baton/core";
+import { digest, isShipped } from "@baton/core";
 import { inspectRaw, listRaw } from "../containers/inspect.ts";
 import { postUnstarted } from "../containers/post.ts";
+import { removeUnpacked } from "../containers/project-files.ts";
 import type { FoundImage } from "../engine.ts";
 import { hasStatus, ignoring } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { detailsOf } from "./details.ts";
-import { fingerprintOf, inspectImage, keptName, keptRepository, keptTag, locateImage } from "./identity.ts";
+import { fingerprintOf, inspectImage, keptName, locateImage } from "./identity.ts";
 
 /** On a guard. Its value is the pin. */
 const guardLabel = "baton.keeps-image";
@@ -23,8 +24,9 @@ export async function findImage(client: Client, pinned: string, fingerprint?: st
 export async function keepImage(client: Client, pinned: string, fingerprint?: string): Promise<void> {
   const image = (await locateImage(client, pinned, fingerprint))?.image;
   if (!image || image.RepoTags?.includes(keptName(pinned))) return;
+  const [repo, tag] = keptName(pinned).split(":");
   await client
-    .call(`tag ${pinned}`, (docker) => docker.getImage(image.Id).tag({ repo: keptRepository, tag: keptTag(pinned) }))
+    .call(`tag ${pinned}`, (docker) => docker.getImage(image.Id).tag({ repo: repo!, tag }))
     .catch(ignoring(404));
 }
 
@@ -50,6 +52,7 @@ export async function unguardImage(client: Client, pinned: string): Promise<void
 
 export async function releaseImage(client: Client, pinned: string): Promise<boolean> {
   await unguardImage(client, pinned);
+  if (isShipped(pinned)) await removeUnpacked(client, pinned);
   return removeName(client, `untag ${pinned}`, keptName(pinned));
 }
 

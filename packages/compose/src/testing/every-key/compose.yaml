@@ -5,6 +5,8 @@ include:
   - { path: billing/compose.yaml, env_file: web.env, project_directory: base }
 
 services:
+  tools:
+    build: { dockerfile_inline: FROM scratch }
   web:
     extends: { file: base/compose.yaml, service: common }
     image: shop/web:1
@@ -35,6 +37,32 @@ services:
       debug: { condition: service_started, required: false }
     pre_start:
       - { command: migrate, image: shop/tools:1, user: root, privileged: true, working_dir: /db, environment: [STEP=1] }
+    post_start: [{ command: warm, user: root, privileged: true, working_dir: /cache, environment: [STEP=2] }]
+    pre_stop: [{ command: flush, user: root, privileged: true, working_dir: /cache, environment: [STEP=3] }]
+    build:
+      context: base
+      dockerfile: Dockerfile.live
+      target: live
+      args: { VERSION: "1" }
+      labels: { built: here }
+      tags: [shop/web:live]
+      platforms: [linux/amd64]
+      additional_contexts: { assets: billing, tools: "service:tools" }
+      secrets: [{ source: token, target: npm }]
+      ssh: [default]
+      cache_from: [shop/web:cache]
+      cache_to: [type=inline]
+      no_cache: true
+      no_cache_filter: [live]
+      pull: true
+      network: host
+      extra_hosts: ["mirror=192.0.2.4"]
+      shm_size: 1g
+      ulimits: { nofile: { soft: 1024, hard: 2048 } }
+      entitlements: [network.host]
+      privileged: true
+      provenance: mode=max
+      sbom: true
     expose: [9000]
     ports:
       - { name: site, target: 80, published: "8080", host_ip: 127.0.0.1, app_protocol: http }

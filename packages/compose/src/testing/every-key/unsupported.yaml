@@ -7,7 +7,7 @@ services:
     annotations: { a: b }
     attach: true
     blkio_config: { weight: 300 }
-    build: .
+    build: { isolation: hyperv, secrets: [{ source: key, uid: "1", gid: "1", mode: "0400" }] }
     container_name: site
     cpu_count: 1
     cpu_percent: 50
@@ -30,9 +30,7 @@ services:
         link_local_ips: [169.254.8.8]
         mac_address: "02:42:ac:11:00:02"
         priority: 1
-    post_start: [{ command: warm }]
     pre_start: [{ command: migrate, per_replica: true }]
-    pre_stop: [{ command: flush }]
     provider: { type: cloud }
     pull_refresh_after: 1h
     use_api_socket: true

@@ -4,7 +4,7 @@ import { isReady } from "../../model/task.ts";
 import type { Template } from "../../model/template.ts";
 import { describeConstraint, unmetConstraint } from "../../placement/constraints.ts";
 import { isSharedVolume, localData } from "../../placement/data.ts";
-import { unmetPlatform } from "../../placement/platform.ts";
+import { closestPlatform, platformOf, unmetPlatform } from "../../placement/platform.ts";
 import { isResynced } from "../../recovery/marks.ts";
 import { isOutdated, type PassView } from "../pass.ts";
 import { pinOf } from "../slots/pins.ts";
@@ -16,6 +16,9 @@ export function specRejection({ spec }: PassView, node: Node): string | undefine
   if (spec.imageNodes && !spec.imageNodes.includes(node.id)) {
     return `lacks the image ${spec.template.image}, which is in no registry`;
   }
+  if (spec.imagePlatforms && !closestPlatform(node, spec.imagePlatforms))
+    return `is ${platformOf(node.engine)}, for which ${spec.template.image} was not shipped; deploy again`;
+  if (spec.livePaths && spec.livePaths.node !== node.id) return "lacks the project's files, which are mounted live";
   return undefined;
 }
 

@@ -66,7 +66,8 @@ function deadlineOf(pass: PassView): number {
     if (task.stop) {
       // An outage can make a drain or a signal much later than the stop that asked for it.
       const drainEnd = (task.drain?.since ?? task.stop.at) + task.stop.drainTimeoutMs;
-      return Math.max(drainEnd, task.signalledAt ?? 0) + task.template.stopGraceMs + SLACK_MS;
+      const hooksEnd = task.preStop ? task.preStop.since + task.template.stopGraceMs : 0;
+      return Math.max(drainEnd, hooksEnd, task.signalledAt ?? 0) + task.template.stopGraceMs + SLACK_MS;
     }
     if (task.readyAt !== undefined) {
       const monitorEnd = hasPassedMonitor(task) ? extendedMonitorEnd(pass, task) : task.readyAt + task.monitorMs;

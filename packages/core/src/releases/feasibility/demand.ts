@@ -42,7 +42,13 @@ export interface Forecast {
 
 type Target = Omit<ServiceTarget, "serial">;
 
-const placementOf = ({ spec, group }: Target): unknown => [spec.placement, spec.imageNodes, spec.autoscale, group];
+const placementOf = ({ spec, group }: Target): unknown => [
+  spec.mode,
+  spec.placement,
+  spec.imageNodes,
+  spec.autoscale,
+  group,
+];
 
 const isSteady = ({ target, status, generation }: Service, pass: StackPass): boolean =>
   !isOnHold({ generation }, pass.input.generation) &&
@@ -84,7 +90,7 @@ function demandOf(pass: StackPass, release: Release, short: string, claimed: Cla
   if (runsOnce && active?.target.revision === next.revision && active.status?.settled) return undefined;
   const steady = active && isSteady(active, pass) ? active : undefined;
   const before = steady?.target;
-  const isReplaced = before?.revision !== next.revision;
+  const isReplaced = before?.revision !== next.revision || before.spec.mode !== spec.mode;
   if (before && !isReplaced && before.replicas === replicas && isSame(placementOf(before), placementOf(next)))
     return undefined;
 
@@ -108,7 +114,11 @@ function demandOf(pass: StackPass, release: Release, short: string, claimed: Cla
     runsOnce,
     isOnOneNode: next.group !== undefined && localData(spec.template, name, "1").length === 0,
     overlaps: isReplaced && next.config.order === "start-first",
-    shrinks: before !== undefined && (isGlobal ? nodes.length < steady!.status!.wanted : count < before.replicas),
+    shrinks:
+      before !== undefined &&
+      (isGlobal
+        ? nodes.length < steady!.status!.wanted
+        : count < (before.spec.mode === "global" ? steady!.status!.wanted : before.replicas)),
     claimed,
     pinnedTo,
   };

@@ -1,0 +1,191 @@
+import { spawn } from "node:child_process";
+import { setMaxListeners } from "node:events";
+import { createInterface } from "node:readline";
+import type { Build } from "@baton/compose";
+import { canonical, closestPlatform, duration, type ImageSummary, platformOf } from "@baton/core";
+import { CliError } from "../cli-error.ts";
+import { printNote } from "../terminal/output.ts";
+import { oneLine, prefixed } from "../terminal/text.ts";
+import { enginePlatform, inspectLocal, tryDocker } from "./docker.ts";
+import { Progress } from "./progress.ts";
+
+const BUILDS_AT_ONCE = 8;
+const LINES_SHOWN = 40;
+
+const needsBuildx = /^--(build-context|cache-to|no-cache-filter|allow|provenance|sbom)=/;
+const needsBuildKit = /^--(secret|ssh)=/;
+
+/** One platform's image on this machine's engine. */
+export interface LocalImage {
+  name: string;
+  summary: ImageSummary;
+}
+
+/** `linux/arm64/v8` and `arm64` are both `linux/arm64`. */
+export function normalPlatform(platform: string): string {
+  const [os = "", arch, variant] = platform.toLowerCase().split("/");
+  return arch ? platformOf({ os, arch }, variant) : platformOf({ os: "linux", arch: os });
+}
+
+/** The service's own platform, else those of its nodes that the file allows, else the first that the file names. */
+export function platformsToBuild({ platform, recipe }: Build, ofNodes: string[]): string[] {
+  if (platform) return [normalPlatform(platform)];
+  const allowed = recipe.platforms.map(normalPlatform);
+  if (allowed.length === 0) return ofNodes;
+  const fitting = ofNodes.flatMap((one) => closestPlatform(nodeOf(one), allowed) ?? []);
+  return fitting.length > 0 ? [...new Set(fitting)] : allowed.slice(0, 1);
+}
+
+/** As much of a node as its platform tells. */
+export function nodeOf(platform: string): { engine: { os: string; arch: string } } {
+  const [os = "", arch = "", variant = ""] = platform.split("/");
+  return { engine: { os, arch: arch + variant } };
+}
+
+/** The classic store has one platform under a name, so all but the first get the platform in their tags. */
+export function nameFor(name: string, platform: string, platforms: string[]): string {
+  if (platform === platforms[0]) return name;
+  return `${name}${/:[^/]+$/.test(name) ? "" : ":latest"}-${platform.replaceAll("/", "-")}`;
+}
+
+interface Job {
+  builds: Build[];
+  platform: string;
+  /** The first is the one that is inspected afterwards. */
+  names: Set<string>;
+  /** By the name of an additional context. */
+  bases: Map<string, Job>;
+}
+
+/** Follows the output of BuildKit (`#5 [2/3] RUN make`) and of the legacy builder (`Step 2/3 : RUN make`). */
+class BuildLog {
+  readonly tail: string[] = [];
+  readonly #steps = new Map<string, string>();
+  /** The step that has failed, or in the legacy builder the last one to start. */
+  suspect: string | undefined;
+
+  /** Returns the step, if the line begins one. */
+  add(line: string): string | undefined {
+    if (this.tail.push(line.slice(0, 1000)) > LINES_SHOWN) this.tail.shift();
+    if (/^Step \d+\/\d+ : /.test(line)) return (this.suspect = line);
+    const [, id = "", rest = ""] = /^#(\d+) (.*)/.exec(line) ?? [];
+    if (rest.startsWith("ERROR")) this.suspect ??= this.#steps.get(id);
+    if (!rest.startsWith("[") || this.#steps.has(id)) return undefined;
+    this.#steps.set(id, rest);
+    return rest.startsWith("[internal]") ? undefined : rest;
+  }
+}
+
+class Builder {
+  readonly #progress = new Progress();
+  readonly #stop = new AbortController();
+  readonly #native: string;
+  readonly #hasBuildx: boolean;
+
+  constructor(native: string, hasBuildx: boolean) {
+    this.#native = native;
+    this.#hasBuildx = hasBuildx;
+    setMaxListeners(0, this.#stop.signal);
+  }
+
+  /** Each job comes after its bases. The first failure ends the others. */
+  async run(jobs: Job[]): Promise<Map<Job, LocalImage>> {
+    const results = new Map<Job, Promise<LocalImage>>();
+    const queue = jobs.values();
+    const work = async (): Promise<void> => {
+      for (const job of queue) {
+        const bases = Promise.all([...job.bases.values()].map((base) => results.get(base)!));
+        results.set(
+          job,
+          bases.then(() => this.#build(job)),
+        );
+        await results.get(job);
+      }
+    };
+    await Promise.all(Array.from({ length: BUILDS_AT_ONCE }, work)).finally(() => this.#stop.abort());
+    return new Map(await Promise.all(jobs.map(async (job) => [job, await results.get(job)!] as const)));
+  }
+
+  #argumentsOf({ builds: [build], platform, names, bases }: Job): string[] {
+    const flags = [
+      ...build!.recipe.flags,
+      ...[...bases].map(([name, base]) => `--build-context=${name}=docker-image://${[...base.names][0]}`),
+      ...[...names].map((name) => `--tag=${name}`),
+      ...(platform === this.#native && !process.env.DOCKER_DEFAULT_PLATFORM ? [] : [`--platform=${platform}`]),
+    ];
+    if (this.#hasBuildx) return ["buildx", "build", "--load", "--progress=plain", ...flags, build!.recipe.context];
+    const flag = flags.find((one) => needsBuildx.test(one))?.replace(/=.*/s, "");
+    if (flag)
+      throw new CliError(
+        `The build of ${build!.service} needs ${flag}, which only buildx has.`,
+        1,
+        "Install Docker's buildx plugin.",
+      );
+    return ["build", ...flags, build!.recipe.context];
+  }
+
+  async #build(job: Job): Promise<LocalImage> {
+    const { recipe } = job.builds[0]!;
+    const services = job.builds.map(({ service }) => service).join(", ");
+    const label = job.platform === this.#native ? services : `${services} (${job.platform})`;
+    const [began, log] = [performance.now(), new BuildLog()];
+    const env: NodeJS.ProcessEnv = { BUILDX_NO_DEFAULT_ATTESTATIONS: "1", ...process.env, ...recipe.env };
+    if (recipe.flags.some((flag) => needsBuildKit.test(flag))) env.DOCKER_BUILDKIT = "1";
+    const child = spawn("docker", this.#argumentsOf(job), { env, signal: this.#stop.signal });
+    this.#progress.step(label, "building");
+    child.stdin.on("error", () => {}).end(recipe.inline);
+    for (const input of [child.stdout, child.stderr]) {
+      createInterface({ input }).on("line", (line) => {
+        const step = log.add(line);
+        if (step && !this.#stop.signal.aborted) this.#progress.step(label, step);
+      });
+    }
+    const code = await new Promise((resolve) => child.on("close", resolve).on("error", resolve));
+    this.#stop.signal.throwIfAborted();
+    const [name = ""] = job.names;
+    const summary = code === 0 ? await inspectLocal(name, job.platform) : undefined;
+    if (!summary) {
+      printNote(prefixed(`${label} | `, log.tail.join("\n")).join("\n"));
+      const where = log.suspect ? ` at ${oneLine(log.suspect).slice(0, 300)}` : "";
+      const failure = new CliError(`The build of ${label} failed${where}.`, 1, "Nothing was deployed.");
+      this.#stop.abort(failure);
+      throw failure;
+    }
+    if (summary.platform && summary.platform !== job.platform)
+      throw new CliError(
+        `The build of ${services} gave an image for ${summary.platform}, not ${job.platform}.`,
+        1,
+        "Install Docker's buildx plugin, and check the Dockerfile's FROM.",
+      );
+    this.#progress.end(label, `Built ${name} for ${job.platform} in ${duration(performance.now() - began)}.`);
+    return { name, summary };
+  }
+}
+
+/**
+ * Builds `wanted` side by side, each for the platforms given, or with none for this machine's. `all` are the project's
+ * builds, of which the wanted ones may start from others. Returns each one's images by its `image`.
+ */
+export async function buildImages(all: Build[], wanted: Map<Build, string[]>): Promise<Map<string, LocalImage[]>> {
+  const [native, buildx] = await Promise.all([enginePlatform(), tryDocker(["buildx", "version"])]);
+  const jobs = new Map<string, Job>();
+  const jobFor = (build: Build, platform: string, platforms: string[]): Job => {
+    const bases = Object.entries(build.recipe.serviceContexts).map(([name, service]) => {
+      const base = all.find((one) => one.service === service)!;
+      return [name, jobFor(base, platform, wanted.get(base)?.length ? wanted.get(base)! : platforms)] as const;
+    });
+    const key = canonical([build.recipe, platform]);
+    const job = jobs.get(key) ?? { builds: [], platform, names: new Set(), bases: new Map(bases) };
+    jobs.set(key, job);
+    if (!job.builds.includes(build)) job.builds.push(build);
+    for (const name of [build.image, build.localName, ...build.tags]) job.names.add(nameFor(name, platform, platforms));
+    return job;
+  };
+  const planned = [...wanted].map(([build, given]) => {
+    const platforms = given.length > 0 ? given : [native];
+    return [build.image, platforms.map((platform) => jobFor(build, platform, platforms))] as const;
+  });
+  const hasBuildx = buildx !== undefined && process.env.DOCKER_BUILDKIT !== "0";
+  const built = await new Builder(native, hasBuildx).run([...jobs.values()]);
+  return new Map(planned.map(([image, own]) => [image, own.map((job) => built.get(job)!)]));
+}
