@@ -204,7 +204,7 @@ describe.runIf(sealed)("shipping to a containerd node that the API reaches, and 
       stdout: expect.stringContaining("Nothing had to change"),
     });
 
-    const token = (await succeeds(baton.cli("token", "create",  "--stack", "other", "ci"))).trim();
+    const token = (await succeeds(baton.cli("token", "create", "--stack", "other", "ci"))).trim();
     const other = new Baton(await batonProgram(), { ...baton.env, BATON_TOKEN: token });
     const [pin] = await shippedOn(near, name);
     for (const image of [pin, (await near.docker.getImage(pin).inspect()).Id])

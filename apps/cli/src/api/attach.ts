@@ -14,7 +14,13 @@ const terminalSize = (): { rows: number; columns: number } => ({
   columns: stdout.columns || 80,
 });
 
-export async function openSocket({ url, headers }: { url: string; headers: Record<string, string> }): Promise<WebSocket> {
+export async function openSocket({
+  url,
+  headers,
+}: {
+  url: string;
+  headers: Record<string, string>;
+}): Promise<WebSocket> {
   const route = await routeToApi();
   return new Promise((resolve, reject) => {
     const socket = new WebSocket(url, {

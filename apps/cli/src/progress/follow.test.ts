@@ -27,7 +27,7 @@ test("in a log, a deploy prints each event and job line as it comes, and exits 0
   await script.release({ number: 2 });
   const { code, stdout, stderr } = await deploy;
   expect(stdout.replaceAll(/^\d\d:\d\d:\d\d /gm, "")).toBe(
-    "shop_web.1 |   migrated\nshop_web.1 | ::done\nshop_web.1: ready\nRelease 2 of shop is ready.\n",
+    "shop_web.1 |   migrated\nshop_web.1 | ::done\nshop_web.1: ready\nRelease 2 of shop is ready.\nshop_web answers at http://127.0.0.1:8080\n",
   );
   expect({ code, stderr }).toEqual({ code: 0, stderr: "Warning: Mind the volume.\n" });
 });

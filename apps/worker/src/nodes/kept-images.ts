@@ -102,8 +102,12 @@ export class KeptImages {
   async #reconcileGuards(verifies: boolean): Promise<void> {
     const { documents: records } = await this.#store.documents.listVersioned(keptImagesOf(this.#node));
     if (records.size === 0) return;
-    const wanted = imagesToGuard(await readImageNeeds(this.#store));
-    await forEach(records, async ([pinned, { guarded = false }]) => {
+    const needs = await readImageNeeds(this.#store);
+    const wanted = imagesToGuard(needs);
+    await forEach(records, async ([pinned, { guarded = false, until }]) => {
+      // Once a release has a shipped image, that release decides how long it stays.
+      if (until && isShipped(pinned) && needs.some((one) => one.pinned === pinned))
+        await this.#record(pinned, { until: undefined });
       const need = wanted.get(pinned);
       if (guarded === (need !== undefined) && !verifies) return;
       if (need) {
