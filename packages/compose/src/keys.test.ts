@@ -27,7 +27,11 @@ const project = (text) =>
 function outcome(file) {
   try {
     const loaded = project(typeof file === "string" ? file : JSON.stringify(file));
-    return { spec: toStackSpec(loaded), builds: buildsOf(loaded).map(({ localName: _onTheClient, ...build }) => build), warning: loaded.report.warnings.join("\n") };
+    return {
+      spec: toStackSpec(loaded),
+      builds: buildsOf(loaded).map(({ localName: _onTheClient, ...build }) => build),
+      warning: loaded.report.warnings.join("\n"),
+    };
   } catch (error) {
     if (!(error instanceof ComposeError)) throw error;
     return { error: error.message };

@@ -202,7 +202,11 @@ test.each([
   const before = structuredClone([world.stack, world.releases, world.services]);
   expect(world.deploy(services)).toEqual({
     outcome: "refused",
-    refusal: { kind, message: expect.stringContaining(words), details: { code: expect.any(String), images: kind === "unavailable" ? [words] : undefined } },
+    refusal: {
+      kind,
+      message: expect.stringContaining(words),
+      details: { code: expect.any(String), images: kind === "unavailable" ? [words] : undefined },
+    },
   });
   expect([world.stack, world.releases, world.services]).toEqual(before);
 });
