@@ -1,5 +1,5 @@
 import type { CallLink, ServiceCalls } from "@baton/api/client";
-import { plural } from "@baton/core";
+import { plural } from "@baton/core/words";
 
 const rounded = (value: number): number => Number(value.toPrecision(3));
 
