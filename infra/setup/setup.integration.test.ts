@@ -1,5 +1,5 @@
 // The tests are the steps of one story, and run in order.
-import { randomBytes } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import {
@@ -76,9 +76,16 @@ describe.runIf(sealed)("baton setup, on servers with systemd and sshd", () => {
     expect((await request(7700, { host: first.address })).failure).toBe("ECONNREFUSED");
   });
 
-  test("deploy, logs and exec go over ssh", async () => {
-    const services = { front: relay("v1", { port: PORT }), back: appService({ VERSION: "v1" }) };
-    await succeeds(baton.deploy("shop", services));
+  test("a deploy with a large project file, logs and exec go over ssh", async () => {
+    const back = appService({ VERSION: "v1" }, { volumes: ["./large.bin:/large.bin:ro"] });
+    const file = baton.file({ front: relay("v1", { port: PORT }), back });
+    const large = randomBytes(20_000_000);
+    writeFileSync(join(dirname(file), "large.bin"), large);
+    await succeeds(baton.cli("deploy", "-c", file, "shop"));
+    const digest = 'crypto.createHash("sha256").update(fs.readFileSync("/large.bin")).digest("hex")';
+    expect(await succeeds(baton.cli("exec", "shop_back", "node", "-p", digest))).toContain(
+      createHash("sha256").update(large).digest("hex"),
+    );
     expect(await request(PORT, callThrough(first))).toMatchObject({ failure: undefined, version: "v1" });
 
     const logs = baton.cli("logs", "--follow", "shop_back");
