@@ -1,22 +1,20 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { edited, load } from "./bundle.ts";
-import { mutants } from "./mutants.ts";
+import { mutants, seedStepOf } from "./mutants.ts";
 import { histories } from "./search.ts";
 
 const timeout = 900_000;
 
-test.each(mutants.filter(({ isRare }) => !isRare))(
-  "$name breaks guarantee $breaks",
-  { timeout },
-  async ({ name, breaks, edits }) => {
-    const broken = new Set();
-    for await (const { violation } of histories((await load(`test-${name}`, edits)).runHistory, 1, 2000)) {
-      if (broken.add(violation?.rule).has(breaks)) break;
-    }
-    expect(broken).toContain(breaks);
-  },
-);
+test.each(mutants.filter(({ isRare }) => !isRare))("$name breaks guarantee $breaks", { timeout }, async (mutant) => {
+  const { name, breaks, edits } = mutant;
+  const { runHistory } = await load(`test-${name}`, edits);
+  const broken = new Set();
+  for await (const { violation } of histories(runHistory, 1, 2000, seedStepOf(mutant))) {
+    if (broken.add(violation?.rule).has(breaks)) break;
+  }
+  expect(broken).toContain(breaks);
+});
 
 test.each(mutants.filter(({ isRare }) => isRare))("$name still fits the source", ({ edits }) => {
   for (const edit of edits) {

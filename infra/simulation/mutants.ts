@@ -1,4 +1,5 @@
 import type { Edit } from "./bundle.ts";
+import { TWO_HOPS_EVERY } from "./search.ts";
 
 /** Baton with one fault put in, at bundle time. The simulation has to find it. */
 export interface Mutant {
@@ -9,6 +10,9 @@ export interface Mutant {
   /** It takes too many histories for the test suite. */
   isRare?: boolean;
 }
+
+/** Only services that call each other can show a fault in guarantee 10, so its search keeps to their seeds. */
+export const seedStepOf = ({ breaks }: Mutant): number => (breaks === "10" ? TWO_HOPS_EVERY : 1);
 
 const editOf =
   (folder: string) =>
@@ -133,8 +137,43 @@ const guardsRemoved: Mutant[] = [
     ],
   },
   {
+    name: "calls-before-ready",
+    breaks: "10",
+    edits: [
+      planner(
+        "call-routes",
+        "routed.map(backendOf)",
+        '[...routed, ...pass.tasks.filter(({ state }) => state === "running")].map(backendOf)',
+      ),
+    ],
+  },
+  {
+    name: "no-wait-for-calls",
+    breaks: "10",
+    edits: [step("drain", "&& !task.vipBridges && !run.service.target.hasVip", "")],
+  },
+  { name: "no-wait-for-rules", breaks: "10", edits: [step("drain", "tasks.includes(run.task.id)", "false")] },
+  {
+    name: "starts-without-names",
+    breaks: "10",
+    edits: [worker("calls/before-start", "attachments: added.map(", "attachments: [].map(")],
+  },
+  {
+    name: "no-unblock",
+    breaks: "10",
+    isRare: true,
+    edits: [worker("calls/unblock", "!callers.includes(task.service)", "true")],
+  },
+  {
+    name: "unblock-unconfirmed",
+    breaks: "10",
+    isRare: true,
+    edits: [worker("calls/unblock", "if (!unblock) return tableVersion;", "return tableVersion;")],
+  },
+  {
     name: "data-goes-back",
     breaks: "12",
+    isRare: true,
     edits: [planner("data-version", "!hasWritableData(task)", "true")],
   },
 ];

@@ -1,4 +1,5 @@
 import type { Timer } from "./clock.ts";
+import type { Machine } from "./machine/machine.ts";
 import type { World } from "./world.ts";
 
 let running: Process | undefined;
@@ -31,6 +32,10 @@ export class Process {
     this.name = name;
     this.host = host;
     this.startedAt = this.heardByRedisAt = world.clock.now;
+  }
+
+  get machine(): Machine | undefined {
+    return this.world.machines.find(({ name }) => name === this.host);
   }
 
   get isFrozen(): boolean {

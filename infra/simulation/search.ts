@@ -1,6 +1,8 @@
 import type { Result } from "./history/history.ts";
 
 const TRACE_LINES = 40;
+/** The history of every fourth seed has services that call each other. */
+export const TWO_HOPS_EVERY = 4;
 
 /** The commands and faults, and the last of what happened. */
 export function describeResult({ seed, trace, violation, steps }: Result, { whole } = { whole: false }): string {
@@ -15,13 +17,15 @@ export function headline({ seed, violation }: Pick<Result, "seed" | "violation">
   return `Seed ${seed} breaks ${/^\d/.test(rule) ? `guarantee ${rule}` : rule}: ${message}`;
 }
 
-/** Runs histories one after another. Stack traces cost much of the time, so a replay alone has them. */
+/** Runs histories one after another, of the seeds that `step` divides. Stack traces cost much of the time, so a replay alone has them. */
 export async function* histories(
   run: (seed: number) => Promise<Result>,
   from: number,
   count: number,
+  step = 1,
 ): AsyncGenerator<Result> {
-  for (let seed = from; seed < from + count; seed++) {
+  for (let i = 0; i < count; i++) {
+    const seed = (Math.ceil(from / step) + i) * step;
     const { stackTraceLimit } = Error;
     Error.stackTraceLimit = 0;
     const result = await run(seed).finally(() => (Error.stackTraceLimit = stackTraceLimit));

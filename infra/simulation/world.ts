@@ -4,6 +4,7 @@ import type { Machine, Network } from "./machine/machine.ts";
 import type { Process } from "./process.ts";
 import { Random } from "./random.ts";
 import { RedisServer } from "./redis/server.ts";
+import { TWO_HOPS_EVERY } from "./search.ts";
 
 /** What the program in an image does. Times are from its start, but for `shutdownMs`. */
 export interface App {
@@ -51,6 +52,8 @@ export interface Observer {
   /** Just before an engine does it. */
   acting(action: ContainerAction, container: Container): void;
   committed(writes: DocumentWrite[]): void;
+  /** A host's rules for calls now lead to these tasks. */
+  ruled(machine: Machine, tasks: string[]): void;
 }
 
 /** Everything outside Baton's own code. */
@@ -64,6 +67,10 @@ export class World {
   readonly overlays = new Map<string, Network>();
   /** By path, for all hosts. */
   readonly files = new Map<string, string>();
+  /** Its stack's first service calls the second.  */
+  readonly hasTwoHops: boolean;
+  /** By service, the one that it calls while it answers a request. */
+  readonly callees = new Map<string, string>();
   readonly trace: { at: number; text: string }[] = [];
   noise = silence;
   observer: Observer | undefined;
@@ -76,6 +83,7 @@ export class World {
 
   constructor(seed: number) {
     this.random = new Random(seed);
+    this.hasTwoHops = seed % TWO_HOPS_EVERY === 0;
     this.redis = new RedisServer(this);
   }
 

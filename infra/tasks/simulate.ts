@@ -1,9 +1,10 @@
 import { parseArgs } from "node:util";
 import { load } from "../simulation/bundle.ts";
-import { type Mutant, mutants } from "../simulation/mutants.ts";
-import { describeResult, headline, histories } from "../simulation/search.ts";
+import { type Mutant, mutants, seedStepOf } from "../simulation/mutants.ts";
+import { describeResult, headline, histories, TWO_HOPS_EVERY } from "../simulation/search.ts";
 
-const usage = "Usage: npm run simulate -- [--count N] [--from SEED] [--seed SEED] [--mutant NAME] [--mutants]";
+const usage =
+  "Usage: npm run simulate -- [--count N] [--from SEED] [--two-hops] [--seed SEED] [--mutant NAME] [--mutants]";
 const TRACES_SHOWN = 1;
 
 function wholeNumber(text: string): number {
@@ -11,9 +12,14 @@ function wholeNumber(text: string): number {
   return Number(text);
 }
 
-async function explore(run: Parameters<typeof histories>[0], from: number, count: number): Promise<number> {
+async function explore(
+  run: Parameters<typeof histories>[0],
+  from: number,
+  count: number,
+  step: number,
+): Promise<number> {
   const total = { histories: 0, failures: 0, steps: 0, virtualMs: 0 };
-  for await (const result of histories(run, from, count)) {
+  for await (const result of histories(run, from, count, step)) {
     total.histories++;
     total.steps += result.steps;
     total.virtualMs += result.virtualMs;
@@ -31,9 +37,10 @@ async function explore(run: Parameters<typeof histories>[0], from: number, count
 
 async function huntMutants(chosen: Mutant[], from: number, count: number): Promise<number> {
   let survivors = 0;
-  for (const { name, breaks, edits } of chosen) {
+  for (const mutant of chosen) {
+    const { name, breaks, edits } = mutant;
     let verdict: string | undefined;
-    for await (const result of histories((await load(name, edits)).runHistory, from, count)) {
+    for await (const result of histories((await load(name, edits)).runHistory, from, count, seedStepOf(mutant))) {
       if (result.violation?.rule !== breaks) continue;
       verdict = headline(result);
       break;
@@ -45,10 +52,10 @@ async function huntMutants(chosen: Mutant[], from: number, count: number): Promi
 }
 
 export async function main(args: string[]): Promise<number> {
-  const text = { type: "string" } as const;
+  const [text, flag] = [{ type: "string" }, { type: "boolean" }] as const;
   const { values } = parseArgs({
     args,
-    options: { count: text, from: text, seed: text, mutant: text, mutants: { type: "boolean" } },
+    options: { count: text, from: text, seed: text, mutant: text, mutants: flag, "two-hops": flag },
   });
   const [from, count] = [wholeNumber(values.from ?? "1"), wholeNumber(values.count ?? "10000")];
   if (values.mutants) return huntMutants(mutants, from, count);
@@ -58,7 +65,7 @@ export async function main(args: string[]): Promise<number> {
     throw new Error(`There is no mutant ${values.mutant}. There are: ${mutants.map(({ name }) => name).join(", ")}`);
   if (mutant && values.seed === undefined) return huntMutants([mutant], from, count);
   const { runHistory } = await load(mutant?.name ?? "baton", mutant?.edits);
-  if (values.seed === undefined) return explore(runHistory, from, count);
+  if (values.seed === undefined) return explore(runHistory, from, count, values["two-hops"] ? TWO_HOPS_EVERY : 1);
   const result = await runHistory(wholeNumber(values.seed));
   console.log(describeResult(result, { whole: true }));
   return result.violation ? 1 : 0;

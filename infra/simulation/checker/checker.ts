@@ -1,9 +1,17 @@
 import type { Change, ChangeRequest, Node, Release, Service, ServiceRoutes, Task } from "@baton/core";
 import type { RouteTable } from "@baton/store/edge";
-import { type Edge, backendsOf, taskOf } from "../history/edge.ts";
+import { type Edge, type EdgeObserver, routedIn, taskOf } from "../history/edge.ts";
 import type { Container } from "../machine/container.ts";
 import type { ContainerAction, DocumentWrite, Observer, World } from "../world.ts";
 import { exitedBeforeReplaced, oneBudget, preparedBeforeStopped, signalledInOrder, takedowns } from "./replacing.ts";
+import type { Machine } from "../machine/machine.ts";
+import {
+  namesBeforeStart,
+  noDeadlock,
+  notSignalledWhenUnblocked,
+  outOfRulesBeforeSignalled,
+  readyBeforeCalled,
+} from "./calls.ts";
 import { Data } from "./data.ts";
 import { Life } from "./life.ts";
 import { Loss } from "./loss.ts";
@@ -16,7 +24,7 @@ import { Volumes } from "./volumes.ts";
 const LOST_AFTER_MS = 15_000;
 
 /** Tests the guarantees at each thing that an engine, an edge or Redis does. Of the planner it imports nothing. */
-export class Checker implements Observer {
+export class Checker implements Observer, EdgeObserver {
   readonly world: World;
   readonly records: Records;
   readonly results = new Results(this);
@@ -29,6 +37,10 @@ export class Checker implements Observer {
   losses = 0;
   /** Whether any fault so far could have made a worker do a thing twice. */
   mayRepeatCalls = false;
+  /** When the last fault so far has mended, or will. */
+  faultsEndAt = -Infinity;
+  /** By name: when each node last became ready. */
+  readonly #readySince = new Map<string, number>();
   readonly #volumes = new Volumes(this);
   readonly #data = new Data(this);
   #loss: Loss | undefined;
@@ -85,20 +97,40 @@ export class Checker implements Observer {
       exitedBeforeReplaced(this, life);
       this.#volumes.staysWithItsData(life);
       this.#data.neverGoesBack(life);
+      namesBeforeStart(this, life);
     } else if (action !== "pause") signalledInOrder(this, life, action);
-    if (action === "signal" || action === "kill") drainedBeforeSignalled(this, life);
+    if (action !== "signal" && action !== "kill") return;
+    drainedBeforeSignalled(this, life);
+    outOfRulesBeforeSignalled(this, life);
+    noDeadlock(this, life);
+  }
+
+  ruled({ name }: Machine, tasks: string[]): void {
+    readyBeforeCalled(this, name, tasks);
+  }
+
+  unblocked(edge: Edge, container: Container): void {
+    this.world.note(`${edge.process.name} lets a held call through to ${container.title}`);
+    notSignalledWhenUnblocked(
+      this,
+      edge,
+      this.lives.find((life) => life.container === container)!,
+    );
+  }
+
+  wasReadySince({ name }: Machine, time: number): boolean {
+    return (this.#readySince.get(name) ?? Infinity) <= time;
   }
 
   applied(edge: Edge, before: RouteTable): void {
     for (const [service, entry] of edge.table) {
       if (entry === before.get(service)) continue;
       const tasks = (routes: ServiceRoutes | undefined): string =>
-        backendsOf(routes)
-          .map(({ task }) => task.slice(0, 4))
-          .join(" ");
+        [...new Set(routedIn(routes).map(({ task }) => task.slice(0, 4)))].join(" ");
       if (tasks(entry) !== tasks(before.get(service)))
         this.world.note(`${edge.process.name} routes ${service} to [${tasks(entry)}]`);
       readyBeforeRouted(this, edge, entry);
+      readyBeforeCalled(this, edge.process.name, entry.calls?.backends.map(({ task }) => task) ?? []);
     }
     this.#loss?.keepsTable(edge, before);
   }
@@ -173,6 +205,7 @@ export class Checker implements Observer {
     }
     if (node?.state === before?.state) return;
     this.world.note(`${machine.name} is ${node?.state ?? "removed"}`);
+    if (node?.state === "ready") this.#readySince.set(machine.name, this.now);
     if (node?.state !== "lost") return;
     for (const life of here) life.wasNodeLost = true;
     const wasWell =
@@ -183,8 +216,8 @@ export class Checker implements Observer {
   }
 
   #routesChanged(service: string, before: ServiceRoutes | undefined): void {
-    const routed = backendsOf(this.records.routes.get(service)).map(({ task }) => task);
-    for (const { task } of backendsOf(before)) {
+    const routed = routedIn(this.records.routes.get(service)).map(({ task }) => task);
+    for (const { task } of routedIn(before)) {
       if (!routed.includes(task)) for (const life of this.#livesOf(task)) life.unroutedAt = this.now;
     }
     heldNotRefused(this, service);

@@ -1,5 +1,6 @@
 import type { Service } from "@baton/core";
-import { backendsOf, taskOf } from "../history/edge.ts";
+import { backendsOf } from "../history/edge.ts";
+import { areNeighbours, resolves } from "./calls.ts";
 import type { Checker } from "./checker.ts";
 import type { Life } from "./life.ts";
 
@@ -41,7 +42,8 @@ export function discrepancy(checker: Checker): string | undefined {
   return silent && `${silent.process.name} does not come back to Redis`;
 }
 
-function serviceDiscrepancy({ terms, edges, records }: Checker, service: Service, lives: Life[]): string | undefined {
+function serviceDiscrepancy(checker: Checker, service: Service, lives: Life[]): string | undefined {
+  const { terms, edges, records } = checker;
   const { spec, mayFinish } = terms.get(service.name)!;
   const { target, rollout, status } = service;
   if (rollout?.serial !== target.serial) return "never begins its rollout";
@@ -75,12 +77,10 @@ function serviceDiscrepancy({ terms, edges, records }: Checker, service: Service
     if (readyAt === undefined || container.status === "paused" || (container.phase !== "well" && canTellHang))
       return `keeps ${container.title}, which is not well`;
     if (!isHalted && container.request.template.image !== target.spec.template.image) return `keeps ${container.title}`;
-    const isNamed = container.attachments.some(({ aliases }) => aliases.includes(service.name));
-    const { vips } = container.machine;
-    if (!isNamed && !vips.resolves(service.name)) return `leaves ${container.title} without its name`;
-    if (vips.services.get(service.name)?.tasks.includes(taskOf(container)) === false)
-      return `has a VIP that does not lead to ${container.title}`;
+    if (!resolves(container, service.name)) return `leaves ${container.title} without its name`;
   }
+  const misled = callDiscrepancy(checker, service.name, running);
+  if (misled) return misled;
   const routed = spec.ingress.ports.length > 0 ? running : [];
   const wrong = live.find(
     (edge) =>
@@ -90,12 +90,38 @@ function serviceDiscrepancy({ terms, edges, records }: Checker, service: Service
   return wrong && `is not routed as it runs by ${wrong.process.name}`;
 }
 
+/** Each host's rules lead to its edge, and to the tasks that run there or share an overlay with it. */
+function callDiscrepancy(
+  { world, records, edges, lives }: Checker,
+  service: string,
+  running: Life[],
+): string | undefined {
+  for (const { container, outlivedLoss } of lives) {
+    const isCaller = container.isRunning && !outlivedLoss && records.nodeOf(container.machine);
+    if (isCaller && running.some((life) => areNeighbours(container, life.container)) && !resolves(container, service))
+      return `cannot be found by ${container.title}`;
+  }
+  for (const machine of world.machines.filter((each) => records.nodeOf(each) && each.vips.holders.has(service))) {
+    const { tasks = [], edgePorts = [] } = machine.vips.rules.get(service) ?? {};
+    const missing = running.find(({ container, task }) => container.machine === machine && !tasks.includes(task));
+    if (missing) return `has a VIP that does not lead to ${missing.container.title}`;
+    if (!tasks.every((task) => running.some((life) => life.task === task)))
+      return `has a VIP on ${machine.name} that leads to a task which is gone`;
+    const port = edges.find(({ process }) => process.isAlive && process.host === machine.name)?.callPort(service);
+    if (port && records.nodeOf(machine)!.host && !edgePorts.includes(port))
+      return `has a VIP on ${machine.name} that leads past the edge`;
+  }
+  return undefined;
+}
+
 /** What is still there once every stack has been removed. */
 export function leftovers(checker: Checker): string | undefined {
   const { world, edges, records } = checker;
   const [life] = withinReach(checker);
   if (life) return `${life.container.title} is left behind`;
-  const withVip = world.machines.find((machine) => records.nodeOf(machine) && machine.vips.services.size > 0);
+  const withVip = world.machines.find(
+    ({ name, vips }) => records.nodeOf({ name }) && vips.holders.size + vips.rules.size > 0,
+  );
   if (withVip) return `a VIP is left on ${withVip.name}`;
   const { values, expiring } = world.redis.keyspace.contents;
   const namesStack = (text: unknown): boolean => /shop|blog/.test(String(text));

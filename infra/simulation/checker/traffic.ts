@@ -27,22 +27,30 @@ export function readyBeforeNamed({ world }: Checker, { container, readyAt }: Lif
   if (readyAt === undefined) world.fail("1", `${container.title} gets its service's name before it passed a check`);
 }
 
-/** Guarantee 2. */
-export function drainedBeforeSignalled({ edges, world, now }: Checker, life: Life): void {
-  const { container, terms, service } = life;
-  const since = Math.min(life.unroutedAt ?? Infinity, life.dismissedAt ?? now);
-  if (container.signalledAt !== undefined || now - since >= terms.drainTimeoutMs - CLOCK_ERROR_MS) return;
+export const drainBegin = ({ now }: Checker, life: Life): number =>
+  Math.min(life.unroutedAt ?? Infinity, life.dismissedAt ?? now);
+
+export const isPastDrainTimeout = (checker: Checker, life: Life): boolean =>
+  checker.now - drainBegin(checker, life) >= life.terms.drainTimeoutMs - CLOCK_ERROR_MS;
+
+/** Whether the edge has kept its lease throughout the task's drain. */
+export const isWaitedFor = (checker: Checker, { process }: Edge, life: Life): boolean =>
+  process.isAlive && process.lapsedAt < drainBegin(checker, life) && !checker.world.redis.hasLapsed(process);
+
+/** Guarantee 2, and guarantee 10 for a task that only other services reach. */
+export function drainedBeforeSignalled(checker: Checker, life: Life): void {
+  const { edges, world, now } = checker;
+  const { container, service } = life;
+  if (container.signalledAt !== undefined || isPastDrainTimeout(checker, life)) return;
+  const rule = container.request.template.routedPorts.length > 0 ? "2" : "10";
   const isHolding = edges.some(({ heldAt }) => heldAt.has(service));
-  for (const edge of edges) {
-    const { process } = edge;
-    if (!process.isAlive || process.lapsedAt >= since || world.redis.hasLapsed(process)) continue;
-    if (edge.routesTo(container))
-      return world.fail("2", `${container.title} is signalled while ${process.name} routes to it`);
+  const areStreamsDue = isHolding && now - drainBegin(checker, life) >= STREAM_GRACE_MS - CLOCK_ERROR_MS;
+  for (const edge of edges.filter((one) => isWaitedFor(checker, one, life))) {
+    const { name } = edge.process;
+    if (edge.routesTo(container)) return world.fail(rule, `${container.title} is signalled while ${name} routes to it`);
     const open = edge.requests.filter((request) => request.container === container);
-    const areStreamsDue = isHolding && now - since >= STREAM_GRACE_MS - CLOCK_ERROR_MS;
-    if (open.some(({ lastsMs }) => lastsMs !== Infinity || !areStreamsDue)) {
-      world.fail("2", `${container.title} is signalled with a request from ${process.name} in flight`);
-    }
+    if (open.some(({ lastsMs }) => lastsMs !== Infinity || !areStreamsDue))
+      world.fail(rule, `${container.title} is signalled with a request from ${name} in flight`);
   }
 }
 

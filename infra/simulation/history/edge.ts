@@ -1,4 +1,5 @@
 import {
+  callAddress,
   type EdgeReport,
   type InFlight,
   listenersNeeded,
@@ -10,6 +11,7 @@ import { EdgeStore, type RouteFeed, type RouteTable } from "@baton/store/edge";
 import { ORIGIN } from "../clock.ts";
 import type { Container } from "../machine/container.ts";
 import type { Process } from "../process.ts";
+import { type Call, callOnward } from "./calls.ts";
 import { logOf, storeSettings } from "./settings.ts";
 
 export interface Request {
@@ -19,6 +21,20 @@ export interface Request {
   arrivedAt: number;
   /** Unset while it is held. */
   container?: Container;
+  /** How many calls follow, each made by the task that got the one before. */
+  hops: number;
+  /** Set if it is a call from a task. */
+  call?: Call;
+  /** The call that its task is waiting for, if an edge has that. */
+  awaited?: Request;
+}
+
+export interface EdgeObserver {
+  /** All that ever ran. */
+  readonly edges: Edge[];
+  applied(edge: Edge, before: RouteTable): void;
+  /** It lets a held call through to a draining task. */
+  unblocked(edge: Edge, container: Container): void;
 }
 
 export const backendsOf = (entry: ServiceRoutes | undefined): Backend[] =>
@@ -44,16 +60,18 @@ export class Edge {
   /** Something else has the ports that it has not opened yet. */
   cannotBind = false;
   readonly #listeners = new Set<string>();
-  readonly #onTable: (edge: Edge, before: RouteTable) => void;
+  readonly #observer: EdgeObserver;
+  /** By service, those that have called it. */
+  readonly #callers: Record<string, string[]> = {};
   readonly #meters = new Map<string, LoadMeter>();
   readonly #trials: NonNullable<EdgeReport["trials"]> = {};
   #feed: RouteFeed | undefined;
   #reached: string[] = [];
   #talliedAt = 0;
 
-  constructor(process: Process, onTable: (edge: Edge, before: RouteTable) => void) {
+  constructor(process: Process, observer: EdgeObserver) {
     this.process = process;
-    this.#onTable = onTable;
+    this.#observer = observer;
     process.after(0, () => {
       this.#feed = new EdgeStore(storeSettings(process), logOf(process)).followRoutes({
         apply: (table) => this.#apply(table),
@@ -74,12 +92,55 @@ export class Edge {
     });
   }
 
+  /** The port on which it takes a service's calls, if it does. */
+  callPort(service: string): number | undefined {
+    const { isAlive, startedAt } = this.process;
+    return isAlive && this.table.get(service)?.calls ? 32768 + Math.floor(startedAt % 28_000) : undefined;
+  }
+
+  /** The kernel accepts the connection also for an edge that is frozen. */
+  receiveCall(call: Call, onOpen: (request: Request) => void): void {
+    this.process.after(0, () => {
+      const request = Object.assign(this.#open(call.service, call.lastsMs), { call, hops: call.hops });
+      onOpen(request);
+      const isNewCaller = this.#noteCaller(request);
+      this.#dispatch(request);
+      if (isNewCaller || !request.container) this.#feed?.nudge();
+    });
+  }
+
+  /** As the real one does, it goes by the source address, which may reach the table later than the call. */
+  #callerOf({ call }: Request): string | undefined {
+    const { host } = this.process;
+    return call && [...this.table.values()].find(({ sources }) => sources?.[host]?.includes(call.source))?.service;
+  }
+
+  #noteCaller(request: Request): boolean {
+    const caller = this.#callerOf(request);
+    if (caller === undefined || this.#callers[request.service]?.includes(caller)) return false;
+    (this.#callers[request.service] ??= []).push(caller);
+    return true;
+  }
+
+  #unblock({ service, calls }: ServiceRoutes, before: ServiceRoutes | undefined): void {
+    const unblock = calls?.unblock;
+    if (!unblock || unblock.at <= (before?.calls?.unblock?.at ?? 0)) return;
+    const [container] = this.#containersOf([unblock.backend]);
+    for (const request of this.requests) {
+      if (!container || request.container || request.service !== service) continue;
+      if (!unblock.callers.includes(this.#callerOf(request) ?? "")) continue;
+      this.#observer.unblocked(this, container);
+      this.#send(request, container);
+    }
+  }
+
   async #apply(table: RouteTable): Promise<void> {
     const { world } = this.process;
     if (this.lagMs > 0) await this.process.call(world.random.span(1, this.lagMs), () => {});
     const before = this.table;
     this.table = table;
-    this.#onTable(this, before);
+    this.#observer.applied(this, before);
+    for (const [service, entry] of table) this.#unblock(entry, before.get(service));
     for (const [service, entry] of before) if (entry !== table.get(service)) this.#sendLastRequests(entry);
     for (const request of this.requests) if (!request.container) this.#dispatch(request);
   }
@@ -100,7 +161,9 @@ export class Edge {
   }
 
   #open(service: string, lastsMs: number): Request {
-    const request = { service, lastsMs, arrivedAt: this.process.world.clock.now };
+    const { clock, random, callees } = this.process.world;
+    const hops = callees.has(service) ? random.pick([0, 1, 2, 2, 2]) : 0;
+    const request = { service, lastsMs, hops, arrivedAt: clock.now };
     this.requests = [...this.requests, request];
     this.#meters.get(service)?.add(1, this.#now());
     return request;
@@ -109,9 +172,11 @@ export class Edge {
   #dispatch(request: Request): void {
     const { clock, random } = this.process.world;
     const entry = this.table.get(request.service);
-    const containers = this.#containersOf(routedIn(entry));
+    const { networks = [], backends = [] } = entry?.calls ?? {};
+    const reached = backends.filter((backend) => callAddress(networks, backend, backend.host === this.process.host));
+    const containers = this.#containersOf(request.call ? reached : routedIn(entry));
     if (containers.length > 0) this.#send(request, random.pick(containers));
-    else if (entry?.expected && clock.now < request.arrivedAt + entry.holdTimeoutMs)
+    else if (entry?.expected && (entry.calls || !request.call) && clock.now < request.arrivedAt + entry.holdTimeoutMs)
       this.heldAt.set(request.service, clock.now);
     else this.#close(request);
   }
@@ -119,20 +184,32 @@ export class Edge {
   #send(request: Request, container: Container): void {
     request.container = container;
     if (request.lastsMs === Infinity) return;
-    this.process.after(request.lastsMs, () => {
-      this.#close(request);
-      if (!this.routesTo(container)) this.#feed?.nudge();
-    });
+    const answer = (): void =>
+      void this.process.after(0, () => {
+        this.#close(request);
+        if (!this.routesTo(container)) this.#feed?.nudge();
+      });
+    this.process.world.clock.after(request.lastsMs, () =>
+      callOnward(this.#observer.edges, container, request.hops, answer, (awaited) => (request.awaited = awaited)),
+    );
+  }
+
+  /** Its callers' connections are cut. */
+  kill(): void {
+    this.process.kill();
+    for (const request of this.requests) this.#close(request);
   }
 
   #close(request: Request): void {
     if (!this.requests.includes(request)) return;
     this.requests = this.requests.filter((other) => other !== request);
     this.#meters.get(request.service)?.add(-1, this.#now());
+    request.call?.onEnd();
   }
 
   #report(): EdgeReport {
     for (const request of this.requests) {
+      this.#noteCaller(request);
       if (!request.container) this.#dispatch(request);
       else if (!request.container.isRunning) this.#close(request);
     }
@@ -141,6 +218,7 @@ export class Edge {
       held: {},
       listeners: {},
       callPorts: {},
+      callers: this.#callers,
       reached: this.#reached.splice(0),
     } as EdgeReport;
     for (const { service, container, lastsMs } of this.requests) {
@@ -155,7 +233,7 @@ export class Edge {
     if (isTallyDue) this.#talliedAt = this.#now();
     for (const [service, entry] of this.table) {
       for (const key of listenersNeeded(entry)) report.listeners[key] = this.#listen(key);
-      if (entry.calls) report.callPorts![service] = 32768 + Math.floor(this.process.startedAt % 28_000);
+      if (entry.calls) report.callPorts![service] = this.callPort(service)!;
       if (entry.loadWindowMs)
         (report.load ??= {})[service] = this.#meter(service, entry.loadWindowMs).read(this.#now());
       if (entry.split && isTallyDue) this.#tally(entry, entry.split);

@@ -20,6 +20,7 @@ const weights = {
   crashApp: 4,
   hangApp: 1,
   removeContainer: 1,
+  killHolder: 1,
 };
 
 type Weights = Partial<typeof weights>;
@@ -31,6 +32,15 @@ const themes: Weights[] = [
   { restartRedis: 4, cutEdge: 1, slowEdge: 1, freezeEdge: 1 },
   { flushRedis: 1, rewindRedis: 2, killWorker: 1, freezeWorker: 1 },
 ];
+
+const faultsOfCalls: Weights = {
+  killHolder: 3,
+  killEdge: 3,
+  slowEdge: 2,
+  killWorker: 2,
+  freezeWorker: 2,
+  restartEngine: 1,
+};
 
 /** Each fault mends itself after a while. */
 export class Faults {
@@ -45,7 +55,8 @@ export class Faults {
     this.#world = world;
     this.#cluster = cluster;
     this.#checker = checker;
-    this.#weights = world.random.chance(0.5) ? weights : world.random.pick(themes);
+    const theme = world.hasTwoHops && world.random.chance(0.5) ? faultsOfCalls : world.random.pick(themes);
+    this.#weights = world.random.chance(0.5) ? weights : theme;
   }
 
   beginNoise(): void {
@@ -96,10 +107,11 @@ export class Faults {
 
   killEdge(): void {
     const index = this.#world.random.between(0, this.#cluster.edges.length - 1);
-    const { process } = this.#cluster.edges[index]!;
+    const edge = this.#cluster.edges[index]!;
+    const { process } = edge;
     if (!process.isAlive) return;
-    process.kill();
-    this.#lasting(`${process.name} is killed`, 100, 12_000, () => this.#cluster.startEdge(index));
+    edge.kill();
+    this.#lasting(`${process.name} is killed`, 100, 12_000, () => this.#cluster.startEdge(index, process.host));
   }
 
   freezeEdge(): void {
@@ -159,14 +171,20 @@ export class Faults {
   }
 
   cutNode(): void {
-    const { machines, random, clock } = this.#world;
+    const { machines, random, clock, redis } = this.#world;
     const machine = random.pick(machines.slice(1));
     if (!machine || machine.isCutOff) return this.restartEngine();
     machine.isCutOff = true;
-    this.#lasting(`${machine.name} is cut off`, random.pick([500, 17_000, 17_000]), 30_000, () => {
+    redis.reconsider();
+    const ms = this.#lasting(`${machine.name} is cut off`, random.pick([500, 17_000, 17_000]), 30_000, () => {
       machine.isCutOff = false;
       machine.troubledAt = clock.now;
+      redis.reconsider();
     });
+    for (const worker of this.#cluster.workers.filter(({ host }) => host === machine.name)) {
+      worker.disturbedAt = Math.max(worker.disturbedAt, clock.now + ms);
+      this.#checker.mayRepeatCalls = true;
+    }
   }
 
   restartEngine(): void {
@@ -190,6 +208,16 @@ export class Faults {
     this.#world.note(`FAULT docker rm --force ${container.title}`);
     container.exit(137);
     container.machine.remove(container);
+  }
+
+  killHolder(): void {
+    const { machines, random } = this.#world;
+    const holder = random.pick(
+      machines.flatMap((machine) => [...machine.vips.holders.keys()].map((service) => ({ machine, service }))),
+    );
+    if (!holder) return;
+    this.#world.note(`FAULT the holder of ${holder.service} on ${holder.machine.name} is killed`);
+    holder.machine.vips.kill(holder.service);
   }
 
   #ownContainers(): ReturnType<World["containers"]> {
@@ -224,6 +252,7 @@ export class Faults {
     const ms = world.random.span(shortestMs, longestMs);
     world.note(`FAULT ${title} for ${ms} ms`);
     this.open++;
+    this.#checker.faultsEndAt = Math.max(this.#checker.faultsEndAt, world.clock.now + ms);
     if (/worker|Redis/.test(title)) this.#checker.disturb(world.clock.now + ms);
     world.clock.after(ms, () => {
       this.open--;

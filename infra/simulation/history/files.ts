@@ -87,10 +87,15 @@ export class Files {
     this.stack = stack;
     this.#world = world;
     this.#isFickle = random.chance(0.2);
-    for (const [i, short] of ["web", "db", "task"].slice(0, random.pick([1, 1, 1, 1, 1, 2, 2, 3])).entries()) {
-      const kind = random.weighted<Kind>(i === 0 ? kinds : { ...kinds, job: 5, "one-shot": 3 });
+    const count = random.pick(world.hasTwoHops ? [2, 2, 2, 2, 3] : [1, 1, 1, 1, 1, 1, 1, 2, 2, 3]);
+    for (const [i, short] of ["web", "db", "task"].slice(0, count).entries()) {
+      const isCalled = world.hasTwoHops && i < 2;
+      const kind = random.weighted<Kind>(
+        isCalled ? { ...kinds, worker: 8 } : i === 0 ? kinds : { ...kinds, job: 5, "one-shot": 3 },
+      );
       this.#outlines.set(short, drawOutline(random, stack, short, kind, firstPort + i));
     }
+    if (world.hasTwoHops) this.#connect();
     const second = this.#outlines.get("db");
     if (second && random.chance(0.4)) {
       const condition = this.#runsOnce("db") ? "completed" : random.pick(["started", "healthy"] as const);
@@ -139,6 +144,19 @@ export class Files {
     return reference;
   }
 
+  /** `web` calls `db`, which mostly calls back. Only a long drain timeout tells a deadlock from a slow request. */
+  #connect(): void {
+    const { random, callees } = this.#world;
+    const { stack } = this;
+    callees.set(`${stack}_web`, `${stack}_db`);
+    if (random.chance(0.7)) callees.set(`${stack}_db`, `${stack}_web`);
+    for (const short of ["web", "db"]) {
+      const { template, settings } = this.#outlines.get(short)!;
+      template.networks = [{ name: `${stack}_default` }];
+      if (random.chance(0.7)) settings.drainTimeoutMs = 30_000;
+    }
+  }
+
   #runsOnce(short: string): boolean {
     return ["job", "one-shot"].includes(this.#outlines.get(short)!.kind);
   }
@@ -152,7 +170,8 @@ export class Files {
     const keepsImage = last && (isReusable || !sound) && random.chance(sound ? 0.5 : 0.2);
     const image = keepsImage ? last.template.image : this.image(short, sound);
     const isSingle = this.#runsOnce(short) || (kind === "host-port" && (sound || random.chance(0.7)));
-    const replicas = isSingle ? 1 : last && random.chance(0.7) ? last.replicas : random.pick([1, 1, 2, 2, 2, 3, 3, 4]);
+    const counts = this.#world.hasTwoHops ? [1, 1, 1, 2, 2, 3] : [1, 1, 2, 2, 2, 3, 3, 4];
+    const replicas = isSingle ? 1 : last && random.chance(0.7) ? last.replicas : random.pick(counts);
     const [port] = settings.ingress?.ports ?? [];
     if (port && random.chance(0.1)) settings.ingress = { ports: [{ ...port, published: port.published ^ 8 }] };
     if (this.#isFickle) settings.update = drawUpdate(random);

@@ -46,8 +46,10 @@ class History {
   async #begin(): Promise<void> {
     const { random, machines } = this.world;
     await this.#until(() => (this.#checker.records.nodes.size > 0 ? undefined : "no node was registered"));
-    for (const machine of machines.slice(1)) if (random.chance(0.9)) this.#user.addNode(machine);
-    if (random.chance(0.15)) this.#user.enableNetwork();
+    for (const machine of machines.slice(this.#cluster.hasSecondHost ? 2 : 1))
+      if (random.chance(0.9)) this.#user.addNode(machine);
+    const wantsOverlays = random.chance(this.#cluster.hasSecondHost ? 0.7 : 0.15);
+    if (wantsOverlays) this.#user.enableNetwork();
     await this.#pass(300);
     for (const files of this.#user.stacks)
       this.#user.deploy(files.stack, files.next({ sound: random.chance(0.9) }), false);

@@ -305,14 +305,12 @@ export class SimulatedEngine implements Engine {
     return { ended };
   }
 
-  syncVips(request: VipSync): Promise<VipSyncResult> {
-    return this.#call(100, (machine) => {
-      for (const { stack, calls } of machine.vips.problem ? [] : request.wanted) {
-        for (const { bridge, overlay } of calls.networks)
-          if (overlay) machine.ensureNetwork(bridge.name, stack, "bridge");
-      }
-      return machine.vips.sync(request);
-    });
+  async syncVips(request: VipSync): Promise<VipSyncResult> {
+    const { served, changes } = await this.#call(30, ({ vips }) => vips.syncHolders(request));
+    const { problem } = this.#machine!.vips;
+    if (problem && request.wanted.length > 0) return { served: {}, problem };
+    if (changes.size > 0) await this.#call(70, ({ vips }) => vips.setRules(request.at, changes));
+    return { served };
   }
 
   findVipProblem(): Promise<string | undefined> {

@@ -29,10 +29,7 @@ export class Machine {
   /** Pinned references. */
   readonly images = new Set<string>();
   readonly watchers = new Set<Watcher>();
-  readonly vips = new Vips(
-    (name) => this.networks.has(name),
-    (name) => this.containers.some(({ attachments }) => attachments.some(({ network }) => network === name)),
-  );
+  readonly vips = new Vips(this);
   containers: Container[] = [];
   swarm: EngineFacts["swarm"] = "none";
   engineStartedAt = 0;
@@ -66,8 +63,8 @@ export class Machine {
     };
   }
 
-  isReachedBy({ host }: Process): boolean {
-    return !this.isCutOff || host === this.name;
+  isReachedBy(process: Process): boolean {
+    return process.host === this.name || !(this.isCutOff || process.machine?.isCutOff);
   }
 
   find(idOrName: string): Container | undefined {
@@ -134,7 +131,7 @@ export class Machine {
     this.announce("destroy", container);
   }
 
-  announce(action: ContainerEvent["action"], { id, labels }: Container): void {
+  announce(action: ContainerEvent["action"], { id, labels }: Pick<Container, "id" | "labels">): void {
     const { random, noise } = this.world;
     for (const watcher of this.watchers) {
       if (!this.isReachedBy(watcher.owner) || random.chance(noise.lostMessage)) continue;
@@ -146,7 +143,7 @@ export class Machine {
     this.isEngineUp = false;
     for (const watcher of this.watchers) watcher.end();
     for (const container of this.containers) container.exit(255);
-    for (const vip of this.vips.services.values()) vip.isHolderRunning = false;
+    for (const service of this.vips.holders.keys()) this.vips.kill(service);
   }
 
   startEngine(): void {
@@ -160,7 +157,7 @@ export function containerAt(caller: Process, { address, port }: SocketAddress): 
   const { machines } = caller.world;
   const remote = machines.find((machine) => machine.address === address);
   if (remote && !remote.isReachedBy(caller)) return "silence";
-  const containers = (remote ?? machines.find(({ name }) => name === caller.host))?.containers ?? [];
+  const containers = (remote ?? caller.machine)?.containers ?? [];
   return containers.find(({ isRunning, publishedPorts, attachments }) =>
     remote
       ? Object.values(publishedPorts).some(([binding]) => binding!.port === port)

@@ -60,8 +60,8 @@ export class RedisServer {
     return Number(this.keyspace.HGET("baton:meta", "sequence"));
   }
 
-  isReachedBy({ isAlive, isCutFromRedis }: Process): boolean {
-    return this.upSince !== undefined && isAlive && !isCutFromRedis;
+  isReachedBy({ isAlive, isCutFromRedis, machine }: Process): boolean {
+    return this.upSince !== undefined && isAlive && !isCutFromRedis && !machine?.isCutOff;
   }
 
   hearFrom(process: Process): void {

@@ -13,7 +13,7 @@ export const SentinelConnector = Object;
 
 export class Redis implements RedisClient {
   readonly owner = currentProcess();
-  readonly stream = { localAddress: this.owner.host === "n1" ? "10.0.0.1" : "10.0.0.99" };
+  readonly stream = { localAddress: this.owner.machine?.address ?? "10.0.0.99" };
   status: "connecting" | "ready" | "end" = "connecting";
   readonly #server: RedisServer = this.owner.world.redis;
   readonly #listeners = new Map<string, Listener>();

@@ -182,6 +182,7 @@ export class ScriptedWorker {
     this.world.observer = {
       created: ({ labels }) => note(labels["baton.task"]!, "docker create"),
       acting: (action, { labels }) => note(labels["baton.task"]!, `docker ${action}`),
+      ruled: () => {},
       committed(writes) {
         for (const { collection, id, text } of writes)
           if (collection === tasksOf(service).name && text) note(id, (JSON.parse(text) as Task).state);
