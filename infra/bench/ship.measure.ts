@@ -22,7 +22,7 @@ import { followProgress } from "../images/local-image.ts";
 import { median, printTable, printTargets, timed } from "./table.ts";
 
 const MB = 1e6;
-const ROUNDS = 5;
+const ROUNDS = 3;
 const LAST_LAYERS_MB = [1, 20];
 const LARGE_MB = 2000;
 
