@@ -152,7 +152,7 @@ const guardsRemoved: Mutant[] = [
     breaks: "10",
     edits: [step("drain", "&& !task.vipBridges && !run.service.target.hasVip", "")],
   },
-  { name: "no-wait-for-rules", breaks: "10", edits: [step("drain", "tasks.includes(run.task.id)", "false")] },
+  { name: "no-wait-for-rules", breaks: "10", edits: [step("direct-callers", "tasks.includes(run.task.id)", "false")] },
   {
     name: "starts-without-names",
     breaks: "10",
