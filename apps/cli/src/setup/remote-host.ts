@@ -42,8 +42,11 @@ export interface Host {
   run(step: string, args?: string[], payload?: Payload): Promise<Report>;
 }
 
-/** The script comes on standard input, up to a NUL. So no login shell parses it, and `ps` shows none of its secrets. */
-export const RUN_SCRIPT = `bash -c 'IFS= read -r -d "" script; eval "$script"'`;
+/**
+ * The script comes on standard input, up to a NUL. So no login shell parses it, and `ps` shows none of its secrets.
+ * One that a lost connection cut short has no NUL, and is not run.
+ */
+export const RUN_SCRIPT = `bash -c 'IFS= read -r -d "" script && eval "$script"'`;
 
 export function scriptFor(step: string, args: string[]): string {
   return `${readFileSync(new URL("host/steps.sh", import.meta.url), "utf8")}\n${[step, ...args].map(quote).join(" ")}\0`;

@@ -1,4 +1,4 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, readlinkSync, symlinkSync } from "node:fs";
@@ -12,6 +12,7 @@ import { archiveOf, type Build, readBuild } from "./build.ts";
 import { readFacts } from "./facts.ts";
 import { activateStep } from "./install.ts";
 import { installOfficialNode } from "./node-runtime.ts";
+import { RUN_SCRIPT } from "./remote-host.ts";
 import { bareServer, localHost } from "./testing/local-host.ts";
 
 const buildOf = (id: string): Build => ({
@@ -103,6 +104,22 @@ describe.runIf(process.platform === "linux")("the steps on a host", () => {
     expect(readlinkSync(join(root, "opt/baton/current"))).toMatch(/b2$/);
     expect(readFileSync(join(root, "etc/systemd/system/baton.service"), "utf8")).toBe("b2");
   }, 120_000);
+
+  test("an upgrade keeps the build that ran and a copy of its unit, also after uploads that were interrupted", async () => {
+    const { host, root } = await localHost();
+    await host.run("link_node", ["/bin/sh"]);
+    for (const id of ["b1", "b2", "b3", "b4"]) {
+      await host.run("receive_build", [id], archiveOf(buildOf(id)));
+      if (id === "b1" || id === "b4") await host.run("activate", [id, "", "baton@edge"]);
+    }
+    expect(readdirSync(join(root, "opt/baton/builds"))).toEqual(["b1", "b3", "b4"]);
+    expect(readFileSync(join(root, "etc/systemd/system/baton.service~"), "utf8")).toBe("b1");
+  });
+
+  test("a script that is cut short is not run", () => {
+    const outputOf = (input: string) => spawnSync("sh", ["-c", RUN_SCRIPT], { input, encoding: "utf8" }).stdout;
+    expect([outputOf("echo whole\0"), outputOf("echo wh")]).toEqual(["whole\n", ""]);
+  });
 
   test("the official Node is installed only with the pinned checksum", async () => {
     const { host, root, write } = await localHost();

@@ -191,8 +191,11 @@ activate() {
   [ -z "$new_settings" ] || base64 -d <<<"$new_settings" | replace_file "$settings"
   [ -f "$settings" ] || echo "# Baton's settings, as NAME=VALUE. To apply a change, restart its units." | replace_file "$settings"
   mkdir -p "$root/usr/local/bin" "$root/etc/systemd/system"
-  install --compare --backup=simple --mode=644 "$build"/dist/systemd/*.service "$root/etc/systemd/system/"
+  # Debian 12's install puts its backups in the current folder, and fails if that is on another file system.
+  (cd "$root/etc/systemd/system" && install --compare --backup=simple --mode=644 "$build"/dist/systemd/*.service .)
   systemctl daemon-reload
+  # The newest builds are kept below. The one that runs must count as newer than uploads that were never started.
+  [ ! -d "$base/current" ] || touch "$base/current/"
   touch "$build"
   replace_link "$build" "$base/current"
   replace_link "$base/current/dist/baton.js" "$root/usr/local/bin/baton"
