@@ -158,6 +158,8 @@ const conflict = {
     `${r.node} has the data of ${r.services.join(", ")}. With --force they start again elsewhere, with empty volumes.`,
   "node-has-tasks": (r: { node: string; services: string[]; isReady: boolean }) =>
     `${r.node} has tasks of ${plural(r.services.length, "service")} (${r.services.join(", ")}). ${r.isReady ? `Run baton node drain ${r.node} first` : "Bring it back and drain it"}, or pass --force.`,
+  "node-has-images": (r: Facts<"node" | "cause">) =>
+    `${r.node} may have the only copy of images or project files that kept releases need. ${r.cause} Run the command again, or pass --force to give them up.`,
   "no-ready-node": () => "No node is ready. Add one with: baton node add NAME ENDPOINT",
   "secret-exists": (r: Facts<"name">) => `The secret ${r.name} exists with another value. Pass --replace to change it.`,
   "token-exists": (r: Facts<"name">) => `The token ${r.name} exists. Revoke it, or choose another name.`,

@@ -5,6 +5,7 @@ import { checkAddress, checkNewNode } from "../node-check.ts";
 import { Flag, NodePath } from "../schemas/parameters.ts";
 import { AddNodeRequest, UpdateNodeRequest } from "../schemas/requests.ts";
 import { Network, Node, SavedNode } from "../schemas/resources.ts";
+import { handOverImages } from "../shipping/hand-over.ts";
 import { listNodes, viewNetwork, viewNode } from "../views/nodes.ts";
 
 export function addNodeRoutes(routing: Routing): void {
@@ -67,7 +68,10 @@ export function addNodeRoutes(routing: Routing): void {
     query: z.object({ force: Flag.optional().describe("Even if it has tasks or data.") }),
     status: 204,
     answer: { description: "It is removed, or is `removing` until its tasks have stopped." },
-    handle: ({ node, force = false }) => removeNode(store, node, { force }),
+    handle: async ({ node, force = false }) => {
+      await handOverImages(store, node, { force });
+      await removeNode(store, node, { force });
+    },
   });
 
   addRoute(routing, {
