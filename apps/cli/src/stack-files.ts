@@ -45,13 +45,26 @@ export async function withProject<Result>(
 export interface StackFiles extends Pick<Compose.Project, "folder" | "projectPaths"> {
   spec: StackSpec;
   builds: Compose.Build[];
+  /** Why nothing can be built. Then `builds` is empty. */
+  buildProblem?: string;
   warnings: string[];
 }
 
+/** A pipeline that pushes its images first never builds here, so a fault in `build` must not stop its deploy. */
+function readBuilds(project: Compose.Project, compose: typeof Compose): Pick<StackFiles, "builds" | "buildProblem"> {
+  try {
+    return { builds: compose.buildsOf(project) };
+  } catch (error) {
+    const mustBuild = Object.values(project.model.services).some(compose.isAlwaysBuilt);
+    if (mustBuild || !(error instanceof compose.ComposeError)) throw error;
+    return { builds: [], buildProblem: error.message };
+  }
+}
+
 export function readStack(stackName: string, options: FileOptions, env: NodeJS.ProcessEnv): Promise<StackFiles> {
-  return withProject(stackName, options, env, (project, { buildsOf, toStackSpec }) => {
-    const [spec, builds] = [toStackSpec(project), buildsOf(project)];
+  return withProject(stackName, options, env, (project, compose) => {
+    const [spec, builds] = [compose.toStackSpec(project), readBuilds(project, compose)];
     const { folder, projectPaths, report } = project;
-    return { spec, builds, folder, projectPaths, warnings: report.warnings };
+    return { spec, ...builds, folder, projectPaths, warnings: report.warnings };
   });
 }

@@ -1,4 +1,4 @@
-export { type Build, buildsOf, type Recipe } from "./convert/builds.ts";
+export { type Build, buildsOf, isAlwaysBuilt, type Recipe } from "./convert/builds.ts";
 export { toStackSpec } from "./convert/to-stack-spec.ts";
 export { limits as readingLimits } from "./limits.ts";
 export { type LoadOptions, loadProject, type Project } from "./load/load-project.ts";

@@ -42,7 +42,8 @@ export function addBuildCommand(program: Command): void {
     const chosen = builds.filter(({ service }) => names.length === 0 || names.includes(service));
     if (chosen.length === 0) return print("No service has a build.");
 
-    const { buildImages, platformsToBuild } = await import("../project/build.ts");
+    const { buildImages } = await import("../project/build.ts");
+    const { platformsToBuild } = await import("../project/platforms.ts");
     const placements = chosen.map(({ service }) => services[service]!.placement.constraints);
     const platforms = await platformsOfNodes(connect(), name.slice(0, 63), placements);
     await buildImages(

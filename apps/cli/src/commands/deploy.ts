@@ -1,13 +1,13 @@
 import type { Client, DeployRequest, PlanEntry } from "@baton/api/client";
 import type { StackSpec } from "@baton/core";
 import { type Command, Option } from "commander";
-import { connect } from "../api/connect.ts";
+import { apiUrl, connect } from "../api/connect.ts";
 import { asCliError } from "../api/failures.ts";
 import { CliError, MissingImagesError } from "../cli-error.ts";
 import { registryCredentials } from "../credentials/index.ts";
 import { follow, runChanges, submit } from "../progress/follow.ts";
 import { addWaitOptions, type WaitOptions } from "../progress/waiting.ts";
-import { addressesOf } from "../project/addresses.ts";
+import { addressesOf, hostOfApi } from "../project/addresses.ts";
 import type { Delivery } from "../project/delivery.ts";
 import { addFileOptions, type FileOptions, readStack } from "../stack-files.ts";
 import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
@@ -47,6 +47,7 @@ async function deliver<Result>(
     throw new CliError(`${stack} stands where the stack's name goes. Give the file as: -c ${stack} STACK`, 2);
   const files = await readStack(stack, options, process.env);
   for (const warning of files.warnings) warn(warning);
+  if (options.build && files.buildProblem) throw new CliError(files.buildProblem, 2);
   const client = connect();
   const images = Object.values(files.spec.services).map(({ template }) => template.image);
   const credentials = await registryCredentials(images, process.env);
@@ -61,8 +62,13 @@ async function deliver<Result>(
   const result = await attempt(true).catch(async (error: unknown) => {
     const missing = asCliError(error);
     if (!(missing instanceof MissingImagesError)) throw error;
+    if (files.buildProblem && options.build !== false)
+      throw new CliError(`${missing.message}\nNo image can be built:\n${files.buildProblem}`, 2);
     delivery ??= await newDelivery();
-    if ((await delivery.supply(missing.images)).length === 0 && !missing.canKeepAll) throw error;
+    const supplied = await delivery.supply(missing.images);
+    if (supplied.length === 0 && !missing.canKeepAll) throw error;
+    // The cause may be a login that has expired, and this machine's image may be an old one.
+    if (!missing.canKeepAll) warn(`Taking ${supplied.join(", ")} from this machine. ${missing.message}`);
     return attempt();
   });
   return { result, spec: files.spec, notes: delivery?.notes ?? [] };
@@ -98,9 +104,7 @@ export function addDeployCommand(program: Command): void {
     const { spec } = await deliver(stack, options, false, (client, request, canShip) =>
       runChanges(client, options, (submitting) => client.deploy(stack, request, { ...submitting, canShip })),
     );
-    if (!options.detach)
-      for (const line of addressesOf(stack, spec, new URL(connect(process.env, { quiet: true }).url).hostname))
-        print(line);
+    if (!options.detach) for (const line of addressesOf(stack, spec, await hostOfApi(apiUrl(process.env)))) print(line);
   });
   withExamples(command, "deploy shop", "deploy -c compose.yaml -c production.yaml --prune shop");
 }

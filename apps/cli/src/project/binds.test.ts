@@ -5,11 +5,21 @@ import type { Destination } from "@baton/api/client";
 import { readTar, Spool } from "@baton/engine/archive";
 import { createGunzip } from "node:zlib";
 import { Readable } from "node:stream";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { scratchFolder } from "../../../api/src/testing/cluster.ts";
 import { readStack } from "../stack-files.ts";
 import { planBinds } from "./binds.ts";
 import type { Cargo } from "./cargo.ts";
+
+// The tests may run as root, who can read every folder.
+vi.mock("node:fs", async (original) => {
+  const fs = await original<typeof import("node:fs")>();
+  const readdirSync = (path, options) => {
+    if (String(path).endsWith("/locked")) throw Object.assign(new Error("denied"), { code: "EACCES", path });
+    return fs.readdirSync(path, options);
+  };
+  return { ...fs, readdirSync };
+});
 
 function project(files: Record<string, string>) {
   const folder = scratchFolder();
@@ -78,6 +88,25 @@ test.each([true, false])(
     expect(await Promise.all(cargoes.map(namesIn))).toEqual([["c.log"], ["a", "cache"]]);
   },
 );
+
+test("data that cannot be read starts empty if git ignores it, and is refused if not", async () => {
+  const { write, plan } = project({ "locked/a": "" });
+  const volumes = { web: ["./locked:/db"] };
+  await expect(plan(volumes)).rejects.toThrow("cannot be read (EACCES)");
+  for (const pattern of ["locked/", "locked/*"]) {
+    write(".gitignore", pattern);
+    expect(await namesIn((await plan(volumes)).cargoes[0])).toEqual([]);
+  }
+});
+
+test("data behind a link is filled from where that leads, unless git ignores the link", async () => {
+  const { at, write, plan } = project({ ".gitignore": "*.log", "real/up/a": "", "real/up/a.log": "" });
+  symlinkSync("real", at("link"));
+  const shipped = async (source: string) => namesIn((await plan({ web: [`${source}:/up`] })).cargoes[0]);
+  expect([await shipped("./link"), await shipped("./link/up")]).toEqual([["up", "up/a"], ["a"]]);
+  write(".gitignore", "link");
+  expect(await shipped("./link/up")).toEqual([]);
+});
 
 test("data that has changed in the project keeps its pin, is not shipped, and names :ro", async () => {
   const { write, plan } = project({ "up/a": "1" });

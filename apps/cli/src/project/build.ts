@@ -2,15 +2,16 @@ import { spawn } from "node:child_process";
 import { setMaxListeners } from "node:events";
 import { createInterface } from "node:readline";
 import type { Build } from "@baton/compose";
-import { canonical, closestPlatform, duration, type ImageSummary, platformOf } from "@baton/core";
+import { canonical, duration, type ImageSummary } from "@baton/core";
 import { CliError } from "../cli-error.ts";
 import { printNote } from "../terminal/output.ts";
 import { oneLine, prefixed } from "../terminal/text.ts";
+import { BuildLog } from "./build-log.ts";
 import { enginePlatform, inspectLocal, tryDocker } from "./docker.ts";
+import { nameFor } from "./platforms.ts";
 import { Progress } from "./progress.ts";
 
 const BUILDS_AT_ONCE = 8;
-const LINES_SHOWN = 40;
 
 const needsBuildx = /^--(build-context|cache-to|no-cache-filter|allow|provenance|sbom)=/;
 const needsBuildKit = /^--(secret|ssh)=/;
@@ -21,33 +22,6 @@ export interface LocalImage {
   summary: ImageSummary;
 }
 
-/** `linux/arm64/v8` and `arm64` are both `linux/arm64`. */
-export function normalPlatform(platform: string): string {
-  const [os = "", arch, variant] = platform.toLowerCase().split("/");
-  return arch ? platformOf({ os, arch }, variant) : platformOf({ os: "linux", arch: os });
-}
-
-/** The service's own platform, else those of its nodes that the file allows, else the first that the file names. */
-export function platformsToBuild({ platform, recipe }: Build, ofNodes: string[]): string[] {
-  if (platform) return [normalPlatform(platform)];
-  const allowed = recipe.platforms.map(normalPlatform);
-  if (allowed.length === 0) return ofNodes;
-  const fitting = ofNodes.flatMap((one) => closestPlatform(nodeOf(one), allowed) ?? []);
-  return fitting.length > 0 ? [...new Set(fitting)] : allowed.slice(0, 1);
-}
-
-/** As much of a node as its platform tells. */
-export function nodeOf(platform: string): { engine: { os: string; arch: string } } {
-  const [os = "", arch = "", variant = ""] = platform.split("/");
-  return { engine: { os, arch: arch + variant } };
-}
-
-/** The classic store has one platform under a name, so all but the first get the platform in their tags. */
-export function nameFor(name: string, platform: string, platforms: string[]): string {
-  if (platform === platforms[0]) return name;
-  return `${name}${/:[^/]+$/.test(name) ? "" : ":latest"}-${platform.replaceAll("/", "-")}`;
-}
-
 interface Job {
   builds: Build[];
   platform: string;
@@ -55,25 +29,6 @@ interface Job {
   names: Set<string>;
   /** By the name of an additional context. */
   bases: Map<string, Job>;
-}
-
-/** Follows the output of BuildKit (`#5 [2/3] RUN make`) and of the legacy builder (`Step 2/3 : RUN make`). */
-class BuildLog {
-  readonly tail: string[] = [];
-  readonly #steps = new Map<string, string>();
-  /** The step that has failed, or in the legacy builder the last one to start. */
-  suspect: string | undefined;
-
-  /** Returns the step, if the line begins one. */
-  add(line: string): string | undefined {
-    if (this.tail.push(line.slice(0, 1000)) > LINES_SHOWN) this.tail.shift();
-    if (/^Step \d+\/\d+ : /.test(line)) return (this.suspect = line);
-    const [, id = "", rest = ""] = /^#(\d+) (.*)/.exec(line) ?? [];
-    if (rest.startsWith("ERROR")) this.suspect ??= this.#steps.get(id);
-    if (!rest.startsWith("[") || this.#steps.has(id)) return undefined;
-    this.#steps.set(id, rest);
-    return rest.startsWith("[internal]") ? undefined : rest;
-  }
 }
 
 class Builder {

@@ -5,14 +5,16 @@ import type { Build } from "@baton/compose";
 import { closestPlatform, type Constraint, type ServiceSpec, shippedPin, type StackSpec } from "@baton/core";
 import { Spool } from "@baton/engine/archive";
 import { hostId } from "@baton/store/host-id";
+import { isNotFound } from "../api/failures.ts";
 import { retryBriefly } from "../api/retries.ts";
 import { CliError } from "../cli-error.ts";
 import type { StackFiles } from "../stack-files.ts";
 import { warn } from "../terminal/output.ts";
 import { planBinds, sourcesOf } from "./binds.ts";
-import { buildImages, type LocalImage, nameFor, nodeOf, normalPlatform, platformsToBuild } from "./build.ts";
+import { buildImages, type LocalImage } from "./build.ts";
 import { imageCargo } from "./cargo.ts";
 import { inspectLocal, tryDocker } from "./docker.ts";
+import { nameFor, nodeOf, normalPlatform, platformsToBuild } from "./platforms.ts";
 import { ship } from "./ship.ts";
 
 export interface DeliveryOptions {
@@ -20,6 +22,12 @@ export interface DeliveryOptions {
   build?: boolean;
   /** Builds and ships nothing, and notes what it would. */
   isPlan: boolean;
+}
+
+class OldServerError extends CliError {
+  constructor() {
+    super("The server's Baton is too old to take images or files.", 1, "Upgrade it with baton setup.");
+  }
 }
 
 /** A socket in a container or a virtual machine can lead to the node's engine too, so the host's name must match. */
@@ -52,7 +60,7 @@ export class Delivery {
   /** Does what the files alone call for. Nothing is shipped until every build has succeeded. */
   async begin(): Promise<void> {
     const [stack, files, { build, isPlan }] = [this.#stack, this.#files, this.#options];
-    const destination = sourcesOf(files).length > 0 ? await this.#describe() : undefined;
+    const destination = sourcesOf(files).length > 0 ? await this.#describeForBinds() : undefined;
     const binds =
       destination && (await planBinds({ stack, files, destination, localNode: await localNodeOf(destination) }));
     for (const warning of binds?.warnings ?? []) warn(warning);
@@ -89,7 +97,19 @@ export class Delivery {
 
   #describe(): Promise<Destination> {
     const placements = this.#placementsOf(Object.keys(this.spec.services));
-    return (this.#destination ??= retryBriefly(() => this.#client.destination(this.#stack, { placements })));
+    this.#destination ??= retryBriefly(() => this.#client.destination(this.#stack, { placements })).catch(
+      (error: unknown) => Promise.reject(isNotFound(error) ? new OldServerError() : error),
+    );
+    return this.#destination;
+  }
+
+  /** A file with relative binds still deploys to a server that has not been upgraded yet. */
+  #describeForBinds(): Promise<Destination | undefined> {
+    return this.#describe().catch((error: unknown) => {
+      if (!(error instanceof OldServerError)) throw error;
+      warn(`${error.message} Until then, a relative bind means that same path on the node.`);
+      return undefined;
+    });
   }
 
   #placementsOf(services: string[]): Constraint[][] {

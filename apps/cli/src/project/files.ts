@@ -61,6 +61,16 @@ export function listFiles(name: string, source: string, options: ListOptions = {
   }
 }
 
+/** A local database's folder often belongs to its container's user. That is no error if git ignores all that is in it. */
+function namesIn(folder: string, ignored: Ignored | undefined): string[] {
+  try {
+    return readdirSync(folder);
+  } catch (error) {
+    if (ignored?.([join(folder, "any-file")]).size) return [];
+    throw error;
+  }
+}
+
 function list(name: string, source: string, { ignored, emptied = [], required = [] }: ListOptions): Listing {
   const stats = statSync(source, { throwIfNoEntry: false });
   const entries = new Map([["", (stats?.isDirectory() && entryOf("", source, stats)) || folderAt("")]]);
@@ -93,7 +103,7 @@ function list(name: string, source: string, { ignored, emptied = [], required = 
   // Level by level, so that git is asked once for each, and nothing that it ignores is read.
   for (let level = stats ? [""] : []; level.length > 0;) {
     const paths = level.flatMap((folder) =>
-      readdirSync(join(source, folder)).flatMap((one) => (one === ".git" ? [] : posix.join(folder, one))),
+      namesIn(join(source, folder), ignored).flatMap((one) => (one === ".git" ? [] : posix.join(folder, one))),
     );
     const skipped = paths.length > 0 ? ignored?.(paths.map((path) => join(source, path))) : undefined;
     level = [];

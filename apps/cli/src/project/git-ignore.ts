@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { existsSync, lstatSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, relative } from "node:path";
 import { CliError } from "../cli-error.ts";
@@ -9,9 +9,34 @@ export const isWithin = (folder: string, path: string): boolean => path.startsWi
 /** Returns those of the absolute paths that git ignores. */
 export type Ignored = (paths: string[]) => Set<string>;
 
-/** Asks git itself, so that every rule of its applies. A project that is no repository still has its .gitignore files. */
+const folderToAskIn = (project: string, source: string): string =>
+  isWithin(project, source) || project === source ? project : dirname(source);
+
+/** The first link on the way down from `folder` to `path`, which may be `path` itself. */
+function firstLink(folder: string, path: string): string | undefined {
+  if (path === folder) return undefined;
+  return firstLink(folder, dirname(path)) ?? (lstatSync(path).isSymbolicLink() ? path : undefined);
+}
+
+/** Gives `use` a way to ask what git ignores of `source`, a file or folder that `project` mounts. */
 export function withGitIgnore<Result>(project: string, source: string, use: (ignored: Ignored) => Result): Result {
-  const cwd = isWithin(project, source) || project === source ? project : dirname(source);
+  const cwd = folderToAskIn(project, source);
+  const link = existsSync(source) ? firstLink(cwd, source) : undefined;
+  if (!link) return askGit(cwd, source, use);
+  // git refuses a path that goes through a link, so it is asked about the link, and then about where that leads.
+  if (askGit(cwd, source, (ignored) => ignored([link]).size > 0)) return use((paths) => new Set(paths));
+  const real = realpathSync(source);
+  const resolved = (path: string): string => join(real, relative(source, path));
+  return askGit(folderToAskIn(realpathSync(project), real), real, (ignored) =>
+    use((paths) => {
+      const found = ignored(paths.map(resolved));
+      return new Set(paths.filter((path) => found.has(resolved(path))));
+    }),
+  );
+}
+
+/** Asks git itself, so that all its rules apply. A project that is no repository still has its .gitignore files. */
+function askGit<Result>(cwd: string, source: string, use: (ignored: Ignored) => Result): Result {
   const git = (args: string[], input?: string): ReturnType<typeof spawnSync> =>
     spawnSync("git", args, { cwd, input, encoding: "utf8", maxBuffer: 2 ** 28 });
   const probe = git(["rev-parse", "--is-inside-work-tree"]);

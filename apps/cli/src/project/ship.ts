@@ -17,7 +17,7 @@ const PING_MS = 10_000;
 /** The API pings every 10 s. */
 const SILENCE_MS = 45_000;
 
-/** These may pass: the API or a worker may be back, or a node's base may have gone. */
+/** Worth another try: the API or a worker may be back, and layers that a node has lost can be sent after all. */
 const passing = new Set(["not-ready", "shipping-interrupted", "shipping-refused"]);
 const badInput = /^(invalid|malformed|too-large|shipment-too-large|shipped-file-refused)$/;
 
@@ -121,7 +121,7 @@ export async function ship(client: Client, stack: string, cargo: Cargo, placemen
     } catch (error) {
       progress.end(name);
       if (!(error instanceof ShipmentError) || !passing.has(error.code)) throw error;
-      // A refusal may be for a base that has gone, so it is followed by one try with every layer.
+      // The node may have lost the layers that were left out, so a refusal is followed by one try with every layer.
       const isRefused = error.code === "shipping-refused";
       if (tries === TRIES || (isRefused && (isWhole || !attempt.hadBase)))
         throw new CliError(error.message, 1, "Nothing was deployed, and it is safe to run the command again.");

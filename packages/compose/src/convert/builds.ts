@@ -128,6 +128,9 @@ function recipeOf(context: ServiceContext, build: Section): Recipe {
   };
 }
 
+export const isAlwaysBuilt = ({ build, image, pull_policy: policy }: Service): boolean =>
+  build !== undefined && (!image || policy === "build");
+
 function buildOf(context: ServiceContext): Build[] {
   const { project, name, service, report } = context;
   const { build, image, platform } = service;
@@ -144,7 +147,7 @@ function buildOf(context: ServiceContext): Build[] {
       image: image || builtImageName(project.model.name, name),
       localName: image || builtImageName(project.ownName, name),
       tags: build.tags ?? [],
-      isAlways: !image || service.pull_policy === "build",
+      isAlways: isAlwaysBuilt(service),
       platform: platform || undefined,
       recipe: recipeOf(context, build),
     },

@@ -45,9 +45,7 @@ const unsupportedKeys: Record<string, Unsupported> = {
   "services.*.networks.*.link_local_ips": error("Baton assigns no link-local addresses"),
   "services.*.networks.*.mac_address": error("set mac_address on the service"),
   "services.*.networks.*.priority": warning("the engine orders a container's networks"),
-
   "services.*.pre_start.*.per_replica": error("a step runs once for the service; do this work in the entrypoint"),
-
   "services.*.provider": error("Baton runs only containers"),
   "services.*.pull_refresh_after": warning("each deploy asks the registry what the tag stands for"),
   "services.*.use_api_socket": error("mount /var/run/docker.sock under volumes instead"),

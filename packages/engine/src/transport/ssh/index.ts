@@ -1,4 +1,4 @@
 // What the CLI needs of ssh. It loads no dependency.
 export { SshConnection } from "./connection.ts";
-export { type Destination, SshError } from "./program.ts";
+export { type Destination, SshError, sshSettings } from "./program.ts";
 export { HttpTunnel } from "./tunnel.ts";
