@@ -67,8 +67,12 @@ async function deliver<Result>(
     delivery ??= await newDelivery();
     const supplied = await delivery.supply(missing.images);
     if (supplied.length === 0 && !missing.canKeepAll) throw error;
-    // The cause may be a login that has expired, and this machine's image may be an old one.
-    if (!missing.canKeepAll) warn(`Taking ${supplied.join(", ")} from this machine. ${missing.message}`);
+    // The registry may only have refused an expired login, and this machine's image may be an old one.
+    const wasInNoRegistry = Object.values(files.spec.services).some(
+      ({ template, imageSource }) => imageSource !== "local" && supplied.includes(template.image),
+    );
+    if (wasInNoRegistry && !missing.canKeepAll)
+      warn(`Taking ${supplied.join(", ")} from this machine. ${missing.message}`);
     return attempt();
   });
   return { result, spec: files.spec, notes: delivery?.notes ?? [] };

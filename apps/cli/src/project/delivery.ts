@@ -2,7 +2,14 @@ import { hostname } from "node:os";
 import { relative } from "node:path";
 import type { Client, Destination } from "@baton/api/client";
 import type { Build } from "@baton/compose";
-import { closestPlatform, type Constraint, type ServiceSpec, shippedPin, type StackSpec } from "@baton/core";
+import {
+  closestPlatform,
+  type Constraint,
+  type ServiceSpec,
+  shippedPin,
+  type StackSpec,
+  UNBUILT_DIGEST,
+} from "@baton/core";
 import { Spool } from "@baton/engine/archive";
 import { hostId } from "@baton/store/host-id";
 import { isNotFound } from "../api/failures.ts";
@@ -149,7 +156,7 @@ export class Delivery {
   /** What a build will give is unknown, so the plan is made with the image that runs. */
   async #planBuild({ image, recipe }: Build, platforms: string[]): Promise<void> {
     const running = (await this.#describe()).images.findLast((one) => one.image === image);
-    this.#pin(image, running?.pin ?? shippedPin("image", this.#stack, "0".repeat(32)), running?.platforms);
+    this.#pin(image, running?.pin ?? shippedPin("image", this.#stack, UNBUILT_DIGEST), running?.platforms);
     const from = recipe.context.startsWith("/") ? relative(process.cwd(), recipe.context) || "." : recipe.context;
     const text = `builds ${image} from ${from} for ${platforms.join(", ")}, and ships the layers that the nodes lack`;
     this.notes.push({ services: this.#usersOf(image), text, isBuild: true });

@@ -29,6 +29,9 @@ export const ShippedPin = z.string().regex(pinPattern, "expected the pin that a 
 export const shippedPin = (kind: ShippedKind, stack: string, digest: string): string =>
   `zz-baton.invalid/${kind}:${stack}-${digest.slice(0, 32)}`;
 
+/** In a plan, the digest of an image that has yet to be built. */
+export const UNBUILT_DIGEST = "0".repeat(32);
+
 export function parseShippedPin(pinned: string | undefined): { kind: ShippedKind; stack: string } | undefined {
   const [, kind, stack] = pinPattern.exec(pinned ?? "") ?? [];
   return stack === undefined ? undefined : { kind: kind as ShippedKind, stack };

@@ -1,4 +1,5 @@
 import { isSame } from "../digest.ts";
+import { isShipped, UNBUILT_DIGEST } from "../model/shipping.ts";
 import type { ServiceSpec } from "../model/spec.ts";
 import type { PlanEntry, Release } from "../model/stack.ts";
 import type { Template } from "../model/template.ts";
@@ -66,6 +67,7 @@ export function differences(before: ServiceSpec, after: ServiceSpec): string[] {
     Object.fromEntries(projectMountsOf(template).map(({ project }) => [project.path, project.pin]));
   const listed = (what: string, keys: string[]): string[] => (keys.length > 0 ? [`${what}: ${keys.join(", ")}`] : []);
   const image = old.image === now.image ? `${now.image} has moved` : `${old.image} -> ${now.image}`;
+  const isUnbuilt = isShipped(now.pinnedImage) && now.pinnedImage.endsWith(UNBUILT_DIGEST);
   const parts = [
     ...changedKeys(old, now).flatMap((key) => templateParts[key as keyof Template] ?? []),
     ...changedKeys(before, after).flatMap((key) => specParts[key as keyof ServiceSpec] ?? []),
@@ -73,7 +75,7 @@ export function differences(before: ServiceSpec, after: ServiceSpec): string[] {
   return [
     ...(old.image === now.image && old.pinnedImage === now.pinnedImage
       ? []
-      : [`image: ${image} (${shortDigest(now.pinnedImage)})`]),
+      : [`image: ${image} (${isUnbuilt ? "to be built" : shortDigest(now.pinnedImage)})`]),
     ...listed("environment", changedKeys(old.environment, now.environment)),
     ...listed("secrets and configs", changedKeys(filesOf(old), filesOf(now))),
     ...listed("project files", changedKeys(pinsOf(old), pinsOf(now))),

@@ -1,7 +1,16 @@
 import { expect, test } from "vitest";
-import { entryProblem, imageNeedsOf, imagesToGuard, projectVolumeName, shippedPin } from "../index.ts";
+import {
+  entryProblem,
+  imageNeedsOf,
+  imagesToGuard,
+  projectVolumeName,
+  ServiceSpec,
+  shippedPin,
+  UNBUILT_DIGEST,
+} from "../index.ts";
 import { node, spec } from "../testing/fixtures.ts";
 import { World } from "../testing/world.ts";
+import { differences } from "./preview.ts";
 
 const pin = (kind, digit = "1", stack = "shop") => shippedPin(kind, stack, digit.repeat(64));
 const token = { token: "ci", stacks: ["shop"], confinement: { grants: [], reservedPorts: [] } };
@@ -97,4 +106,14 @@ test.each([
   ["a/.wh.b", undefined, false],
 ])("the entry %s -> %s may be shipped: %s", (path, target, isFine) => {
   expect(entryProblem(path, target) === undefined).toBe(isFine);
+});
+
+test("a plan shows no digest for an image that is not built yet", () => {
+  const specOf = (image: string, digest: string) =>
+    ServiceSpec.parse({ template: { image, pinnedImage: shippedPin("image", "shop", digest) } });
+  const running = specOf("app:1", "1".repeat(32));
+  expect([UNBUILT_DIGEST, "2".repeat(32)].flatMap((digest) => differences(running, specOf("app:2", digest)))).toEqual([
+    "image: app:1 -> app:2 (to be built)",
+    "image: app:1 -> app:2 (222222222222)",
+  ]);
 });
