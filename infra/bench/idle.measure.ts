@@ -1,13 +1,21 @@
 // `npm run bench:idle`: what Baton costs while nothing happens. docs/performance.md has the method.
 import { expect, test } from "vitest";
-import { appImage, appService, freePort, sleep, succeeds } from "../bed/index.ts";
+import { appImage, appService, freePort, localEngine, sleep, succeeds } from "../bed/index.ts";
 import { startBatonOnDisk } from "./on-disk.ts";
-import { cpuMs, familyOf, megabytes, nameOf } from "./proc.ts";
+import { cpuMs, familyOf, megabytes, nameOf, parentOf } from "./proc.ts";
 import { printTable, printTargets } from "./table.ts";
 
 const SERVICES = 20;
 const SETTLE_MS = 45_000;
 const MEASURE_MS = 60_000;
+
+/** The processes in the containers behind the virtual IPs, and Docker's shim for each. */
+async function vipProcesses(): Promise<number[]> {
+  const { docker } = await localEngine();
+  const listed = await docker.listContainers({ filters: { label: ["baton.vip"] } });
+  const details = await Promise.all(listed.map(({ Id }) => docker.getContainer(Id).inspect()));
+  return details.flatMap(({ State }) => familyOf(parentOf(State.Pid)));
+}
 
 test("idle", async () => {
   const [baton] = await Promise.all([startBatonOnDisk(), appImage()]);
@@ -25,12 +33,14 @@ test("idle", async () => {
     megabytes(pid, "Pss"),
     megabytes(pid, "Rss"),
   ]);
+  const vipMegabytes = (await vipProcesses()).reduce((sum, pid) => sum + megabytes(pid, "Pss"), 0);
   const totals = [0, 1, 2].map((column) => figures.reduce((sum, row) => sum + row[column]!, 0));
   const shown = (row: number[]): string[] => row.map((value, column) => value.toFixed(column === 0 ? 2 : 0));
   printTable(`Idle with ${SERVICES} services`, [
     ["Process", "% of a core", "MB, shared pages split (PSS)", "MB resident (RSS)"],
     ...family.map((pid, i) => [nameOf(pid), ...shown(figures[i]!)]),
     ["all", ...shown(totals)],
+    ["besides, the containers for virtual IPs", "", vipMegabytes.toFixed(0), ""],
   ]);
   printTargets([
     ["% of a core", totals[0]!, "at most", 2],

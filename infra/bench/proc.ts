@@ -6,6 +6,7 @@ const threadsOf = (pid: number): string[] => readdirSync(`/proc/${pid}/task`);
 const childrenOf = (pid: number): number[] =>
   threadsOf(pid).flatMap((id) => read(pid, `task/${id}/children`).split(" ").filter(Boolean).map(Number));
 export const familyOf = (pid: number): number[] => [pid, ...childrenOf(pid).flatMap(familyOf)];
+export const parentOf = (pid: number): number => Number(/^PPid:\s*(\d+)/m.exec(read(pid, "status"))?.[1]);
 export const cpuMs = (pid: number): number =>
   threadsOf(pid).reduce((sum, id) => sum + Number.parseInt(read(pid, `task/${id}/schedstat`)) / 1e6, 0);
 export const megabytes = (pid: number, field: string): number =>
