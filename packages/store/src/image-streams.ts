@@ -1,5 +1,5 @@
 // The way to a node's engine for an image's bytes: straight there if this process reaches it, else through a worker.
-import type { EngineCredentials, EngineFacts, HeldLayer, ImageStreams, Node, NodeCalls } from "@baton/core";
+import type { EngineCredentials, EngineFacts, HeldLayer, ImageStreams, Node, NodeRequests } from "@baton/core";
 import { loadedLayersOf } from "./collections.ts";
 import { hostId } from "./host-id.ts";
 import { RelayError } from "./pipe.ts";
@@ -17,8 +17,8 @@ export async function askNode<Kind extends "offer" | "obtain" | "summary" | "ima
   store: Store,
   node: string,
   kind: Kind,
-  request: NodeCalls[Kind]["request"],
-): Promise<NodeCalls[Kind]["output"]> {
+  request: NodeRequests[Kind]["request"],
+): Promise<NodeRequests[Kind]["output"]> {
   for await (const answer of await store.relay.call(node, kind, request)) return answer;
   throw new RelayError("its worker gave no answer");
 }

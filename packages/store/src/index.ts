@@ -19,7 +19,7 @@ export * from "./nodes.ts";
 export * from "./secrets.ts";
 export * from "./tokens.ts";
 export { RelayError } from "./pipe.ts";
-export type { CallerPipe, CallHandlers, WorkerPipe } from "./relay.ts";
+export type { CallerPipe, RequestHandlers, WorkerPipe } from "./relay.ts";
 export { VERSION } from "./version.ts";
 export { BACKUP_FORMAT, MAX_BACKUP_MIB, openBackup } from "./backup/format.ts";
 export { makeBackup } from "./backup/make.ts";

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
-import type { NodeCalls } from "@baton/core";
+import type { NodeRequests } from "@baton/core";
 import type { Connection } from "./connection.ts";
 import { channels } from "./keys.ts";
 import { type Frame, Pipe, RelayError } from "./pipe.ts";
@@ -8,10 +8,12 @@ import { type Frame, Pipe, RelayError } from "./pipe.ts";
 const CALL_EVERY_MS = 250;
 const CALL_TIMEOUT_MS = 5000;
 
-type Kind = keyof NodeCalls;
-export type CallerPipe<K extends Kind> = Pipe<NodeCalls[K]["input"], NodeCalls[K]["output"]>;
-export type WorkerPipe<K extends Kind> = Pipe<NodeCalls[K]["output"], NodeCalls[K]["input"]>;
-export type CallHandlers = { [K in Kind]: (request: NodeCalls[K]["request"], pipe: WorkerPipe<K>) => Promise<void> };
+type Kind = keyof NodeRequests;
+export type CallerPipe<K extends Kind> = Pipe<NodeRequests[K]["input"], NodeRequests[K]["output"]>;
+export type WorkerPipe<K extends Kind> = Pipe<NodeRequests[K]["output"], NodeRequests[K]["input"]>;
+export type RequestHandlers = {
+  [K in Kind]: (request: NodeRequests[K]["request"], pipe: WorkerPipe<K>) => Promise<void>;
+};
 
 /** Every worker that reaches the node answers with an offer. The caller accepts one, so that nothing runs twice. */
 interface Call {
@@ -41,14 +43,14 @@ export class Relay {
   readonly #connection: Connection;
   readonly #pipes = new Map<string, Pipe<unknown, unknown>>();
   readonly #callers = new Map<string, (offer: Offer) => void>();
-  readonly #served = new Map<string, { handlers: CallHandlers; until: AbortSignal }>();
+  readonly #served = new Map<string, { handlers: RequestHandlers; until: AbortSignal }>();
   readonly #subscribed = new Set<string>();
 
   constructor(connection: Connection) {
     this.#connection = connection;
   }
 
-  async call<K extends Kind>(node: string, kind: K, request: NodeCalls[K]["request"]): Promise<CallerPipe<K>> {
+  async call<K extends Kind>(node: string, kind: K, request: NodeRequests[K]["request"]): Promise<CallerPipe<K>> {
     this.#openInbox();
     const call = { id: randomUUID(), from: this.#id, node };
     const { offer: worker, hasInbox } = await this.#awaitOffer(call);
@@ -61,7 +63,7 @@ export class Relay {
   }
 
   /** Answers calls for a node, until `until` aborts. */
-  serve(node: string, handlers: CallHandlers, until: AbortSignal): void {
+  serve(node: string, handlers: RequestHandlers, until: AbortSignal): void {
     setMaxListeners(0, until);
     this.#served.set(node, { handlers, until });
     this.#openInbox();

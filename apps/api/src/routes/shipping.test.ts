@@ -3,7 +3,7 @@ import { on, once } from "node:events";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
-import { askNode, type CallHandlers, inMessages, nodes, openImageStreams } from "@baton/store";
+import { askNode, type RequestHandlers, inMessages, nodes, openImageStreams } from "@baton/store";
 import { pack } from "tar-stream";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
@@ -21,7 +21,7 @@ async function served() {
   const node = { ...(await store.documents.get(nodes, "id-n1"))!, endpoint: "unix:///nowhere.sock", host: "another" };
   await store.documents.transact((transaction) => transaction.put(nodes, node.id, node));
   const loaded: Buffer[] = [];
-  const handlers: Partial<CallHandlers> = {
+  const handlers: Partial<RequestHandlers> = {
     offer: (_offer, pipe) => pipe.send({ isPresent: false, base: [] }),
     async load(_load, pipe) {
       const parts: Buffer[] = [];
@@ -36,7 +36,7 @@ async function served() {
   };
   const life = new AbortController();
   onTestFinished(() => life.abort());
-  store.relay.serve(node.id, handlers as CallHandlers, life.signal);
+  store.relay.serve(node.id, handlers as RequestHandlers, life.signal);
 
   /** Returns the API's last message. */
   async function ship(kind: string, tar: Buffer, { layer = {}, diffIds = undefined as string[] | undefined } = {}) {

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { request as httpRequest } from "node:http";
 import { json } from "node:stream/consumers";
-import type { CallHandlers } from "@baton/store";
+import type { RequestHandlers } from "@baton/store";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { Client, type LogEntry } from "../client.ts";
@@ -10,13 +10,13 @@ import { type Cluster, startCluster, token } from "../testing/cluster.ts";
 const at = (second: number) => `2030-01-01T00:00:0${second}.000000000Z`;
 
 /** A stack with one task on n1, for which the test plays the worker. */
-async function served(handlers: Partial<CallHandlers>) {
+async function served(handlers: Partial<RequestHandlers>) {
   const cluster = await startCluster();
   await cluster.script.deployed();
   await cluster.script.task({ containerId: "c1" });
   const life = new AbortController();
   onTestFinished(() => life.abort());
-  cluster.store.relay.serve("id-n1", handlers as CallHandlers, life.signal);
+  cluster.store.relay.serve("id-n1", handlers as RequestHandlers, life.signal);
   return cluster;
 }
 

@@ -1,5 +1,5 @@
 import { ServiceSpec, shippedPin } from "@baton/core";
-import { type CallHandlers, keptImagesOf, nodes } from "@baton/store";
+import { type RequestHandlers, keptImagesOf, nodes } from "@baton/store";
 import { expect, onTestFinished, test } from "vitest";
 import { startCluster } from "../testing/cluster.ts";
 
@@ -20,7 +20,7 @@ async function twoNodes(arch = "x86_64") {
   const life = new AbortController();
   onTestFinished(() => life.abort());
   for (const name of ["n1", "n2"] as const) {
-    const handlers: Partial<CallHandlers> = {
+    const handlers: Partial<RequestHandlers> = {
       images: (pins, pipe) => pipe.send(pins.filter((pin) => state[name].includes(pin))),
       async obtain({ pin }, pipe) {
         if (state.isFull) throw new Error("no space left on device");
@@ -28,7 +28,7 @@ async function twoNodes(arch = "x86_64") {
         await pipe.send(null);
       },
     };
-    store.relay.serve(`id-${name}`, handlers as CallHandlers, life.signal);
+    store.relay.serve(`id-${name}`, handlers as RequestHandlers, life.signal);
   }
   return { client, state, left: () => store.documents.ids(nodes) };
 }

@@ -11,7 +11,7 @@ import { runNodeItem } from "../reconcilers/index.ts";
 import { Loop } from "../loop.ts";
 import type { ErrorLog } from "../error-log.ts";
 import { patchNode } from "./patch.ts";
-import { callHandlers } from "./calls.ts";
+import { requestHandlers } from "./relayed-requests.ts";
 import { cleanUp, notePulled } from "./clean-up.ts";
 import { KeptImages } from "./kept-images.ts";
 import { joinOverlay } from "./overlay.ts";
@@ -155,7 +155,7 @@ export class NodeLink {
       consumer: this.#settings.dispatcher.consume(nodeQueue(id), STEPS_AT_ONCE, (item) => this.#run(item)),
     };
     this.#session = session;
-    store.relay.serve(id, callHandlers(store, engine, id, this.#shipped), events.signal);
+    store.relay.serve(id, requestHandlers(store, engine, id, this.#shipped), events.signal);
     const lose = (): void => void (this.#session === session && this.#endSession());
     void ended.then(lose, lose);
     this.#loops.resync.soon();

@@ -4,7 +4,7 @@ import {
   type ImageOffer,
   type ImageSummary,
   type Node,
-  type NodeCalls,
+  type NodeRequests,
   parseShippedPin,
   platformOf,
   runsNatively,
@@ -58,7 +58,7 @@ export class ShippedImages {
     this.#node = node;
   }
 
-  async answer({ pin, image, isAdmin, isWhole }: ImageOffer): Promise<NodeCalls["offer"]["output"]> {
+  async answer({ pin, image, isAdmin, isWhole }: ImageOffer): Promise<NodeRequests["offer"]["output"]> {
     // Recorded first, so that the clean-up removes the image if no release comes to need it.
     await this.#kept.keep(pin, { until: this.#store.now() + RESERVED_MS });
     if (await this.#engine.summarizeImage(pin)) return { isPresent: true, base: [] };

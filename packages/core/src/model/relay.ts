@@ -56,7 +56,7 @@ export interface ImageOffer {
   isWhole: boolean;
 }
 
-export interface NodeCalls {
+export interface NodeRequests {
   /** Whether the node has the image, and if not, its lowest layers that the node has. */
   offer: { request: ImageOffer; input: never; output: { isPresent: boolean; base: HeldLayer[] } };
   /** Copies a shipped image from another node. */

@@ -1,7 +1,7 @@
 import { clockLead } from "@baton/core";
 import type { Engine, EngineTools, Execution } from "@baton/engine";
 import {
-  type CallHandlers,
+  type RequestHandlers,
   imageFingerprints,
   inMessages,
   nodes,
@@ -31,12 +31,12 @@ async function passInput(pipe: WorkerPipe<"exec">, execution: Execution): Promis
 }
 
 /** What the API may ask of a node that this worker reaches. */
-export function callHandlers(
+export function requestHandlers(
   store: Store,
   engine: Engine & EngineTools,
   nodeId: string,
   shipped: ShippedImages,
-): CallHandlers {
+): RequestHandlers {
   return {
     offer: async (offer, pipe) => pipe.send(await shipped.answer(offer)),
     obtain: ({ pin, platform }, pipe) => shipped.obtain(pin, platform).then(() => pipe.send(null)),
