@@ -8,7 +8,19 @@ import { attachmentsIn, inspectRaw } from "./inspect.ts";
 const timeoutMs = 60_000;
 
 /** A host drops its part of an overlay a moment after its last container leaves, even while the next one is joining. */
-export const wasOverlayDropped = (error: unknown): boolean => saysThat(error, /network [a-z0-9]{25} not found/);
+const wasOverlayDropped = (error: unknown): boolean => saysThat(error, /network [a-z0-9]{25} not found/);
+
+/**
+ * Says, for each error of one attempt after another to join an overlay, whether to try again. A swarm manager that has
+ * yet to free the address lets the attempt time out. The next then fails at once, and the one after it works.
+ */
+export function overlayRetries(): (error: unknown) => boolean {
+  let timeouts = 0;
+  return (error) => {
+    if (saysThat(error, /attaching to network failed/)) return ++timeouts === 1;
+    return wasOverlayDropped(error) || (timeouts > 0 && saysThat(error, /network \S+ not found/));
+  };
+}
 
 /** What a connection keeps when it is made again. */
 interface Kept {
@@ -37,6 +49,7 @@ export async function disconnect(client: Client, id: string, network: string): P
 /** Docker cannot add an alias to an existing connection, so the container reconnects, at the same address. */
 export async function setAttachment(client: Client, id: string, wanted: Attachment): Promise<void> {
   let kept: Kept | undefined;
+  const isWorthRetrying = overlayRetries();
   for (let attempt = 1; ; attempt++) {
     const container = await inspectRaw(client, id);
     if (!container || !(container.State.Running || container.State.Status === "created")) return;
@@ -50,7 +63,7 @@ export async function setAttachment(client: Client, id: string, wanted: Attachme
       if (current) await disconnect(client, id, wanted.network);
       return await reconnect(client, id, wanted, kept ?? {});
     } catch (error) {
-      if (attempt === 5 || !wasRaced(error)) throw error;
+      if (attempt === 5 || !(isWorthRetrying(error) || wasRaced(error))) throw error;
     }
   }
 }

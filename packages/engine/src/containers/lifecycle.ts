@@ -2,8 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
 import { hasStatus, ignoring, refused, unreachable } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
+import { overlayRetries } from "./attachments.ts";
 import { removeTemporaries, removeUnusedFiles } from "./files.ts";
-import { wasOverlayDropped } from "./attachments.ts";
 import { containerOf, inspectRaw } from "./inspect.ts";
 import { filesLabel } from "./labels.ts";
 
@@ -11,6 +11,7 @@ const timeoutMs = 120_000;
 const staleAfterMs = 500;
 
 export async function startContainer(client: Client, id: string): Promise<void> {
+  const isWorthRetrying = overlayRetries();
   for (let attempt = 1; ; attempt++) {
     const container = await inspectFresh(client, id);
     if (!container) throw refused("The container was removed before it started.");
@@ -21,7 +22,7 @@ export async function startContainer(client: Client, id: string): Promise<void> 
       return;
     } catch (error) {
       if (hasStatus(error, 304)) return;
-      if (attempt === 3 || !wasOverlayDropped(error)) throw error;
+      if (attempt === 4 || !isWorthRetrying(error)) throw error;
     }
   }
 }
