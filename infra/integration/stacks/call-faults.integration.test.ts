@@ -18,7 +18,7 @@ import {
 } from "@baton/infra/bed";
 import { beforeAll, describe, expect, test } from "vitest";
 import { shell, untilNode } from "../cluster/testing/cluster.ts";
-import { addressOf, clientOf, killEdge, protocols, vipTraces } from "./testing/calls.ts";
+import { addressOf, clientOf, killEdge, protocols, udpAnswer, vipTraces } from "./testing/calls.ts";
 import { relay } from "./testing/relay.ts";
 
 describe.runIf(sealed)("calls between services", () => {
@@ -62,7 +62,7 @@ describe.runIf(sealed)("calls between services", () => {
 
   test("pass the edge though the host drops input", async () => {
     await until("a call to pass the edge", passesEdge);
-    expect(await peer.get("/udp/api")).toMatchObject({ version: "v1" });
+    expect(await udpAnswer(peer, "api")).toMatchObject({ version: "v1" });
     expect(vips).toHaveLength(1);
     expect(vips).not.toContain(await addressOfTask("api"));
   });
@@ -172,7 +172,7 @@ describe.runIf(sealed)("calls between services", () => {
     await run("nft", "flush", "ruleset");
 
     await untilCalled();
-    expect(await peer.get("/udp/api")).toMatchObject({ version: "v2" });
+    expect(await udpAnswer(peer, "api")).toMatchObject({ version: "v2" });
     serve("api", "worker", "edge");
     await until("a call to pass the edge", passesEdge);
   });

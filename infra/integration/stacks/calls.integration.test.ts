@@ -2,7 +2,7 @@
 import { appImage, localEngine, request, sealed, startBaton, until } from "@baton/infra/bed";
 import { beforeAll, expect, test } from "vitest";
 import { app, openStack, shell } from "../cluster/testing/cluster.ts";
-import { addressOf, clientOf, protocols } from "./testing/calls.ts";
+import { addressOf, clientOf, protocols, udpAnswer } from "./testing/calls.ts";
 import { relay } from "./testing/relay.ts";
 import { nginxImage, postgresImage, redisImage } from "./testing/shop-images.ts";
 
@@ -48,7 +48,8 @@ test.runIf(sealed)("nginx, gRPC, WebSocket, UDP and a kept connection reach a se
   const streams = ["websocket", "grpc", "tcp"].map((kind) => `/stream/api/${kind}`);
   const versionsAt = (paths: string[]) =>
     Promise.all(paths.map((path) => client.get(path).then(({ version, failure }) => failure ?? version)));
-  expect(await versionsAt([...streams, "/udp/api"])).toEqual(["v1", "v1", "v1", "v1"]);
+  expect(await versionsAt(streams)).toEqual(["v1", "v1", "v1"]);
+  expect(await udpAnswer(client, "api")).toMatchObject({ version: "v1" });
 
   const headers = "Host: api\\r\\nx-forwarded-for: 203.0.113.9\\r\\nX-Request-Id: not valid\\r\\n";
   const send = `exec 3<>/dev/tcp/api/80; printf "GET /headers HTTP/1.1\\r\\n${headers}Connection: close\\r\\n\\r\\n" >&3; cat <&3`;
@@ -70,7 +71,8 @@ test.runIf(sealed)("nginx, gRPC, WebSocket, UDP and a kept connection reach a se
   await client.get("/close");
   await deploying;
 
-  expect(await versionsAt([...streams, "/udp/api"])).toEqual(["v2", "v2", "v2", "v2"]);
+  expect(await versionsAt(streams)).toEqual(["v2", "v2", "v2"]);
+  expect(await udpAnswer(client, "api")).toMatchObject({ version: "v2" });
   await client.get("/close");
   expect(await Promise.all(clients.map((traffic) => traffic.stop()))).toEqual([[], [], [], []]);
 });

@@ -55,3 +55,9 @@ export async function killEdge(edge: Daemon) {
     (await groups()).every(([group, state]) => group !== `${edge.pid}` || state === "Z"),
   );
 }
+
+/** UDP is not held, so a datagram is lost if it is sent before the host's rules name the ready tasks. */
+export function udpAnswer(client, name: string) {
+  const ask = () => client.get(`/udp/${name}`).then((answer) => !answer.failure && answer);
+  return until(`${name} to answer over UDP`, ask, 20_000);
+}
