@@ -42,7 +42,9 @@ export async function startSshd(settings: string[] = []) {
     "PasswordAuthentication no",
     "PidFile none",
   ];
-  writeFileSync(config, `${[...lines, ...settings].join("\n")}\n`);
+  // An empty home keeps the machine's own shell start-up files, which can take seconds, out of each command.
+  const home = `SetEnv HOME=${scratchFolder("home")}`;
+  writeFileSync(config, `${[...lines, ...settings, home].join("\n")}\n`);
   mkdirSync("/run/sshd", { recursive: true, mode: 0o755 });
   const daemon = new Daemon("sshd", ["sshd", "-D", "-e", "-f", config]);
   await daemon.unlessEnded(until("sshd", () => daemon.output().includes("Server listening")));
