@@ -24,6 +24,7 @@ const plainSystem = `
   rm -rf sysinit.target.wants multi-user.target.wants sockets.target.wants timers.target.wants local-fs.target.wants
   rm -rf /etc/systemd/system /etc/rc?.d /lib/systemd/system-generators /etc/fstab /etc/machine-id /etc/nologin
   rm -rf /etc/docker /etc/containerd /etc/ssh /etc/baton /opt/baton /var/lib/baton /usr/local/bin/baton /root/.ssh
+  rm -rf /root/.bashrc /root/.bash_profile /root/.bash_login /root/.profile
   mkdir -p /etc/systemd/system /etc/docker /etc/ssh
   systemd-machine-id-setup
   echo "127.0.0.1 localhost $(hostname)" >/etc/hosts
