@@ -27,19 +27,25 @@ const onTheBed = {
   sequence: { groupOrder: 2 },
 };
 
+const unit = {
+  env,
+  exclude: [integrationTests, "**/node_modules/**"],
+  testTimeout: 30_000,
+  maxWorkers: "100%",
+  sequence: { groupOrder: 1 },
+};
+
 export default defineConfig({
   test: {
     sequence: { sequencer: LongestFirst },
     projects: [
+      { test: { ...unit, name: "unit", include: ["{apps,packages,infra}/**/*.test.ts"] } },
       {
         test: {
-          name: "unit",
-          env,
-          include: ["{apps,packages,infra}/**/*.test.ts"],
-          exclude: [integrationTests, "**/node_modules/**"],
-          testTimeout: 30_000,
-          maxWorkers: "100%",
-          sequence: { groupOrder: 1 },
+          ...unit,
+          name: "node-http",
+          include: ["apps/edge/src/*/**/*.test.ts"],
+          env: { ...env, BATON_EDGE_HTTP1: "node" },
         },
       },
       {

@@ -12,6 +12,8 @@ export interface EdgeSettings {
   httpPort: number;
   httpsPort: number;
   processes: number;
+  /** What speaks HTTP/1: Node's parser used directly, or the slower `node:http`. */
+  http1: "llhttp" | "node";
   trustedProxies: BlockList | undefined;
   /** A file, or `stdout`. */
   accessLog: string | undefined;
@@ -52,6 +54,12 @@ function acmeDirectory(text: string | undefined): string {
   throw invalid("BATON_ACME_DIRECTORY", text, "the https:// address of a certificate authority's ACME directory");
 }
 
+function http1(text: string | undefined): EdgeSettings["http1"] {
+  if (!text) return "llhttp";
+  if (text === "llhttp" || text === "node") return text;
+  throw invalid("BATON_EDGE_HTTP1", text, "llhttp, or to node for the slower node:http");
+}
+
 export function readSettings(env: NodeJS.ProcessEnv): EdgeSettings {
   const httpPort = wholeNumber(env, "BATON_HTTP_PORT", 80, 65_535);
   const httpsPort = wholeNumber(env, "BATON_HTTPS_PORT", 443, 65_535);
@@ -63,6 +71,7 @@ export function readSettings(env: NodeJS.ProcessEnv): EdgeSettings {
       env.BATON_EDGE_PROCESSES === "auto"
         ? Math.min(availableParallelism(), MAX_PROCESSES)
         : wholeNumber(env, "BATON_EDGE_PROCESSES", 1, MAX_PROCESSES, ", or to auto for one on each core"),
+    http1: http1(env.BATON_EDGE_HTTP1),
     trustedProxies: trustedProxies(env.BATON_TRUSTED_PROXIES),
     accessLog: env.BATON_ACCESS_LOG || undefined,
     acme: { directory: acmeDirectory(env.BATON_ACME_DIRECTORY), email: env.BATON_ACME_EMAIL || undefined },

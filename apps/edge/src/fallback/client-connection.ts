@@ -1,4 +1,4 @@
-// HTTP/1 through the slower, public node:http API. It is used when Node's llhttp fails the start-up check.
+// HTTP/1 through the slower, public node:http API. It is used on request, and when Node's llhttp fails the start-up check.
 import { createServer, type IncomingMessage, type Server, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import type { Context, Session } from "../context.ts";

@@ -170,15 +170,12 @@ describe("holding", () => {
   });
 });
 
-describe.each([
-  ["llhttp", true],
-  ["node:http", false],
-])("retrying with %s", (_name, useLlhttp) => {
+describe("retrying", () => {
   const resetting = () => httpTask((incoming) => incoming.socket.resetAndDestroy());
 
   test("a refused request goes whole to another task", async () => {
     const task = await httpTask();
-    const edge = await edgeFor([await stoppedTask(), task], { useLlhttp });
+    const edge = await edgeFor([await stoppedTask(), task]);
     const body = "b".repeat(1_000_000);
     expect((await post(edge.port, body)).status).toBe(200);
     expect(task.requests[0].body).toBe(body);
@@ -186,21 +183,21 @@ describe.each([
 
   test("a POST that a task has read is never sent twice", async () => {
     const [bad, good] = [await resetting(), await httpTask()];
-    const edge = await edgeFor([bad, good], { useLlhttp });
+    const edge = await edgeFor([bad, good]);
     expect((await post(edge.port)).status).toBe(502);
     expect([bad.requests.length, good.requests.length]).toEqual([1, 0]);
   });
 
   test("a small PUT is sent again with its body", async () => {
     const good = await httpTask();
-    const edge = await edgeFor([await resetting(), good], { useLlhttp });
+    const edge = await edgeFor([await resetting(), good]);
     expect((await request(edge.port, { method: "PUT", body: "again" })).status).toBe(200);
     expect(good.requests[0].body).toBe("again");
   });
 
   test("a GET that kills every task is given up after three", async () => {
     const tasks = await Promise.all([1, 2, 3, 4, 5].map(resetting));
-    const edge = await edgeFor(tasks, { useLlhttp });
+    const edge = await edgeFor(tasks);
     expect((await get(edge.port)).status).toBe(502);
     expect(tasks.flatMap(({ requests }) => requests)).toHaveLength(3);
   });
@@ -210,9 +207,7 @@ describe.each([
     ["chunks", "Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n"],
   ])("an answer with %s that is cut is not retried and never looks complete", async (_framing, rest) => {
     const good = await httpTask();
-    const edge = await edgeFor([await scriptedTask(`HTTP/1.1 200 OK\r\n${rest}`, { close: true }), good], {
-      useLlhttp,
-    });
+    const edge = await edgeFor([await scriptedTask(`HTTP/1.1 200 OK\r\n${rest}`, { close: true }), good]);
     await expect(get(edge.port)).rejects.toThrow(/aborted|hang up|ECONNRESET/);
     expect(good.requests).toEqual([]);
   });

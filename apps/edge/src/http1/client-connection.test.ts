@@ -14,11 +14,8 @@ test("this Node's llhttp passes the start-up check", () => {
   expect(llhttpWorks()).toBe(true);
 });
 
-describe.each([
-  ["llhttp", true],
-  ["node:http", false],
-])("HTTP/1 with %s", (_name, useLlhttp) => {
-  const portFor = async (task, options = {}) => (await edgeFor([task], { useLlhttp, ...options })).port;
+describe("HTTP/1", () => {
+  const portFor = async (task, options = {}) => (await edgeFor([task], options)).port;
 
   test("chunked bodies and trailers pass both ways", async () => {
     const task = await httpTask((_request, response) => {
@@ -195,7 +192,7 @@ describe.each([
       socket.on("data", (data) => socket.write(data)).on("end", () => socket.end(" bye"));
     });
     const task = await startTask(server);
-    const edge = await edgeFor([task], { useLlhttp });
+    const edge = await edgeFor([task]);
     const client = await connect(edge.port, `${head("GET /", ...UPGRADE)}early`);
     await client.received("hello early");
     await edge.publish([]);

@@ -20,8 +20,8 @@ const WHEN_REPLACED: ShutdownTimeouts = { idleMs: 5000, totalMs: 3_600_000, keep
 
 /** One process that carries traffic. It has its own lease, so drains wait for it even after it was replaced. */
 export function startChild(storeSettings: StoreSettings, settings: EdgeSettings, log: Log): { stop(): Promise<void> } {
-  const useLlhttp = llhttpWorks();
-  if (!useLlhttp)
+  const useLlhttp = settings.http1 === "llhttp" && llhttpWorks();
+  if (settings.http1 === "llhttp" && !useLlhttp)
     log.warn(`The HTTP parser of Node ${process.version} failed its check, so the slower node:http serves.`);
   const store = new EdgeStore(storeSettings, log);
   const sockets = new BorrowedSockets();

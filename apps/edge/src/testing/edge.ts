@@ -49,11 +49,12 @@ const noStore = {
   },
 };
 
-export function startProxy({ env = {}, limits = {}, useLlhttp = true, store = noStore, sockets } = {}) {
+export function startProxy({ env = {}, limits = {}, store = noStore, sockets } = {}) {
   const ports = {};
   const logged = [];
   const record = (message) => logged.push(message);
-  const settings = readSettings(env);
+  // The vitest project `node-http` sets this variable, to run the same tests on the other implementation.
+  const settings = readSettings({ BATON_EDGE_HTTP1: process.env.BATON_EDGE_HTTP1, ...env });
   const anyPort = {
     async listen(server, { key }) {
       await once(server.listen(0, "127.0.0.1"), "listening");
@@ -69,7 +70,7 @@ export function startProxy({ env = {}, limits = {}, useLlhttp = true, store = no
     sockets: sockets ?? anyPort,
     hostId: HOST_ID,
     log: { info: record, warn: record, error: record },
-    useLlhttp,
+    useLlhttp: settings.http1 === "llhttp",
     reportNow: () => queueMicrotask(() => reports.push(proxy.report())),
   });
   onTestFinished(() => proxy.close());
