@@ -2,7 +2,6 @@ import type { Socket } from "node:net";
 import { createServer, type SecureContext, type Server, type TLSSocket } from "node:tls";
 import type { Pool } from "./balancing/pool.ts";
 import type { Context, Session } from "./context.ts";
-import { NodeConnection } from "./fallback/client-connection.ts";
 import { peerOf } from "./http/forwarding.ts";
 import type { Handler } from "./http/message.ts";
 import { ClientConnection } from "./http1/client-connection.ts";
@@ -38,7 +37,6 @@ interface Accepted {
 /** Accepts client connections, terminates TLS, starts a session for each, and tracks them for shutdown. */
 export class Acceptor {
   readonly #context: Context;
-  readonly #Http1: typeof ClientConnection | typeof NodeConnection;
   readonly #tls: Server;
   readonly #accepted = new Set<Accepted>();
   /** Keyed by addresses and port, because a TLS socket does not expose the TCP socket that it wraps. */
@@ -47,9 +45,8 @@ export class Acceptor {
   #defaultCertificate: KeyPair | undefined;
   #onEmpty: (() => void) | undefined;
 
-  constructor(context: Context, useLlhttp: boolean, keyring: Keyring) {
+  constructor(context: Context, keyring: Keyring) {
     this.#context = context;
-    this.#Http1 = useLlhttp ? ClientConnection : NodeConnection;
     context.clock.watch(this);
     const SNICallback = (name: string, done: (error: Error | null, context?: SecureContext) => void): void =>
       void keyring.choose(name).then((chosen) => done(null, chosen), done);
@@ -136,7 +133,7 @@ export class Acceptor {
       if (data) socket.pause().unshift(data);
       setSession(accepted, new ClientSession(this.#context, socket, peer, frontend.call?.h2c ?? frontend.handler!));
     } else {
-      const connection = new this.#Http1(this.#context, socket, peer, frontend.handler!);
+      const connection = new ClientConnection(this.#context, socket, peer, frontend.handler!);
       setSession(accepted, connection);
       connection.start(data!);
     }

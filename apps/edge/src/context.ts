@@ -2,6 +2,7 @@ import type { HoldQueue } from "./balancing/hold-queue.ts";
 import type { Clock } from "./clock.ts";
 import type { AccessLog } from "./http/access-log.ts";
 import type { Transport } from "./http/message.ts";
+import type { Parsers } from "./http1/parser.ts";
 import type { EdgeSettings } from "./settings.ts";
 
 /** A client's connection, of any protocol. */
@@ -17,5 +18,6 @@ export interface Context {
   clock: Clock;
   holdQueue: HoldQueue;
   accessLog: AccessLog | undefined;
+  parsers: Parsers;
   transports: Record<"http" | "h2c", Transport>;
 }

@@ -16,10 +16,11 @@ import { Traffic } from "./balancing/traffic.ts";
 import { Calls } from "./calls/calls.ts";
 import { Clock } from "./clock.ts";
 import type { Context } from "./context.ts";
-import { nodeTransport } from "./fallback/task-connection.ts";
 import { AccessLog } from "./http/access-log.ts";
 import type { Destination } from "./http/exchange.ts";
 import type { Handler } from "./http/message.ts";
+import { llhttpParsers } from "./http1/llhttp.ts";
+import { nodeHttpParsers } from "./http1/node-http.ts";
 import { http1Transport } from "./http1/task-connection.ts";
 import { h2cTransport } from "./http2/task-session.ts";
 import { type Binding, Listeners, type SocketSource } from "./listeners.ts";
@@ -75,14 +76,15 @@ export class Proxy implements RouteFollower, Routing {
     const clock = new Clock();
     const holdQueue = new HoldQueue(settings.limits, reportNow);
     const accessLog = settings.accessLog === undefined ? undefined : new AccessLog(settings.accessLog, log);
-    const transports = { http: useLlhttp ? http1Transport : nodeTransport, h2c: h2cTransport };
-    this.#context = { settings, clock, holdQueue, accessLog, transports };
+    const parsers = useLlhttp ? llhttpParsers : nodeHttpParsers;
+    const transports = { http: http1Transport(parsers), h2c: h2cTransport };
+    this.#context = { settings, clock, holdQueue, accessLog, parsers, transports };
     this.#storeTime = () => store.now();
     clock.watch(holdQueue);
     this.#backends = new Backends(hostId, clock, { onRecovered: () => holdQueue.tick(), onDrained: reportNow });
     this.#secrets = new Secrets((stack, content) => store.vault.read(stack, content), log);
     this.#keyring = new Keyring(log);
-    this.#acceptor = new Acceptor(this.#context, useLlhttp, this.#keyring);
+    this.#acceptor = new Acceptor(this.#context, this.#keyring);
     this.#listeners = new Listeners(sockets, { onConnection: this.#onConnection, onChange: reportNow }, log);
     this.#calls = new Calls({
       context: this.#context,
@@ -91,7 +93,6 @@ export class Proxy implements RouteFollower, Routing {
       keyring: this.#keyring,
       hostId,
       log,
-      useLlhttp,
       reportNow,
       onPoolsDropped: () => this.#retireUnusedBackends(),
     });

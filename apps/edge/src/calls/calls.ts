@@ -26,7 +26,7 @@ export interface CallsOptions {
   keyring: Keyring;
   hostId: string;
   log: Log;
-  useLlhttp: boolean;
+
   reportNow: () => void;
   /** Some backends may no longer be in any pool. */
   onPoolsDropped: () => void;
@@ -45,7 +45,7 @@ export class Calls {
   readonly #callees = new Map<string, Callee>();
 
   constructor(options: CallsOptions) {
-    const { context, sockets, keyring, log, useLlhttp, reportNow } = options;
+    const { context, sockets, keyring, log, reportNow } = options;
     const settings = {
       ...context.settings,
       trustedProxies: undefined,
@@ -53,7 +53,7 @@ export class Calls {
     };
     this.#options = options;
     this.#context = { ...context, settings, accessLog: undefined };
-    this.acceptor = new Acceptor(this.#context, useLlhttp, keyring);
+    this.acceptor = new Acceptor(this.#context, keyring);
     this.listeners = new Listeners(sockets, { onConnection: this.#onConnection, onChange: reportNow }, log);
     context.clock.watch(this);
   }

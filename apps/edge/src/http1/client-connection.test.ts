@@ -235,7 +235,7 @@ describe("HTTP/1", () => {
   });
 });
 
-describe("on the raw path", () => {
+describe("the life of a connection", () => {
   test("a client that closes only its sending side gets its answer, however late", async () => {
     const task = await slowTask();
     const client = await connect((await edgeFor([task])).port);

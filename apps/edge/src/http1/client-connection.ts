@@ -13,7 +13,7 @@ import {
   STREAMED,
 } from "../http/message.ts";
 import { abortSocket } from "../tcp/tunnel.ts";
-import { type Message, Parser, takeChunks } from "./llhttp.ts";
+import { type Message, type RequestParser, takeChunks } from "./parser.ts";
 import { CHUNKED, batchWrite, responseHead, STATUS_LINE_START, writePart } from "./wire.ts";
 
 /** Keep reading after the last answer: closing with unread bytes sends a reset, which can discard that answer. */
@@ -28,7 +28,7 @@ export class ClientConnection implements Client, Session {
   readonly #socket: Socket;
   readonly #handler: Handler;
   /** Released while the connection is idle, to save memory. */
-  #parser: Parser | undefined;
+  #parser: RequestParser | undefined;
   #state: "idle" | "awaiting" | "responding" | "closing" | "closed" = "idle";
   /** The start of the current timeout: when the state or a request head began, or a request last made progress. */
   #since: number;
@@ -158,7 +158,7 @@ export class ClientConnection implements Client, Session {
 
   readonly #onData = (data: Buffer): void => {
     if (this.#state === "closing" || this.#state === "closed" || this.#problem) return;
-    const parser = (this.#parser ??= Parser.forRequests(this.#context.settings.limits.headBytes));
+    const parser = (this.#parser ??= this.#context.parsers.forRequests(this.#context.settings.limits.headBytes));
     if (parser.rest) parser.rest = Buffer.concat([parser.rest, data]);
     this.#onRead(parser.rest ? undefined : parser.feed(data));
   };
@@ -214,7 +214,7 @@ export class ClientConnection implements Client, Session {
     if (this.#socket.writableLength >= this.#socket.writableHighWaterMark) return false;
     if (parser?.rest && parser.messages.length === 0) {
       // Use a new parser, since the old one may still be on the call stack.
-      const next = (this.#parser = Parser.forRequests(this.#context.settings.limits.headBytes));
+      const next = (this.#parser = this.#context.parsers.forRequests(this.#context.settings.limits.headBytes));
       if (parser.rest.length > 0) this.#noteError(next.feed(parser.rest));
       parser.detach();
       setImmediate(() => parser.recycle());

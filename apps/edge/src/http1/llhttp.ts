@@ -4,6 +4,7 @@ import { createRequire } from "node:module";
 import type { Socket } from "node:net";
 import { hasNoBody } from "../http/heads.ts";
 import { type Fields, fieldValue, NO_CHUNKS, NO_FIELDS } from "../http/message.ts";
+import type { Message, Parsers, RequestParser, ResponseParser } from "./parser.ts";
 import { copyOf } from "./spare-buffer.ts";
 
 interface NativeParser {
@@ -41,39 +42,12 @@ const SKIP_BODY = 1;
 const MAX_SPARE = 256;
 const LARGE_READ_BYTES = 16 * 1024;
 
-/** A request or a response, as far as it has come. */
-export interface Message {
-  method: string;
-  url: string;
-  status: number;
-  reason: string;
-  /** 10 for HTTP/1.0, 11 for HTTP/1.1. */
-  version: number;
-  fields: Fields;
-  upgrade: boolean;
-  keepAlive: boolean;
-  /** Body chunks that `takeChunks` has not returned yet. */
-  chunks: Buffer[];
-  /** Set when it is complete. */
-  trailers: Fields | undefined;
-}
-
-export function takeChunks(message: Message): Buffer[] {
-  const { chunks } = message;
-  message.chunks = NO_CHUNKS;
-  return chunks;
-}
-
-/** Queues parsed messages for the caller to take after `feed`, so that the caller's code never runs inside llhttp. */
-export class Parser {
-  static readonly #spare: Parser[] = [];
+class Llhttp implements RequestParser, ResponseParser {
+  static readonly #spare: Llhttp[] = [];
   readonly messages: Message[] = [];
-  /** For responses: the method that is being answered. */
-  method = "";
-  /** Whether a head has begun and not ended. */
   inHead = false;
-  /** Set after a message that asks for, or makes, a switch of protocols: the bytes that followed it. */
   rest: Buffer | undefined;
+  #method = "";
   readonly #native: NativeParser;
   readonly #type: number;
   #maxHeadBytes: number;
@@ -101,20 +75,19 @@ export class Parser {
   }
 
   /** Creating a parser costs more than parsing a request, so parsers are pooled. */
-  static forRequests(maxHeadBytes: number): Parser {
-    const spare = Parser.#spare.pop();
-    if (!spare) return new Parser("request", maxHeadBytes);
+  static forRequests(maxHeadBytes: number): Llhttp {
+    const spare = Llhttp.#spare.pop();
+    if (!spare) return new Llhttp("request", maxHeadBytes);
     spare.#maxHeadBytes = maxHeadBytes;
     spare.reset();
     return spare;
   }
 
-  /** Returns a parser from `forRequests` to the pool. The caller must not use it again. */
   recycle(): void {
     this.detach();
     this.messages.length = 0;
     this.rest = this.#current = undefined;
-    if (Parser.#spare.length < MAX_SPARE) Parser.#spare.push(this);
+    if (Llhttp.#spare.length < MAX_SPARE) Llhttp.#spare.push(this);
     else this.close();
   }
 
@@ -125,7 +98,10 @@ export class Parser {
     this.rest = this.#current = undefined;
   }
 
-  /** Returns llhttp's code for what is wrong, if anything. `data` may be overwritten afterwards. */
+  expectAnswerTo(method: string): void {
+    this.#method = method;
+  }
+
   feed(data: Buffer): string | undefined {
     return this.#errorOf(this.#native.execute(data), data);
   }
@@ -171,7 +147,6 @@ export class Parser {
     this.#onRead = undefined;
   }
 
-  /** The peer has closed, which completes a body that has no other framing. */
   finish(): void {
     this.#native.finish();
   }
@@ -224,7 +199,7 @@ export class Parser {
     this.inHead = false;
     this.#bodyBytes = 0;
     this.#current = {
-      method: method === undefined ? this.method : (binding!.methods[method] ?? ""),
+      method: method === undefined ? this.#method : (binding!.methods[method] ?? ""),
       url: url ?? this.#earlyUrl,
       status: status ?? 0,
       reason: reason ?? "",
@@ -236,7 +211,7 @@ export class Parser {
       trailers: undefined,
     };
     this.messages.push(this.#current);
-    return status !== undefined && hasNoBody(this.method, status) ? SKIP_BODY : 0;
+    return status !== undefined && hasNoBody(this.#method, status) ? SKIP_BODY : 0;
   }
 
   #onBody(chunk: Buffer): void {
@@ -254,8 +229,13 @@ export class Parser {
   }
 }
 
+export const llhttpParsers: Parsers = {
+  forRequests: (maxHeadBytes) => Llhttp.forRequests(maxHeadBytes),
+  forResponses: (maxHeadBytes) => new Llhttp("response", maxHeadBytes),
+};
+
 function parseOnce(kind: "request" | "response", text: string): string {
-  const parser = new Parser(kind, 256);
+  const parser = new Llhttp(kind, 256);
   const data = Buffer.from(text);
   const error = parser.feed(data);
   data.fill(0);

@@ -14,7 +14,7 @@ import {
 } from "../http/message.ts";
 import { defaultLimits } from "../limits.ts";
 import { ignoreWriteErrors } from "./failed-writes.ts";
-import { type Message, Parser, takeChunks } from "./llhttp.ts";
+import { type Message, type Parsers, type ResponseParser, takeChunks } from "./parser.ts";
 import { batchWrite, requestHead, writePart } from "./wire.ts";
 
 /** Every connection reads into this one buffer: what is passed on is copied out before the next read. */
@@ -34,7 +34,7 @@ class TaskConnection implements Upstream, IdleConnection {
   idleSince = 0;
   readonly #backend: Backend;
   readonly #socket: Socket;
-  readonly #parser = new Parser("response", defaultLimits.responseHeadBytes);
+  readonly #parser: ResponseParser;
   #request: Request | undefined;
   #listener: UpstreamListener | undefined;
   #headSent = false;
@@ -44,7 +44,8 @@ class TaskConnection implements Upstream, IdleConnection {
   #switched = false;
   #uploads: "none" | "ok" | "failed" = "none";
 
-  constructor(backend: Backend) {
+  constructor(backend: Backend, parsers: Parsers) {
+    this.#parser = parsers.forResponses(defaultLimits.responseHeadBytes);
     this.#backend = backend;
     const onread = { buffer: readBuffer, callback: (bytes: number): boolean => this.#onRead(bytes) };
     this.#socket = backend
@@ -59,7 +60,7 @@ class TaskConnection implements Upstream, IdleConnection {
   begin(request: Request, listener: UpstreamListener): this {
     this.#request = request;
     this.#listener = listener;
-    this.#parser.method = request.method;
+    this.#parser.expectAnswerTo(request.method);
     this.#headSent = this.#requestSent = this.#responding = false;
     return this;
   }
@@ -185,7 +186,9 @@ class TaskConnection implements Upstream, IdleConnection {
   }
 }
 
-export const http1Transport: Transport = (backend, request, listener, reuse) => {
-  const idle = reuse === "none" ? undefined : backend.idle.take(reuse === "any");
-  return (idle instanceof TaskConnection ? idle : new TaskConnection(backend)).begin(request, listener);
-};
+export const http1Transport =
+  (parsers: Parsers): Transport =>
+  (backend, request, listener, reuse) => {
+    const idle = reuse === "none" ? undefined : backend.idle.take(reuse === "any");
+    return (idle instanceof TaskConnection ? idle : new TaskConnection(backend, parsers)).begin(request, listener);
+  };
