@@ -1,5 +1,5 @@
 import { serviceName } from "./model/basics.ts";
-import { isFilled, rolloutOf, type Service } from "./model/service.ts";
+import { isFilled, isOnTrial, rolloutOf, type Service } from "./model/service.ts";
 import type { DecidedChange, Release, Stack } from "./model/stack.ts";
 import { isOnHold } from "./recovery/marks.ts";
 import { scaledToZero } from "./releases/scaled-to-zero.ts";
@@ -65,7 +65,10 @@ function outcomeOfScale(name: string, count: number, service: Service | undefine
   if (target.replicas !== count)
     return failed(`Scaling ${name} was superseded: it now has a count of ${target.replicas}.`);
   if (status?.serial !== target.serial || status.wanted !== count) return running(`${name} is scaling.`);
-  if (status.settled || (target.paused && isFilled(status)))
+  // Old tasks stay while a rollout is paused or a canary is on trial, so the service does not settle.
+  const isStopping = status.causes?.some(({ code }) => code === "task-stopping");
+  const keepsOldTasks = target.paused || (isOnTrial(rolloutOf(service)) && !isStopping);
+  if (status.settled || (keepsOldTasks && isFilled(status)))
     return succeeded(`${name} has ${plural(count, "replica")}.`);
   if (rollout?.state === "failed")
     return failed(`${name} did not reach ${plural(count, "replica")}: ${rollout.failure}`);

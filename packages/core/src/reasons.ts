@@ -1,5 +1,5 @@
 // Why a service is not as it should be. Code passes these around as values, and only this file words them.
-import { duration } from "./words.ts";
+import { duration, plural } from "./words.ts";
 
 const REJECTIONS_SHOWN = 10;
 
@@ -17,7 +17,13 @@ const sentences = {
   "awaiting-resync": (r: { nodes: string[] }) => `waits for ${r.nodes.join(", ")} to list containers`,
   adopting: () => "is being compared with its container",
   "restore-differs": (r: { difference: string }) => `It was restored from a backup, but ${r.difference}.`,
-  "no-worker": () => "No worker is running, so nothing moves. Start one with: baton serve worker",
+  "no-worker": (r: { since?: string }) =>
+    r.since
+      ? `No worker has answered since ${r.since}, so this may be out of date and nothing heals. Restart it, or start one with: baton serve worker`
+      : "No worker is running, so nothing moves. Start one with: baton serve worker",
+  "handed-over": () => "another service has taken over its data",
+  "secrets-behind": (r: { secrets: string[]; stack: string }) =>
+    `keeps an earlier value of the secret ${r.secrets.join(", ")}. Only a deploy takes up the new one: baton deploy ${r.stack}`,
   "awaiting-services": (r: { services: string[]; release: number }) =>
     `waits for ${r.services.join(", ") || "its turn"} in release ${r.release}`,
   "release-failed": (r: { release: number; outcome: string; cause?: string }) =>
@@ -38,7 +44,10 @@ const sentences = {
   "node-unlisted": (r: { node: string; hasData: boolean; isLost: boolean }) =>
     `waits for ${r.node} to list its containers, since it may ${r.hasData ? "have its data" : "still run it"}${r.isLost ? `. ${giveUp(r.node)}` : ""}`,
   "nodes-returning": (r: { node: string }) => `waits a moment for ${r.node}, since other nodes have just come back`,
-  "pinned-to-drained-node": (r: { node: string }) => `stays on ${r.node}, which is drained but has data that it needs`,
+  "pinned-to-drained-node": (r: { node: string; tiedTo?: string[] }) =>
+    r.tiedTo?.length
+      ? `stays on ${r.node}, which is drained, since a bridge network ties it to ${r.tiedTo.join(", ")}. To let it move, run baton network enable, and deploy again`
+      : `stays on ${r.node}, which is drained but has data that it needs`,
 
   "no-edge": () => "no edge is running to open its ports. Start one with: baton serve edge",
   "port-opening": (r: { edge: string; port: string }) => `waits for the edge ${r.edge} to open port ${r.port}`,
@@ -49,11 +58,18 @@ const sentences = {
   "task-not-ready": (r: { progress: string }) => `is ${r.progress}`,
   "task-stopping": (r: { progress: string }) => `has an old task: ${r.progress}`,
   "awaiting-budget": () => "waits for its turn to stop",
+  "update-delay": (r: { setting: string; delayMs: number; until: number; leftMs?: number }) =>
+    `waits ${duration(r.delayMs)} between replacements (${r.setting}.delay)${r.leftMs === undefined ? "" : `, ${duration(r.leftMs)} left`}`,
   "keeping-last-old-task": () => "keeps the last old task until a new one has passed monitor",
   monitoring: () => "new tasks are within their monitor period",
   "awaiting-old-job": (r: { release: number }) => `lets the job of release ${r.release} finish`,
   "job-still-running": (r: { release: number; elapsedMs: number; isOverdue: boolean }) =>
     `the job of release ${r.release} has been running for ${duration(r.elapsedMs)}${r.isOverdue ? ". To have a deploy wait that long, raise x-baton.progress_deadline" : ""}`,
+  "crash-loop": (r: { cause?: string }) => `is in a crash loop${r.cause ? `: its last task ${r.cause}` : ""}`,
+  restarted: (r: { count: number; agoMs: number; cause: string }) =>
+    `has had ${plural(r.count, "restart")} in this version. ${duration(r.agoMs)} ago a task ${r.cause}`,
+  "outdated-tasks": (r: { release: number; image: string; tasks: number }) =>
+    `still has ${plural(r.tasks, "ready task")} of release ${r.release} (${r.image})`,
   "not-restarted": (r: { cause: string }) => r.cause,
   "wake-failed": (r: { cause: string }) => `its last wake failed: the task ${r.cause}`,
 
@@ -62,6 +78,10 @@ const sentences = {
     `${r.step} waits for: baton promote ${r.service}`,
   "canary-awaiting-requests": (r: { step: string; service: string; requests: number }) =>
     `${r.step} waits for ${r.requests} requests, or for: baton promote ${r.service}`,
+
+  "canary-at-zero": (r: { step: string; service: string }) =>
+    `${r.step} waits, since the service is scaled to 0. Scale it up, or run: baton abort ${r.service}`,
+  "canary-alone": () => "no old task is ready, so the canary gets all the traffic",
 
   /** A sentence that an earlier Baton stored. */
   other: (r: { text: string }) => r.text,

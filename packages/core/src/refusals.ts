@@ -21,8 +21,10 @@ export const publicAddressRisk = (address: string): string =>
 /** The request itself is wrong. */
 const invalid = {
   "invalid-scaling": (r: Facts<"service" | "key" | "problem">) => `${r.service}: x-baton.${r.key} ${r.problem}.`,
-  "port-or-route-repeated": (r: Facts<"service" | "wanted" | "other">) =>
-    `${r.service} wants ${r.wanted}, which ${r.other} has. Change one, or pass --prune if one is no longer in the file.`,
+  "port-or-route-repeated": (r: Facts<"service" | "wanted" | "other"> & { isCarried: boolean }) =>
+    r.isCarried
+      ? `${r.service} wants ${r.wanted}, which ${r.other} has. ${r.other} is deployed but not in the file. If it was renamed or is no longer needed, deploy with --prune.`
+      : `${r.other} and ${r.service} both want ${r.wanted}. Change one, or pass --prune if one is no longer in the file.`,
   "dependency-cycle": (r: { services: string[] }) =>
     `${r.services.join(", ")} wait for one another in a circle. Remove one depends_on.`,
   "global-not-scalable": (r: Facts<"service">) =>

@@ -9,9 +9,10 @@ import { deliverNotice, type Webhook } from "./webhook.ts";
 
 /** Work items that need nothing but the store. Any worker runs them. */
 export async function runControlItem(store: Store, item: WorkItem, webhook?: Webhook): Promise<DueTime> {
-  if (item.kind === "stack") return reconcileStack(store, item.stack, { notifies: webhook !== undefined });
+  const options = { notifies: webhook !== undefined };
+  if (item.kind === "stack") return reconcileStack(store, item.stack, options);
   if (item.kind === "webhook") return deliverNotice(store, webhook);
-  if (item.kind === "service") return reconcileService(store, item.service);
+  if (item.kind === "service") return reconcileService(store, item.service, options);
   throw new Error(`The item ${workKey(item)} belongs on a node's queue.`);
 }
 

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import {
+  crashLoopNotice,
   dependenciesOf,
   hasResumed,
   isRecovering,
@@ -29,10 +30,11 @@ import {
 } from "@baton/store";
 import { wakeVipNodes } from "../calls/wake.ts";
 import type { DueTime } from "../context.ts";
+import { queueNotice } from "./webhook.ts";
 
 /** Runs the service's planner and stores what it decided. */
-export async function reconcileService(store: Store, name: string): Promise<DueTime> {
-  const outcome = await store.documents.transact((transaction) => planAndWrite(store, transaction, name));
+export async function reconcileService(store: Store, name: string, options: { notifies: boolean }): Promise<DueTime> {
+  const outcome = await store.documents.transact((transaction) => planAndWrite(store, transaction, name, options));
   if (!outcome?.plan.awaitsEdges) return outcome?.plan.wakeAt;
   await store.schedule.awaitEdges({ kind: "service", service: name });
   return isSame(outcome.edges, await store.presence.edges()) ? outcome.plan.wakeAt : store.now();
@@ -46,6 +48,7 @@ async function planAndWrite(
   store: Store,
   transaction: Transaction,
   name: string,
+  { notifies }: { notifies: boolean },
 ): Promise<{ plan: ServicePlan; edges: unknown } | undefined> {
   const { documents } = store;
   const [service, taskList, nodeList, claimList, pinList, edges, table] = await Promise.all([
@@ -108,6 +111,8 @@ async function planAndWrite(
     transaction.dependOn(claims, claimList);
     transaction.dependOn(pins, pinList);
   }
+  const notice = notifies && plan.service && crashLoopNotice(service, plan.service, store.now());
+  if (notice) queueNotice(transaction, notice);
   noteReplicas(transaction, service, plan.service, store.now());
   writeService(transaction, service, plan.service);
   return { plan, edges };

@@ -1,5 +1,6 @@
-import { createHmac } from "node:crypto";
-import { deliveries, type Delivery, type Store } from "@baton/store";
+import { createHmac, randomUUID } from "node:crypto";
+import type { Notice } from "@baton/core";
+import { deliveries, type Delivery, type Store, type Transaction } from "@baton/store";
 import type { Logger } from "pino";
 import type { DueTime } from "../context.ts";
 import type { WebhookSettings } from "../settings.ts";
@@ -11,6 +12,13 @@ const GIVE_UP_AFTER_MS = 24 * 3_600_000;
 
 export interface Webhook extends WebhookSettings {
   log: Pick<Logger, "warn">;
+}
+
+/** Stores a notice in the transaction that records its event, so that a crash cannot lose it. */
+export function queueNotice(transaction: Transaction, notice: Notice): void {
+  const id = `msg_${randomUUID()}`;
+  transaction.put(deliveries, id, { id, notice, failures: 0, dueAt: notice.at });
+  transaction.wake({ kind: "webhook" });
 }
 
 /** Signed as the Standard Webhooks specification says. Returns what went wrong, in words that leave the URL out. */

@@ -1,6 +1,6 @@
 import type { Reason } from "../reasons.ts";
 import type { Tally } from "./routes.ts";
-import type { Version } from "./task.ts";
+import type { Restarts, Version } from "./task.ts";
 import type { Constraint, ServiceSpec, UpdateConfig } from "./spec.ts";
 
 /** What a service should become. The stack's planner sets it. */
@@ -88,12 +88,18 @@ export interface Rollout {
   progress: { mark: number; at: number };
 }
 
-/** Tasks of one revision that crashed one after another, each soon after it had passed `monitor`. */
+/** Its canary has begun, and has neither passed nor failed. */
+export const isOnTrial = (rollout: Rollout | undefined): boolean =>
+  rollout?.state === "rolling" && rollout.canary !== undefined && !rollout.canary.passed;
+
+/** Tasks of one revision that crashed one after another, each soon after it started. */
 export interface CrashLoop {
   revision: string;
   crashes: number;
-  /** How long the last one was ready. */
+  /** The longest that one of them was ready. */
   uptimeMs: number;
+  /** How the last one ended. */
+  cause?: string;
 }
 
 export interface Slot {
@@ -106,6 +112,8 @@ export interface Slot {
   /** Which engine that was, and when it started again, by its own clock. */
   engineRestart?: { node: string; startedAt: number };
   crashLoop?: CrashLoop;
+  /** For its next task of that revision. */
+  restarts?: Restarts & { revision: string };
   /** The slot needs no task until this revision is replaced. */
   finished?: { revision: string; outcome: "completed" | "given-up"; message: string };
   /** The last revisions that ran to their end here, which shows them to be jobs. */
@@ -131,6 +139,12 @@ export interface ServiceStatus {
   /** Every slot is up to date and nothing old is left. */
   settled: boolean;
   asleep?: boolean;
+  /** Ready tasks of other revisions than the target's. */
+  outdated?: { release: number; image: string; tasks: number }[];
+  /** Summed over the present tasks. */
+  restarts?: Restarts;
+  /** The share that edges give a canary. It differs from the step's while one side has no ready task. */
+  canaryPercent?: number;
   /** A job that still runs after its release has ended. */
   unfinishedJob?: { release: number; startedAt: number };
   /** Its last pass started and stopped nothing, since it must first learn what runs. */
@@ -159,6 +173,8 @@ export interface Service {
   slots: Record<string, Slot>;
   scaling?: Scaling;
   status?: ServiceStatus;
+  /** Restarts of any version in any slot. It never falls. */
+  restartsTotal?: number;
   /** The newest version that was ready with data that it can write to. A release that succeeds also moves it on. */
   dataVersion?: Version;
 }

@@ -10,6 +10,8 @@ export interface Stack {
   release: number;
   /** The newest release that succeeded. */
   lastGood?: number;
+  /** The newest release when a deploy last asked for what already ran. Its failure then needs no more attention. */
+  acknowledged?: number;
   /** Encrypted logins, by registry. */
   credentials: Record<string, string>;
   /** Set from a restore until the stack resumes. `held` is the stored word for on hold. */

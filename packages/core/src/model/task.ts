@@ -68,6 +68,14 @@ export interface Version {
   ingress: Ingress;
 }
 
+/** The times that a slot's task ended by itself and was replaced, since its version was rolled out. */
+export interface Restarts {
+  count: number;
+  lastAt: number;
+  /** How the last task ended: "exited with code 1". */
+  lastCause: string;
+}
+
 /** Where the planner put a task when it created it. */
 export interface Assignment {
   id: string;
@@ -85,6 +93,8 @@ export interface Assignment {
   createdAt: number;
   /** Addresses taken over from the slot's last task, by network. */
   inherited?: Record<string, string>;
+  /** Its slot's restarts, up to and including the one that created it. */
+  restarts?: Restarts;
 }
 
 /** What the planner wants of a task now. */

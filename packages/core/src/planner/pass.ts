@@ -53,6 +53,7 @@ export class Pass {
   /** Set for an autoscaled service. */
   scaling: Scaling | undefined;
   dataVersion: Version | undefined;
+  restartsTotal: number | undefined;
   wakeAt: number | undefined;
   /** Whether a placement counted on other services' claims and pins staying as they are. */
   reliesOnOthers = false;
@@ -65,6 +66,7 @@ export class Pass {
     this.target = service.target;
     this.spec = service.target.spec;
     this.dataVersion = service.dataVersion;
+    this.restartsTotal = service.restartsTotal;
     this.slots = new Map(Object.entries(service.slots).map(([name, slot]) => [name, { ...slot }]));
     this.pins = new Map(input.pins.filter((pin) => pin.service === service.name).map((pin) => [pin.slot, pin]));
     this.#nodes = new Map(input.nodes.map((node) => [node.id, node]));
@@ -102,10 +104,13 @@ export class Pass {
     return this.scaling?.asleep === true && this.spec.autoscale?.sleep === "stop";
   }
 
+  get isRollingBack(): boolean {
+    return this.target.kind === "rollback" && this.rollout.state === "rolling";
+  }
+
   /** `rollback_config` holds while the rollback runs. A drain or a restart after it goes by `update_config` again. */
   get config(): UpdateConfig {
-    const isRollingBack = this.target.kind === "rollback" && this.rollout.state === "rolling";
-    return isRollingBack ? this.target.config : possibleConfig(this.spec, this.spec.update);
+    return this.isRollingBack ? this.target.config : possibleConfig(this.spec, this.spec.update);
   }
 
   get startsFirst(): boolean {

@@ -101,7 +101,7 @@ function replaceTasks(pass: Pass, listeners: Listeners): void {
 
 /** What to store. Guarantees 1 and 6 are in `routesOf`. */
 function planOf(pass: PassView, status: ServiceStatus, listeners: Listeners): ServicePlan {
-  const { input, tasks, rollout, scaling, dataVersion, archived, announcements, reliesOnOthers } = pass;
+  const { input, tasks, rollout, scaling, dataVersion, restartsTotal, archived, announcements, reliesOnOthers } = pass;
   const { service, generation } = input;
   const plan = { archived, announcements, reliesOnOthers, awaitsEdges: listeners.state !== "open" };
   const pins = [...pass.pins.values()];
@@ -113,7 +113,7 @@ function planOf(pass: PassView, status: ServiceStatus, listeners: Listeners): Se
   if (tasks.some((task) => task.anonymousVolumes?.length)) claims.hasAnonymousVolumes = true;
   return {
     ...plan,
-    service: { ...service, resumedIn: generation, rollout, scaling, dataVersion, slots, status },
+    service: { ...service, resumedIn: generation, rollout, scaling, dataVersion, restartsTotal, slots, status },
     tasks,
     shared: { routes: routesOf(pass), claims, pins },
     wakeAt: pass.wakeAt,

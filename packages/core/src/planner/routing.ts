@@ -25,6 +25,15 @@ function routedTasks(pass: PassView): Task[] {
   return reachable.length > 0 ? reachable : ready;
 }
 
+/** Edges send one side's requests to the other if it has no task, but none to a canary at 0%. */
+export function canaryShare(pass: PassView): number | undefined {
+  const percent = splitOf(pass)?.percent;
+  if (!percent) return percent;
+  const tasks = routedTasks(pass);
+  if (tasks.every((task) => isOutdated(pass, task))) return 0;
+  return tasks.some((task) => isOutdated(pass, task)) ? percent : 100;
+}
+
 function backendOf(pass: PassView, task: Task, port: number): Backend[] {
   const endpoint = task.endpoints?.[port];
   if (!endpoint) return [];

@@ -25,7 +25,9 @@ type Named = [name: string, spec: ServiceSpec, isHidden?: boolean];
 
 /** Refuses a release that cannot work, before anything is changed. Returns warnings. */
 export function checkRelease(pass: StackPass, release: Release, author?: Author): string[] {
-  const own = Object.entries(release.services).map(([short, spec]): Named => [pass.fullName(short), spec]);
+  // Services that the release only carries over come first, so that a clash names them as having the port or route.
+  const carried = Object.keys(release.services).filter((short) => !release.members.includes(short));
+  const own = [...carried, ...release.members].map((short): Named => [pass.fullName(short), release.services[short]!]);
   const others = pass.input.services
     .filter(({ stack }) => stack !== pass.name)
     .map(({ stack, name, target }): Named => [name, target.spec, !maySeeStack(author, stack)]);
@@ -35,7 +37,7 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
   }
   for (const [i, service] of own.entries()) {
     for (const other of others) refuseClash(service, other);
-    for (const other of own.slice(0, i)) refuseClash(service, other, true);
+    for (const [j, other] of own.slice(0, i).entries()) refuseClash(service, other, { isCarried: j < carried.length });
   }
   for (const short of release.members) {
     refuseHostPortsInUse(pass, release, short);
@@ -63,7 +65,11 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
   return warnings;
 }
 
-function refuseClash([name, spec]: Named, [otherName, other, isHidden]: Named, isSameStack = false): void {
+function refuseClash(
+  [name, spec]: Named,
+  [otherName, other, isHidden]: Named,
+  sameStack?: { isCarried: boolean },
+): void {
   if (name === otherName) throw new RefusedError("service-name-taken", { service: name });
   const overlap = spec.ingress.ports.find((port) => other.ingress.ports.some((taken) => portsOverlap(port, taken)));
   const port = overlap ? listenerKey(overlap) : (takesHostPort(spec, other) ?? takesHostPort(other, spec));
@@ -73,7 +79,8 @@ function refuseClash([name, spec]: Named, [otherName, other, isHidden]: Named, i
   if (!what) return;
   // The port may be the other service's, so the author is not told its address.
   const wanted = isHidden && port ? `port ${port.replace(/^.*:/, "")}` : what;
-  if (isSameStack) throw new RefusedError("port-or-route-repeated", { service: name, wanted, other: otherName });
+  if (sameStack)
+    throw new RefusedError("port-or-route-repeated", { service: name, wanted, other: otherName, ...sameStack });
   throw new RefusedError("port-or-route-taken", { service: name, wanted, other: isHidden ? undefined : otherName });
 }
 

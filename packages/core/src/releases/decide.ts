@@ -101,7 +101,8 @@ function acceptRelease(
 
   const credentials = { ...pass.stack?.credentials, ...change.credentials };
   if (equivalent) {
-    pass.stack = { ...pass.stack!, credentials };
+    const acknowledged = equivalent === pass.newest ? undefined : pass.stack!.release;
+    pass.stack = { ...pass.stack!, credentials, acknowledged };
     return { ...decision, release: equivalent.number };
   }
   supersede(pass, `release ${draft.number} took its place.`);

@@ -1,6 +1,8 @@
 import { serviceName } from "../model/basics.ts";
+import type { Service } from "../model/service.ts";
 import type { Release, ReleaseState } from "../model/stack.ts";
 import { outcomeOfRelease } from "../outcome.ts";
+import { describeReason, type Reason } from "../reasons.ts";
 
 const noticeTypes = {
   succeeded: "release.succeeded",
@@ -16,7 +18,9 @@ export const endStates = Object.keys(noticeTypes) as EndState[];
 export type EndedRelease = Release & { state: EndState; endedAt: number };
 
 /** The body of a webhook call. It must never include an environment value or a secret. */
-export interface Notice {
+export type Notice = ReleaseNotice | CrashLoopNotice;
+
+interface ReleaseNotice {
   type: (typeof noticeTypes)[EndState];
   at: number;
   text: string;
@@ -25,6 +29,26 @@ export interface Notice {
     state: EndState;
     services: { name: string; image: string; pinnedImage?: string }[];
   };
+}
+
+interface CrashLoopNotice {
+  type: "service.crash-loop";
+  at: number;
+  text: string;
+  data: { stack: string; release: number; service: string; restarts: number; reason: string };
+}
+
+const crashLoopOf = ({ status }: Service): Reason | undefined =>
+  status?.causes?.find(({ code }) => code === "crash-loop");
+
+/** A notice if the service has just begun to crash in a loop. It gets no other until all its slots have recovered. */
+export function crashLoopNotice(before: Service, after: Service, at: number): Notice | undefined {
+  const loop = crashLoopOf(before) ? undefined : crashLoopOf(after);
+  if (!loop) return undefined;
+  const { stack, name, target, status } = after;
+  const reason = describeReason(loop);
+  const data = { stack, release: target.release, service: name, restarts: status?.restarts?.count ?? 0, reason };
+  return { type: "service.crash-loop", at, text: `${name}: ${reason}`, data };
 }
 
 export const newlyEnded = (before: Release[], after: Release[]): EndedRelease[] =>

@@ -92,6 +92,9 @@ export function rollServicesBack(pass: StackPass, good: Release): string[] {
       notes.push(keepDataVersion(pass, good, short));
     } else if (!service || !isAsGood(service, good, short)) {
       pass.retarget(short, { ...targetOf(pass, good, short, "rollback"), skipJobs: true });
+    } else if (service.target.release > good.number) {
+      // Otherwise it and its later tasks would bear the number of the release that was undone.
+      pass.amend(short, { release: good.number });
     }
   }
   return notes;

@@ -1,6 +1,8 @@
-// A version that keeps crashing just after `monitor` would pass every time that the same file is deployed again.
+// A service that keeps crashing is ready now and then. It would read as healthy in between, and if it outlives
+// `monitor` it would pass every time that the same file is deployed again.
 import type { CrashLoop, Service, Slot } from "../../model/service.ts";
-import { hasPassedMonitor, type Task } from "../../model/task.ts";
+import type { Task, Termination } from "../../model/task.ts";
+import type { Reason } from "../../reasons.ts";
 import type { Pass, PassView } from "../pass.ts";
 
 /** A task that was ready for longer than this did not crash in a loop. */
@@ -16,24 +18,41 @@ const recoveryTime = ({ readyAt = Infinity }: Task, { uptimeMs }: CrashLoop): nu
 export const isCrashLooping = ({ slots, target }: Service): boolean =>
   Object.values(slots).some(({ crashLoop }) => isLoop(crashLoop, target.revision));
 
-export function recordCrash(pass: Pass, task: Task, slot: Slot): void {
-  const { readyAt, revision } = task;
-  if (!hasPassedMonitor(task) || readyAt === undefined) return;
-  const uptimeMs = pass.now - readyAt;
-  const crashes = slot.crashLoop?.revision === revision ? slot.crashLoop.crashes + 1 : 1;
-  slot.crashLoop = uptimeMs <= LONGEST_LOOP_MS ? { revision, crashes, uptimeMs } : undefined;
+/** A job has its own retries, and a task that could not be created or started did not crash. */
+export function recordCrash(pass: Pass, task: Task, slot: Slot, { kind, message }: Termination): void {
+  if (task.job || kind === "failed") return;
+  const { readyAt = pass.now, revision } = task;
+  const before = slot.crashLoop?.revision === revision ? slot.crashLoop : { crashes: 0, uptimeMs: 0 };
+  const uptimeMs = Math.max(pass.now - readyAt, before.uptimeMs);
+  const loop = { revision, crashes: before.crashes + 1, uptimeMs, cause: message };
+  slot.crashLoop = uptimeMs <= LONGEST_LOOP_MS ? loop : undefined;
 }
 
-/** A loop is over once a task has been ready for twice as long as the last one was. */
+/**
+ * A loop is over once a task has been ready for twice as long as any that crashed. Its last crash still counts until
+ * the task has been ready for `LONGEST_LOOP_MS`, so that a loop with uneven uptimes is found too.
+ */
 export function clearEndedCrashLoops(pass: Pass): void {
   for (const [name, slot] of pass.slots) {
+    const loop = slot.crashLoop;
+    if (!loop) continue;
+    // No task of a sleeping service runs for long enough to show that the loop is over.
+    if (pass.scaling?.asleep && !pass.scaling.wakeFailure) slot.crashLoop = undefined;
     const task = slot.crashLoop && pass.tasksIn(name).find((one) => pass.isServing(one));
     if (!task) continue;
-    const recoveredAt = recoveryTime(task, slot.crashLoop!);
-    if (pass.now >= recoveredAt) slot.crashLoop = undefined;
-    else pass.wakeBy(recoveredAt);
+    const recoveredAt = recoveryTime(task, loop);
+    if (pass.now < recoveredAt) pass.wakeBy(recoveredAt);
+    else if (task.revision !== loop.revision || pass.now > task.readyAt! + LONGEST_LOOP_MS) slot.crashLoop = undefined;
+    else slot.crashLoop = { ...loop, crashes: 1 };
   }
 }
+
+export const crashLoopReasons = (pass: PassView): Reason[] =>
+  [...pass.slots].flatMap(([name, { crashLoop, finished }]): Reason[] => {
+    const [task] = pass.wantedIn(name);
+    if (finished || !isLoop(crashLoop, (task ?? pass.target).revision)) return [];
+    return [{ code: "crash-loop", cause: crashLoop.cause, subject: pass.nameOf(name), task: task?.id }];
+  });
 
 /** In a release that repeats the one before, a looping slot's task is monitored until the loop is over. */
 export function extendedMonitorEnd({ target, slots }: PassView, task: Task): number | undefined {

@@ -7,6 +7,7 @@ import { mayHaveBeenStopped } from "../../recovery/adoption.ts";
 import { extendedMonitorEnd, recordCrash } from "./crash-loop.ts";
 import type { Pass, PassView } from "../pass.ts";
 import { countFailure } from "./restart-policy.ts";
+import { countRestart } from "./restarts.ts";
 
 const COMPLETIONS_KEPT = 10;
 
@@ -56,21 +57,27 @@ export function stopTerminated(pass: Pass): void {
     if (!termination) continue;
     pass.stop(task, termination.message);
     const slot = pass.slots.get(task.slot);
-    if (slot && termination.kind === "interrupted") {
-      const startedAt = termination.engineRestartedAt;
-      slot.interruptedAt = pass.now;
-      slot.engineRestart = startedAt === undefined ? undefined : { node: task.node, startedAt };
-    }
-    // An adopted task may have been stuck since before this rollout, so it does not count against it.
-    const wasFoundStuck = !task.ending && pass.rollout.state === "rolling";
-    if (!slot || termination.kind === "interrupted" || wasFoundStuck) continue;
-    // An outdated task's slot is about to get the new version anyway.
-    if (task.revision !== pass.target.revision && (!pass.halted || slot.finished)) continue;
-    if (isCompletion(pass, task, termination)) {
-      slot.finished = { revision: task.revision, outcome: "completed", message: "has completed" };
-      slot.completed = [...new Set([...(slot.completed ?? []), task.revision])].slice(-COMPLETIONS_KEPT);
-    } else if (!mayHaveBeenStopped(pass, task)) recordFailure(pass, task, slot, termination);
+    if (!slot) continue;
+    recordTermination(pass, task, slot, termination);
+    countRestart(pass, task, slot, termination);
   }
+}
+
+function recordTermination(pass: Pass, task: Task, slot: Slot, termination: Termination): void {
+  if (termination.kind === "interrupted") {
+    const startedAt = termination.engineRestartedAt;
+    slot.interruptedAt = pass.now;
+    slot.engineRestart = startedAt === undefined ? undefined : { node: task.node, startedAt };
+  }
+  // An adopted task may have been stuck since before this rollout, so it does not count against it.
+  const wasFoundStuck = !task.ending && pass.rollout.state === "rolling";
+  if (termination.kind === "interrupted" || wasFoundStuck) return;
+  // An outdated task's slot is about to get the new version anyway.
+  if (task.revision !== pass.target.revision && (!pass.halted || slot.finished)) return;
+  if (isCompletion(pass, task, termination)) {
+    slot.finished = { revision: task.revision, outcome: "completed", message: "has completed" };
+    slot.completed = [...new Set([...(slot.completed ?? []), task.revision])].slice(-COMPLETIONS_KEPT);
+  } else if (!mayHaveBeenStopped(pass, task)) recordFailure(pass, task, slot, termination);
 }
 
 /** A task that served a port or passed a health check is a server, so even its exit with 0 is no completion. */
@@ -92,7 +99,7 @@ function recordFailure(pass: Pass, task: Task, slot: Slot, termination: Terminat
     slot.finished = { revision: task.revision, outcome: "given-up", message };
   const wasMonitored = !hasPassedMonitor(task) || extendedMonitorEnd(pass, task) !== undefined;
   const counts = pass.target.kind === "scale" ? task.readyAt === undefined : wasMonitored;
-  recordCrash(pass, task, slot);
+  recordCrash(pass, task, slot, termination);
   if (counts && task.revision === pass.target.revision && (isFinal || !task.job)) {
     countAgainstRelease(pass, task, termination);
   }

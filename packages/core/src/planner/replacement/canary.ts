@@ -20,6 +20,7 @@ export function beginCanary(pass: Pass): void {
   const { rollout, target, spec } = pass;
   const earlier = pass.input.service.rollout;
   if (earlier?.serial === target.serial || !spec.canary || target.kind !== "update" || target.removing) return;
+  if (target.replicas === 0 && !spec.autoscale) return;
   if (earlier?.state === "rolling" && earlier.canary?.revision === target.revision) {
     rollout.canary = { ...earlier.canary, step: Math.min(earlier.canary.step, spec.canary.steps.length - 1) };
   } else if (
@@ -48,7 +49,7 @@ export function advanceCanary(pass: Pass): void {
 /** Enough for their share of the traffic. After the last step they stay until every slot has the new version. */
 function canaryCount(pass: PassView): number {
   const { rollout, spec, target, slots } = pass;
-  if (!rollout.canary || !spec.canary || rollout.state !== "rolling" || target.paused) return 0;
+  if (!rollout.canary || !spec.canary || rollout.state !== "rolling" || target.paused || slots.size === 0) return 0;
   const isUpToDate = (slot: string): boolean =>
     pass.tasksIn(slot).some((task) => pass.isServing(task) && !isOutdated(pass, task));
   if (rollout.canary.passed) return [...slots.keys()].every(isUpToDate) ? 0 : Infinity;
@@ -83,12 +84,23 @@ function talliesOf(
   };
 }
 
+const hasReadySlot = (pass: PassView): boolean =>
+  [...pass.slots.keys()].some((slot) => pass.tasksIn(slot).some(isReady));
+
+/** After a scale from 0, a canary that is ready first would get all the traffic. */
+const isOldVersionStarting = (pass: PassView): boolean =>
+  !hasReadySlot(pass) && [...pass.slots.values()].every(({ failures }) => failures.length === 0);
+
 function evaluateStep(pass: Pass, settings: Canary, progress: CanaryProgress): CanaryProgress {
   const { now, target } = pass;
   const { percent, manual } = settings.steps[progress.step]!;
   const name = `canary step ${progress.step + 1} of ${settings.steps.length} (${percent}%)`;
   const promotedThrough = target.promotedThrough ?? -1;
   if (promotedThrough >= settings.steps.length) return passed(pass, progress);
+  if (pass.slots.size === 0) {
+    pass.explain({ code: "canary-at-zero", step: name, service: pass.input.service.name });
+    return { ...progress, percent: 0, since: undefined };
+  }
   pass.wakeBy(now + JUDGE_EVERY_MS);
 
   const tallies = talliesOf(pass, progress);
@@ -99,7 +111,7 @@ function evaluateStep(pass: Pass, settings: Canary, progress: CanaryProgress): C
       : sumTallies([tallies.stable, ...(progress.baseline ? [progress.baseline] : [])]);
   if (progress.since === undefined) {
     const serving = canaryTasks(pass).filter((task) => pass.isServing(task) && !isOutdated(pass, task));
-    if (serving.length < canaryCount(pass)) return progress;
+    if (serving.length < canaryCount(pass) || isOldVersionStarting(pass)) return progress;
     pass.announce(`begins ${name}`);
     return { ...progress, percent, since: now };
   }
@@ -118,6 +130,7 @@ function evaluateStep(pass: Pass, settings: Canary, progress: CanaryProgress): C
     pass.wakeBy(now);
     return { ...progress, step: progress.step + 1, since: undefined, baseline: stable };
   }
+  if (progress.percent > 0 && progress.percent < 100 && !hasReadySlot(pass)) pass.explain({ code: "canary-alone" });
   const about = { step: name, service: pass.input.service.name };
   if (manual) pass.explain({ code: "canary-awaiting-promote", ...about });
   else if (isOver) pass.explain({ code: "canary-awaiting-requests", ...about, requests: settings.minRequests });

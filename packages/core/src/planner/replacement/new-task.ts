@@ -13,6 +13,7 @@ import { newTaskRejection } from "./filters.ts";
 import type { Pass, PassView } from "../pass.ts";
 import { pinToData } from "../slots/pins.ts";
 import { restartTime } from "../failures/restart-policy.ts";
+import { carryRestarts } from "../failures/restarts.ts";
 
 /** This planner is not woken when another service frees room, so a slot without a node polls. */
 const PLACEMENT_RETRY_MS = 2000;
@@ -96,6 +97,7 @@ export function addTask(pass: Pass, slot: string): Task | undefined {
     desired: "prepared",
     state: "pending",
     notBefore: restartTime(pass, state),
+    restarts: carryRestarts(state, version.revision),
     inherited: keepsAddress ? (predecessor.addresses ?? predecessor.inherited) : undefined,
   };
   pass.add(task);

@@ -1,11 +1,14 @@
-import { isFilled, type ServiceStatus, type Slot } from "../../model/service.ts";
+import { isFilled, isOnTrial, type ServiceStatus, type Slot } from "../../model/service.ts";
 import { hasPassedMonitor, hasReached, type Task } from "../../model/task.ts";
 import { duration } from "../../words.ts";
 import { extendedMonitorEnd } from "../failures/crash-loop.ts";
+import { sumRestarts } from "../failures/restarts.ts";
 import { specRejection } from "../replacement/filters.ts";
 import type { Listeners } from "../listeners.ts";
 import { isOutdated, type Pass, type PassView } from "../pass.ts";
+import { canaryShare } from "../routing.ts";
 import { explainTasks, isRunningJob, reasonsOf } from "./explain.ts";
+import { outdatedVersions } from "./versions.ts";
 
 /** Added to a deadline for the time that Docker itself needs to stop or start a container. */
 const SLACK_MS = 5000;
@@ -128,9 +131,11 @@ export function evaluateRollout(pass: Pass, listeners: Listeners): ServiceStatus
   explainTasks(pass);
   if (rollout.state === "rolling") {
     const isScaled = isScale && (settled || isAtRest);
-    if (isScaled || (settled && count(stages.monitored) === slots.length)) rollout.state = "complete";
+    // A service that is scaled to 0 has nothing left to replace, but its canary has not passed.
+    const isUntried = slots.length === 0 && isOnTrial(rollout);
+    if (isScaled || (settled && count(stages.monitored) === slots.length && !isUntried)) rollout.state = "complete";
     else if (!isAtRest) {
-      if (count(stages.ready) === slots.length && left.length === 0) pass.explain({ code: "monitoring" });
+      if (count(stages.ready) === slots.length && left.length === 0 && !isUntried) pass.explain({ code: "monitoring" });
       failIfStalled(pass, slots, left);
     }
   }
@@ -145,6 +150,9 @@ export function evaluateRollout(pass: Pass, listeners: Listeners): ServiceStatus
     upToDate: count(stages.ready),
     settled,
     asleep: pass.scaling?.asleep,
+    outdated: outdatedVersions(pass),
+    restarts: sumRestarts(pass),
+    canaryPercent: canaryShare(pass),
     unfinishedJob: job && { release: job.release, startedAt: job.startedAt! },
     ...reasonsOf(pass),
   };

@@ -1,0 +1,31 @@
+// Counts restarts, for users to see. No decision depends on them.
+import type { Slot } from "../../model/service.ts";
+import type { Restarts, Task, Termination } from "../../model/task.ts";
+import type { Pass, PassView } from "../pass.ts";
+
+/** Counts a termination, if the slot's next task will be of the same version. */
+export function countRestart(pass: Pass, task: Task, slot: Slot, termination: Termination): void {
+  const { revision, startedAt, restarts } = task;
+  if (slot.finished) slot.restarts = undefined;
+  else if (startedAt !== undefined && (revision === pass.target.revision || pass.halted)) {
+    const count = (restarts?.count ?? 0) + 1;
+    slot.restarts = { revision, count, lastAt: termination.at, lastCause: termination.message };
+    pass.restartsTotal = (pass.restartsTotal ?? 0) + 1;
+  }
+}
+
+/** The restarts for a slot's next task. Another version counts from 0. */
+export function carryRestarts(slot: Slot, revision: string): Restarts | undefined {
+  if (slot.restarts?.revision !== revision) slot.restarts = undefined;
+  return slot.restarts;
+}
+
+export function sumRestarts(pass: PassView): Restarts | undefined {
+  // A task and its prepared replacement have the same count.
+  const all = [...pass.slots.keys()].flatMap(
+    (slot) => pass.wantedIn(slot).find((task) => task.restarts)?.restarts ?? [],
+  );
+  if (all.length === 0) return undefined;
+  const { lastAt, lastCause } = all.reduce((last, next) => (next.lastAt > last.lastAt ? next : last));
+  return { count: all.reduce((sum, { count }) => sum + count, 0), lastAt, lastCause };
+}
