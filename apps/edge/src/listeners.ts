@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Log } from "./settings.ts";
+import { acceptDirectly } from "./tcp/handles.ts";
 
 /** Another process of this edge may still be closing an overlapping address, so the first failures are not reported. */
 const QUIET_ATTEMPTS = 4;
@@ -58,11 +59,13 @@ export class Listeners {
   readonly #source: SocketSource;
   readonly #events: ListenerEvents;
   readonly #log: Log;
+  readonly #usesInternals: boolean;
 
-  constructor(source: SocketSource, events: ListenerEvents, log: Log) {
+  constructor(source: SocketSource, events: ListenerEvents, log: Log, usesInternals: boolean) {
     this.#source = source;
     this.#events = events;
     this.#log = log;
+    this.#usesInternals = usesInternals;
   }
 
   want(bindings: Binding[]): void {
@@ -109,9 +112,9 @@ export class Listeners {
       this.#events.onChange();
       tried();
     };
+    const onConnection = (socket: Socket): void => this.#events.onConnection(binding.key, binding.port, socket);
     for (let attempt = 1; isWanted(); attempt++) {
-      const options = { allowHalfOpen: true, noDelay: true };
-      const server = createServer(options, (socket) => this.#events.onConnection(binding.key, binding.port, socket));
+      const server = createServer({ allowHalfOpen: true, noDelay: true }, onConnection);
       try {
         await this.#source.listen(server, binding);
       } catch (error) {
@@ -120,6 +123,7 @@ export class Listeners {
         continue;
       }
       server.on("error", ({ message }) => this.#log.error(`A connection to port ${binding.port} was lost: ${message}`));
+      if (this.#usesInternals) acceptDirectly(server, onConnection);
       listener.server = server;
       if (isWanted()) return settle(true);
       server.close();

@@ -5,12 +5,12 @@ import { expect, test } from "vitest";
 import { nodeVersions } from "../../../infra/bed/node-versions.ts";
 
 const root = fileURLToPath(new URL("../../..", import.meta.url));
+const check = "apps/edge/src/start-up-check";
 const folders = ["http", "http1", "http2", "routing", "tcp"].map((folder) => `apps/edge/src/${folder}/`);
 
 test.for(await nodeVersions())("the data path works on Node $major", { timeout: 600_000 }, async ({ program }) => {
   // The rest of this run covers the Node that it runs on.
-  const tests =
-    program === process.execPath ? ["apps/edge/src/http1/client-connection", "-t", "start-up check"] : folders;
+  const tests = program === process.execPath ? [check] : [check, ...folders];
   const args = ["node_modules/vitest/vitest.mjs", "run", "--project", "unit", "--maxWorkers", "2", ...tests];
   const env = { PATH: process.env.PATH, NO_COLOR: "1" };
   const failure = await new Promise((done) =>

@@ -85,7 +85,7 @@ export class Proxy implements RouteFollower, Routing {
     this.#secrets = new Secrets((stack, content) => store.vault.read(stack, content), log);
     this.#keyring = new Keyring(log);
     this.#acceptor = new Acceptor(this.#context, this.#keyring);
-    this.#listeners = new Listeners(sockets, { onConnection: this.#onConnection, onChange: reportNow }, log);
+    this.#listeners = new Listeners(sockets, { onConnection: this.#onConnection, onChange: reportNow }, log, useLlhttp);
     this.#calls = new Calls({
       context: this.#context,
       backends: this.#backends,

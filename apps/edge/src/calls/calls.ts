@@ -54,7 +54,12 @@ export class Calls {
     this.#options = options;
     this.#context = { ...context, settings, accessLog: undefined };
     this.acceptor = new Acceptor(this.#context, keyring);
-    this.listeners = new Listeners(sockets, { onConnection: this.#onConnection, onChange: reportNow }, log);
+    this.listeners = new Listeners(
+      sockets,
+      { onConnection: this.#onConnection, onChange: reportNow },
+      log,
+      context.parsers.usesInternals,
+    );
     context.clock.watch(this);
   }
 

@@ -17,6 +17,7 @@ import {
   fieldValue,
   httpDate,
   NO_CHUNKS,
+  type Rejection,
   type Request,
   type Response,
   type Upstream,
@@ -30,7 +31,7 @@ const MAX_BUFFERED_BYTES = 64 * 1024;
 const MAX_BUFFERED_CHUNKS = 32;
 /** Limits retries, so that a request that crashes its task cannot crash all of them. */
 const MAX_SENDS = 3;
-const IDEMPOTENT = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"]);
+const IDEMPOTENT = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE", "QUERY"]);
 
 export interface Destination {
   pool: Pool;
@@ -75,6 +76,10 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
 
   get pool(): Pool {
     return this.#destination!.pool;
+  }
+
+  get borrowsChunks(): boolean {
+    return this.#client.borrowsChunks === true;
   }
 
   get caller(): string | undefined {
@@ -124,13 +129,13 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
     this.#upstream?.resume();
   }
 
-  onClientGone(): void {
+  onClientGone(rejection?: Rejection): void {
     if (this.#ended) return;
     this.#context.holdQueue.remove(this);
     this.#upstream?.abort();
     if (this.#trailers) this.#attempt?.abandoned();
-    if (this.#status === 0) this.#recordStatus(499);
-    this.#end("client-left");
+    if (this.#status === 0) this.#recordStatus(rejection?.status ?? 499);
+    this.#end(rejection?.problem ?? "client-left");
   }
 
   onBackend(backend: Backend): void {

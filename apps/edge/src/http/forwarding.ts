@@ -17,7 +17,7 @@ export function peerOf(socket: Socket, port: number, secure: boolean, proxies: B
 }
 
 export function assignRequestId(request: Request): void {
-  if (request.id === undefined || !REQUEST_ID.test(request.id)) request.id = idPrefix + (idCount++).toString(36);
+  if (request.id === undefined || !REQUEST_ID.test(request.id)) request.id = `${idPrefix}${idCount++}`;
 }
 
 /** Returns false if `Max-Forwards` has run out, in which case the edge must answer the request itself. */

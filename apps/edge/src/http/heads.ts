@@ -112,6 +112,7 @@ export function readRequest({ method, url, version, fields: raw, upgrade: isUpgr
     if (codings.length > 1) return "unknown-coding";
     length = STREAMED;
   }
+  if (method === "") return "malformed";
   if (method === "CONNECT") return "connect";
   if (host === undefined && version !== 10) return "bad-host";
   if (!url.startsWith("/") && !(url === "*" && method === "OPTIONS")) {

@@ -60,6 +60,8 @@ interface BodyStream {
 /** The client's end of one request. */
 export interface Client extends BodyStream {
   readonly peer: Peer;
+  /** Set if `send` keeps no reference to its chunks, so that their memory may be reused as soon as it returns. */
+  readonly borrowsChunks?: boolean;
   sendInterim(response: Response): void;
   /** A call of `send` follows at once. */
   respond(response: Response): void;
@@ -80,6 +82,8 @@ export type Failure = "unsent" | "broken" | "invalid";
 
 /** Events from the task's end. None follows the end of the body, a protocol switch, a failure or `abort`. */
 export interface UpstreamListener {
+  /** As for a client, but of `onBody`. Otherwise the chunks are its own. */
+  readonly borrowsChunks?: boolean;
   onConnected(): void;
   onInterim(response: Response): void;
   /** A call of `onBody` follows at once. */
@@ -96,11 +100,17 @@ export type Reuse = "any" | "fresh" | "none";
 /** Starts a request to a backend. It never calls the listener synchronously. */
 export type Transport = (backend: Backend, request: Request, listener: UpstreamListener, reuse: Reuse) => Upstream;
 
+export interface Rejection {
+  status: number;
+  problem: string;
+}
+
 /** Events from the client's end. */
 export interface ClientListener {
   onRequestBody(chunks: Buffer[], trailers: Fields | undefined): void;
   onClientDrain(): void;
-  onClientGone(): void;
+  /** `rejection` is set if the edge has rejected the rest of the request, and answers it itself. */
+  onClientGone(rejection?: Rejection): void;
 }
 
 /** Takes a request, with as much of its body as has come. It may have answered by the time it returns. */

@@ -4,15 +4,10 @@ import { describe, expect, test } from "vitest";
 import { connect, expectSoon, get, head, request, statuses, talk, writeUntilBlocked } from "../testing/clients.ts";
 import { edgeFor } from "../testing/edge.ts";
 import { httpTask, scriptedTask, slowTask, startTask, streamingTask, tcpTask } from "../testing/tasks.ts";
-import { llhttpWorks } from "./llhttp.ts";
 
 const CLOSE = "Connection: close";
 const CHUNKED = "Transfer-Encoding: chunked";
 const UPGRADE = ["Connection: Upgrade", "Upgrade: echo"];
-
-test("this Node's llhttp passes the start-up check", () => {
-  expect(llhttpWorks()).toBe(true);
-});
 
 describe("HTTP/1", () => {
   const portFor = async (task, options = {}) => (await edgeFor([task], options)).port;

@@ -9,12 +9,14 @@ import {
   type Fields,
   type Handler,
   type Peer,
+  type Rejection,
   type Response,
   STREAMED,
 } from "../http/message.ts";
 import { abortSocket } from "../tcp/tunnel.ts";
 import { type Message, type RequestParser, takeChunks } from "./parser.ts";
-import { CHUNKED, batchWrite, responseHead, STATUS_LINE_START, writePart } from "./wire.ts";
+import { CHUNKED, responseHead, STATUS_LINE_START } from "./wire.ts";
+import { Writer } from "./writer.ts";
 
 /** Keep reading after the last answer: closing with unread bytes sends a reset, which can discard that answer. */
 const LINGER_MS = 5000;
@@ -24,8 +26,10 @@ const QUIET_AFTER_FIN_MS = 1000;
 /** An HTTP/1 connection from a client. Pipelined requests are served one after another. */
 export class ClientConnection implements Client, Session {
   readonly peer: Peer;
+  readonly borrowsChunks = true;
   readonly #context: Context;
   readonly #socket: Socket;
+  readonly #writer: Writer;
   readonly #handler: Handler;
   /** Released while the connection is idle, to save memory. */
   #parser: RequestParser | undefined;
@@ -56,6 +60,7 @@ export class ClientConnection implements Client, Session {
     this.peer = peer;
     this.#context = context;
     this.#socket = socket;
+    this.#writer = new Writer(socket, context.parsers.usesInternals);
     this.#handler = handler;
     this.#since = context.clock.now;
     this.#idleMs = context.settings.limits.idleMs;
@@ -91,7 +96,7 @@ export class ClientConnection implements Client, Session {
 
   sendInterim(response: Response): void {
     if (this.#message?.version !== 11 || this.#socket.writableNeedDrain) return;
-    this.#socket.write(this.#unsent(responseHead(response, "")), "latin1");
+    this.#writer.write(this.#unsent(responseHead(response, "")));
   }
 
   respond(response: Response): void {
@@ -107,8 +112,8 @@ export class ClientConnection implements Client, Session {
 
   send(chunks: Buffer[], trailers: Fields | undefined): boolean {
     // The last answer is not batched, so that the connection can be closed right after it.
-    if (trailers && !this.#isLast) batchWrite(this.#socket, chunks);
-    const hasRoom = writePart(this.#socket, this.#head, chunks, this.#isChunked, trailers);
+    this.#writer.writePart(this.#head, chunks, this.#isChunked, trailers, trailers !== undefined && !this.#isLast);
+    const { hasRoom } = this.#writer;
     this.#head = "";
     this.#since = this.#context.clock.now;
     if (trailers) this.#finishRequest();
@@ -118,7 +123,7 @@ export class ClientConnection implements Client, Session {
   switchProtocols(response: Response): Socket {
     const socket = this.#socket;
     const rest = this.#parser?.rest;
-    socket.write(this.#unsent(responseHead(response, "Connection: Upgrade\r\n")), "latin1");
+    this.#writer.write(this.#unsent(responseHead(response, "Connection: Upgrade\r\n")));
     socket.off("data", this.#onData).off("drain", this.#onDrain).off("end", this.#onEnd).off("close", this.#onClose);
     socket.pause();
     if (rest?.length && !socket.readableEnded) socket.unshift(rest);
@@ -211,7 +216,7 @@ export class ClientConnection implements Client, Session {
 
   #beginRequest(): boolean {
     const parser = this.#parser;
-    if (this.#socket.writableLength >= this.#socket.writableHighWaterMark) return false;
+    if (!this.#writer.hasRoom) return false;
     if (parser?.rest && parser.messages.length === 0) {
       // Use a new parser, since the old one may still be on the call stack.
       const next = (this.#parser = this.#context.parsers.forRequests(this.#context.settings.limits.headBytes));
@@ -257,23 +262,26 @@ export class ClientConnection implements Client, Session {
     this.#advance();
   }
 
-  #abandonRequest(): void {
+  #abandonRequest(rejection?: Rejection): void {
     const listener = this.#listener;
     this.#listener = undefined;
-    listener?.onClientGone();
+    listener?.onClientGone(rejection);
   }
 
   #reject(problem: Problem): void {
     if (this.#state === "responding") return this.abort();
-    this.#abandonRequest();
+    const answer = answerTo(problem);
+    if (this.#listener) this.#abandonRequest({ status: answer.status, problem });
+    else this.#context.accessLog?.writeRejection(this.#message, this.peer, problem);
     this.#isLast = true;
-    sendAnswer(this, undefined, answerTo(problem));
+    sendAnswer(this, undefined, answer);
   }
 
   #close(isFullyRead: boolean): void {
     this.#state = "closing";
     this.#since = this.#context.clock.now;
-    if (isFullyRead && !this.peer.secure && this.#socket.writableLength === 0) return this.destroy();
+    this.#writer.flush();
+    if (isFullyRead && !this.peer.secure && this.#writer.isFlushed) return this.destroy();
     this.#socket.end();
     this.#applyBackpressure();
   }
@@ -302,7 +310,7 @@ export class ClientConnection implements Client, Session {
     else if (this.#state === "awaiting") {
       this.#fin = "tested";
       this.#sentAhead = 1;
-      this.#socket.write(STATUS_LINE_START.slice(0, 1));
+      this.#writer.write(STATUS_LINE_START.slice(0, 1));
     } else if (quietMs >= QUIET_AFTER_FIN_MS && this.#socket.writableLength === 0) this.abort();
   }
 

@@ -174,6 +174,7 @@ class NodeResponseParser extends NodeParser implements ResponseParser {
 }
 
 export const nodeHttpParsers: Parsers = {
+  usesInternals: false,
   forRequests: (maxHeadBytes) => new NodeRequestParser(maxHeadBytes),
   forResponses: (maxHeadBytes) => new NodeResponseParser(maxHeadBytes),
 };

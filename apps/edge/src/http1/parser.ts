@@ -46,7 +46,7 @@ export interface RequestParser extends Parser {
 export interface ResponseParser extends Parser {
   /** Called before each request is sent, since its method decides whether the answer has a body. */
   expectAnswerTo(method: string): void;
-  /** As `feed` of a request parser. */
+  /** Returns what is wrong, if anything. It may change `data`, and the chunks of a body may be parts of `data`. */
   feedResponse(data: Buffer): string | undefined;
   /** The peer has closed, which completes a body that has no other framing. */
   finish(): void;
@@ -55,6 +55,8 @@ export interface ResponseParser extends Parser {
 
 /** One of the two implementations. They differ in speed, and share all other code of the edge. */
 export interface Parsers {
+  /** Whether sockets may be accepted, read and written through their handles too. */
+  readonly usesInternals: boolean;
   forRequests(maxHeadBytes: number): RequestParser;
   forResponses(maxHeadBytes: number): ResponseParser;
 }

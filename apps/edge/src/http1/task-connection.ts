@@ -15,9 +15,10 @@ import {
 import { defaultLimits } from "../limits.ts";
 import { ignoreWriteErrors } from "./failed-writes.ts";
 import { type Message, type Parsers, type ResponseParser, takeChunks } from "./parser.ts";
-import { batchWrite, requestHead, writePart } from "./wire.ts";
+import { requestHead } from "./wire.ts";
+import { Writer } from "./writer.ts";
 
-/** Every connection reads into this one buffer: what is passed on is copied out before the next read. */
+/** Every connection reads into this one buffer: what is passed on is written or copied before the next read. */
 const readBuffer = Buffer.allocUnsafeSlow(128 * 1024);
 
 /** These schemes authenticate the whole connection, so it must not be reused for another client. */
@@ -28,12 +29,20 @@ function usesConnectionAuth({ fields }: Request): boolean {
   return authorization !== undefined && CONNECTION_AUTH.test(authorization);
 }
 
+/** A part of a stream gets memory of its own: in Node's shared pool, a few bytes that wait would keep kilobytes alive. */
+function copyOf(chunk: Buffer, isLast: boolean): Buffer {
+  const copy = isLast ? Buffer.allocUnsafe(chunk.length) : Buffer.allocUnsafeSlow(chunk.length);
+  copy.set(chunk);
+  return copy;
+}
+
 /** An HTTP/1.1 connection to a task, which carries one request at a time. */
 class TaskConnection implements Upstream, IdleConnection {
   connected = false;
   idleSince = 0;
   readonly #backend: Backend;
   readonly #socket: Socket;
+  readonly #writer: Writer;
   readonly #parser: ResponseParser;
   #request: Request | undefined;
   #listener: UpstreamListener | undefined;
@@ -55,6 +64,7 @@ class TaskConnection implements Upstream, IdleConnection {
       .on("end", () => this.#onEnd())
       .on("error", (error) => this.#onError(error))
       .on("close", () => this.#parser.close());
+    this.#writer = new Writer(this.#socket, parsers.usesInternals);
   }
 
   begin(request: Request, listener: UpstreamListener): this {
@@ -74,8 +84,8 @@ class TaskConnection implements Upstream, IdleConnection {
       this.#uploads = "ok";
       ignoreWriteErrors(this.#socket, () => (this.#uploads = "failed"));
     }
-    if (head !== "" && this.#requestSent) batchWrite(this.#socket, chunks);
-    return writePart(this.#socket, head, chunks, request.length === STREAMED, trailers);
+    this.#writer.writePart(head, chunks, request.length === STREAMED, trailers, head !== "" && this.#requestSent);
+    return this.#writer.hasRoom;
   }
 
   pause(): void {
@@ -134,8 +144,11 @@ class TaskConnection implements Upstream, IdleConnection {
         this.#responding = true;
         listener.onResponse(response);
       }
-      if (message.trailers) this.#release(message, isValid);
-      return listener.onBody(takeChunks(message), message.trailers && readTrailers(message.trailers));
+      const { trailers } = message;
+      const chunks = takeChunks(message);
+      if (trailers) this.#release(message, isValid);
+      const body = listener.borrowsChunks ? chunks : chunks.map((chunk) => copyOf(chunk, trailers !== undefined));
+      return listener.onBody(body, trailers && readTrailers(trailers));
     }
     if (!isValid) this.#fail("invalid");
   }
@@ -149,7 +162,7 @@ class TaskConnection implements Upstream, IdleConnection {
     // Some servers wrongly send a body in answer to HEAD.
     const isClean =
       isValid && message.method !== "HEAD" && this.#requestSent && parser.messages.length === 0 && !parser.inHead;
-    if (!isClean || !isShareable || !message.keepAlive || this.#backend.retired || this.#socket.writableLength > 0)
+    if (!isClean || !isShareable || !message.keepAlive || this.#backend.retired || !this.#writer.isFlushed)
       return this.close();
     this.resume();
     this.#backend.idle.put(this);

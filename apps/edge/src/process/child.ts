@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { EdgeStore, hostId, type RouteFeed, type RouteTable, type StoreSettings } from "@baton/store/edge";
-import { llhttpWorks } from "../http1/llhttp.ts";
+
 import { Proxy } from "../proxy.ts";
 import type { EdgeSettings, Log } from "../settings.ts";
+import { internalsWork } from "../start-up-check.ts";
 import { BorrowedSockets, tellParent } from "./borrowed-sockets.ts";
 import type { SocketHandle, ToChild } from "./messages.ts";
 
@@ -19,10 +20,16 @@ const WHEN_STOPPED: ShutdownTimeouts = { idleMs: 500, totalMs: 30_000 };
 const WHEN_REPLACED: ShutdownTimeouts = { idleMs: 5000, totalMs: 3_600_000, keepsCalls: true };
 
 /** One process that carries traffic. It has its own lease, so drains wait for it even after it was replaced. */
-export function startChild(storeSettings: StoreSettings, settings: EdgeSettings, log: Log): { stop(): Promise<void> } {
-  const useLlhttp = settings.http1 === "llhttp" && llhttpWorks();
+export async function startChild(
+  storeSettings: StoreSettings,
+  settings: EdgeSettings,
+  log: Log,
+): Promise<{ stop(): Promise<void> }> {
+  const useLlhttp = settings.http1 === "llhttp" && (await internalsWork());
   if (settings.http1 === "llhttp" && !useLlhttp)
-    log.warn(`The HTTP parser of Node ${process.version} failed its check, so the slower node:http serves.`);
+    log.warn(
+      `Node ${process.version} failed its check of the internals that the edge uses, so the slower node:http serves.`,
+    );
   const store = new EdgeStore(storeSettings, log);
   const sockets = new BorrowedSockets();
   let feed: RouteFeed | undefined;
