@@ -39,6 +39,12 @@ export type LogQuery = {
   follow?: boolean;
 };
 
+export type Action =
+  | ({ kind: "scale" } & api.ScaleRequest)
+  | ({ kind: "rollback" } & api.RollbackRequest)
+  | ({ kind: "promote" } & api.PromoteRequest)
+  | ({ kind: "abort" } & api.AbortRequest);
+
 interface DeployOptions extends SubmitOptions {
   /** Asks for a refusal, rather than the image that runs, where that was shipped and its name is found nowhere. */
   canShip?: true;
@@ -107,8 +113,18 @@ export class Client {
     return this.#call("POST", path`/stacks/${stack}/promote`, { body, ...options });
   }
 
-  abort(stack: string, options?: SubmitOptions): Promise<api.Change> {
-    return this.#call("POST", path`/stacks/${stack}/abort`, options);
+  abort(stack: string, { expected, ...options }: api.AbortRequest & SubmitOptions = {}): Promise<api.Change> {
+    return this.#call("POST", path`/stacks/${stack}/abort`, { body: { expected }, ...options });
+  }
+
+  /** Submits any of the actions above. */
+  act(stack: string, { kind, ...body }: Action, options?: SubmitOptions): Promise<api.Change> {
+    return this.#call("POST", path`/stacks/${stack}/${kind}`, { body, ...options });
+  }
+
+  /** What an action would do to what runs now. It throws the refusal that the action would get. */
+  preview(stack: string, { kind, ...body }: Action): Promise<api.Preview> {
+    return this.#call("POST", path`/stacks/${stack}/${kind}/plan`, { body });
   }
 
   removeStack(stack: string, options?: SubmitOptions): Promise<api.Change> {

@@ -1,5 +1,6 @@
 import type { Service, Stack } from "@baton/api/client";
 import type { JSX } from "preact";
+import { Actions } from "./actions/action.tsx";
 import { linkTo, type Route, useRoute } from "./data/route.ts";
 import { useSession } from "./data/session.ts";
 import { usePoll } from "./data/use-poll.ts";
@@ -106,9 +107,11 @@ export function Shell(): JSX.Element {
             {value ? "This page shows what it last saw, and keeps trying." : "This page keeps trying."}
           </p>
         )}
-        <Loaded loadable={{ value, failure }}>
-          {(cluster) => <Page {...cluster} route={route} role={me?.role} isLive={!failure} />}
-        </Loaded>
+        <Actions>
+          <Loaded loadable={{ value, failure }}>
+            {(cluster) => <Page {...cluster} route={route} role={me?.role} isLive={!failure} />}
+          </Loaded>
+        </Actions>
       </main>
     </div>
   );

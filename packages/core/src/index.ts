@@ -54,7 +54,7 @@ export * from "./releases/notices.ts";
 export { networkDrift } from "./releases/drift.ts";
 export { milestonesOf } from "./releases/order.ts";
 export * from "./releases/plan-stack.ts";
-export { differences } from "./releases/preview.ts";
+export { compareReleases, differences } from "./releases/differences.ts";
 export { refuseOversizedStack } from "./releases/size.ts";
 export { cpuSampleEveryMs, withCpuSample } from "./scaling/cpu.ts";
 export { sumTallies } from "./scaling/canary-analysis.ts";

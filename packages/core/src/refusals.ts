@@ -88,6 +88,10 @@ const conflict = {
   "no-earlier-release": (r: Facts<"stack">) =>
     `${r.stack} has no earlier release to go back to: any other failed, equals what runs, or was rolled away from. Name one with --to. See: baton releases ${r.stack}`,
   "no-canary": (r: Facts<"name" | "stack">) => `${r.name} has no canary under way. See: baton releases ${r.stack}`,
+  "release-moved": (r: Facts<"stack" | "release" | "expected">) =>
+    `The newest release of ${r.stack} is ${r.release}, but this was decided on release ${r.expected}. Nothing was changed. Look again: baton releases ${r.stack}`,
+  "step-moved": (r: { service: string; step?: number; expected?: number }) =>
+    `${r.service} ${r.step ? `is at canary step ${r.step}` : "has no canary on trial"}, but this was decided ${r.expected ? `on step ${r.expected}` : "without that canary"}. Nothing was changed. Look again: baton why ${r.service}`,
   "nothing-to-abort": (r: Facts<"stack">) =>
     `No release of ${r.stack} is under way. To go back one: baton rollback ${r.stack}`,
   "mode-changed": (r: Facts<"service" | "from" | "to">) =>

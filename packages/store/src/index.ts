@@ -17,6 +17,7 @@ export * from "./image-streams.ts";
 export * from "./images.ts";
 export * from "./nodes.ts";
 export * from "./secrets.ts";
+export * from "./stack-input.ts";
 export * from "./tokens.ts";
 export { RelayError } from "./pipe.ts";
 export type { CallerPipe, RequestHandlers, WorkerPipe } from "./relay.ts";

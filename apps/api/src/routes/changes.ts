@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { canonical, refuseOversizedStack, shortNameOf, type StackSpec } from "@baton/core";
-import { type Submission, submitChange } from "@baton/store";
+import { type Action, previewAction, canonical, refuseOversizedStack, shortNameOf, type StackSpec } from "@baton/core";
+import { readStackInput, type Submission, submitChange } from "@baton/store";
 import type { RouteConfig } from "@hono/zod-openapi";
 import type { Context, MiddlewareHandler } from "hono";
 import { z } from "zod";
@@ -8,8 +8,15 @@ import { limitDeployProblems } from "../http/body-limits.ts";
 import { ProblemError } from "../http/problem.ts";
 import { addRoute, authorOf, body, json, type Json, problems, type Routing } from "../http/routing.ts";
 import { Cursor, Seconds, ServicePath, StackPath } from "../schemas/parameters.ts";
-import { DeployRequest, PromoteRequest, RollbackRequest, ScaleRequest, UpdateRequest } from "../schemas/requests.ts";
-import { Change } from "../schemas/resources.ts";
+import {
+  AbortRequest,
+  DeployRequest,
+  PromoteRequest,
+  RollbackRequest,
+  ScaleRequest,
+  UpdateRequest,
+} from "../schemas/requests.ts";
+import { Change, Preview } from "../schemas/resources.ts";
 import { viewChange } from "../views/changes.ts";
 import { findService } from "../views/services.ts";
 
@@ -96,6 +103,41 @@ function addChangeRoute<Body>(
   });
 }
 
+/** Adds an action, and its preview. That is never stored, so it works with no worker, and none can take it for real. */
+function addActionRoutes(routing: Routing, kind: Action["kind"], summary: string, schema: z.ZodType<object>): void {
+  const { app, store } = routing;
+  const path = `/v1/stacks/{stack}/${kind}`;
+  const required = kind === "scale";
+  const given = { ...body(schema), required };
+  const shared = { method: "post" as const, middleware: required ? [] : [allowNoBody] };
+  const toAction = (fields: object): Action => ({ kind, ...fields }) as Action;
+  addChangeRoute(routing, {
+    ...shared,
+    path,
+    operationId: kind,
+    summary,
+    body: given,
+    toSubmission: (stack, fields) => ({ stack, request: toAction(fields) }),
+  });
+
+  const preview = {
+    ...shared,
+    path: `${path}/plan`,
+    operationId: `${kind}Plan`,
+    summary: `Say what ${kind} would do to what runs now`,
+    request: { params: StackPath, body: given },
+    responses: { 200: json(Preview, "Nothing is changed."), ...problems },
+  };
+  app.openapi(preview, async (context) => {
+    const { stack } = context.req.valid("param");
+    const { input } = await store.documents.transact((transaction) =>
+      readStackInput(store, transaction, stack, { isPreview: true }),
+    );
+    const action = toAction(context.req.valid("json" as never) as object);
+    return context.json(previewAction(input, action, authorOf(routing, context.get("caller"))), 200);
+  });
+}
+
 export function addChangeRoutes(routing: Routing): void {
   const { store } = routing;
 
@@ -123,42 +165,10 @@ export function addChangeRoutes(routing: Routing): void {
     });
   }
 
-  addChangeRoute(routing, {
-    method: "post",
-    path: "/v1/stacks/{stack}/scale",
-    operationId: "scale",
-    summary: "Set the counts of a stack's services",
-    body: body(ScaleRequest),
-    toSubmission: (stack, given) => ({ stack, request: { kind: "scale", ...given } }),
-  });
-
-  addChangeRoute(routing, {
-    method: "post",
-    path: "/v1/stacks/{stack}/rollback",
-    operationId: "rollback",
-    summary: "Bring an earlier release back",
-    middleware: allowNoBody,
-    body: { ...body(RollbackRequest), required: false },
-    toSubmission: (stack, given) => ({ stack, request: { kind: "rollback", ...given } }),
-  });
-
-  addChangeRoute(routing, {
-    method: "post",
-    path: "/v1/stacks/{stack}/promote",
-    operationId: "promote",
-    summary: "Move a canary on to its next step",
-    middleware: allowNoBody,
-    body: { ...body(PromoteRequest), required: false },
-    toSubmission: (stack, given) => ({ stack, request: { kind: "promote", ...given } }),
-  });
-
-  addChangeRoute(routing, {
-    method: "post",
-    path: "/v1/stacks/{stack}/abort",
-    operationId: "abort",
-    summary: "Take back the release that is under way",
-    toSubmission: (stack) => ({ stack, request: { kind: "abort" } }),
-  });
+  addActionRoutes(routing, "scale", "Set the counts of a stack's services", ScaleRequest);
+  addActionRoutes(routing, "rollback", "Bring an earlier release back", RollbackRequest);
+  addActionRoutes(routing, "promote", "Move a canary on to its next step", PromoteRequest);
+  addActionRoutes(routing, "abort", "Take back the release that is under way", AbortRequest);
 
   addChangeRoute(routing, {
     method: "delete",

@@ -1,5 +1,5 @@
 import { countRequest, noTraffic, ServiceSpec } from "@baton/core";
-import { replicaCountsOf } from "@baton/store";
+import { releasesOf, replicaCountsOf } from "@baton/store";
 import { EdgeStore } from "@baton/store/edge";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { type Cluster, eventually, expectProblem, startCluster } from "../testing/cluster.ts";
@@ -81,24 +81,32 @@ describe("traffic", () => {
   });
 });
 
-test("a release is compared with the one that it replaced, and no value shows", async () => {
+test("a release with no record is compared with the one that it replaced, and neither a value nor later scaling shows", async () => {
   const { script, client, request } = await startCluster();
   const web = ServiceSpec.parse(webSpec);
   const changed = { ...web, template: { ...web.template, environment: { PASSWORD: `${hidden}-2` } } };
   await script.release({ services: { web, old: web }, replicas: { web: 1, old: 1 } });
   await script.release({ number: 2, state: "rolled-back", services: { web: changed } });
-  await script.release({ number: 3, services: { web: changed, db: web }, replicas: { web: 2, db: 1 } });
+  await script.release({ number: 3, services: { web: changed, db: web }, replicas: { web: 7, db: 1 } });
 
   expect(await client.differences("shop", 3)).toEqual({
     release: 3,
     from: 1,
+    recorded: false,
     services: [
       { name: "shop_db", change: "added", details: ["image: app:1"] },
       { name: "shop_old", change: "removed", details: [] },
-      { name: "shop_web", change: "changed", details: ["environment: PASSWORD", "replicas: 1 -> 2"] },
+      { name: "shop_web", change: "changed", details: ["environment: PASSWORD"] },
     ],
   });
   expect((await client.differences("shop", 3, { from: 3 })).services).toEqual([]);
   expect(await client.differences("shop", 1)).not.toHaveProperty("from");
   await expectProblem(request("GET", "/v1/stacks/shop/releases/3/differences?from=9"), 404, "not-found");
+
+  await script.put(releasesOf("shop"), "1", undefined);
+  expect(await client.differences("shop", 3)).toEqual({ release: 3, recorded: false, services: [] });
+  const changes = [{ name: "shop_web", change: "restarted" as const, details: ["restarts 7 tasks"] }];
+  await script.release({ number: 4, cause: "update", changes });
+  const [newest] = await client.releases("shop");
+  expect(newest).toMatchObject({ summary: "restart", differences: { recorded: true, services: changes } });
 });

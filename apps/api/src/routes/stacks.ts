@@ -39,7 +39,8 @@ export function addStackRoutes(routing: Routing): void {
     answer: json(z.array(Release), "The newest first."),
     handle: async ({ stack }) => {
       await storedStack(store, stack);
-      return (await store.documents.list(releasesOf(stack))).toSorted((a, b) => b.number - a.number).map(viewRelease);
+      const all = await store.documents.list(releasesOf(stack));
+      return all.toSorted((a, b) => b.number - a.number).map((release) => viewRelease(release, all));
     },
   });
 
@@ -53,7 +54,7 @@ export function addStackRoutes(routing: Routing): void {
       await storedStack(store, stack);
       const found = await storedRelease(store, stack, release);
       if (!found) throw new RefusedError("no-such-release", { stack, release });
-      return viewRelease(found);
+      return viewRelease(found, await store.documents.list(releasesOf(stack)));
     },
   });
 }

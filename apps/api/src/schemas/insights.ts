@@ -56,11 +56,14 @@ export type ServiceCalls = z.infer<typeof ServiceCalls>;
 
 export const Differences = named("Differences", {
   release: z.int(),
-  from: z.int().optional().describe("The release that it was compared with. Unset if no earlier one is kept."),
+  from: z.int().optional().describe("The release that it replaced, or the one asked for. Unset if none is kept."),
+  recorded: z
+    .boolean()
+    .describe("Whether this is what it set out to change in what ran. If not, its settings are compared with `from`."),
   services: z.array(
     z.object({
       name: z.string(),
-      change: z.enum(["added", "changed", "removed"]),
+      change: z.enum(["added", "changed", "restarted", "removed"]),
       details: z.array(z.string()).describe("They name variables and files, and never show what those hold."),
     }),
   ),

@@ -61,13 +61,34 @@ export const ScaleRequest = z
   .meta({ id: "ScaleRequest" });
 export type ScaleRequest = z.input<typeof ScaleRequest>;
 
-export const RollbackRequest = z.strictObject({ to: z.int().positive().optional() }).meta({ id: "RollbackRequest" });
+export const Expectation = z
+  .strictObject({
+    release: z.int().positive().describe("The stack's newest release."),
+    steps: z
+      .record(ShortName, z.int().positive())
+      .optional()
+      .describe(
+        "By short name: the step, from 1, of every canary on trial that the action concerns. Unset accepts any.",
+      ),
+  })
+  .meta({ id: "Expectation", description: "What an action was decided on. It is refused if the stack has moved on." });
+export type Expectation = z.infer<typeof Expectation>;
+
+const expected = Expectation.optional();
+
+export const AbortRequest = z.strictObject({ expected }).meta({ id: "AbortRequest" });
+export type AbortRequest = z.input<typeof AbortRequest>;
+
+export const RollbackRequest = z
+  .strictObject({ to: z.int().positive().optional(), expected })
+  .meta({ id: "RollbackRequest" });
 export type RollbackRequest = z.input<typeof RollbackRequest>;
 
 export const PromoteRequest = z
   .strictObject({
     service: ShortName.optional().describe("Its name within the stack. Unset is every canary that is on trial."),
     full: z.boolean().optional().describe("Skip all the remaining steps."),
+    expected,
   })
   .meta({ id: "PromoteRequest" });
 export type PromoteRequest = z.input<typeof PromoteRequest>;

@@ -2,7 +2,8 @@
 import { NodeSummary, releaseStates, taskStates } from "@baton/core";
 import { z } from "zod";
 import { Count, named, Time } from "./basics.ts";
-import { ServiceCalls } from "./insights.ts";
+import { Differences, ServiceCalls } from "./insights.ts";
+import { Expectation } from "./requests.ts";
 
 const refusalDetails = z
   .object({
@@ -110,6 +111,8 @@ export const Release = named("Release", {
   stack: z.string(),
   number: z.int(),
   cause: z.enum(["deploy", "update", "rollback"]),
+  summary: z.string().describe("The cause for people: `deploy`, `update`, `restart` or `rollback to 3`."),
+  differences: Differences,
   restores: z.int().optional().describe("The release that a rollback brings back."),
   token: z.string().optional().describe("The name of the token that made it."),
   state: z.enum(releaseStates),
@@ -161,8 +164,21 @@ export const PlanEntry = named("PlanEntry", {
   action: z.enum(["create", "update", "scale", "run", "keep", "remove"]),
   stage: z.int().describe("Entries of one stage happen together, lower stages first."),
   details: z.array(z.string()),
+  tasks: z
+    .object({ start: Count, stop: Count, keep: Count })
+    .optional()
+    .describe("How many containers start, and how many that run now stop and stay."),
 });
 export type PlanEntry = z.infer<typeof PlanEntry>;
+
+export const Preview = named("Preview", {
+  unchanged: z.boolean().describe("Whether the action has nothing to do. The plan then shows what is under way."),
+  expected: Expectation,
+  restores: z.int().optional().describe("The release that a rollback would bring back."),
+  warnings: z.array(z.string()),
+  plan: z.array(PlanEntry),
+});
+export type Preview = z.infer<typeof Preview>;
 
 export const Change = named("Change", {
   id: z.string(),

@@ -3,6 +3,7 @@ import { RefusedError, rollbackTarget, serviceName } from "@baton/core";
 import { releasesOf, stacks, type Store } from "@baton/store";
 import type { Release, Stack } from "../schemas/resources.ts";
 import { byName, timeOf } from "./basics.ts";
+import { differencesOf } from "./differences.ts";
 import { storedServices } from "./service.ts";
 
 export async function storedStack(store: Store, name: string): Promise<model.Stack> {
@@ -33,7 +34,14 @@ export async function viewStack(store: Store, stack: model.Stack): Promise<Stack
   };
 }
 
-export function viewRelease(release: model.Release): Release {
+function summaryOf({ cause, restores }: model.Release, { services }: Release["differences"]): string {
+  if (restores !== undefined) return `rollback to ${restores}`;
+  return cause === "update" && services.some(({ change }) => change === "restarted") ? "restart" : cause;
+}
+
+/** `all` are the releases of its stack. */
+export function viewRelease(release: model.Release, all: model.Release[]): Release {
+  const differences = differencesOf(release, all);
   const services = Object.entries(release.services).map(([short, { template, mode }]) => ({
     name: serviceName(release.stack, short),
     image: template.image,
@@ -42,5 +50,18 @@ export function viewRelease(release: model.Release): Release {
   }));
   const { stack, number, cause, restores, token, state, reason, notes } = release;
   const times = { createdAt: timeOf(release.createdAt), endedAt: timeOf(release.endedAt) };
-  return { stack, number, cause, restores, token, state, reason, notes, services: services.toSorted(byName), ...times };
+  return {
+    stack,
+    number,
+    cause,
+    summary: summaryOf(release, differences),
+    differences,
+    restores,
+    token,
+    state,
+    reason,
+    notes,
+    services: services.toSorted(byName),
+    ...times,
+  };
 }

@@ -4,10 +4,11 @@ import { connect } from "../api/connect.ts";
 import { retryBriefly } from "../api/retries.ts";
 import { CliError } from "../cli-error.ts";
 import { registryCredentials } from "../credentials/index.ts";
+import { type ActionOptions, addActionOptions, addDryRunOptions, runAction, showPreview } from "../progress/actions.ts";
 import { runChanges, type Submit } from "../progress/follow.ts";
 import { addWaitOptions, type WaitOptions } from "../progress/waiting.ts";
 import { servicesNamed, shortName, unknownService } from "./names.ts";
-import { each, parseName, withExamples } from "./usage.ts";
+import { each, parseName, parseRelease, withExamples } from "./usage.ts";
 
 type Count = [service: string, replicas: number];
 
@@ -15,11 +16,6 @@ function parseCount(text: string): Count {
   const [, service, replicas] = /^(.+)=(\d{1,9})$/.exec(text) ?? [];
   if (service === undefined) throw new InvalidArgumentError("Give SERVICE=COUNT, such as shop_web=3.");
   return [parseName(service), Number(replicas)];
-}
-
-function parseRelease(text: string): number {
-  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a number from: baton releases STACK");
-  return Number(text);
 }
 
 function findService(services: Service[], name: string): Service {
@@ -33,13 +29,17 @@ function addScaleCommand(program: Command): void {
     .command("scale")
     .description("set how many replicas services have")
     .argument("<service=count...>", "a service's full name and its count", each(parseCount));
-  addWaitOptions(command).action(async (counts: Count[], options: WaitOptions) => {
+  addDryRunOptions(command).action(async (counts: Count[], options: ActionOptions) => {
     const client = connect();
     const services = await retryBriefly(() => client.services());
     const byStack = new Map<string, Record<string, number>>();
     for (const [name, count] of counts) {
       const service = findService(services, name);
       byStack.set(service.stack, { ...byStack.get(service.stack), [shortName(service)]: count });
+    }
+    if (options.dryRun) {
+      for (const [stack, replicas] of byStack) await showPreview(client, stack, { kind: "scale", replicas }, options);
+      return;
     }
     const calls = [...byStack].map(
       ([stack, replicas]): Submit =>
@@ -81,11 +81,10 @@ function addRollbackCommand(program: Command): void {
       "the release's number (default: the last good one that differs from what runs)",
       parseRelease,
     );
-  addWaitOptions(command).action(async (stack: string, options: WaitOptions & { to?: number }) => {
-    const client = connect();
-    await runChanges(client, options, (submitting) => client.rollback(stack, { to: options.to }, submitting));
-  });
-  withExamples(command, "rollback shop", "rollback shop --to 12");
+  addActionOptions(command).action((stack: string, options: ActionOptions & { to?: number }) =>
+    runAction(connect(), stack, { kind: "rollback", to: options.to }, options),
+  );
+  withExamples(command, "rollback shop --dry-run", "rollback shop", "rollback shop --to 12 --expect 14");
 }
 
 function addPromoteCommand(program: Command): void {
@@ -94,13 +93,13 @@ function addPromoteCommand(program: Command): void {
     .description("move a canary on to its next step")
     .argument("<stack|service>", "a service's full name, or a stack for all of its canaries", parseName)
     .option("--full", "skip all the remaining steps");
-  addWaitOptions(command).action(async (name: string, options: WaitOptions & { full?: boolean }) => {
+  addActionOptions(command).action(async (name: string, options: ActionOptions & { full?: boolean }) => {
     const client = connect();
     const first = servicesNamed(name, await retryBriefly(() => client.services()))[0]!;
-    const request = { service: first.stack === name ? undefined : shortName(first), full: options.full };
-    await runChanges(client, options, (submitting) => client.promote(first.stack, request, submitting));
+    const service = first.stack === name ? undefined : shortName(first);
+    await runAction(client, first.stack, { kind: "promote", service, full: options.full }, options);
   });
-  withExamples(command, "promote shop_web", "promote --full shop");
+  withExamples(command, "promote shop_web", "promote --full shop", "promote shop_web --expect 5,web=1");
 }
 
 function addAbortCommand(program: Command): void {
@@ -108,12 +107,12 @@ function addAbortCommand(program: Command): void {
     .command("abort")
     .description("take back the whole release that is under way")
     .argument("<stack|service>", "the stack, or any of its services", parseName);
-  addWaitOptions(command).action(async (name: string, options: WaitOptions) => {
+  addActionOptions(command).action(async (name: string, options: ActionOptions) => {
     const client = connect();
     const { stack } = servicesNamed(name, await retryBriefly(() => client.services()))[0]!;
-    await runChanges(client, options, (submitting) => client.abort(stack, submitting));
+    await runAction(client, stack, { kind: "abort" }, options);
   });
-  withExamples(command, "abort shop");
+  withExamples(command, "abort shop --dry-run", "abort shop");
 }
 
 function addRemoveCommand(program: Command): void {

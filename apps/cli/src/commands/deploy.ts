@@ -6,12 +6,13 @@ import { asCliError } from "../api/failures.ts";
 import { CliError, MissingImagesError } from "../cli-error.ts";
 import { registryCredentials } from "../credentials/index.ts";
 import { follow, runChanges, submit } from "../progress/follow.ts";
+import { printPlan } from "../progress/plan.ts";
 import { addWaitOptions, type WaitOptions } from "../progress/waiting.ts";
 import { addressesOf, hostOfApi } from "../project/addresses.ts";
 import type { Delivery } from "../project/delivery.ts";
 import { addFileOptions, type FileOptions, readStack } from "../stack-files.ts";
 import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
-import { print, printJson, type Style, warn } from "../terminal/output.ts";
+import { print, printJson, warn } from "../terminal/output.ts";
 import { oneLine } from "../terminal/text.ts";
 import { parseName, withExamples } from "./usage.ts";
 
@@ -19,8 +20,6 @@ interface StackOptions extends FileOptions {
   prune?: boolean;
   build?: boolean;
 }
-
-const actionStyles: Partial<Record<PlanEntry["action"], Style>> = { create: "green", remove: "red", keep: "dim" };
 
 function addStackOptions(command: Command): Command {
   addFileOptions(command.argument("<stack>", "the stack's name", parseName));
@@ -78,26 +77,19 @@ async function deliver<Result>(
   return { result, spec: files.spec, notes: delivery?.notes ?? [] };
 }
 
-function printPlan(stack: string, plan: PlanEntry[], notes: Delivery["notes"]): void {
-  const changing = plan.filter(({ action }) => action !== "keep");
-  const stages = [...new Set(changing.map(({ stage }) => stage))].toSorted((a, b) => a - b);
-  const printEntry = ({ action, service, details }: PlanEntry): void => {
-    print(`  ${action} ${service}`, actionStyles[action] ?? "yellow");
-    for (const detail of details) print(`      ${oneLine(detail)}`);
-  };
+function printDeployPlan(stack: string, plan: PlanEntry[], notes: Delivery["notes"]): void {
   if (notes.length > 0) print("First, a deploy:", "bold");
   for (const { text } of notes) print(`  ${oneLine(text)}`);
-  for (const [i, stage] of stages.entries()) {
-    print(stages.length === 1 ? "A deploy would:" : `Step ${i + 1}:`, "bold");
-    changing.filter((entry) => entry.stage === stage).forEach(printEntry);
-  }
   const built = notes.flatMap(({ services, isBuild }) => (isBuild ? services : []));
-  const isKept = ({ action, service }: PlanEntry): boolean =>
-    action === "keep" && built.includes(service.slice(stack.length + 1));
-  if (plan.some(isKept)) print("Left as they are, unless a build gives a new image:", "bold");
-  else if (changing.length === 0) print(`${stack} is up to date: a deploy would change nothing.`);
-  else if (changing.length < plan.length) print("Left as they are:", "bold");
-  plan.filter(({ action }) => action === "keep").forEach(printEntry);
+  const awaitsBuild = plan.some(
+    ({ action, service }) => action === "keep" && built.includes(service.slice(stack.length + 1)),
+  );
+  const ifBuilt = awaitsBuild ? "Left as they are, unless a build gives a new image:" : undefined;
+  printPlan(plan, {
+    changing: "A deploy would:",
+    kept: ifBuilt,
+    nothing: ifBuilt ?? `${stack} is up to date: a deploy would change nothing.`,
+  });
 }
 
 export function addDeployCommand(program: Command): void {
@@ -126,7 +118,7 @@ export function addPlanCommand(program: Command): void {
       notes.flatMap(({ services, text }) => (services.includes(service.slice(stack.length + 1)) ? text : []));
     if (options.format === "json")
       printJson(plan.map((entry) => ({ ...entry, details: [...notesOn(entry.service), ...entry.details] })));
-    else printPlan(stack, plan, notes);
+    else printDeployPlan(stack, plan, notes);
   });
   withExamples(command, "plan shop", "plan -c production.yaml --prune --format json shop");
 }

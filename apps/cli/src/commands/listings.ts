@@ -1,4 +1,4 @@
-import type { Client, Release, Service, Task } from "@baton/api/client";
+import type { Client, Service, Task } from "@baton/api/client";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
 import { describeReplicas, describeState } from "../progress/describe.ts";
@@ -6,6 +6,7 @@ import { addFormatOption, type FormatOptions, printList } from "../terminal/list
 import { oneLine, shorten } from "../terminal/text.ts";
 import { ago } from "../terminal/time.ts";
 import { servicesNamed } from "./names.ts";
+import { addReleasesCommand } from "./releases.ts";
 import { parseName, withExamples } from "./usage.ts";
 
 const MAX_MESSAGE_LENGTH = 100;
@@ -28,13 +29,6 @@ async function tasksNamed(client: Client, name: string | undefined, history: boo
   if (name === undefined) return client.tasks({ history });
   const isStack = servicesNamed(name, await client.services()).some(({ stack }) => stack === name);
   return isStack ? client.tasks({ stack: name, history }) : client.serviceTasks(name, { history });
-}
-
-/** The images that differ from those of the release before. */
-function newImages({ services }: Release, before: Release | undefined): string {
-  const isNew = ({ name, pinnedImage }: Release["services"][number]): boolean =>
-    !before?.services.some((earlier) => earlier.name === name && earlier.pinnedImage === pinnedImage);
-  return [...new Set(services.filter(isNew).map(({ image }) => shortImage(image)))].join(", ");
 }
 
 function addListCommand(program: Command): void {
@@ -83,29 +77,6 @@ function addTasksCommand(program: Command): void {
     },
   );
   withExamples(command, "ps shop", "ps --all shop_web");
-}
-
-function addReleasesCommand(program: Command): void {
-  const command = program
-    .command("releases")
-    .description("list a stack's releases, the newest first")
-    .argument("<stack>", "the stack's name", parseName);
-  addFormatOption(command).action(async (stack: string, options: FormatOptions) => {
-    const releases = await connect().releases(stack);
-    printList(releases, options, {
-      empty: `${stack} has no releases.`,
-      columns: {
-        RELEASE: ({ number }) => number,
-        STATE: ({ state }) => state,
-        CAUSE: ({ cause, restores }) => (restores === undefined ? cause : `${cause} to ${restores}`),
-        CREATED: ({ createdAt }) => ago(createdAt),
-        BY: ({ token = "" }) => token,
-        "NEW IMAGES": (release) => shorten(newImages(release, releases[releases.indexOf(release) + 1]), 60),
-        REASON: ({ reason = "" }) => shorten(oneLine(reason), MAX_MESSAGE_LENGTH),
-      },
-    });
-  });
-  withExamples(command, "releases shop");
 }
 
 export const listingCommands = [addListCommand, addTasksCommand, addReleasesCommand];

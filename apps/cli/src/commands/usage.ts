@@ -24,3 +24,8 @@ export function parseSince(text: string): number {
   if (Number.isNaN(time)) throw new InvalidArgumentError("Give a duration such as 10m, or an ISO 8601 time.");
   return Math.max(Math.floor(time), 0);
 }
+
+export function parseRelease(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a number from: baton releases STACK");
+  return Number(text);
+}

@@ -1,102 +1,87 @@
-import type { Change, Client, SubmitOptions } from "@baton/api/client";
-import { NoAnswerError } from "@baton/api/client";
-import type { ComponentChildren, JSX } from "preact";
-import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Preview } from "@baton/api/client";
+import { type ComponentChildren, createContext, type JSX } from "preact";
+import { useContext, useRef, useState } from "preact/hooks";
 import { useSession } from "../data/session.ts";
-import { toFailure } from "../data/failure.ts";
+import { Dialog, type Question } from "./dialog.tsx";
+import { type Report, send, sending } from "./sent.ts";
 
-const DECISION_WAIT_SECONDS = 10;
+const AskContext = createContext<(question: Question) => void>(() => {});
 
-export interface ActionProps {
-  label: string;
-  question: string;
-  /** The label of the confirm button. */
-  verb: string;
-  tone?: "primary" | "danger";
-  submit: (client: Client, options: SubmitOptions, form: FormData) => Promise<Change>;
-  children: ComponentChildren;
-}
+const tones: Record<Report["state"], string> = {
+  sending: "warn",
+  pending: "warn",
+  unknown: "warn",
+  running: "busy",
+  succeeded: "good",
+  refused: "bad",
+  failed: "bad",
+};
 
-/** A message that keeps the dialog open. `isFinal` means the change was made, so it cannot be sent again. */
-interface Outcome {
-  text: string;
-  isFinal: boolean;
-}
-
-function outcomeOf({ state, message, warnings }: Change): Outcome | undefined {
-  if (state === "pending") return { text: `It is stored, and not decided yet. ${message}`, isFinal: true };
-  return warnings.length > 0 ? { text: warnings.join(" "), isFinal: true } : undefined;
-}
-
-function errorOf(error: unknown): Outcome {
-  const { title, detail } = toFailure(error);
-  const advice = "The change may still have arrived, so look before you try again.";
-  return { text: error instanceof NoAnswerError ? `${title} ${advice}` : detail, isFinal: false };
-}
-
-function Dialog({
-  question,
-  verb,
-  tone,
-  submit,
-  children,
-  onClose,
-}: ActionProps & { onClose: () => void }): JSX.Element {
+/**
+ * Holds the open dialog, and a notice for each action that was sent. They are kept above the pages, so that neither goes
+ * away with the button that opened it.
+ */
+export function Actions({ children }: { children: ComponentChildren }): JSX.Element {
   const { client } = useSession();
-  const dialog = useRef<HTMLDialogElement>(null);
-  const title = useId();
-  const [isBusy, setBusy] = useState(false);
-  const [outcome, setOutcome] = useState<Outcome>();
-  useLayoutEffect(() => dialog.current?.showModal(), []);
+  const [asked, setAsked] = useState<Question>();
+  const [reports, setReports] = useState(new Map<Question, Report>());
+  const dismissed = useRef(new WeakSet<Question>()).current;
+  const keep = (isKept: (question: Question, report: Report) => boolean): void =>
+    setReports((last) => new Map([...last].filter(([question, report]) => isKept(question, report))));
 
-  const send = async (form: HTMLFormElement): Promise<void> => {
-    if (isBusy || outcome?.isFinal) return;
-    setBusy(true);
-    const next = await submit(client, { wait: DECISION_WAIT_SECONDS }, new FormData(form)).then(outcomeOf, errorOf);
-    setBusy(false);
-    setOutcome(next);
-    if (!next) dialog.current?.close();
+  const confirm = async (question: Question, form: FormData, first?: Preview): Promise<void> => {
+    const show = (report: Report): void => setReports((last) => new Map(last).set(question, report));
+    keep((_, { state }) => state !== "succeeded" && state !== "refused");
+    show(sending);
+    for await (const report of send(client, (options) => question.submit(client, options, form, first))) {
+      if (dismissed.has(question)) return;
+      show(report);
+      if (report.state !== "refused" && report.state !== "unknown")
+        setAsked((open) => (open === question ? undefined : open));
+    }
   };
+  const dismiss = (question: Question): void => {
+    dismissed.add(question);
+    keep((other) => other !== question);
+  };
+
+  const notices = [...reports].filter(([question]) => question !== asked);
   return (
-    <dialog ref={dialog} aria-labelledby={title} onClose={onClose}>
-      <form
-        class="column"
-        onSubmit={(event) => {
-          event.preventDefault();
-          void send(event.currentTarget);
-        }}
-      >
-        <h2 id={title}>{question}</h2>
-        {children}
-        {outcome && (
-          <p class={`notice ${outcome.isFinal ? "warn" : "bad"}`} role="alert">
-            {outcome.text}
-          </p>
-        )}
-        <div class="row end">
-          <button type="button" onClick={() => dialog.current?.close()}>
-            {outcome?.isFinal ? "Close" : "Cancel"}
-          </button>
-          {!outcome?.isFinal && (
-            <button class={tone ?? "primary"} aria-disabled={isBusy}>
-              {isBusy ? "Sending…" : verb}
-            </button>
-          )}
-        </div>
-      </form>
-    </dialog>
+    <AskContext.Provider value={(question) => setAsked({ ...question })}>
+      <section class="sent" aria-label="Sent actions" aria-live="polite">
+        {notices.map(([question, { state, text, warnings = [] }]) => (
+          <div key={question} class={`notice row ${tones[state]}`}>
+            <p class="grow">
+              <strong>{question.verb}:</strong> {[text, ...warnings].join(" ")}
+            </p>
+            {state !== "sending" && state !== "pending" && (
+              <button class="quiet" onClick={() => dismiss(question)}>
+                Dismiss
+              </button>
+            )}
+          </div>
+        ))}
+      </section>
+      {children}
+      {asked && (
+        <Dialog
+          key={asked}
+          asked={asked}
+          report={reports.get(asked)}
+          onConfirm={(form, first) => void confirm(asked, form, first)}
+          onClose={() => setAsked((open) => (open === asked ? undefined : open))}
+        />
+      )}
+    </AskContext.Provider>
   );
 }
 
 /** A button with a confirmation dialog. The dialog's props are frozen when it opens, so polling cannot alter them. */
-export function Action(props: ActionProps): JSX.Element {
-  const [asked, setAsked] = useState<ActionProps>();
+export function Action(props: Question): JSX.Element {
+  const ask = useContext(AskContext);
   return (
-    <>
-      <button class={props.tone === "danger" ? "risky" : props.tone} onClick={() => setAsked(props)}>
-        {props.label}
-      </button>
-      {asked && <Dialog {...asked} onClose={() => setAsked(undefined)} />}
-    </>
+    <button class={props.tone === "danger" ? "risky" : props.tone} onClick={() => ask(props)}>
+      {props.label}
+    </button>
   );
 }

@@ -1,4 +1,4 @@
-import type { Service } from "@baton/api/client";
+import type { Action as Request, Service } from "@baton/api/client";
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { shortName } from "../format.ts";
@@ -30,14 +30,17 @@ function Count({ wanted }: { wanted: number }): JSX.Element {
 
 export function Scale({ service }: { service: Service }): JSX.Element | null {
   if (service.mode !== "replicated" || service.autoscale) return null;
+  const requestOf = (form: FormData): Request => ({
+    kind: "scale",
+    replicas: { [shortName(service)]: Number(form.get("replicas")) },
+  });
   return (
     <Action
       label="Scale"
       question={`Scale ${service.name}`}
       verb="Scale"
-      submit={(client, options, form) =>
-        client.scale(service.stack, { replicas: { [shortName(service)]: Number(form.get("replicas")) } }, options)
-      }
+      preview={(client, form) => client.preview(service.stack, requestOf(form))}
+      submit={(client, options, form) => client.act(service.stack, requestOf(form), options)}
     >
       <Count wanted={service.replicas.wanted} />
     </Action>

@@ -15,7 +15,7 @@ interface Props {
 }
 
 function Entry({ stack, release, mayChange }: Props & { release: Release }): JSX.Element {
-  const { number, state, cause, restores, token, createdAt, endedAt, reason, notes } = release;
+  const { number, state, summary, differences, token, createdAt, endedAt, reason, notes } = release;
   const [isOpen, setOpen] = useState(number === stack.release);
   return (
     <details class="release" open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>
@@ -23,7 +23,7 @@ function Entry({ stack, release, mayChange }: Props & { release: Release }): JSX
         <strong>Release {number}</strong>
         <Badge state={state} />
         <span class="grow muted">
-          {restores === undefined ? cause : `rollback to ${restores}`}
+          {summary}
           {token && ` by ${token}`}
         </span>
         <span class="muted">
@@ -37,7 +37,7 @@ function Entry({ stack, release, mayChange }: Props & { release: Release }): JSX
           {notes.map((note) => (
             <p key={note}>{note}</p>
           ))}
-          <DifferenceList stack={stack.name} release={number} />
+          <DifferenceList differences={differences} />
           {mayChange && state === "succeeded" && number !== stack.release && (
             <div>
               <RollBack stack={stack} to={number} />

@@ -12,15 +12,12 @@ import {
   addressCounters,
   blobsOf,
   changesOf,
-  claims,
-  cluster,
   decisionOf,
   eventsOf,
-  ownedNames,
   type Listing,
-  nodes,
   overlaysOf,
-  pins,
+  ownedNames,
+  readStackInput,
   releasesOf,
   releaseTallies,
   services,
@@ -36,32 +33,9 @@ import { askForInventories } from "./inventory.ts";
 /** Runs the stack's planner and stores what it decided. A pass that writes rewrites the stack, so no two both commit. */
 export function reconcileStack(store: Store, name: string, options: { notifies: boolean }): Promise<DueTime> {
   return store.documents.transact(async (transaction) => {
-    const stack = await transaction.get(stacks, name);
-    const { documents } = store;
-    const [changes, releaseList, serviceList, nodeList, network] = await Promise.all([
-      transaction.list(changesOf(name)),
-      documents.listVersioned(releasesOf(name)),
-      documents.listVersioned(services),
-      documents.list(nodes),
-      documents.list(cluster),
-    ]);
-    const owned = changes.length > 0 ? await transaction.list(ownedNames) : [];
-    const plan = planStack({
-      ownedNames: owned,
-      claims: changes.length > 0 ? await documents.list(claims) : [],
-      pins: changes.length > 0 ? (await documents.list(pins)).flat() : [],
-      edgeHosts: changes.length > 0 ? (await store.presence.edges()).map(({ host }) => host) : [],
-      otherReleases: changes.length > 0 ? await releasesUnderWay(store, transaction, name) : [],
-      now: store.now(),
-      generation: store.connection.generation,
-      name,
-      stack,
-      releases: [...releaseList.documents.values()],
-      changes,
-      services: [...serviceList.documents.values()],
-      nodes: nodeList,
-      hasOverlays: network.some(({ invitation }) => invitation),
-    });
+    const { input, releaseList, serviceList } = await readStackInput(store, transaction, name);
+    const { stack, changes, ownedNames: owned = [] } = input;
+    const plan = planStack(input);
 
     writeServices(transaction, serviceList, plan.services);
     writeReleases(transaction, name, releaseList, plan.releases);
@@ -92,17 +66,6 @@ export function reconcileStack(store: Store, name: string, options: { notifies: 
     if (stack && !plan.stack) await forgetStack(store, transaction, name, [...releaseList.documents.values()]);
     return plan.wakeAt;
   });
-}
-
-/** Depending on the list of stacks keeps two of them from being given one port at the same moment. */
-async function releasesUnderWay(store: Store, transaction: Transaction, except: string): Promise<Release[]> {
-  const unsettled = (await transaction.list(stacks)).filter(
-    ({ name, release, lastGood }) => name !== except && release !== lastGood,
-  );
-  const newest = await Promise.all(
-    unsettled.map(({ name, release }) => store.documents.get(releasesOf(name), `${release}`)),
-  );
-  return newest.flatMap((release) => (release?.state === "rolling" ? release : []));
 }
 
 function writeServices(transaction: Transaction, before: Listing<Service>, after: Service[]): void {

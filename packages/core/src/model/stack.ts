@@ -54,8 +54,40 @@ export interface Release {
   /** The user ended it, so no more of it is started. */
   aborted?: boolean;
   notes: string[];
+  /** What it set out to change in what ran when it began. An earlier Baton did not record this. */
+  changes?: ServiceChange[];
   createdAt: number;
   endedAt?: number;
+}
+
+export interface ServiceChange {
+  /** The full name. */
+  name: string;
+  change: "added" | "changed" | "restarted" | "removed";
+  /** Never an environment value or a secret. */
+  details: string[];
+}
+
+/** Where a stack stood when a user decided on an action. */
+export interface Expectation {
+  /** The newest release. */
+  release: number;
+  /** By short name: the step, from 1, of each canary on trial that the action concerns. Unset accepts any. */
+  steps?: Record<string, number>;
+}
+
+/** The changes that need no image looked up, and so can be previewed from the store alone. */
+export type Action = Extract<ChangeRequest, { kind: "scale" | "rollback" | "promote" | "abort" }>;
+
+export interface Preview {
+  /** The action has nothing to do. The plan then shows what is under way without it. */
+  unchanged: boolean;
+  /** What it was worked out on. */
+  expected: Required<Expectation>;
+  /** The release that a rollback would bring back. */
+  restores?: number;
+  warnings: string[];
+  plan: PlanEntry[];
 }
 
 export type ChangeRequest =
@@ -63,9 +95,9 @@ export type ChangeRequest =
   /** Services go by their short names. */
   | { kind: "update"; service: string; image?: string; force?: boolean }
   | { kind: "scale"; replicas: Record<string, number> }
-  | { kind: "rollback"; to?: number }
-  | { kind: "promote"; service?: string; full?: boolean }
-  | { kind: "abort" }
+  | { kind: "rollback"; to?: number; expected?: Expectation }
+  | { kind: "promote"; service?: string; full?: boolean; expected?: Expectation }
+  | { kind: "abort"; expected?: Expectation }
   | { kind: "remove" };
 
 /** Why a registry gave no digest. Only `missing` means that the image does not exist there. */
@@ -101,7 +133,7 @@ export type Decision =
   /** `release` is the one to follow: a new one, or one that already does what was asked. */
   | { outcome: "accepted" | "unchanged"; release?: number; warnings: string[]; plan?: PlanEntry[] };
 
-/** What a deploy would do to one service. Entries with the same `stage` happen together, lower stages first. */
+/** What a change would do to one service. Entries with the same `stage` happen together, lower stages first. */
 export interface PlanEntry {
   /** The full name. */
   service: string;
@@ -109,6 +141,8 @@ export interface PlanEntry {
   stage: number;
   /** What differs and how it will be carried out. Never an environment value or a secret. */
   details: string[];
+  /** How many containers start, and how many that run now stop and stay. Canary tasks that come and go are left out. */
+  tasks?: { start: number; stop: number; keep: number };
 }
 
 /** One thing that a user asked of a stack. A stack's changes are decided in the order of `order`. */

@@ -62,7 +62,7 @@ export function planService(input: ServiceInput): ServicePlan {
 }
 
 /** From the target, the nodes and the load, decides `slots` and `scaling`. Guarantee 8 is `refreshPins`. */
-function chooseSlots(pass: Pass): void {
+export function chooseSlots(pass: Pass): void {
   moveTasksToNewMode(pass);
   refreshPins(pass);
   archiveRemoved(pass);
@@ -72,7 +72,7 @@ function chooseSlots(pass: Pass): void {
 }
 
 /** From the tasks that have terminated or are on lost nodes, updates each slot's failures. It may fail the rollout. */
-function handleFailures(pass: Pass): void {
+export function handleFailures(pass: Pass): void {
   resetFailures(pass);
   failIfCanaryTerminated(pass);
   stopTerminated(pass);

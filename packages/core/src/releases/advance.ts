@@ -48,10 +48,15 @@ function beginReadyServices(
       const service = startedService(pass, release, gate.service);
       return service && isOpen(gate, service);
     });
-    if (!isClear) continue;
-    for (const name of formerNames(pass, release, short)) handOverData(pass, name);
-    pass.retarget(short, targetOf(pass, release, short, release.cause === "rollback" ? "rollback" : "update"));
+    if (isClear) beginService(pass, release, short);
   }
+}
+
+/** Gives a service its target of this release, unless it has that already. */
+export function beginService(pass: StackPass, release: Release, short: string): void {
+  if (startedService(pass, release, short)) return;
+  for (const name of formerNames(pass, release, short)) handOverData(pass, name);
+  pass.retarget(short, targetOf(pass, release, short, release.cause === "rollback" ? "rollback" : "update"));
 }
 
 function advanceRolling(pass: StackPass, release: Release): void {

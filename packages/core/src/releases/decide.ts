@@ -12,7 +12,10 @@ import { dataWarnings, leftRunningWarnings, secondTaskWarnings } from "./data-wa
 import { currentVersion, draftDeploy, draftRollback, draftUpdate } from "./draft.ts";
 import { expiredReleases } from "./history.ts";
 import { abort, promote } from "./promote-abort.ts";
-import { previewOf } from "./preview.ts";
+import { effectsOf } from "./effects.ts";
+import { refuseIfMoved } from "./expectation.ts";
+import { goingBackWarnings } from "./going-back.ts";
+import { changesOf } from "./preview.ts";
 import { presentServices } from "./removal.ts";
 import { refuseSecondWriters } from "./renames.ts";
 import { awaitedInventory, checkReuse } from "./reuse.ts";
@@ -29,6 +32,7 @@ export function decide(pass: StackPass, change: Change): Decision | InventoryRou
     return acceptRelease(pass, change, draftDeploy(pass, change, request, warnings), warnings);
   // A rollback to a named release resumes a stack that is on hold, as a deploy does.
   if (request.kind !== "rollback" || request.to === undefined || !pass.isOnHold) requireStack(pass);
+  refuseIfMoved(pass, request);
   if (request.kind === "scale") return scale(pass, request.replicas);
   if (request.kind === "promote") return promote(pass, request);
   if (request.kind === "abort") return abort(pass);
@@ -96,23 +100,24 @@ function acceptRelease(
   if (round) return round;
   for (const warning of checkReuse(pass, change, draft)) warnings.add(warning);
   const equivalent = equivalentRelease(pass, draft);
-  const decision = { outcome: equivalent ? ("unchanged" as const) : ("accepted" as const), warnings: [...warnings] };
-  if (change.request.kind === "deploy" && change.request.dryRun) return { ...decision, plan: previewOf(pass, draft) };
-
   const credentials = { ...pass.stack?.credentials, ...change.credentials };
   if (equivalent) {
     const acknowledged = equivalent === pass.newest ? undefined : pass.stack!.release;
     pass.stack = { ...pass.stack!, credentials, acknowledged };
-    return { ...decision, release: equivalent.number };
+    return { outcome: "unchanged", release: equivalent.number, warnings: [...warnings] };
   }
+  const before = pass.copy();
   supersede(pass, `release ${draft.number} took its place.`);
   // After lost writes the last good release may be older than what runs, so never roll back to it automatically.
   const lastGood = pass.isOnHold || pass.stack?.removing ? undefined : pass.stack?.lastGood;
   pass.stack = { name: pass.name, generation: pass.input.generation, release: draft.number, lastGood, credentials };
-  pass.releases.set(draft.number, { ...draft, notes: decision.warnings, token: change.author?.token });
+  pass.releases.set(draft.number, { ...draft, token: change.author?.token });
+  const effects = effectsOf(before, pass);
+  const notes = [...warnings, ...(draft.cause === "rollback" ? goingBackWarnings(effects) : [])];
+  pass.revise(draft, { notes, changes: changesOf(effects) });
   pass.announce(`Release ${draft.number} began${draft.restores ? `, restoring release ${draft.restores}` : ""}.`);
   forgetOldReleases(pass);
-  return { ...decision, release: draft.number };
+  return { outcome: "accepted", release: draft.number, warnings: notes };
 }
 
 function supersede(pass: StackPass, reason: string): void {
@@ -147,8 +152,10 @@ function scale(pass: StackPass, counts: Record<string, number>): Decision {
     const own = Object.entries(counts).filter(([short]) => Object.hasOwn(release.replicas, short));
     pass.revise(release, { replicas: { ...release.replicas, ...Object.fromEntries(own) } });
   }
+  const targets = (): unknown[] => Object.keys(counts).map((short) => pass.services.get(short)!.target);
+  const before = targets();
   for (const [short, replicas] of Object.entries(counts)) scaleService(pass, short, replicas);
-  return { outcome: "accepted", warnings };
+  return { outcome: isSame(before, targets()) ? "unchanged" : "accepted", warnings };
 }
 
 function scaleService(pass: StackPass, short: string, replicas: number): void {

@@ -2,7 +2,7 @@ import { type Finding, findings } from "../findings.ts";
 import { isShipped } from "../model/shipping.ts";
 import type { ImageNeed } from "./image-needs.ts";
 import { isRegistryPin } from "./images.ts";
-import { shortDigest } from "./preview.ts";
+import { shortDigest } from "./differences.ts";
 
 /** What one node said of its images. */
 export interface ImageInventory {

@@ -1,12 +1,15 @@
 import type { InventoryRound } from "../model/inventory.ts";
 import type { Service } from "../model/service.ts";
-import type { Change, DecidedChange, Decision, Release, Stack, StackEvent } from "../model/stack.ts";
+import type { Author } from "../model/token.ts";
+import type { Action, Preview, Change, DecidedChange, Decision, Release, Stack, StackEvent } from "../model/stack.ts";
 import { isResynced } from "../recovery/marks.ts";
 import { RefusedError } from "../refusals.ts";
 import { advanceRelease } from "./advance.ts";
 import { decide, requireStack } from "./decide.ts";
 import { currentVersion } from "./draft.ts";
 import { awaitsAnyNode, imagesOf, nodesToAsk } from "./images.ts";
+import { standingOf } from "./expectation.ts";
+import { previewOf } from "./preview.ts";
 import { advanceRemoval } from "./removal.ts";
 import { resumeRestored } from "../recovery/restored.ts";
 import { type StackInput, StackPass } from "./stack-pass.ts";
@@ -64,11 +67,46 @@ function advance(pass: StackPass): void {
   else advanceRelease(pass);
 }
 
+/** Decides a change on a copy of the pass, and says what that would do. */
+function rehearse(pass: StackPass, change: Change): { result: Decision | InventoryRound; decided: StackPass } {
+  const decided = pass.copy();
+  const result = decide(decided, change);
+  if (!("warnings" in result)) return { result, decided };
+  return { result: { ...result, release: undefined, plan: previewOf(pass, decided, change.request) }, decided };
+}
+
+/**
+ * What the planner would make of an action now, or its refusal. Unlike a deploy's plan it needs no worker, since it asks
+ * the nodes nothing: only the action itself finds a network or volume that exists with other settings.
+ */
+export function previewAction(input: StackInput, request: Action, author?: Author): Preview {
+  const { name, now, nodes } = input;
+  const pass = new StackPass(input);
+  advance(pass);
+  const nothing = { networks: [], volumes: [] };
+  const answers = Object.fromEntries(nodes.map(({ id }) => [id, nothing]));
+  const inventory = { query: nothing, askedAt: now, nodes: [], answers };
+  const change = { id: "", stack: name, order: 0, createdAt: now, request, author, lookups: {}, credentials: {} };
+  const { result, decided } = rehearse(pass, { ...change, inventory });
+  if (!("plan" in result) || !result.plan) throw new Error(`The planner did not decide the ${request.kind}.`);
+  const isUnchanged = result.outcome === "unchanged";
+  // An abort notes in the release which services stay with their data.
+  const notes = decided.newest?.notes.filter((note) => !pass.newest?.notes.includes(note)) ?? [];
+  return {
+    unchanged: isUnchanged,
+    expected: standingOf(pass, request),
+    restores: request.kind === "rollback" && !isUnchanged ? decided.newest?.restores : undefined,
+    warnings: [...new Set([...result.warnings, ...notes])],
+    plan: result.plan,
+  };
+}
+
 function tryToDecide(pass: StackPass, change: Change): Attempt {
   try {
     const prerequisite = prerequisiteOf(pass, change);
     if (prerequisite) return prerequisite;
-    const result = decide(pass, change);
+    const isDryRun = change.request.kind === "deploy" && change.request.dryRun;
+    const result = isDryRun ? rehearse(pass, change).result : decide(pass, change);
     return "outcome" in result ? { decision: result } : { inventory: { change, round: result } };
   } catch (error) {
     if (error instanceof RefusedError) return { decision: { outcome: "refused", refusal: error.refusal } };

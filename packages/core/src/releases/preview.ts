@@ -1,153 +1,156 @@
-import { isSame } from "../digest.ts";
-import { isShipped, UNBUILT_DIGEST } from "../model/shipping.ts";
-import type { ServiceSpec } from "../model/spec.ts";
-import type { PlanEntry, Release } from "../model/stack.ts";
-import type { Template } from "../model/template.ts";
-import { projectMountsOf } from "../project-files.ts";
+// Words the effects of a change: as a plan before it is made, and as the record that its release keeps.
+import { rolloutOf } from "../model/service.ts";
+import type { ChangeRequest, PlanEntry, ServiceChange } from "../model/stack.ts";
+import { isCanarySlot } from "../model/task.ts";
 import { plural } from "../words.ts";
+import { differences, isRestartOf } from "./differences.ts";
+import { type Effect, effectsOf } from "./effects.ts";
 import { type Gate, gatesOf, stagesOf } from "./order.ts";
 import { formerNames } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { revisionOf } from "./targets.ts";
-import { possibleConfig } from "../placement/start-first.ts";
 
-const templateParts: Partial<Record<keyof Template, string>> = {
-  command: "command",
-  entrypoint: "entrypoint",
-  labels: "container labels",
-  healthcheck: "health check",
-  ready: "readiness check",
-  postStart: "post_start",
-  preStop: "pre_stop",
-  stopSignal: "stop signal",
-  stopGraceMs: "stop grace period",
-  routedPorts: "container ports",
-  hostPorts: "host ports",
-  mounts: "volumes",
-  networks: "networks",
-  networking: "kind of network",
-  limits: "resource limits",
-  reservations: "resource reservations",
-  pausable: "way of sleeping",
-  restartCount: "forced restart",
-};
+const lineIf = (condition: unknown, line: string): string[] => (condition ? [line] : []);
 
-const specParts: Partial<Record<keyof ServiceSpec, string>> = {
-  mode: "mode",
-  job: "job mode",
-  labels: "service labels",
-  ingress: "ports or routes",
-  placement: "placement",
-  update: "update_config",
-  rollback: "rollback_config",
-  restart: "restart policy",
-  dependsOn: "depends_on",
-  drainTimeoutMs: "drain_timeout",
-  holdTimeoutMs: "hold_timeout",
-  progressDeadlineMs: "progress_deadline",
-  onNodeLoss: "on_node_loss",
-  sharesData: "shares_data",
-  endpointMode: "endpoint_mode",
-  autoscale: "autoscale",
-  canary: "canary",
-};
+const slotsBefore = ({ before }: Effect): number => Object.keys(before?.slots ?? {}).length;
 
-function changedKeys(before: object, after: object): string[] {
-  const [old, now] = [new Map(Object.entries(before)), new Map(Object.entries(after))];
-  return [...new Set([...old.keys(), ...now.keys()])].filter((key) => !isSame(old.get(key), now.get(key))).toSorted();
+function describeNew({ after: { target } }: Effect): string {
+  const count = target.spec.mode === "global" ? "one task on each node" : plural(target.replicas, "replica");
+  return `${count} of ${target.spec.template.image}`;
 }
 
-export const shortDigest = (pinned = ""): string => pinned.replace(/^.*[:-]/, "").slice(0, 12);
-
-/** What differs between two versions of a service. It names variables and files, and never shows what they hold. */
-export function differences(before: ServiceSpec, after: ServiceSpec): string[] {
-  const [old, now] = [before.template, after.template];
-  const filesOf = ({ files }: Template): object => Object.fromEntries(files.map((file) => [file.target, file]));
-  const pinsOf = (template: Template): object =>
-    Object.fromEntries(projectMountsOf(template).map(({ project }) => [project.path, project.pin]));
-  const listed = (what: string, keys: string[]): string[] => (keys.length > 0 ? [`${what}: ${keys.join(", ")}`] : []);
-  const image = old.image === now.image ? `${now.image} has moved` : `${old.image} -> ${now.image}`;
-  const isUnbuilt = isShipped(now.pinnedImage) && now.pinnedImage.endsWith(UNBUILT_DIGEST);
-  const parts = [
-    ...changedKeys(old, now).flatMap((key) => templateParts[key as keyof Template] ?? []),
-    ...changedKeys(before, after).flatMap((key) => specParts[key as keyof ServiceSpec] ?? []),
-  ];
+/** How the settings that the service ends up with differ from those that it has. */
+function describeSettings({ from, after: { target }, backTo }: Effect): string[] {
+  // A halted rollout leaves each task on its version.
+  if (target.paused) return [];
+  const others = from.filter(({ spec }) => revisionOf(spec) !== target.revision).map(({ release }) => release);
   return [
-    ...(old.image === now.image && old.pinnedImage === now.pinnedImage
-      ? []
-      : [`image: ${image} (${isUnbuilt ? "to be built" : shortDigest(now.pinnedImage)})`]),
-    ...listed("environment", changedKeys(old.environment, now.environment)),
-    ...listed("secrets and configs", changedKeys(filesOf(old), filesOf(now))),
-    ...listed("project files", changedKeys(pinsOf(old), pinsOf(now))),
-    ...listed("container options", changedKeys(old.options, now.options)),
-    ...listed("changed", parts),
+    ...lineIf(backTo !== undefined && others.length > 0, `version: release ${others.join(", ")} -> ${backTo}`),
+    ...new Set(from.flatMap(({ spec }) => differences(spec, target.spec))),
   ];
 }
 
-function describeRollout(spec: ServiceSpec): string {
-  const { order, parallelism, failureAction } = possibleConfig(spec, spec.update);
-  const canary = spec.canary
-    ? `a canary at ${spec.canary.steps.map(({ percent }) => `${percent}%`).join(", ")}, then `
-    : "";
-  return `${canary}${order}, ${parallelism === 0 ? "all at once" : `${parallelism} at a time`}; on failure: ${failureAction}`;
+const describeCount = (effect: Effect): string[] =>
+  lineIf(slotsBefore(effect) !== effect.slots, `replicas: ${slotsBefore(effect)} -> ${effect.slots}`);
+
+function describeTasks({ starts, restarts, stopped, finishing, isOneShot }: Effect): string[] {
+  const canaries = stopped.filter(({ slot }) => isCanarySlot(slot)).length;
+  const stops = stopped.length - canaries - restarts;
+  const adds = isOneShot ? 0 : starts - restarts;
+  return [
+    ...lineIf(finishing.length, "what is running is left to finish"),
+    ...lineIf(isOneShot && starts, "runs again"),
+    ...lineIf(restarts && !isOneShot, `restarts ${plural(restarts, "task")}`),
+    ...lineIf(adds, `starts ${plural(adds, "task")}`),
+    ...lineIf(stops, `stops ${plural(stops, "task")}`),
+    ...lineIf(canaries, `stops ${plural(canaries, "canary task")}`),
+  ];
+}
+
+/** The steps that a canary has yet to pass, once those that the user has promoted are behind it. */
+function stepsAhead({ after: { target }, canaryStep }: Effect): string[] {
+  if (canaryStep === undefined) return [];
+  const next = Math.max(canaryStep, (target.promotedThrough ?? -1) + 1);
+  return (target.spec.canary?.steps ?? []).slice(next).map(({ percent }) => `${percent}%`);
+}
+
+function describePromotion(effect: Effect): string[] {
+  const { before, after } = effect;
+  const canary = before && rolloutOf(before)?.canary;
+  if (!canary || after.target.serial !== before.target.serial) return [];
+  if (after.target.promotedThrough === before.target.promotedThrough) return [];
+  return [`new version's traffic: ${canary.percent}% -> ${stepsAhead(effect)[0] ?? "100%"}`];
+}
+
+function describeRollout(effect: Effect): string[] {
+  if (effect.restarts === 0 || effect.isOneShot) return [];
+  const { config, kind } = effect.after.target;
+  const steps = stepsAhead(effect);
+  const canary = steps.length > 0 ? `a canary at ${steps.join(", ")}, then ` : "";
+  const pace = config.parallelism === 0 ? "all at once" : `${config.parallelism} at a time`;
+  return [`${canary}${config.order}, ${pace}${kind === "update" ? `; on failure: ${config.failureAction}` : ""}`];
+}
+
+type Outline = Pick<PlanEntry, "action" | "details">;
+
+/** What differs and what that does to the tasks, without how and when. */
+function outlineOf(effect: Effect): Outline {
+  const { before, after, starts, restarts, isOneShot } = effect;
+  if (after.target.removing) return { action: "remove", details: [] };
+  if (!before) return { action: after.target.spec.job ? "run" : "create", details: [describeNew(effect)] };
+  if (isOneShot && starts === 0 && before.target.revision !== after.target.revision)
+    return { action: "keep", details: [...describeTasks(effect), "is not run again"] };
+  const [settings, count, tasks] = [describeSettings(effect), describeCount(effect), describeTasks(effect)];
+  const details = [...settings, ...count, ...tasks, ...lineIf(settings.length && !tasks.length, "no task restarts")];
+  if (isOneShot && starts > 0) return { action: "run", details };
+  if (count.length > 0 && settings.length + restarts === 0) return { action: "scale", details };
+  return { action: details.length > 0 ? "update" : "keep", details };
+}
+
+/** What a release records of itself, so that nothing that happens later can change its history. */
+export function changesOf(effects: Effect[]): ServiceChange[] {
+  return effects.flatMap((effect): ServiceChange | [] => {
+    const { before, after, from } = effect;
+    const { action, details } = outlineOf(effect);
+    const { name, target } = after;
+    if (action === "keep") return [];
+    if (action === "remove") return before ? { name, change: "removed", details } : [];
+    if (!before) return { name, change: "added", details };
+    return {
+      name,
+      change: from.every(({ spec }) => isRestartOf(spec, target.spec)) ? "restarted" : "changed",
+      details,
+    };
+  });
 }
 
 const describeGate = ({ service, condition }: Gate): string =>
   `after ${service} ${{ started: "has started", healthy: "is ready", completed: "has completed" }[condition]}`;
 
-function entryOf(pass: StackPass, release: Release, short: string): Pick<PlanEntry, "action" | "details"> {
-  const spec = release.services[short]!;
-  const replicas = release.replicas[short]!;
-  const count = spec.mode === "global" ? "one task on each node" : plural(replicas, "replica");
-  const service = pass.activeService(short);
-  if (!service) {
-    const found = pass.orphansOf(short).length;
-    const adopts = found > 0 ? [`adopts ${plural(found, "container")}, and replaces those that differ`] : [];
-    return { action: spec.job ? "run" : "create", details: [`${count} of ${spec.template.image}`, ...adopts] };
-  }
-  const { target, status } = service;
-  const scaling =
-    spec.mode === "replicated" && target.replicas !== replicas ? [`replicas: ${target.replicas} -> ${replicas}`] : [];
-  const changes = differences(target.spec, spec);
-  const details = [...changes, ...scaling];
-  if (target.revision !== revisionOf(spec) || target.spec.mode !== spec.mode) {
-    return spec.job ? { action: "run", details } : { action: "update", details: [...details, describeRollout(spec)] };
-  }
-  if (changes.length > 0) {
-    const effect = isSame(target.spec.placement, spec.placement)
-      ? "no task restarts"
-      : "only tasks that no longer fit move";
-    return { action: "update", details: [...details, effect] };
-  }
-  if (scaling.length > 0) return { action: "scale", details };
-  return status?.settled
-    ? { action: "keep", details: [] }
-    : { action: spec.job ? "run" : "update", details: ["it is not ready yet"] };
-}
-
-/** What a release would do, in the order in which it would do it. */
-export function previewOf(pass: StackPass, release: Release): PlanEntry[] {
-  const gates = gatesOf(pass, release);
+/** What a change would do to each service, in the order in which it would do it, if all goes well. */
+export function previewOf(now: StackPass, decided: StackPass, request: ChangeRequest): PlanEntry[] {
+  const release = decided.newest?.state === "rolling" ? decided.newest : undefined;
+  const gates = release ? gatesOf(decided, release) : new Map<string, Gate[]>();
   const stages = stagesOf(gates);
-  const entries = Object.keys(release.services).map((short): PlanEntry => {
-    const service = pass.fullName(short);
-    const stage = stages.get(short);
-    if (stage === undefined)
-      return { service, action: "keep", stage: 1, details: ["not in the file; --prune removes it"] };
-    const { action, details } = entryOf(pass, release, short);
-    const waits = action === "keep" ? [] : new Set(gates.get(short)!.map(describeGate));
-    return { service, action, stage, details: [...details, ...waits] };
+
+  const describeRemoval = (short: string): string[] => {
+    if (!release?.prune.includes(short)) return ["its volumes stay"];
+    const successor = release.members.find((name) => formerNames(decided, release, name).includes(short));
+    const stops = successor ? [`stopped earlier, before ${now.fullName(successor)} starts on its data`] : [];
+    return ["once the rest is ready; its volumes stay", ...stops];
+  };
+
+  const entryOf = (effect: Effect): Omit<PlanEntry, "service" | "tasks"> => {
+    const { short, before, after } = effect;
+    const { action, details } = outlineOf(effect);
+    const stage = stages.get(short) ?? 1;
+    if (action === "remove")
+      return { action, stage: Math.max(0, ...stages.values()) + 1, details: describeRemoval(short) };
+    if (action === "keep") {
+      if (stages.has(short) && before && !before.status?.settled)
+        return { action: effect.isOneShot ? "run" : "update", stage, details: ["it is not ready yet"] };
+      const isLeftOut = request.kind === "deploy" && !Object.hasOwn(request.spec.services, short);
+      const isHalted = after.target.paused && !before?.target.paused;
+      const notes = [
+        ...lineIf(isLeftOut, "not in the file; --prune removes it"),
+        ...lineIf(isHalted, "its rollout stops where it is"),
+      ];
+      return { action, stage, details: [...details, ...notes] };
+    }
+    const found = before ? 0 : now.orphansOf(short).length;
+    const hasBegun = before?.target.release === release?.number;
+    const how = [
+      ...lineIf(found, `adopts ${plural(found, "container")}, and replaces those that differ`),
+      ...describeRollout(effect),
+      ...new Set(hasBegun ? [] : gates.get(short)?.map(describeGate)),
+    ];
+    return { action, stage, details: [...describePromotion(effect), ...details, ...how] };
+  };
+
+  const entries = effectsOf(now, decided).map((effect): PlanEntry => {
+    const { after, starts, stopped, kept, finishing } = effect;
+    const tasks = { start: starts, stop: stopped.length, keep: kept.length + finishing.length };
+    return { service: after.name, ...entryOf(effect), tasks };
   });
-  const last = Math.max(0, ...stages.values()) + 1;
-  const removals = release.prune.map((short): PlanEntry => {
-    const successor = release.members.find((name) => formerNames(pass, release, name).includes(short));
-    const stops = successor ? [`stopped earlier, before ${pass.fullName(successor)} starts on its data`] : [];
-    return {
-      service: pass.fullName(short),
-      action: "remove",
-      stage: last,
-      details: ["once the rest is ready; its volumes stay", ...stops],
-    };
-  });
-  return [...entries, ...removals].toSorted((a, b) => a.stage - b.stage);
+  return entries.toSorted((a, b) => a.stage - b.stage || (a.service < b.service ? -1 : 1));
 }

@@ -10,7 +10,7 @@ import { contestedData, handOverData } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { revisionOf, targetOf, versionOf } from "./targets.ts";
 
-const dataVersionOf = (service: Service): Version | undefined =>
+export const dataVersionOf = (service: Service): Version | undefined =>
   service.dataVersion ?? (rolloutOf(service)?.wroteData ? versionOf(service) : undefined);
 
 /** The releases that a rollback may need for a service's data, which therefore stay on record. */

@@ -10,7 +10,7 @@ import {
 } from "../index.ts";
 import { node, spec } from "../testing/fixtures.ts";
 import { World } from "../testing/world.ts";
-import { differences } from "./preview.ts";
+import { differences } from "./differences.ts";
 
 const pin = (kind, digit = "1", stack = "shop") => shippedPin(kind, stack, digit.repeat(64));
 const token = { token: "ci", stacks: ["shop"], confinement: { grants: [], reservedPorts: [] } };

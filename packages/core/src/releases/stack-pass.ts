@@ -24,6 +24,8 @@ export interface StackInput {
   /** Those of all services. Needed only to decide a change. */
   claims?: Claims[];
   pins?: Pin[];
+  /** Those of this stack. Needed only to decide a change. */
+  tasks?: Task[];
   /** The host ids of the live edges. Needed only to decide a change. */
   edgeHosts?: string[];
   nodes: Node[];
@@ -54,6 +56,14 @@ export class StackPass {
     const own = input.services.filter(({ stack }) => stack === input.name);
     this.services = new Map(own.map((service) => [shortNameOf({ ...service, service: service.name }), service]));
     this.orphans = input.nodes.flatMap(({ orphans }) => orphans).filter(({ stack }) => stack === input.name);
+  }
+
+  /** A pass on which to try something out, which leaves this one as it is. */
+  copy(): StackPass {
+    const copy = new StackPass({ ...this.input, stack: this.stack, releases: [...this.releases.values()] });
+    copy.services.clear();
+    for (const [short, service] of this.services) copy.services.set(short, service);
+    return copy;
   }
 
   get newest(): Release | undefined {

@@ -1,4 +1,5 @@
 import {
+  type Action,
   type Author,
   type Change,
   type ChangeRequest,
@@ -16,7 +17,10 @@ import {
   type Pin,
   planService,
   planStack,
+  type Preview,
+  previewAction,
   type Release,
+  type StackInput,
   type Service,
   type ServiceRoutes,
   type ServiceSpec,
@@ -220,10 +224,14 @@ export class World {
     return this.tasksOf(short).map((task) => task.node);
   }
 
-  #planStack(changes: Change[]): ReturnType<typeof planStack> {
+  preview(request: Action): Preview {
+    return previewAction(this.#stackInput([]), request);
+  }
+
+  #stackInput(changes: Change[]): StackInput {
     const { now, generation, stack, releases, nodes, hasOverlays } = this;
     const services = [...this.services.values()];
-    const plan = planStack({
+    return {
       now,
       generation,
       name: "shop",
@@ -234,10 +242,15 @@ export class World {
       otherReleases: [],
       claims: [...this.claims.values()],
       pins: this.pins,
+      tasks: this.tasks,
       edgeHosts: this.edgeHosts,
       nodes,
       hasOverlays,
-    });
+    };
+  }
+
+  #planStack(changes: Change[]): ReturnType<typeof planStack> {
+    const plan = planStack(this.#stackInput(changes));
     this.stack = plan.stack;
     this.releases = plan.releases;
     for (const service of plan.services) this.services.set(service.name, service);

@@ -52,9 +52,16 @@ function discardUnstarted(pass: Pass, slot: string): void {
     if (!task.job || task.state === "pending" || task.state === "prepared") pass.stop(task, "not needed");
 }
 
+/** The task that the slot should end up with, if it has that already. */
+export const taskToKeep = (pass: PassView, slot: string): Task | undefined =>
+  pass
+    .wantedIn(slot)
+    .toSorted(furthestFirst)
+    .find((task) => !causeToReplace(pass, task));
+
 function sortTasks(pass: Pass, slot: string): SlotTasks {
   const wanted = pass.wantedIn(slot).toSorted(furthestFirst);
-  const next = wanted.find((task) => !causeToReplace(pass, task));
+  const next = taskToKeep(pass, slot);
   const others = wanted.filter((task) => task !== next);
   const old = others.find((task) => pass.isServing(task)) ?? others[0];
   for (const task of others) {
