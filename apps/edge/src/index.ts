@@ -4,6 +4,8 @@ import { childFlag } from "./process/messages.ts";
 import { Parent } from "./process/parent.ts";
 import { type Log, readSettings } from "./settings.ts";
 
+export { savedTablePath } from "./process/saved-table.ts";
+
 export interface EdgeOptions {
   store: StoreSettings;
   env: NodeJS.ProcessEnv;

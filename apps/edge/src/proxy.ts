@@ -24,6 +24,7 @@ import { nodeHttpParsers } from "./http1/node-http.ts";
 import { http1Transport } from "./http1/task-connection.ts";
 import { h2cTransport } from "./http2/task-session.ts";
 import { type Binding, Listeners, type SocketSource } from "./listeners.ts";
+import type { Credentials } from "./process/saved-table.ts";
 import { type OwnedEntry, resolveConflicts } from "./routing/conflicts.ts";
 import { BypassDetector } from "./routing/bypass-detector.ts";
 import { portHandler, type Routing, routeHandler } from "./routing/handlers.ts";
@@ -48,6 +49,9 @@ export interface ProxyOptions {
   useLlhttp: boolean;
   /** Called when the report has changed in a way that a rollout or a wake-up may be waiting for. */
   reportNow: () => void;
+  /** Those of an earlier process. They serve until Redis has others. */
+  credentials?: Credentials | undefined;
+  onCertificate?: () => void;
 }
 
 /** Turns route tables into open ports and pools of backends, and reports what is still in flight. */
@@ -72,7 +76,17 @@ export class Proxy implements RouteFollower, Routing {
   #isAccepting = true;
   #isClosed = false;
 
-  constructor({ settings, store, sockets, hostId, log, useLlhttp, reportNow }: ProxyOptions) {
+  constructor({
+    settings,
+    store,
+    sockets,
+    hostId,
+    log,
+    useLlhttp,
+    reportNow,
+    credentials,
+    onCertificate,
+  }: ProxyOptions) {
     const clock = new Clock();
     const holdQueue = new HoldQueue(settings.limits, reportNow);
     const accessLog = settings.accessLog === undefined ? undefined : new AccessLog(settings.accessLog, log);
@@ -82,7 +96,7 @@ export class Proxy implements RouteFollower, Routing {
     this.#storeTime = () => store.now();
     clock.watch(holdQueue);
     this.#backends = new Backends(hostId, clock, { onRecovered: () => holdQueue.tick(), onDrained: reportNow });
-    this.#secrets = new Secrets((stack, content) => store.vault.read(stack, content), log);
+    this.#secrets = new Secrets((stack, content) => store.vault.read(stack, content), log, credentials?.secrets);
     this.#keyring = new Keyring(log);
     this.#acceptor = new Acceptor(this.#context, this.#keyring);
     this.#listeners = new Listeners(sockets, { onConnection: this.#onConnection, onChange: reportNow }, log, useLlhttp);
@@ -97,7 +111,8 @@ export class Proxy implements RouteFollower, Routing {
       onPoolsDropped: () => this.#retireUnusedBackends(),
     });
     const canAnswer = (): boolean => this.#listeners.states().http === true;
-    this.#certificates = new AutoCertificates(store, this.#keyring, settings.acme, log, canAnswer);
+    this.#certificates = new AutoCertificates(store, this.#keyring, settings.acme, log, { canAnswer, onCertificate });
+    for (const [host, issued] of credentials?.certificates ?? []) this.#certificates.load(host, issued);
     this.#routeHandler = routeHandler(this.#context, this);
   }
 
@@ -111,6 +126,10 @@ export class Proxy implements RouteFollower, Routing {
       routes.flatMap(({ host, tls }) => (tls === "auto" && host && !host.includes("*") ? [host] : [])),
     );
     this.#switchTo(services);
+  }
+
+  credentials(): Credentials {
+    return { secrets: this.#secrets.all, certificates: this.#certificates.loaded };
   }
 
   report(): EdgeReport {

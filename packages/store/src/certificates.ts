@@ -1,5 +1,6 @@
 import type { Documents } from "./documents.ts";
 import type { Collection } from "./listing.ts";
+import type { Transaction } from "./transaction.ts";
 import type { Vault } from "./vault.ts";
 
 /** If an order is not finished after this long, its edge is assumed dead and another may order. */
@@ -8,6 +9,8 @@ export const ORDER_LEASE_MS = 120_000;
 const FIRST_RETRY_MS = 60_000;
 const RETRY_GROWTH = 5;
 const LAST_RETRY_MS = 6 * 3_600_000;
+/** For an authority that gives no advice on renewal, or does not say when to ask again. */
+const ASK_EVERY_MS = 6 * 3_600_000;
 
 export interface IssuedCertificate {
   chain: string;
@@ -16,13 +19,16 @@ export interface IssuedCertificate {
   directory: string;
   renewAt: number;
   expiresAt: number;
+  /** What the authority last said of when to renew it (ARI, RFC 9773), and when to ask again. */
+  advice?: { askAt: number; start?: number; end?: number };
 }
 
 export interface HostCertificate {
   host: string;
   issued?: IssuedCertificate;
   order?: { owner: string; until: number; challenge?: { token: string; answer: string } };
-  failure?: { count: number; message: string; retryAt: number };
+  /** `notBefore` is from the authority's Retry-After. Nothing is ordered earlier, even on request. */
+  failure?: { count: number; message: string; retryAt: number; notBefore?: number };
 }
 
 /** The one registration that all edges use with an authority. */
@@ -40,6 +46,19 @@ export function needsOrder(record: HostCertificate | undefined, directory: strin
   const { issued, order, failure } = record ?? {};
   if ((order && order.until > now) || (failure && failure.retryAt > now)) return false;
   return !issued || issued.renewAt <= now || issued.directory !== directory;
+}
+
+export const needsRenewalCheck = (record: HostCertificate | undefined, directory: string, now: number): boolean =>
+  record?.issued?.directory === directory && (record.issued.advice?.askAt ?? 0) <= now;
+
+/** Ends the wait after a failed order, as far as the authority allows. */
+export async function retryOrder(transaction: Transaction, host: string): Promise<void> {
+  const record = await transaction.get(certificates, host);
+  if (!record?.failure) return;
+  transaction.put(certificates, host, {
+    ...record,
+    failure: { ...record.failure, retryAt: record.failure.notBefore ?? 0 },
+  });
 }
 
 /** The certificates that edges get by ACME. One edge at a time orders for a host, and any answers its challenge. */
@@ -92,11 +111,32 @@ export class Certificates {
     return this.#documents.transact((transaction) => transaction.put(certificates, host, record));
   }
 
-  fail(host: string, owner: string, message: string): Promise<void> {
+  fail(host: string, owner: string, message: string, notBefore?: number): Promise<void> {
     return this.#whileOwner(host, owner, ({ issued, failure }) => {
       const count = (failure?.count ?? 0) + 1;
       const delay = Math.min(FIRST_RETRY_MS * RETRY_GROWTH ** (count - 1), LAST_RETRY_MS);
-      return { host, issued, failure: { count, message, retryAt: this.#now() + delay } };
+      const retryAt = Math.max(this.#now() + delay, notBefore ?? 0);
+      return { host, issued, failure: { count, message, retryAt, notBefore } };
+    });
+  }
+
+  /** Makes this edge the one that asks for advice on renewal. Returns the certificate, unless another edge was first. */
+  beginRenewalCheck(host: string, directory: string): Promise<IssuedCertificate | undefined> {
+    return this.#documents.transact(async (transaction) => {
+      const record = await transaction.get(certificates, host);
+      if (!record?.issued || !needsRenewalCheck(record, directory, this.#now())) return undefined;
+      const advice = { ...record.issued.advice, askAt: this.#now() + ASK_EVERY_MS };
+      transaction.put(certificates, host, { ...record, issued: { ...record.issued, advice } });
+      return record.issued;
+    });
+  }
+
+  /** Changes nothing if the host has another certificate by now. */
+  reschedule(host: string, { chain, renewAt, advice }: IssuedCertificate): Promise<void> {
+    return this.#documents.transact(async (transaction) => {
+      const record = await transaction.get(certificates, host);
+      if (record?.issued?.chain !== chain) return;
+      transaction.put(certificates, host, { ...record, issued: { ...record.issued, renewAt, advice } });
     });
   }
 

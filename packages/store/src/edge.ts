@@ -8,7 +8,15 @@ import type { Log, StoreSettings } from "./settings.ts";
 import { TrafficFeed } from "./traffic.ts";
 import { Vault } from "./vault.ts";
 
-export { type Certificates, type HostCertificate, needsOrder, ORDER_LEASE_MS } from "./certificates.ts";
+export {
+  type Account,
+  type Certificates,
+  type HostCertificate,
+  type IssuedCertificate,
+  needsOrder,
+  needsRenewalCheck,
+  ORDER_LEASE_MS,
+} from "./certificates.ts";
 export { StoreUnavailableError } from "./connection.ts";
 export type { Documents } from "./documents.ts";
 export type { Collection } from "./listing.ts";

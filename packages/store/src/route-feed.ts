@@ -17,6 +17,8 @@ const UNREACHED_AFTER_MS = 5000;
 export interface RouteFollower {
   /** The table of the edge process that this one replaces. It is kept if the store has lost writes. */
   inherited?: RouteTable | undefined;
+  /** The table to serve by if Redis has not answered by the first heartbeat. It then counts as inherited. */
+  withoutRedis?: RouteTable | undefined;
   /** Once it returns, no new request may go to a task outside the table. Unchanged entries keep their identity. */
   apply(table: RouteTable): Promise<void> | void;
   report(): EdgeReport;
@@ -56,21 +58,27 @@ export class RouteFeed {
   readonly #log: Log;
   readonly #heartbeat: NodeJS.Timeout;
   #applied: Listing<ServiceRoutes> | undefined;
-  #table: RouteTable;
+  #table: RouteTable | undefined;
+  #withoutRedis: RouteTable | undefined;
   #syncing: Promise<void> | undefined;
   #again = false;
   #readInFull = false;
+  #isOverdue = false;
   #closed = false;
   #askedForUnreachedAt = -Infinity;
 
   constructor(connection: Connection, follower: RouteFollower, log: Log) {
     this.#connection = connection;
     this.#follower = follower;
-    this.#table = follower.inherited ?? new Map();
+    this.#table = follower.inherited;
+    this.#withoutRedis = follower.withoutRedis;
     this.#log = log;
     connection.subscribe(channels.changed, (name) => name === routes.name && this.nudge());
     connection.onReady(() => this.nudge());
-    this.#heartbeat = setInterval(() => this.nudge(), HEARTBEAT_MS);
+    this.#heartbeat = setInterval(() => {
+      this.#isOverdue = true;
+      this.nudge();
+    }, HEARTBEAT_MS);
     this.nudge();
   }
 
@@ -103,11 +111,24 @@ export class RouteFeed {
   async #syncUntilCurrent(): Promise<void> {
     while (this.#again && !this.#closed) {
       this.#again = false;
-      await this.#sync().catch((error: Error) => {
+      const report = (error: Error): void => {
         if (!(error instanceof StoreUnavailableError))
           this.#log.error(`The route table was not applied: ${error.message}`);
-      });
+      };
+      await this.#sync().catch(report);
+      if (this.#isOverdue && this.#withoutRedis) await this.#serveWithoutRedis(this.#withoutRedis).catch(report);
     }
+  }
+
+  async #serveWithoutRedis(table: RouteTable): Promise<void> {
+    await this.#apply(table);
+    this.#log.warn("Redis does not answer, so the edge serves its last routes until it does.");
+  }
+
+  async #apply(table: RouteTable): Promise<void> {
+    await this.#follower.apply(table);
+    this.#table = table;
+    this.#withoutRedis = undefined;
   }
 
   async #sync(): Promise<void> {
@@ -143,9 +164,7 @@ export class RouteFeed {
     if (listing) {
       await this.#connection.replicate(position);
       const documents = this.#keepingIdentity(listing.documents);
-      const table = mergeTables(this.#table, documents, generation, !applied && !this.#follower.inherited);
-      await this.#follower.apply(table);
-      this.#table = table;
+      await this.#apply(mergeTables(this.#table ?? new Map(), documents, generation, !this.#table));
       this.#applied = { ...listing, documents };
     }
     this.#again = true;
@@ -155,7 +174,7 @@ export class RouteFeed {
   #keepingIdentity(stored: RouteTable): RouteTable {
     return new Map(
       [...stored].map(([service, entry]) => {
-        const old = this.#table.get(service);
+        const old = this.#table?.get(service);
         return [service, old && (old === entry || JSON.stringify(old) === JSON.stringify(entry)) ? old : entry];
       }),
     );

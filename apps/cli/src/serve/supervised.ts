@@ -41,10 +41,13 @@ export class Supervised {
     this.#log = log;
   }
 
-  /** Only the first start can fail. Later ones are tried for ever, since the other children are serving. */
-  start(): Promise<void> {
+  /**
+   * Only the first start can fail. Later ones are tried for ever, since the other children are serving. So is the first,
+   * if `isNeeded` is false and no setting is at fault.
+   */
+  start({ isNeeded = true } = {}): Promise<void> {
     return new Promise((resolve, reject) => {
-      this.#running = this.#keepRunning(resolve).catch(reject);
+      this.#running = this.#keepRunning(resolve, isNeeded).catch(reject);
     });
   }
 
@@ -73,7 +76,7 @@ export class Supervised {
     clearTimeout(deadline);
   }
 
-  async #keepRunning(onStarted: () => void): Promise<void> {
+  async #keepRunning(onStarted: () => void, isNeeded: boolean): Promise<void> {
     const { signal } = this.#stopping;
     let everStarted = false;
     for (let delayMs = firstDelayMs; !signal.aborted; delayMs = Math.min(delayMs * 2, longestDelayMs)) {
@@ -82,7 +85,9 @@ export class Supervised {
         everStarted = true;
         onStarted();
       }).catch((error: unknown) => {
-        if (!everStarted) throw error;
+        if (!everStarted && (isNeeded || (error instanceof CliError && error.exitCode === 2))) throw error;
+        everStarted = true;
+        onStarted();
         return messageOf(error);
       });
       if (signal.aborted) return;

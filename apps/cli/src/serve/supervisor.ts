@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { explainFullDisk } from "@baton/store/disk";
 import { CliError } from "../cli-error.ts";
 import { roles, type ServeOptions } from "./command.ts";
@@ -42,7 +43,9 @@ export async function supervise(options: ServeOptions, env: NodeJS.ProcessEnv): 
   process.on("SIGHUP", () => void (isRunning && installedVersion().then(reload, refuse)));
 
   const run = async (): Promise<NodeJS.Signals> => {
-    if (!env.BATON_REDIS_URL) await redis.start();
+    // An edge that has routes on disk serves them while Redis cannot start, as on a full disk.
+    const { savedTablePath } = await import("@baton/edge");
+    if (!env.BATON_REDIS_URL) await redis.start({ isNeeded: !existsSync(savedTablePath(folders.data)) });
     await Promise.all([...children.values()].map((child) => child.start()));
     isRunning = true;
     log.info({ dataDir: folders.data }, "Baton is running");

@@ -6,6 +6,7 @@ import type { EdgeSettings, Log } from "../settings.ts";
 import { internalsWork } from "../start-up-check.ts";
 import { BorrowedSockets, tellParent } from "./borrowed-sockets.ts";
 import type { SocketHandle, ToChild } from "./messages.ts";
+import { SavedTable, tableOf } from "./saved-table.ts";
 
 interface ShutdownTimeouts {
   /** For a connection between requests. */
@@ -36,7 +37,20 @@ export async function startChild(
   let last: RouteTable | undefined;
   let closed: Promise<void> | undefined;
   const reportNow = (): void => feed?.nudge();
-  const proxy = new Proxy({ settings, store, sockets, hostId: hostId(), log, useLlhttp, reportNow });
+  const savedTable = new SavedTable(storeSettings.dataDir, store.vault, log);
+  const saved = savedTable.read();
+  const save = (): void => last && savedTable.save({ table: last, ...proxy.credentials() });
+  const proxy = new Proxy({
+    settings,
+    store,
+    sockets,
+    hostId: hostId(),
+    log,
+    useLlhttp,
+    reportNow,
+    credentials: saved,
+    onCertificate: save,
+  });
   const trafficFeed = store.feedTraffic(() => proxy.takeCounts());
 
   const apply = async (table: RouteTable): Promise<void> => {
@@ -45,11 +59,12 @@ export async function startChild(
     const changed = [...table.values()].filter((entry) => last?.get(entry.service) !== entry);
     void tellParent({ kind: "table", changed, services: [...table.keys()] });
     last = table;
+    save();
   };
   const close = async (): Promise<void> => {
     await proxy.close();
     await feed?.close();
-    await trafficFeed.close();
+    await Promise.all([trafficFeed.close(), savedTable.close()]);
     store.close();
   };
   const stop = async ({ idleMs, totalMs, keepsCalls }: ShutdownTimeouts): Promise<void> => {
@@ -70,9 +85,11 @@ export async function startChild(
     if (message.kind === "lend") sockets.onLent(message.id, handle as SocketHandle | undefined);
     else if (message.kind === "retire") exitAfter(WHEN_REPLACED);
     else if (message.kind === "begin" && !closed) {
-      const inherited = message.inherited && new Map(message.inherited.map((entry) => [entry.service, entry]));
+      const inherited = message.inherited && tableOf(message.inherited);
       feed = store.followRoutes({
         inherited,
+        // While older children serve, this one waits for its lease, so that no drain overlooks it.
+        withoutRedis: inherited ? (message.isAlone ? inherited : undefined) : saved?.table,
         apply,
         report: () => proxy.report(),
         probe: (nodes) => proxy.probe(nodes),

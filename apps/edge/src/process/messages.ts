@@ -17,7 +17,8 @@ export type ToParent =
   | { kind: "table"; changed: ServiceRoutes[]; services: string[] };
 
 export type ToChild =
-  | { kind: "begin"; inherited: ServiceRoutes[] | undefined }
+  /** `isAlone` is set unless a child that this one replaces is still serving. */
+  | { kind: "begin"; inherited: ServiceRoutes[] | undefined; isAlone?: boolean }
   /** With no socket, it is this child's turn to bind one. */
   | { kind: "lend"; id: string }
   /** New children are serving, so this one should finish its connections and exit. */

@@ -104,7 +104,7 @@ export class Parent {
   }
 
   #onMessage(child: Child, message: ToParent, handle: SocketHandle | undefined): void {
-    if (message.kind === "hello") child.send({ kind: "begin", inherited: this.#table && [...this.#table.values()] });
+    if (message.kind === "hello") this.#begin(child);
     else if (message.kind === "borrow") this.#sockets.borrow(message.id, child);
     else if (message.kind === "bound") this.#sockets.bound(message.id, handle);
     else if (message.kind === "release") this.#sockets.release(message.id, child);
@@ -115,6 +115,11 @@ export class Parent {
       const services = new Set(message.services);
       this.#table = new Map([...known].filter(([service]) => services.has(service)));
     }
+  }
+
+  #begin(child: Child): void {
+    const isAlone = ![...this.#outgoing].some((old) => this.#alive.has(old));
+    child.send({ kind: "begin", inherited: this.#table && [...this.#table.values()], isAlone });
   }
 
   #onServing(child: Child): void {

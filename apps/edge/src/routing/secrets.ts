@@ -10,11 +10,16 @@ const keyOf = (content: Content): string => JSON.stringify(content);
 export class Secrets {
   readonly #read: ReadContent;
   readonly #log: Log;
-  #known = new Map<string, Buffer>();
+  #known: ReadonlyMap<string, Buffer>;
 
-  constructor(read: ReadContent, log: Log) {
+  constructor(read: ReadContent, log: Log, known: ReadonlyMap<string, Buffer> = new Map()) {
+    this.#known = known;
     this.#read = read;
     this.#log = log;
+  }
+
+  get all(): ReadonlyMap<string, Buffer> {
+    return this.#known;
   }
 
   /** An unreadable secret is skipped, which closes its route but does not block the rest of the table. */
