@@ -20,6 +20,7 @@ const standIns: [RegExp, string][] = [
   [/^bullmq$/, "bullmq"],
   [/^node:(crypto|dgram|fs|os|timers)\b|\/host-id\.ts$/, "node"],
   [/\/prober\.ts$/, "prober"],
+  [/\/log-archive\.ts$/, "log-archive"],
 ];
 
 const withStandIns: Plugin = {

@@ -1,7 +1,9 @@
 // Of the schemas only types are imported, so this brings no server code into the CLI or a browser.
 import { type Fetch, noAnswer, parseAnswer, readJsonLines } from "./client-wire.ts";
+import type { LogQuery } from "./log-cursor.ts";
 import type * as api from "./schemas/index.ts";
 
+export { LogCursor, type LogQuery } from "./log-cursor.ts";
 export type * from "./schemas/index.ts";
 export { ApiError, type Fetch, NoAnswerError, parseAnswer } from "./client-wire.ts";
 
@@ -28,16 +30,6 @@ export interface Watch<Value> {
   wait: number;
   last?: { tag: string; value: Value };
 }
-
-/** Give a `stack` or a `service`. `task` is a slot or a task's id, and `since` is in milliseconds since 1970. */
-export type LogQuery = {
-  stack?: string;
-  service?: string;
-  task?: string;
-  tail?: number;
-  since?: number;
-  follow?: boolean;
-};
 
 export type Action =
   | ({ kind: "scale" } & api.ScaleRequest)

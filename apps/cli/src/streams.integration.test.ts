@@ -100,5 +100,9 @@ test.runIf(sealed)("logs and exec reach a unix:// engine that only its own host'
   await worker.kill();
   const without = await baton.cli("logs", "shop");
   expect(without.stdout).toContain("| bye");
-  expect(without).toMatchObject({ code: 1, stderr: expect.stringMatching(/^Warning: .*node host1 are missing.*\n$/) });
+  expect(without.code).toBe(1);
+  expect(without.stderr.trimEnd().split("\n")).toEqual([
+    expect.stringMatching(/^Warning: Lines of 2 tasks of shop_web .* the worker on .* that kept them does not answer/),
+    expect.stringMatching(/^Warning: .*node host1 are missing/),
+  ]);
 });

@@ -1,5 +1,5 @@
-import type { NodeVips, SocketAddress } from "@baton/core";
-import type { Engine } from "@baton/engine";
+import type { KeptLog, NodeVips, SocketAddress, Task } from "@baton/core";
+import type { ContainerDetails, Engine } from "@baton/engine";
 import type { Store } from "@baton/store";
 import type { Pulls } from "./containers/pulls.ts";
 import type { KeptImages } from "./nodes/kept-images.ts";
@@ -27,6 +27,8 @@ export interface NodeContext {
   images: KeptImages;
   vips: { reconcile(options?: { thorough?: boolean }): Promise<NodeVips["services"]> };
   prober: Prober;
+  /** Saves the log of a container that has exited, and returns once that may be removed. */
+  keepLog: (task: Task, container: ContainerDetails) => Promise<KeptLog>;
   /** The CIDR block from which networks get their subnets. */
   addressPool: string;
 }

@@ -3,6 +3,7 @@ import { CONTROL_QUEUE, Store, type StoreSettings } from "@baton/store";
 import type { Logger } from "pino";
 import { Dispatcher } from "./dispatcher.ts";
 import { runControlItem } from "./reconcilers/index.ts";
+import { LogArchive } from "./logs/log-archive.ts";
 import { Fleet } from "./nodes/fleet.ts";
 import { registerLocalNode } from "./nodes/local-node.ts";
 import { readSettings } from "./settings.ts";
@@ -29,7 +30,14 @@ export function startWorker({
   const store = new Store(storeSettings, log);
   const errors = new ErrorLog(log);
   const dispatcher = new Dispatcher(store, errors);
+  const logs = new LogArchive({
+    store,
+    dataDir: storeSettings.dataDir,
+    limits: settings.logLimits,
+    report: (error) => errors.report(error),
+  });
   const fleet = new Fleet({
+    logs,
     store,
     dispatcher,
     errors,
@@ -45,6 +53,7 @@ export function startWorker({
     await fleet.retire();
     await planner.close();
     await dispatcher.stop();
+    await logs.close();
   };
   const stop = async (): Promise<void> => {
     await Promise.race([finish(), sleep(STOP_TIMEOUT_MS, undefined, { ref: false })]);

@@ -1,8 +1,10 @@
 import { isIPv4 } from "node:net";
-import { NodeName, parseBlock } from "@baton/core";
+import { NodeName, parseBlock, parseBytes, parseDuration } from "@baton/core";
+import type { LogLimits } from "./logs/limits.ts";
 
 const DEFAULT_ADDRESS_POOL = "10.208.0.0/12";
 
+const LEAST_LOG_BYTES = 2 ** 20;
 const LEAST_SECRET_BYTES = 16;
 
 export interface WebhookSettings {
@@ -15,6 +17,7 @@ export interface WorkerSettings {
   nodeName?: string;
   nodeAddress?: string;
   addressPool: string;
+  logLimits: LogLimits;
 }
 
 /** Neither value is repeated in an error: such a URL is often a secret itself. */
@@ -34,6 +37,17 @@ function readWebhook({
   );
 }
 
+function readLogLimits(env: NodeJS.ProcessEnv): LogLimits {
+  const maxAgeMs = parseDuration(env.BATON_LOG_MAX_AGE || "7d");
+  const maxBytes = parseBytes(env.BATON_LOG_MAX_SIZE || "1g");
+  if (!maxAgeMs) throw new Error("BATON_LOG_MAX_AGE is not a duration above 0. Give one such as 12h or 7d.");
+  if (maxBytes === undefined || (maxBytes !== 0 && maxBytes < LEAST_LOG_BYTES))
+    throw new Error(
+      "BATON_LOG_MAX_SIZE is not a size of at least 1m. Give one such as 500m or 2g, or 0 to keep no logs.",
+    );
+  return { maxAgeMs, maxBytes };
+}
+
 export function readSettings(env: NodeJS.ProcessEnv): WorkerSettings {
   const nodeName = env.BATON_NODE_NAME || undefined;
   const nodeAddress = env.BATON_NODE_ADDRESS || undefined;
@@ -47,5 +61,5 @@ export function readSettings(env: NodeJS.ProcessEnv): WorkerSettings {
   if (bits < 8 || bits > 21) {
     throw new Error(`BATON_ADDRESS_POOL is not a block between /8 and /21. Give one such as ${DEFAULT_ADDRESS_POOL}.`);
   }
-  return { nodeName, nodeAddress, addressPool, webhook: readWebhook(env) };
+  return { nodeName, nodeAddress, addressPool, webhook: readWebhook(env), logLimits: readLogLimits(env) };
 }

@@ -4,4 +4,5 @@ import { pino } from "pino";
 
 process.on("disconnect", () => process.exit());
 const store = JSON.parse(process.argv[2]!) as StoreSettings;
-await startWorker({ store, env: {}, log: pino({ level: "warn" }), localNode: false });
+// The stand-in engines have no logs to keep.
+await startWorker({ store, env: { BATON_LOG_MAX_SIZE: "0" }, log: pino({ level: "warn" }), localNode: false });

@@ -14,6 +14,7 @@ import { logOf, storeSettings } from "../history/settings.ts";
 import { SimulatedEngine } from "../machine/engine.ts";
 import { Machine } from "../machine/machine.ts";
 import { Process } from "../process.ts";
+import { LogArchive } from "../stand-ins/log-archive.ts";
 import { networkProber } from "../stand-ins/prober.ts";
 import { type App, World } from "../world.ts";
 
@@ -196,7 +197,8 @@ export class ScriptedWorker {
     this.#node = (await this.#addNode(store)).id;
     const [pulls, images] = [new Pulls(engine, () => {}), new KeptImages(store, engine, this.#node)];
     const base = { store, engine, addressPool: "10.208.0.0/12" };
-    this.#context = { ...base, prober, pulls, images, vips: new VipReconciler(base, this.#node) };
+    const keepLog = () => new LogArchive().keep();
+    this.#context = { ...base, keepLog, prober, pulls, images, vips: new VipReconciler(base, this.#node) };
     this.#strays = new StrayRemover(this.#context);
     await this.resync();
   }

@@ -45,6 +45,7 @@ const invalid = {
     `${r.name} cannot be shipped: ${r.entry} ${r.problem}. Remove or replace it.`,
   "invalid-change-id": () => "A change's id is up to 128 letters, digits, '_', '.' or '-'.",
   "logs-need-scope": () => "Give a stack or a service.",
+  "logs-range-empty": () => "The time to read until is before the time to read since. Swap them.",
   "too-many-logs": (r: Facts<"limit">) => `That is over ${r.limit} tasks. Name one service, or one of its slots.`,
   "invalid-endpoint": (r: { problem: string }) => r.problem,
   "invalid-address": (r: Facts<"address">) =>

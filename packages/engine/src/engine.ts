@@ -58,6 +58,8 @@ export interface ContainerDetails extends ContainerSummary {
   healthcheck?: Required<Omit<Healthcheck, "startIntervalMs">>;
   /** The template's signal, else the image's, else SIGTERM. */
   stopSignal: string;
+  /** Set if its log rotates. A log that has rotated has at least `leastBytes`, counting `lineBytes` for each line. */
+  logLimit?: { leastBytes: number; lineBytes: number };
   attachments: Attachment[];
 }
 

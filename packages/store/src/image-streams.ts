@@ -13,7 +13,7 @@ export type OpenStreams = ImageStreams & { close(): void };
 type Open = (endpoint: string, credentials?: EngineCredentials) => OpenStreams & { facts(): Promise<EngineFacts> };
 
 /** Makes a call that has one answer. */
-export async function askNode<Kind extends "offer" | "obtain" | "summary" | "images">(
+export async function askNode<Kind extends "offer" | "obtain" | "summary" | "images" | "keptTasks">(
   store: Store,
   node: string,
   kind: Kind,

@@ -13,6 +13,7 @@ export { TRAFFIC_SPAN_MS, TRAFFIC_STEP_MS } from "./traffic.ts";
 export type { Transaction } from "./transaction.ts";
 export { VaultError } from "./vault.ts";
 export * from "./changes.ts";
+export * from "./ended-tasks.ts";
 export * from "./image-streams.ts";
 export * from "./images.ts";
 export * from "./nodes.ts";

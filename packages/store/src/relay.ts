@@ -12,7 +12,7 @@ type Kind = keyof NodeRequests;
 export type CallerPipe<K extends Kind> = Pipe<NodeRequests[K]["input"], NodeRequests[K]["output"]>;
 export type WorkerPipe<K extends Kind> = Pipe<NodeRequests[K]["output"], NodeRequests[K]["input"]>;
 export type RequestHandlers = {
-  [K in Kind]: (request: NodeRequests[K]["request"], pipe: WorkerPipe<K>) => Promise<void>;
+  [K in Kind]?: (request: NodeRequests[K]["request"], pipe: WorkerPipe<K>) => Promise<void>;
 };
 
 /** Every worker that reaches the node answers with an offer. The caller accepts one, so that nothing runs twice. */
@@ -62,7 +62,7 @@ export class Relay {
     return pipe as CallerPipe<K>;
   }
 
-  /** Answers calls for a node, until `until` aborts. */
+  /** Answers calls for a node or a log archive, until `until` aborts. */
   serve(node: string, handlers: RequestHandlers, until: AbortSignal): void {
     setMaxListeners(0, until);
     this.#served.set(node, { handlers, until });
@@ -99,7 +99,7 @@ export class Relay {
     if (!Object.hasOwn(served.handlers, taken.kind)) return pipe.close("its worker runs an older Baton");
     const lose = (): void => pipe.close("its worker lost the engine, or is stopping");
     served.until.addEventListener("abort", lose, { signal: pipe.signal });
-    served.handlers[taken.kind](taken.request as never, pipe as Pipe<unknown, never>).then(
+    served.handlers[taken.kind]!(taken.request as never, pipe as Pipe<unknown, never>).then(
       () => pipe.close(),
       (error: Error) => pipe.close(error.message),
     );

@@ -1,5 +1,5 @@
 import type { ServicePair } from "@baton/core";
-import { noTraffic, pairOf, type TrafficCounts } from "@baton/core/edge";
+import { callsKey, noTraffic, pairOf, type TrafficCounts } from "@baton/core/edge";
 import type { Connection } from "./connection.ts";
 import { keys } from "./keys.ts";
 import { script } from "./script.ts";
@@ -57,12 +57,35 @@ const addScript = script<Batch, 0>(`
     redis.call('PEXPIRE', '${keys.trafficPairs}', '${TOTALS_LIFE_MS}')
   end`);
 
+/** Takes the names of services, and removes their figures and those of every pair that one of them is in. */
+const forgetScript = script<string[], 0>(`
+  local gone = {}
+  local function drop(name)
+    redis.call('DEL', '${keys.trafficTotals("")}' .. name)
+    redis.call('DEL', '${keys.trafficSeries("")}' .. name)
+  end
+  for _, service in ipairs(input) do
+    gone[service] = true
+    drop(service)
+    drop('${callsKey("")}' .. service)
+  end
+  for _, pair in ipairs(redis.call('ZRANGE', '${keys.trafficPairs}', 0, -1)) do
+    if gone[string.match(pair, '^[^>]+')] or gone[string.match(pair, '[^>]+$')] then
+      drop(pair)
+      redis.call('ZREM', '${keys.trafficPairs}', pair)
+    end
+  end`);
+
 /** What the edges counted. It is not versioned state, and losing it harms nothing. */
 export class TrafficFigures {
   readonly #connection: Connection;
 
   constructor(connection: Connection) {
     this.#connection = connection;
+  }
+
+  async forget(services: string[]): Promise<void> {
+    await this.#connection.run(forgetScript, services);
   }
 
   /** The pairs of services for which a call was stored after `since`. Either service may have been removed. */

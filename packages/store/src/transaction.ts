@@ -15,6 +15,7 @@ interface Commit {
   /** With no `id`, the version is the whole collection's. `orEarlier` also accepts an older document. */
   checks: { name: string; id?: string; version: number; orEarlier?: boolean }[];
   writes: { name: string; id: string; text?: string; announced?: boolean }[];
+  clearing: string[];
   appends: { key: string; text: string; limit: number }[];
   expiring: string[];
   notes: { key: string; text: string; lifeMs: number }[];
@@ -56,6 +57,7 @@ const commitScript = script<Commit, "done" | "conflict" | "newer">(`${dueByFunct
     else redis.call('HDEL', '${keys.versions}', name) end
     if announced then redis.call('PUBLISH', '${channels.changed}', name) end
   end
+  for _, key in ipairs(input.clearing) do redis.call('DEL', key) end
   for _, entry in ipairs(input.appends) do
     redis.call('XADD', entry.key, 'MAXLEN', entry.limit, '*', 'json', entry.text)
     redis.call('PERSIST', entry.key)
@@ -80,7 +82,16 @@ export class Transaction {
   /** Once it has committed: the version of each document that it put. */
   written: Version | undefined;
   readonly #documents: DocumentReader;
-  readonly #commit: Commit = { epochs: [], checks: [], writes: [], appends: [], expiring: [], notes: [], due: [] };
+  readonly #commit: Commit = {
+    epochs: [],
+    checks: [],
+    writes: [],
+    clearing: [],
+    appends: [],
+    expiring: [],
+    notes: [],
+    due: [],
+  };
 
   constructor(documents: DocumentReader) {
     this.#documents = documents;
@@ -135,6 +146,11 @@ export class Transaction {
     this.#commit.appends.push({ key: keys.journal(name), text: JSON.stringify(entry), limit });
   }
 
+  /** Empties a journal, before this transaction's own appends. */
+  clear({ name }: Journal<unknown>): void {
+    this.#commit.clearing.push(keys.journal(name));
+  }
+
   /** Lets a journal expire, unless something is appended to it again. */
   expire({ name }: Journal<unknown>): void {
     this.#commit.expiring.push(keys.journal(name));
@@ -155,8 +171,8 @@ export class Transaction {
   }
 
   get isEmpty(): boolean {
-    const { writes, appends, expiring, notes, due } = this.#commit;
-    return [writes, appends, expiring, notes, due].every((list) => list.length === 0);
+    const { writes, clearing, appends, expiring, notes, due } = this.#commit;
+    return [writes, clearing, appends, expiring, notes, due].every((list) => list.length === 0);
   }
 
   /** Returns false on a conflict. */

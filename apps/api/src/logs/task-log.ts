@@ -1,92 +1,139 @@
-import { hasReached, type LogLine, type LogRequest, type Node, type Task } from "@baton/core";
-import { RelayError, type Store } from "@baton/store";
+import { archiveAddress, type LogGap, type LogLine, type LogRange, type Node } from "@baton/core";
+import { type CallerPipe, RelayError, type Store } from "@baton/store";
 import type { LogEntry } from "../schemas/streams.ts";
-import { timeOf } from "../views/basics.ts";
+import { storedTasks } from "../views/tasks.ts";
+import { gapOfLoss, gapOfNode, gapWithin, logTime, recordedLoss, savedLogOf, unreachableArchive } from "./gaps.ts";
+import type { LoggedTask } from "./logged-tasks.ts";
 
-/** An engine that takes longer than this to send existing lines counts as not answering. */
+/** A worker that takes longer than this to send existing lines counts as not answering. */
 const SILENCE_MS = 10_000;
 
-/** Padded to nine decimals like Docker's timestamps, so that times can be compared as strings. */
-export const logTime = (ms: number): string => timeOf(ms).replace("Z", "000000Z");
+type ReadOptions = Omit<LogRange, "after"> & { follow: boolean };
 
-export const hasLog = (task: Task): boolean =>
-  task.lastLogs !== undefined || (task.containerId !== undefined && hasReached(task, "running"));
+/** Its log is to be had from an archive, if at all. */
+export const hasEnded = ({ state, keptLog }: LoggedTask): boolean => state === "removed" || keptLog?.kind === "saved";
 
 /** Reads one task's lines, each once: from its container, or from what was kept of it. */
 export class TaskLog {
-  task: Task;
-  /** The container has ended, and all that can be had of it was read. */
+  task: LoggedTask;
+  /** The container is gone, and all that can be had of it was read. */
   isDone = false;
+  /** Its kept log is missing, and the reader has said so already. */
+  isLossReported = false;
   readonly #store: Store;
   readonly #nodes: () => ReadonlyMap<string, Node>;
-  readonly #since: string | undefined;
-  #newest: string | undefined;
+  /** Lines up to this time are not wanted, or have been read. */
+  #after: string | undefined;
+  #hasLines: boolean;
+  #hasExited = false;
 
-  constructor(store: Store, task: Task, nodes: () => ReadonlyMap<string, Node>, since: string | undefined) {
+  /** `isResumed` says that `after` is the time of a line of this task that the client has. */
+  constructor(
+    store: Store,
+    task: LoggedTask,
+    nodes: () => ReadonlyMap<string, Node>,
+    after: string | undefined,
+    isResumed = false,
+  ) {
     this.#store = store;
     this.task = task;
     this.#nodes = nodes;
-    this.#since = since;
+    this.#after = after;
+    this.#hasLines = isResumed;
   }
 
-  /** Continues after the last line that it returned. If the node fails, it yields a `gap` entry and does not throw. */
-  async *read({ tail, follow }: Pick<LogRequest, "tail" | "follow">, signal: AbortSignal): AsyncGenerator<LogEntry[]> {
+  /** Continues after the last line that it returned. If a node or a worker fails, it yields a gap and does not throw. */
+  async *read(options: ReadOptions, signal: AbortSignal): AsyncGenerator<LogEntry[]> {
+    if (!hasEnded(this.task) && !this.#hasExited) yield* this.#fromContainer(options, signal);
+    if (!hasEnded(this.task)) return;
+    this.isDone = true;
+    if (!this.isLossReported) yield* this.#fromArchive(options, signal);
+    yield this.#fromRecord(options);
+  }
+
+  async *#fromContainer(options: ReadOptions, signal: AbortSignal): AsyncGenerator<LogEntry[]> {
+    const { id, service, containerId: container, node } = this.task;
+    if (container === undefined) return;
     try {
-      // The last line is asked for even where none is wanted: following starts after it.
-      for await (const lines of this.#fromContainer({ tail: tail === 0 ? 1 : tail, follow }, signal)) {
-        this.#newest = lines.at(-1)!.at;
-        if (tail !== 0) yield lines.map((line) => this.#entryOf(line));
-      }
+      const nodeState = this.#nodes().get(node)?.state ?? "removed";
+      if (nodeState !== "ready") throw new RelayError(`it is ${nodeState}`);
+      const pipe = await this.#store.relay.call(node, "logs", { container, ...options, ...this.#rangeOf(options) });
+      const gone = yield* this.#receive(pipe, options, signal);
+      this.#hasExited = options.follow && this.#hasLines;
+      if (!gone) return;
+      // It was probably replaced just after it was listed.
+      this.task = (await storedTasks(this.#store, service, true)).find((task) => task.id === id) ?? this.task;
+      if (!hasEnded(this.task) && !options.follow) yield [this.#entryOf(gone)];
     } catch (error) {
       if (!(error instanceof RelayError)) throw error;
-      const node = this.#nameOf(this.task.node);
-      const text = `Lines from the node ${node} are missing: ${error.message.replace(/\.$/, "")}.`;
-      yield [{ kind: "gap", at: logTime(this.#store.now()), node, text }];
-      return;
+      yield [gapOfNode(this.#nameOf(node), error.message, this.#store.now())];
     }
-    const { state, lastLogs } = this.task;
-    this.isDone = state === "removed" || (follow && this.#newest !== undefined);
-    if (this.#newest !== undefined || !lastLogs) return;
-    this.isDone = true;
-    const at = logTime(this.task.ending?.at ?? this.task.removedAt ?? this.#store.now());
-    const kept = lastLogs.slice(Math.max(0, lastLogs.length - (tail ?? Infinity)));
-    if (at > (this.#since ?? "")) yield kept.map((text) => this.#entryOf({ at, text }));
   }
 
-  async *#fromContainer(options: Pick<LogRequest, "tail" | "follow">, signal: AbortSignal): AsyncGenerator<LogLine[]> {
-    const { containerId: container, node, state } = this.task;
-    if (container === undefined || state === "removed") return;
-    const nodeState = this.#nodes().get(node)?.state ?? "removed";
-    if (nodeState !== "ready") throw new RelayError(`it is ${nodeState}`);
+  async *#fromArchive(options: ReadOptions, signal: AbortSignal): AsyncGenerator<LogEntry[]> {
+    const { service, id } = this.task;
+    const saved = savedLogOf(this.task);
+    let loss = recordedLoss(this.task, this.#store.now());
+    if (saved && !loss) {
+      try {
+        const request = { service, id, ...this.#rangeOf(options) };
+        const pipe = await this.#store.relay.call(archiveAddress(saved.archive), "keptLog", request);
+        yield* this.#receive(pipe, { ...options, follow: false }, signal);
+        this.#hasLines = true;
+      } catch (error) {
+        if (!(error instanceof RelayError)) throw error;
+        loss = unreachableArchive(saved.host);
+      }
+    }
+    if (loss) yield [gapOfLoss([this.task], loss, this.#nameOf, this.#store.now())];
+  }
 
-    const pipe = await this.#store.relay.call(node, "logs", {
-      container,
-      after: this.#newest ?? this.#since,
-      ...options,
-    });
+  /** The few lines in a task's record have no times, so they serve only where nothing else was to be had. */
+  #fromRecord({ tail = Infinity, until }: ReadOptions): LogEntry[] {
+    const { lastLogs = [], ending, removedAt } = this.task;
+    const at = logTime(ending?.at ?? removedAt ?? this.#store.now());
+    if (this.#hasLines || at <= (this.#after ?? "") || at > (until ?? at)) return [];
+    return lastLogs.slice(Math.max(0, lastLogs.length - tail)).map((text) => this.#entryOf({ at, text }));
+  }
+
+  /** The last line is asked for even where none is wanted: following starts after it. */
+  #rangeOf({ tail, until }: ReadOptions): LogRange {
+    return { after: this.#after, until, tail: tail === 0 ? 1 : tail };
+  }
+
+  /** Returns the gap that says that the container is gone, if one came. */
+  async *#receive(
+    pipe: CallerPipe<"logs">,
+    { tail, follow }: ReadOptions,
+    signal: AbortSignal,
+  ): AsyncGenerator<LogEntry[], LogGap | undefined> {
     const watchSilence = (): NodeJS.Timeout | undefined =>
-      options.follow ? undefined : setTimeout(() => pipe.close("it does not answer"), SILENCE_MS);
+      follow ? undefined : setTimeout(() => pipe.close("it does not answer"), SILENCE_MS);
     signal.addEventListener("abort", () => pipe.close(), { signal: pipe.signal });
     let silence = watchSilence();
     try {
-      if (signal.aborted) return;
-      for await (const lines of pipe) {
+      if (signal.aborted) return undefined;
+      for await (const batch of pipe) {
         clearTimeout(silence);
-        yield lines;
+        const last = batch.at(-1);
+        if (last && "gap" in last && last.gap === "gone") return last;
+        if (last && !("gap" in last)) [this.#after, this.#hasLines] = [last.at, true];
+        if (last && tail !== 0) yield batch.map((item) => this.#entryOf(item));
         silence = watchSilence();
       }
+      return undefined;
     } finally {
       clearTimeout(silence);
       pipe.close();
     }
   }
 
-  #nameOf(id: string): string {
-    return this.#nodes().get(id)?.name ?? id;
-  }
+  readonly #nameOf = (id: string): string => this.#nodes().get(id)?.name ?? id;
 
-  #entryOf({ at, stream, text }: Omit<LogLine, "stream"> & Partial<LogLine>): LogEntry {
+  #entryOf(item: LogGap | (Omit<LogLine, "stream"> & Partial<LogLine>)): LogEntry {
+    if ("gap" in item) return gapWithin(this.task, item, this.#nameOf, this.#store.now());
     const { service, slot, id, node } = this.task;
+    const { at, stream, text } = item;
     return { kind: "line", at, service, slot: this.#nameOf(slot), task: id, node: this.#nameOf(node), stream, text };
   }
 }

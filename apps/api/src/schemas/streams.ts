@@ -1,3 +1,4 @@
+import { gapCauses } from "@baton/core";
 import { z } from "zod";
 
 const at = z.iso.datetime();
@@ -6,15 +7,17 @@ export const LogEntry = z
   .discriminatedUnion("kind", [
     z.object({
       kind: z.literal("line"),
-      at: at.describe("On the node's clock. A removed task's last lines all bear the time of its end."),
+      at: at.describe("On the node's clock. Where only a task's last lines were kept, all bear the time of its end."),
       service: z.string(),
       slot: z.string(),
       task: z.string(),
       node: z.string(),
-      stream: z.enum(["stdout", "stderr"]).optional().describe("Unknown for a removed task."),
+      stream: z.enum(["stdout", "stderr"]).optional().describe("Unknown for those lines."),
       text: z.string(),
     }),
-    z.object({ kind: z.literal("gap"), at, node: z.string(), text: z.string() }).describe("Lines are missing."),
+    z
+      .object({ kind: z.literal("gap"), at, cause: z.enum(gapCauses), node: z.string(), text: z.string() })
+      .describe("Lines are missing."),
   ])
   .meta({ id: "LogEntry" });
 export type LogEntry = z.infer<typeof LogEntry>;

@@ -171,7 +171,7 @@ export class Script {
     if (task.state !== "removed") return this.put(stored.tasksOf(task.service), task.id, task);
     return this.#store.documents.transact((transaction) => {
       transaction.delete(stored.tasksOf(task.service), task.id);
-      transaction.append(stored.historyOf(task.service), task);
+      stored.archiveTask(transaction, task);
     });
   }
 

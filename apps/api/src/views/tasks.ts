@@ -45,8 +45,11 @@ function viewTask(task: model.Task, nameOf: NodeNamer): Task {
 }
 
 /** `choice` is a slot as users see it, a task's id, or the two as in a container's name. */
-export const isChosen = ({ slot, id }: model.Task, choice: string | undefined, nameOf: NodeNamer): boolean =>
-  choice === undefined || [nameOf(slot), id, `${nameOf(slot)}.${id}`, `${slot}.${id}`].includes(choice);
+export const isChosen = (
+  { slot, id }: Pick<model.Task, "slot" | "id">,
+  choice: string | undefined,
+  nameOf: NodeNamer,
+): boolean => choice === undefined || [nameOf(slot), id, `${nameOf(slot)}.${id}`, `${slot}.${id}`].includes(choice);
 
 export async function storedTasks(store: Store, service: string, history: boolean): Promise<model.Task[]> {
   // Read live tasks before the history, so that a task which moves to the history meanwhile is not missed.

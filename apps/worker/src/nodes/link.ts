@@ -8,6 +8,8 @@ import { Pulls } from "../containers/pulls.ts";
 import type { DueTime, NodeContext } from "../context.ts";
 import type { Dispatcher } from "../dispatcher.ts";
 import { runNodeItem } from "../reconcilers/index.ts";
+import { readContainerLog } from "../logs/container-log.ts";
+import type { LogArchive } from "../logs/log-archive.ts";
 import { Loop } from "../loop.ts";
 import type { ErrorLog } from "../error-log.ts";
 import { patchNode } from "./patch.ts";
@@ -34,6 +36,7 @@ export interface LinkSettings {
   store: Store;
   dispatcher: Dispatcher;
   errors: ErrorLog;
+  logs: LogArchive;
   addressPool: string;
 }
 
@@ -68,7 +71,7 @@ export class NodeLink {
   #closed = false;
 
   constructor(node: Node, settings: LinkSettings) {
-    const { store, addressPool, errors } = settings;
+    const { store, addressPool, errors, logs } = settings;
     const credentials =
       node.credentials && (JSON.parse(store.vault.unseal(node.credentials).toString()) as EngineCredentials);
     const engine = openEngine(node.endpoint, credentials || undefined);
@@ -86,7 +89,11 @@ export class NodeLink {
       images.keep(image).then(() => this.#loops.guard.soon(GUARD_AFTER_MS), report);
     });
     const vips = new VipReconciler({ store, engine, addressPool }, node.id);
-    this.#context = { store, engine, addressPool, pulls, images, vips, prober: networkProber() };
+    const keepLog: NodeContext["keepLog"] = (task, container) =>
+      logs.keep(task, (signal) =>
+        readContainerLog(engine, { container: container.id, follow: false }, signal, container),
+      );
+    this.#context = { keepLog, store, engine, addressPool, pulls, images, vips, prober: networkProber() };
     this.#strays = new StrayRemover(this.#context);
     this.#loops = {
       ping: new Loop(PING_EVERY_MS, () => this.#ping(), report),

@@ -11,6 +11,7 @@ import {
   type WorkerPipe,
 } from "@baton/store";
 import { checkVipSupport } from "../calls/node-vips.ts";
+import { readContainerLog } from "../logs/container-log.ts";
 import type { ShippedImages } from "./shipped-images.ts";
 import { edgeNetworkName } from "../containers/networks.ts";
 
@@ -51,7 +52,7 @@ export function requestHandlers(
     },
 
     async logs(request, pipe): Promise<void> {
-      for await (const lines of engine.streamLogs(request, pipe.signal)) await pipe.send(lines);
+      for await (const lines of readContainerLog(engine, request, pipe.signal)) await pipe.send(lines);
     },
 
     async exec(request, pipe): Promise<void> {

@@ -14,6 +14,7 @@ import {
   type Task,
 } from "@baton/core";
 import {
+  archiveTask,
   claims,
   eventsOf,
   historyOf,
@@ -161,9 +162,7 @@ function writeTasks(
     transaction.dependOnEntry(collection, before, id);
     transaction.delete(collection, id);
   }
-  for (const task of plan.archived) {
-    transaction.append(historyOf(name), { ...task, template: { ...task.template, environment: {} } });
-  }
+  for (const task of plan.archived) archiveTask(transaction, task);
 }
 
 function noteReplicas(transaction: Transaction, before: Service, after: Service | undefined, at: number): void {

@@ -28,6 +28,7 @@ import {
 import { networkNamesOf } from "../containers/networks.ts";
 import type { DueTime } from "../context.ts";
 import { noteEndedReleases } from "./ended-releases.ts";
+import { forgetServices } from "./forget-services.ts";
 import { askForInventories } from "./inventory.ts";
 
 /** Runs the stack's planner and stores what it decided. A pass that writes rewrites the stack, so no two both commit. */
@@ -48,6 +49,8 @@ export function reconcileStack(store: Store, name: string, options: { notifies: 
         owned.find((one) => one.stack === name),
         ownedNamesAfter(owned, begun),
       );
+    // An earlier stack of this name left its events, with its jobs' output, for those who followed its removal.
+    if (!stack && plan.stack) transaction.clear(eventsOf(name));
     for (const event of plan.events) transaction.append(eventsOf(name), event);
     askAboutImages(transaction, plan);
     askForInventories(transaction, plan);
@@ -114,6 +117,7 @@ async function dropUnusedBlobs(
 async function forgetStack(store: Store, transaction: Transaction, stack: string, releases: Release[]): Promise<void> {
   transaction.expire(eventsOf(stack));
   transaction.delete(releaseTallies, stack);
+  await forgetServices(store, transaction, stack, releases);
   for (const name of await store.documents.ids(overlaysOf(stack))) transaction.delete(overlaysOf(stack), name);
   const specs = releases.flatMap((release) => Object.values(release.services));
   for (const name of new Set(specs.flatMap(({ template }) => networkNamesOf(stack, template))))

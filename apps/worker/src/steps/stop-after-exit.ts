@@ -16,7 +16,16 @@ export async function stopContainer(run: TaskRun, container: ContainerDetails | 
 
   if (container?.status === "exited") {
     const state = hasReached(run.task, "starting") ? "stopping" : run.task.state;
-    await run.record({ state, exitCode: container.exitCode, lastLogs: await readLastLogs(run) });
+    const [lastLogs, saved] = await Promise.all([readLastLogs(run), run.context.keepLog(run.task, container)]);
+    await run.record((_transaction, { keptLog }) =>
+      // A worker that comes second may find the container gone, and must not undo what the first one saved.
+      Promise.resolve({
+        state,
+        exitCode: container.exitCode,
+        lastLogs,
+        keptLog: saved.kind === "saved" ? saved : (keptLog ?? saved),
+      }),
+    );
   }
   // The removal fails if a delayed `start` of another worker has just run the container.
   if (!(await run.engine.removeContainer(run.container))) return run.now();

@@ -1,10 +1,10 @@
-import { parseDuration } from "@baton/core";
+import { parseBytes, parseDuration } from "@baton/core";
 import { z } from "zod";
 import { type Path, quote, type Report } from "../problems.ts";
 import { cut, isMapping } from "../records.ts";
 import { splitWords } from "../text/shell-words.ts";
 import { suggestion } from "../text/suggest.ts";
-import { formatDuration, parseBytes } from "../text/units.ts";
+import { formatDuration } from "../text/units.ts";
 
 function kindOf(value: unknown): string {
   if (value === undefined || value === null) return "nothing";

@@ -1,5 +1,6 @@
 // What the API asks of a node through a worker, and what then travels each way. None of it is stored.
 
+import type { LogGap, LogRange } from "./logs.ts";
 import type { HeldLayer, ImageLoad, ImageSummary } from "./shipping.ts";
 
 export interface LogLine {
@@ -9,12 +10,8 @@ export interface LogLine {
   text: string;
 }
 
-export interface LogRequest {
+export interface LogRequest extends LogRange {
   container: string;
-  /** Unset is every line. */
-  tail?: number;
-  /** Only lines later than this `at`. */
-  after?: string;
   follow: boolean;
 }
 
@@ -64,7 +61,10 @@ export interface NodeRequests {
   summary: { request: string; input: never; output: ImageSummary | null };
   load: { request: ImageLoad; input: { data: string } | { end: true }; output: null };
   save: { request: string; input: never; output: string };
-  logs: { request: LogRequest; input: never; output: LogLine[] };
+  logs: { request: LogRequest; input: never; output: (LogLine | LogGap)[] };
+  /** Asked of a log archive: the ids of a service's tasks whose logs it has. */
+  keptTasks: { request: string; input: never; output: string[] };
+  keptLog: { request: LogRange & { service: string; id: string }; input: never; output: (LogLine | LogGap)[] };
   exec: { request: ExecRequest; input: ExecInput; output: ExecOutput };
   /** Which of these pinned images the engine has. */
   images: { request: string[]; input: never; output: string[] };

@@ -1,5 +1,6 @@
 import type { Unblock } from "./calls.ts";
 import type { Ingress } from "./ingress.ts";
+import type { KeptLog } from "./logs.ts";
 import type { SocketAddress } from "./routes.ts";
 import type { Template } from "./template.ts";
 
@@ -176,6 +177,7 @@ export interface Shutdown {
   exitCode?: number;
   removedAt?: number;
   lastLogs?: string[];
+  keptLog?: KeptLog;
 }
 
 /** Marks that matter only after Redis has lost writes. The code in `recovery/` sets and reads them. */

@@ -3,6 +3,7 @@ import type { Attachment, ContainerDetails, ContainerSummary } from "../engine.t
 import { ignoring } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { publishedOnLabel } from "./labels.ts";
+import { logLimitOf } from "./log-limit.ts";
 
 type Inspected = Docker.ContainerInspectInfo;
 
@@ -61,6 +62,7 @@ export async function inspectContainer(client: Client, idOrName: string): Promis
     healthOutput: state.Health?.Log?.at(-1)?.Output.trim(),
     healthcheck: healthcheckOf(config),
     stopSignal: config.StopSignal || "SIGTERM",
+    logLimit: logLimitOf(found.HostConfig?.LogConfig),
     attachments: attachmentsIn(found),
     publishedPorts: publishedPortsOf(found),
   };
