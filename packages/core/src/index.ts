@@ -10,6 +10,7 @@ export * from "./model/service.ts";
 export * from "./model/shipping.ts";
 export * from "./model/spec.ts";
 export * from "./model/stack.ts";
+export * from "./model/suspension.ts";
 export * from "./model/task.ts";
 export * from "./model/template.ts";
 export * from "./model/token.ts";

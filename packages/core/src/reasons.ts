@@ -1,4 +1,5 @@
 // Why a service is not as it should be. Code passes these around as values, and only this file words them.
+import type { SuspensionCause } from "./model/suspension.ts";
 import { duration, plural } from "./words.ts";
 
 const REJECTIONS_SHOWN = 10;
@@ -9,6 +10,11 @@ function listRejections(rejections: string[]): string {
   if (rejections.length === 0) return "there is none. Add one with: baton node add NAME ENDPOINT";
   const more = rejections.length - REJECTIONS_SHOWN;
   return rejections.slice(0, REJECTIONS_SHOWN).join("; ") + (more > 0 ? `; and ${more} more` : "");
+}
+
+export function describeSuspension(cause: SuspensionCause): string {
+  if (cause.kind === "stop") return "stopped on request";
+  return `suspended for ${cause.kind === "exclusive" ? cause.service : `the ${cause.operation} of ${cause.volume}`}`;
 }
 
 /** By code, which is part of the API. A reason about one slot continues a sentence that begins with "slot 2". */
@@ -33,6 +39,14 @@ const sentences = {
   "awaiting-former-writer": (r: { service: string }) => `waits for ${r.service}, which has its data, to exit`,
   "awaiting-dependencies": (r: { services: string[]; timeoutMs: number }) =>
     `waits up to ${duration(r.timeoutMs)} for ${r.services.join(", ")}, which it depends on`,
+
+  suspended: (r: { cause: SuspensionCause }) =>
+    r.cause.kind === "stop"
+      ? "runs no task until: baton start"
+      : `is ${describeSuspension(r.cause)}, and its requests are held`,
+  "awaiting-turn": (r: { services: string[] }) => `waits until no task of ${r.services.join(", ")} runs`,
+  "awaiting-job": () => "has a job or a run that is left to finish",
+  "unconfirmed-stop": (r: { node: string }) => `may still have a task on ${r.node}, which is lost. ${giveUp(r.node)}`,
 
   "no-node": (r: { rejections: string[] }) => `has no node: ${listRejections(r.rejections)}`,
   "no-eligible-node": () => "no node is active and meets its constraints",

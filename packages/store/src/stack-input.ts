@@ -67,7 +67,9 @@ export async function readStackInput(
     documents.list(cluster),
   ]);
   const all = [...serviceList.documents.values()];
+  const isSuspending = all.some((service) => service.stack === name && service.suspensions);
   const input: StackInput = {
+    callers: isSuspending ? (await store.presence.edges()).map(({ callers = {} }) => callers) : [],
     otherReleases: [],
     ...((isPreview || changes.length > 0) && (await readForDecision(store, transaction, name, all))),
     now: store.now(),

@@ -35,7 +35,7 @@ async function reportNewAddress(run: TaskRun, network: string, before: string): 
  * A task has its names only once it is ready, yet it may need its own to get there, as Kafka does. So a lone task, or
  * one whose health check names its service, finds itself under those names. `tasks.NAME` still leads to all.
  */
-export function ownHostEntries(task: Task, { spec, replicas }: ServiceTarget): string[] {
+export function ownHostEntries(task: Task, { spec, replicas }: Pick<ServiceTarget, "spec" | "replicas">): string[] {
   const { networks, healthcheck } = task.template;
   const address = networks.map(({ name }) => task.addresses?.[name]).find(Boolean);
   const names = [...new Set([shortNameOf(task), task.service, ...networks.flatMap(({ aliases }) => aliases)])];

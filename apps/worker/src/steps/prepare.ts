@@ -6,6 +6,7 @@ import {
   type Mount,
   type Task,
   type Template,
+  upcomingOf,
 } from "@baton/core";
 import type { ImageDetails } from "@baton/engine";
 import { stacks, tasksOf } from "@baton/store";
@@ -57,12 +58,13 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
   const calls = ranges && (await prepareCalls(run));
   if (!ranges || !calls) return run.now() + NETWORK_POLL_MS;
 
-  const filled = fillPlaceholders(run.task, node, service.target.spec.labels);
+  const target = (run.task.standby && upcomingOf(service)) || service.target;
+  const filled = fillPlaceholders(run.task, node, target.spec.labels);
   const { mounts: named, anonymousVolumes } = withNamedVolumes(run.task, filled, image.volumePaths);
   const mounts = await withProjectFiles(run, named, image.localId ?? template.pinnedImage ?? template.image);
   if (!mounts) return run.now() + FILES_POLL_MS;
   const files = await Promise.all(
-    template.files.map(async ({ target, content }) => [target, await store.vault.read(stack, content)] as const),
+    template.files.map(async (file) => [file.target, await store.vault.read(stack, file.content)] as const),
   );
   // This write also puts the position in the labels after the task's creation, which tells a stray from an orphan.
   await run.record(async (transaction, task) => ({
@@ -82,7 +84,7 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
       mounts,
       options: {
         ...filled.options,
-        extraHosts: [...(filled.options.extraHosts ?? []), ...ownHostEntries(task, service.target)],
+        extraHosts: [...(filled.options.extraHosts ?? []), ...ownHostEntries(task, target)],
       },
       healthcheck: template.pausable ? { ...template.healthcheck, ...neverDue } : template.healthcheck,
     },

@@ -204,7 +204,7 @@ const updateConfig = plain("parallelism", "order", "delayMs", "monitorMs", "maxF
 
 export const requiredPermissions = fields<ServiceSpec>({
   ...each("mode", "job", "replicas", "imageSource", "labels", "dependsOn", "onNodeLoss", "sharesData", "endpointMode"),
-  ...each("drainTimeoutMs", "holdTimeoutMs", "progressDeadlineMs"),
+  ...each("drainTimeoutMs", "holdTimeoutMs", "progressDeadlineMs", "exclusive"),
   imageNodes: setByBaton,
   imagePlatforms: harmless,
   livePaths: plain("node", "sources"),

@@ -1,4 +1,5 @@
 import type { Reason } from "../reasons.ts";
+import type { Suspension, SuspensionStatus } from "./suspension.ts";
 import type { Tally } from "./routes.ts";
 import type { Restarts, Version } from "./task.ts";
 import type { Constraint, ServiceSpec, UpdateConfig } from "./spec.ts";
@@ -124,6 +125,10 @@ export interface Slot {
   replacing?: boolean;
   /** It still counts against the budget until then: `update_config.delay`. */
   busyUntil?: number;
+  /** Its service was suspended in the last pass. */
+  suspended?: boolean;
+  /** When that ended. It is cleared once the slot has a ready task again. */
+  resumedAt?: number;
 }
 
 export interface ServiceStatus {
@@ -149,6 +154,10 @@ export interface ServiceStatus {
   unfinishedJob?: { release: number; startedAt: number };
   /** Its last pass started and stopped nothing, since it must first learn what runs. */
   adopting?: boolean;
+  /** Set while the service has a suspension. */
+  suspension?: SuspensionStatus;
+  /** For an exclusive one-shot: a task may be running, or else one is prepared and waits for its turn. */
+  exclusive?: "waiting" | "running";
   /** What it waits for, or what is wrong. */
   causes?: Reason[];
   /** The same as sentences, which is all that an earlier Baton stores or reads. */
@@ -166,6 +175,10 @@ export interface Service {
   /** The store's generation at its last deploy. In any other, it is on hold: see recovery/marks.ts. */
   generation: string;
   target: ServiceTarget;
+  /** The stack's planner writes these two. They outlast a change of target. */
+  suspensions?: Suspension[];
+  /** For an exclusive one-shot: the short names of the services that are suspended for it, and have no running task. */
+  turn?: string[];
   /** The service's planner writes the rest. The stack's planner corrects it after a restore, and sets `dataVersion` too. */
   rollout?: Rollout;
   /** The generation in which its tasks were last compared with what the engines have. */

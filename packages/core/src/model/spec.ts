@@ -114,6 +114,8 @@ export const ServiceSpec = z.strictObject({
   endpointMode: z.literal("dnsrr").optional(),
   autoscale: Autoscale.optional(),
   canary: Canary.optional(),
+  /** For a job: the services that have no running task while it runs. */
+  exclusive: z.array(ShortName).min(1).max(limits.servicesPerStack).optional(),
 });
 export type ServiceSpec = z.infer<typeof ServiceSpec>;
 

@@ -110,6 +110,8 @@ export interface Intent {
   asleep?: boolean;
   /** Its node was lost and its slot has another task. It is stopped if the node returns. */
   abandoned?: boolean;
+  /** Created ahead for a target that its service does not have yet: see planner/standby.ts. */
+  standby?: { reusable: boolean };
 }
 
 /** What the worker's steps record of a task's container. */

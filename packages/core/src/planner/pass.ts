@@ -2,6 +2,7 @@ import type { Node } from "../model/node.ts";
 import type { LiveEdge } from "../model/routes.ts";
 import type { Claims, Pin, Rollout, Scaling, Service, ServiceTarget, Slot } from "../model/service.ts";
 import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
+import { activeCauses, type SuspensionCause } from "../model/suspension.ts";
 import { hasReached, isReady, type Task, type Version } from "../model/task.ts";
 import type { Reason } from "../reasons.ts";
 import { possibleConfig } from "../placement/start-first.ts";
@@ -27,7 +28,7 @@ export interface ServiceInput {
   /** Those of all services. */
   pins: Pin[];
   edges: LiveEdge[];
-  /** What it depends on. Needed only while it recovers from an interruption. */
+  /** What it depends on. Needed only while it recovers from an interruption or a suspension. */
   prerequisites?: Prerequisite[];
 }
 
@@ -50,6 +51,12 @@ export class Pass {
   readonly archived: Task[] = [];
   readonly reasons: Reason[] = [];
   readonly announcements: string[] = [];
+  /** Why it must have no running task. Of several causes, `stop` comes first. */
+  readonly suspension: SuspensionCause | undefined;
+  /** The tasks that were created ahead for its next target. They are not among `tasks`. */
+  standbys: Task[] = [];
+  /** Whether a prepared task would start but for `x-baton.exclusive`. */
+  awaitsTurn = false;
   /** Set for an autoscaled service. */
   scaling: Scaling | undefined;
   dataVersion: Version | undefined;
@@ -70,7 +77,12 @@ export class Pass {
     this.slots = new Map(Object.entries(service.slots).map(([name, slot]) => [name, { ...slot }]));
     this.pins = new Map(input.pins.filter((pin) => pin.service === service.name).map((pin) => [pin.slot, pin]));
     this.#nodes = new Map(input.nodes.map((node) => [node.id, node]));
-    for (const task of input.tasks.toSorted((a, b) => a.createdAt - b.createdAt)) this.add({ ...task });
+    for (const task of input.tasks.toSorted((a, b) => a.createdAt - b.createdAt)) {
+      if (task.standby) this.standbys.push({ ...task });
+      else this.add({ ...task });
+    }
+    const causes = this.target.removing ? [] : activeCauses(service);
+    this.suspension = causes.find(({ kind }) => kind === "stop") ?? causes[0];
     const { serial } = this.target;
     this.rollout =
       service.rollout?.serial === serial

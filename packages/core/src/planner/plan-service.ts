@@ -16,6 +16,8 @@ import { fillAndReplace, applyUpdateDelay } from "./replacement/replacement.ts";
 import { moveToNewIngress, routesOf } from "./routing.ts";
 import { scaleToLoad, pauseSleepers, stopSleepers } from "./slots/autoscale.ts";
 import { updateSlots } from "./slots/slots.ts";
+import { prepareStandbys, releaseStandbys } from "./standby.ts";
+import { reportSuspension, suspendTasks, withholdStarts } from "./suspension.ts";
 import { reasonsOf } from "./status/explain.ts";
 import { evaluateRollout } from "./status/rollout.ts";
 
@@ -52,7 +54,9 @@ export function planService(input: ServiceInput): ServicePlan {
   handleFailures(pass);
   const listeners = openPorts(pass);
   replaceTasks(pass, listeners);
-  const status = evaluateRollout(pass, listeners);
+  withholdStarts(pass);
+  prepareStandbys(pass);
+  const status = { ...reportSuspension(pass), ...evaluateRollout(pass, listeners) };
 
   // Once a rollout has ended, other rules and timers apply.
   if (pass.rollout.state !== stateBefore) pass.wakeBy(pass.now);
@@ -63,6 +67,7 @@ export function planService(input: ServiceInput): ServicePlan {
 
 /** From the target, the nodes and the load, decides `slots` and `scaling`. Guarantee 8 is `refreshPins`. */
 export function chooseSlots(pass: Pass): void {
+  releaseStandbys(pass);
   moveTasksToNewMode(pass);
   refreshPins(pass);
   archiveRemoved(pass);
@@ -77,6 +82,7 @@ export function handleFailures(pass: Pass): void {
   failIfCanaryTerminated(pass);
   stopTerminated(pass);
   clearEndedCrashLoops(pass);
+  suspendTasks(pass);
   abandonUnneeded(pass);
   dropUnusedPins(pass);
 }
@@ -92,16 +98,17 @@ function openPorts(pass: Pass): Listeners {
 /** From the slots, decides which tasks are created, started and stopped. Guarantees 3 to 5 are in `fillAndReplace`. */
 function replaceTasks(pass: Pass, listeners: Listeners): void {
   applyUpdateDelay(pass);
-  advanceCanary(pass);
+  if (!pass.suspension) advanceCanary(pass);
   stopSleepers(pass);
-  fillAndReplace(pass, listeners);
+  if (pass.suspension?.kind !== "stop") fillAndReplace(pass, listeners);
   pauseSleepers(pass);
   archiveRemoved(pass);
 }
 
 /** What to store. Guarantees 1 and 6 are in `routesOf`. */
 function planOf(pass: PassView, status: ServiceStatus, listeners: Listeners): ServicePlan {
-  const { input, tasks, rollout, scaling, dataVersion, restartsTotal, archived, announcements, reliesOnOthers } = pass;
+  const tasks = [...pass.tasks, ...pass.standbys];
+  const { input, rollout, scaling, dataVersion, restartsTotal, archived, announcements, reliesOnOthers } = pass;
   const { service, generation } = input;
   const plan = { archived, announcements, reliesOnOthers, awaitsEdges: listeners.state !== "open" };
   const pins = [...pass.pins.values()];
@@ -109,7 +116,9 @@ function planOf(pass: PassView, status: ServiceStatus, listeners: Listeners): Se
   const isEmpty = tasks.every((task) => task.abandoned && pass.isOnLostNode(task));
   if (pass.target.removing && isEmpty) return { ...plan, tasks: [], shared: { pins } };
   const slots = Object.fromEntries(pass.slots);
-  const claims: Claims = { service: service.name, nodes: claimsByNode(pass.tasksBySlot.values(), !pass.startsFirst) };
+  const bySlot = new Map(pass.tasksBySlot);
+  for (const task of pass.standbys) bySlot.set(task.slot, [...pass.tasksIn(task.slot), task]);
+  const claims: Claims = { service: service.name, nodes: claimsByNode(bySlot.values(), !pass.startsFirst) };
   if (tasks.some((task) => task.anonymousVolumes?.length)) claims.hasAnonymousVolumes = true;
   return {
     ...plan,
@@ -124,10 +133,16 @@ function planOf(pass: PassView, status: ServiceStatus, listeners: Listeners): Se
 function standStill(pass: PassView, changes: Partial<Service>): ServicePlan {
   const { service } = pass.input;
   const nothingKnown = { serial: 0, wanted: service.target.replicas, ready: 0, completed: 0, started: 0, upToDate: 0 };
-  const status = { ...(service.status ?? nothingKnown), settled: false, adopting: true, ...reasonsOf(pass) };
+  const status = {
+    ...(service.status ?? nothingKnown),
+    settled: false,
+    adopting: true,
+    suspension: undefined,
+    ...reasonsOf(pass),
+  };
   return {
     service: { ...service, ...changes, status },
-    tasks: pass.tasks,
+    tasks: [...pass.tasks, ...pass.standbys],
     archived: [],
     announcements: [],
     reliesOnOthers: false,

@@ -68,9 +68,16 @@ function withBackends<Entry extends { target: number }>(
 }
 
 /** Guarantee 6: long enough for a stop-first replacement that takes all the time which its file allows. */
-function holdTimeout({ spec }: PassView): number {
+function holdTimeout({ spec, slots }: PassView): number {
+  const isAway = [...slots.values()].some(({ suspended, resumedAt }) => suspended || resumedAt !== undefined);
+  const baseMs = BASE_HOLD_MS + (isAway ? spec.progressDeadlineMs : 0);
   const { stopGraceMs, healthcheck } = spec.template;
-  return spec.holdTimeoutMs ?? BASE_HOLD_MS + spec.drainTimeoutMs + stopGraceMs + (healthcheck?.startPeriodMs ?? 0);
+  return spec.holdTimeoutMs ?? baseMs + spec.drainTimeoutMs + stopGraceMs + (healthcheck?.startPeriodMs ?? 0);
+}
+
+function isTaskExpected(pass: PassView): boolean {
+  if (pass.suspension?.kind === "stop") return false;
+  return [...pass.slots.values()].some(({ finished }) => !finished) && !hasFailedToWake(pass);
 }
 
 /** A service with no port has an entry too: it replaces the one that an edge may have kept after lost writes. */
@@ -82,7 +89,7 @@ export function routesOf(pass: PassView): ServiceRoutes {
     stack: service.stack,
     generation,
     release: pass.target.release,
-    expected: [...pass.slots.values()].some(({ finished }) => !finished) && !hasFailedToWake(pass),
+    expected: isTaskExpected(pass),
     holdTimeoutMs: holdTimeout(pass),
     loadWindowMs: pass.spec.autoscale?.windowMs,
     split,

@@ -1,6 +1,7 @@
 import { rolloutOf, type Service } from "../model/service.ts";
 import type { UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
+import { upcomingOf } from "../model/suspension.ts";
 import { gatesOf, isOpen } from "./order.ts";
 import { removeService } from "./removal.ts";
 import { endHandovers, formerNames, handOverData } from "./renames.ts";
@@ -64,6 +65,13 @@ function advanceRolling(pass: StackPass, release: Release): void {
   const failed = services().filter((service) => rolloutOf(service)?.state === "failed");
   const fatal = failed.find(({ target }) => target.config.failureAction !== "continue");
   if (fatal) return failRelease(pass, release, failureOf(fatal), fatal.target.config.failureAction);
+
+  for (const short of release.members) {
+    const service = pass.activeService(short);
+    const upcoming = service && upcomingOf(service);
+    const failure = upcoming?.release === release.number && service?.status?.suspension?.failure;
+    if (failure) return failRelease(pass, release, sentence(`${service.name}: ${failure}`), "rollback");
+  }
 
   beginReadyServices(pass, release);
   if (services().some((service) => (rolloutOf(service)?.state ?? "rolling") === "rolling")) return;

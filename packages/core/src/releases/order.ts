@@ -37,6 +37,10 @@ export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> 
       if (hasTasks(short) && !goFirst.has(short)) {
         gates.push(...oneShots.map((service): Gate => ({ service, condition: "completed" })));
       }
+      if (!release.services[short]!.job) {
+        const excluding = release.members.filter((name) => release.services[name]!.exclusive?.includes(short));
+        gates.push(...excluding.map((service): Gate => ({ service, condition: "completed" })));
+      }
       return [short, gates];
     }),
   );
@@ -68,6 +72,8 @@ export function milestonesOf(service: Service): unknown[] {
     status?.settled,
     isAdopting(service),
     goesBackOnData(service),
+    status?.suspension,
+    status?.exclusive,
     ...gates,
   ];
 }

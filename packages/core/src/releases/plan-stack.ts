@@ -7,6 +7,7 @@ import { RefusedError } from "../refusals.ts";
 import { advanceRelease } from "./advance.ts";
 import { decide, requireStack } from "./decide.ts";
 import { currentVersion } from "./draft.ts";
+import { advanceExclusive } from "./exclusive.ts";
 import { awaitsAnyNode, imagesOf, nodesToAsk } from "./images.ts";
 import { standingOf } from "./expectation.ts";
 import { previewOf } from "./preview.ts";
@@ -65,6 +66,7 @@ function advance(pass: StackPass): void {
   if (pass.isOnHold) return;
   if (pass.stack?.removing) advanceRemoval(pass);
   else advanceRelease(pass);
+  advanceExclusive(pass);
 }
 
 /** Decides a change on a copy of the pass, and says what that would do. */

@@ -64,8 +64,9 @@ function newerSuccessorOf(pass: StackPass, good: Release, short: string): string
   return newest.version && imageOf(newest.version.template) !== image ? newest.short : undefined;
 }
 
-/** The release did not reach this service, or changed nothing of it. */
-const isAsGood = ({ target, rollout }: Service, good: Release, short: string): boolean =>
+/** The release did not reach this service, or changed nothing of it, and no one-shot has stopped it. */
+const isAsGood = ({ target, rollout, suspensions }: Service, good: Release, short: string): boolean =>
+  !suspensions?.some(({ cause, active }) => active && cause.kind === "exclusive") &&
   isSame(target.spec, good.services[short]) &&
   target.replicas === good.replicas[short] &&
   !target.handedOver &&

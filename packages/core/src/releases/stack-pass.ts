@@ -28,6 +28,8 @@ export interface StackInput {
   tasks?: Task[];
   /** The host ids of the live edges. Needed only to decide a change. */
   edgeHosts?: string[];
+  /** From each live edge, the callers that it has seen, by callee. Needed only to order a suspension. */
+  callers?: Record<string, string[]>[];
   nodes: Node[];
   /** Whether `baton network enable` has taken effect. */
   hasOverlays: boolean;

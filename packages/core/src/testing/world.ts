@@ -244,6 +244,7 @@ export class World {
       pins: this.pins,
       tasks: this.tasks,
       edgeHosts: this.edgeHosts,
+      callers: [this.edge.callers ?? {}],
       nodes,
       hasOverlays,
     };

@@ -14,7 +14,7 @@ export function abandon(pass: Pass, task: Task): void {
 }
 
 const forbidsSecondCopy = (pass: PassView, slot: string): boolean =>
-  pass.spec.onNodeLoss === "wait" || pinOf(pass, slot) !== undefined;
+  pass.spec.onNodeLoss === "wait" || pass.input.service.turn !== undefined || pinOf(pass, slot) !== undefined;
 
 /** Stops waiting for tasks on lost nodes that never started, or that no slot needs any more. */
 export function abandonUnneeded(pass: Pass): void {

@@ -1,6 +1,8 @@
 // A restart of Docker stops every task on its node at once. They start again in the order of `depends_on`.
+// So do services whose suspension ends.
 import { serviceName } from "../../model/basics.ts";
 import type { Service, Slot } from "../../model/service.ts";
+import { isStopped } from "../../model/suspension.ts";
 import { hasReached, isReady, type Task } from "../../model/task.ts";
 import { isOnHold } from "../../recovery/marks.ts";
 import type { Pass, PassView, Prerequisite } from "../pass.ts";
@@ -14,10 +16,12 @@ const POLL_MS = 250;
 
 const waitEnd = ({ interruptedAt = -Infinity }: Slot): number => interruptedAt + LONGEST_WAIT_MS;
 
+const isResuming = ({ suspended, resumedAt }: Slot): boolean => suspended === true || resumedAt !== undefined;
+
 /** Whether the planner needs the service's prerequisites in this pass. */
 export const isRecovering = ({ slots }: Service, tasks: Task[], now: number): boolean =>
   tasks.some(({ ending }) => ending?.kind === "interrupted") ||
-  Object.values(slots).some((slot) => now < waitEnd(slot));
+  Object.values(slots).some((slot) => now < waitEnd(slot) || isResuming(slot));
 
 /** A job is not run again, so what the job depends on is waited for in its place. */
 export function dependenciesOf(service: Service, all: Service[]): Omit<Prerequisite, "tasks">[] {
@@ -43,7 +47,10 @@ function mayHaveStopped({ now }: PassView, { engineRestart, interruptedAt = 0 }:
 
 function isAwaited(pass: PassView, slot: Slot, { service, tasks, condition }: Prerequisite): boolean {
   const willRun = Object.values(service.slots).some(({ finished }) => !finished);
-  if (!willRun || service.scaling?.asleep || isOnHold(service, pass.input.generation)) return false;
+  // After a suspension, only what was suspended too is waited for.
+  if (pass.now >= waitEnd(slot) && !Object.values(service.slots).some(isResuming)) return false;
+  if (!willRun || isStopped(service) || service.scaling?.asleep || isOnHold(service, pass.input.generation))
+    return false;
   const isUp = (task: Task): boolean =>
     condition === "healthy" ? isReady(task) : hasReached(task, "running") && task.desired === "running" && !task.ending;
   return !tasks.some((task) => isUp(task) && !mayHaveStopped(pass, slot, task));
@@ -52,11 +59,12 @@ function isAwaited(pass: PassView, slot: Slot, { service, tasks, condition }: Pr
 /** Whether the slot's next task must wait before it starts. If so, it says for what. */
 export function waitsForDependencies(pass: Pass, name: string): boolean {
   const slot = pass.slots.get(name);
-  if (!slot || pass.now >= waitEnd(slot)) return false;
+  if (!slot || (pass.now >= waitEnd(slot) && slot.resumedAt === undefined)) return false;
   const awaited = pass.input.prerequisites?.filter((one) => isAwaited(pass, slot, one)) ?? [];
   if (awaited.length === 0) return false;
   const services = [...new Set(awaited.map(({ service }) => service.name))];
-  pass.explain({ code: "awaiting-dependencies", services, timeoutMs: LONGEST_WAIT_MS }, name);
+  const timeoutMs = slot.resumedAt === undefined ? LONGEST_WAIT_MS : pass.spec.progressDeadlineMs;
+  pass.explain({ code: "awaiting-dependencies", services, timeoutMs }, name);
   pass.wakeBy(pass.now + POLL_MS);
   return true;
 }

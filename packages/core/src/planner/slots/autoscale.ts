@@ -60,6 +60,8 @@ export function scaleToLoad(pass: Pass): void {
   const settings = pass.spec.autoscale;
   if (!settings || pass.target.removing || pass.target.handedOver) return;
   const before: Scaling = pass.input.service.scaling ?? { replicas: pass.target.replicas };
+  // Held requests are no measure of the load.
+  if (pass.suspension) return void (pass.scaling = { ...before });
   const asleep = shouldSleep(pass, before, settings);
   const decision = asleep ? { replicas: 1 } : autoscale(settings, before, demandOf(pass, settings), pass.now);
   const isUp = pass.tasks.some(isReady);

@@ -134,7 +134,7 @@ export function evaluateRollout(pass: Pass, listeners: Listeners): ServiceStatus
     // A service that is scaled to 0 has nothing left to replace, but its canary has not passed.
     const isUntried = slots.length === 0 && isOnTrial(rollout);
     if (isScaled || (settled && count(stages.monitored) === slots.length && !isUntried)) rollout.state = "complete";
-    else if (!isAtRest) {
+    else if (!isAtRest && !pass.suspension) {
       if (count(stages.ready) === slots.length && left.length === 0 && !isUntried) pass.explain({ code: "monitoring" });
       failIfStalled(pass, slots, left);
     }

@@ -1,0 +1,71 @@
+// `x-baton.exclusive`: a one-shot's task starts only during its turn, which it gets once the services that it names
+// have no running task. The turn and its end are stored in the one-shot's own record, as is the report that one of its
+// tasks may run. So the write that ends a turn fails if a task has been started meanwhile.
+import { isSame } from "../digest.ts";
+import type { Service } from "../model/service.ts";
+import type { Release } from "../model/stack.ts";
+import type { Suspension, SuspensionCause } from "../model/suspension.ts";
+import { hasResumed, isAdopting } from "../recovery/marks.ts";
+import type { StackPass } from "./stack-pass.ts";
+import { resume, suspend, suspendedFor } from "./suspensions.ts";
+import { revisionOf, targetOf } from "./targets.ts";
+
+export function advanceExclusive(pass: StackPass): void {
+  for (const short of pass.services.keys()) advanceTurn(pass, short);
+  const names = new Set([...pass.services.values()].map(({ name }) => name));
+  for (const { cause } of [...pass.services.values()].flatMap(({ suspensions = [] }) => suspensions))
+    if (cause.kind === "exclusive" && !names.has(cause.service)) resume(pass, cause);
+}
+
+function advanceTurn(pass: StackPass, short: string): void {
+  const service = pass.services.get(short)!;
+  const { name, target, status, turn } = service;
+  const cause: SuspensionCause = { kind: "exclusive", service: name };
+  const named = target.spec.exclusive ?? [];
+  const isKnown = hasResumed(service, pass.input.generation) && !isAdopting(service);
+  if (!isKnown || (status?.exclusive !== "running" && status?.serial !== target.serial)) return;
+  const upcoming = (other: string): Suspension["upcoming"] => upcomingTarget(pass, service, other);
+
+  if (status.exclusive === "running") {
+    // With no turn, its task was adopted after lost writes.
+    suspend(pass, cause, turn ?? named, { immediately: true, upcoming });
+    return setTurn(pass, short, turn ?? named);
+  }
+  const wantsTurn = status.exclusive === "waiting" && !isSuspendedItself(service) && !isOvertaken(pass, short);
+  setTurn(pass, short, wantsTurn && suspend(pass, cause, named, { upcoming }) ? named : undefined);
+  // After a migration the old version must not start again while the release is on its way to the service.
+  const hasMigrated = status.completed > 0 && status.settled;
+  const isKept = (other: string): boolean =>
+    wantsTurn ? named.includes(other) : hasMigrated && upcoming(other) !== undefined;
+  const released = suspendedFor(pass, cause).filter((other) => !isKept(other));
+  resume(pass, cause, released);
+}
+
+function setTurn(pass: StackPass, short: string, turn: string[] | undefined): void {
+  const service = pass.services.get(short)!;
+  if (!isSame(service.turn ?? null, turn ?? null)) pass.services.set(short, { ...service, turn });
+}
+
+/** This is what makes one-shots that name each other take turns. */
+const isSuspendedItself = ({ suspensions = [] }: Service): boolean =>
+  suspensions.some(({ cause }) => cause.kind !== "stop");
+
+const hasYetToReach = (pass: StackPass, release: Release, short: string): boolean =>
+  release.state === "rolling" &&
+  release.members.includes(short) &&
+  pass.services.get(short)!.target.release !== release.number;
+
+/** The release under way is about to change or remove the one-shot, so its present version is not run. */
+function isOvertaken(pass: StackPass, short: string): boolean {
+  const { newest } = pass;
+  return newest?.state === "rolling" && (hasYetToReach(pass, newest, short) || newest.prune.includes(short));
+}
+
+/** The new version that the one-shot's release has for a service, and has not given it yet. */
+function upcomingTarget(pass: StackPass, oneShot: Service, short: string): Suspension["upcoming"] {
+  const { newest } = pass;
+  if (newest?.number !== oneShot.target.release || !hasYetToReach(pass, newest, short)) return undefined;
+  const spec = newest.services[short]!;
+  if (spec.job || revisionOf(spec) === pass.services.get(short)!.target.revision) return undefined;
+  return targetOf(pass, newest, short, newest.cause === "rollback" ? "rollback" : "update");
+}

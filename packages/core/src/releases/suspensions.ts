@@ -1,0 +1,103 @@
+// The stack's side of a suspension. The service's side is planner/suspension.ts.
+import { isSame } from "../digest.ts";
+import type { Service } from "../model/service.ts";
+import type { Suspension, SuspensionCause, SuspensionStatus } from "../model/suspension.ts";
+import { hasResumed } from "../recovery/marks.ts";
+import type { StackPass } from "./stack-pass.ts";
+
+interface SuspendOptions {
+  /** Stop the tasks without preparing, and in no order. */
+  immediately?: boolean;
+  upcoming?: (short: string) => Suspension["upcoming"];
+}
+
+const suspensionFor = (service: Service, cause: SuspensionCause): Suspension | undefined =>
+  service.suspensions?.find((one) => isSame(one.cause, cause));
+
+/** The short names of the services that have a suspension for this cause. */
+export const suspendedFor = (pass: StackPass, cause: SuspensionCause): string[] =>
+  [...pass.services].flatMap(([short, service]) => (suspensionFor(service, cause) ? short : []));
+
+/** A report from before Redis lost writes says nothing of what runs now. */
+function reportOf(pass: StackPass, short: string): SuspensionStatus | undefined {
+  const service = pass.services.get(short)!;
+  return hasResumed(service, pass.input.generation) ? service.status?.suspension : undefined;
+}
+
+function put(pass: StackPass, short: string, cause: SuspensionCause, suspension: Suspension | undefined): void {
+  const service = pass.services.get(short)!;
+  if (isSame(suspensionFor(service, cause) ?? null, suspension ?? null)) return;
+  const all = [
+    ...(service.suspensions ?? []).filter((one) => !isSame(one.cause, cause)),
+    ...(suspension ? [suspension] : []),
+  ];
+  pass.services.set(short, { ...service, suspensions: all.length > 0 ? all : undefined });
+}
+
+/** The services that a request to this one may lead to, by `depends_on` and by the calls that edges have seen. */
+function calleesOf(pass: StackPass, short: string): Set<string> {
+  const found = new Set([short]);
+  for (const caller of found) {
+    for (const name of Object.keys(pass.services.get(caller)?.target.spec.dependsOn ?? {})) found.add(name);
+    for (const [name, callee] of pass.services) {
+      const isSeen = pass.input.callers?.some((seen) => seen[callee.name]?.includes(pass.fullName(caller)));
+      if (isSeen) found.add(name);
+    }
+  }
+  return found;
+}
+
+/**
+ * Those that no other of `running` calls. A caller's last requests, and its shutdown, need its callees, so it stops
+ * first. Services that call each other stop together.
+ */
+function nextToStop(pass: StackPass, shorts: string[], running: string[]): string[] {
+  const callees = new Map([...shorts, ...running].map((short) => [short, calleesOf(pass, short)]));
+  const calls = (caller: string, callee: string): boolean => callees.get(caller)!.has(callee);
+  return shorts.filter((short) => !running.some((other) => calls(other, short) && !calls(short, other)));
+}
+
+/**
+ * Moves these services toward having no running task, and returns whether all have observed that none runs.
+ * Call it in every pass until `resume`: the stack is woken whenever there is a next step.
+ *
+ * No request is held for a suspension that cannot finish. So nothing stops until every service is prepared and has no
+ * obstacle, and an obstacle that appears during the drains brings them all back.
+ */
+export function suspend(
+  pass: StackPass,
+  cause: SuspensionCause,
+  names: string[],
+  options: SuspendOptions = {},
+): boolean {
+  const shorts = names.filter((short) => pass.services.has(short));
+  const own = (short: string): Suspension => suspensionFor(pass.services.get(short)!, cause)!;
+  for (const short of shorts) {
+    // A service that has never been planned must not start its first task.
+    const active = options.immediately || !pass.services.get(short)!.status || own(short)?.active;
+    put(pass, short, cause, { cause, active, upcoming: options.upcoming?.(short) });
+  }
+  const hasObstacle = (short: string): boolean => reportOf(pass, short)?.obstacle !== undefined;
+  const isPrepared = (short: string): boolean => {
+    const [report, { upcoming }] = [reportOf(pass, short), own(short)];
+    return report !== undefined && (!upcoming || report.prepared === upcoming.revision);
+  };
+  const hasStopped = (short: string): boolean => own(short).active === true && reportOf(pass, short)?.stopped === true;
+  const pending = shorts.filter((short) => !own(short).active);
+  const activate = (chosen: string[], active: true | undefined): void => {
+    for (const short of chosen) put(pass, short, cause, { ...own(short), active });
+  };
+
+  if (cause.kind === "stop" || (shorts.every(isPrepared) && !shorts.some(hasObstacle))) {
+    const running = shorts.filter((short) => !hasStopped(short) && !(own(short).active && hasObstacle(short)));
+    activate(nextToStop(pass, pending, running), true);
+  } else if (!options.immediately && shorts.some((short) => own(short).active && hasObstacle(short))) {
+    activate(shorts, undefined);
+  }
+  return shorts.every((short) => hasStopped(short) && isPrepared(short) && !hasObstacle(short));
+}
+
+/** Ends a suspension. The services start in the order of `depends_on`, unless they have another. */
+export function resume(pass: StackPass, cause: SuspensionCause, shorts = suspendedFor(pass, cause)): void {
+  for (const short of shorts) if (pass.services.has(short)) put(pass, short, cause, undefined);
+}
