@@ -1,3 +1,5 @@
+import type { Stack } from "@baton/api/client";
+
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const time = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const dateAndTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
@@ -13,6 +15,10 @@ export function duration(ms: number): string {
   if (ms < 7_200_000) return `${Math.round(ms / 60_000)} min`;
   return ms < 172_800_000 ? `${Math.round(ms / 3_600_000)} h` : `${Math.round(ms / 86_400_000)} days`;
 }
+
+/** The newest release, unless that was rolled back. */
+export const releaseInForce = ({ state, release, lastGoodRelease = release }: Stack): number =>
+  state === "rolled-back" ? lastGoodRelease : release;
 
 export const shortName = ({ name, stack }: { name: string; stack: string }): string => name.slice(stack.length + 1);
 

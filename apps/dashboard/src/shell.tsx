@@ -10,7 +10,7 @@ import { ServicePage } from "./pages/service.tsx";
 import { StackPage } from "./pages/stack.tsx";
 import { Heading } from "./parts/heading.tsx";
 import { Empty, Loaded } from "./parts/loaded.tsx";
-import { Dot } from "./parts/state.tsx";
+import { HealthDot } from "./parts/state.tsx";
 
 interface Cluster {
   stacks: Stack[];
@@ -35,10 +35,11 @@ function Menu({ stacks, services, route }: Cluster & { route: Route }): JSX.Elem
             .filter(({ stack }) => stack === name)
             .map((service) => (
               <a key={service.name} {...link(linkTo("services", service.name))}>
-                <Dot state={service.state} />
+                <HealthDot health={service.health} />
                 <span class="grow">{shortName(service)}</span>
                 <small>
-                  {service.replicas.ready + service.replicas.completed}/{service.replicas.wanted}
+                  {service.state === "unknown" ? "?" : service.replicas.ready + service.replicas.completed}/
+                  {service.replicas.wanted}
                 </small>
               </a>
             ))}
@@ -87,7 +88,7 @@ export function Shell(): JSX.Element {
   const value = stacks.value && services.value && { stacks: stacks.value, services: services.value };
   const failure = stacks.failure ?? services.failure;
   return (
-    <div class="shell">
+    <div class={failure ? "shell stale" : "shell"}>
       <aside>
         <a class="brand" href="#/">
           <img src="assets/icon.svg" alt="" /> Baton

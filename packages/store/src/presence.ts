@@ -34,6 +34,12 @@ const workersScript = script<null, number>(
   `return redis.call('ZCOUNT', '${keys.workers}', whole(now - ${WORKER_LEASE_MS}), '+inf')`,
 );
 
+const censusScript = script<null, [workers: number, edges: number, workerPulse: string]>(`
+  return {
+    redis.call('ZCOUNT', '${keys.workers}', whole(now - ${WORKER_LEASE_MS}), '+inf'),
+    redis.call('ZCOUNT', '${keys.edgeLeases}', whole(now - ${EDGE_LEASE_MS}), '+inf'),
+    redis.call('HGET', '${keys.meta}', 'workerPulse') or '' }`);
+
 const upSinceScript = script<null, number>(`${upSinceFunction} return upSince('pulse')`);
 
 /** Leases end here and nowhere else, and only once Redis has been back for a whole lease period. */
@@ -56,6 +62,12 @@ export interface LastSeen {
   since: number;
   byWorker: Record<string, number>;
   byEdge: Record<string, number>;
+}
+
+export interface Census {
+  /** When the last worker was heard from, if none is alive. What the store says of containers is that old. */
+  workersSilentSince?: number;
+  hasEdge: boolean;
 }
 
 const timesOf = (hash: string[]): Record<string, number> =>
@@ -86,6 +98,11 @@ export class Presence {
 
   async workerCount(): Promise<number> {
     return (await this.#connection.run(workersScript, null)).output;
+  }
+
+  async census(): Promise<Census> {
+    const [workers, edges, pulse] = (await this.#connection.run(censusScript, null)).output;
+    return { workersSilentSince: workers === 0 && pulse ? Number(pulse) : undefined, hasEdge: edges > 0 };
   }
 
   async edges(): Promise<LiveEdge[]> {

@@ -5,7 +5,6 @@ import {
   CONTROL_QUEUE,
   deliveries,
   nodeQueue,
-  nodes,
   releaseTallies,
   services as serviceRecords,
   stacks,
@@ -14,8 +13,9 @@ import {
   VERSION,
 } from "@baton/store";
 import type { Service } from "../schemas/resources.ts";
+import { listNodes } from "../views/nodes.ts";
 import { listServices } from "../views/services.ts";
-import { viewStack } from "../views/stacks.ts";
+import { viewStacks } from "../views/stack-list.ts";
 import { counter, gauge, histogram, type Sample } from "./exposition.ts";
 
 const labelsOf = ({ stack, name }: Service): Record<string, string> => ({ stack, service: name });
@@ -87,7 +87,7 @@ async function edgeMetrics(store: Store, services: Service[]): Promise<string[]>
 }
 
 async function workMetrics(store: Store): Promise<string[]> {
-  const all = await store.documents.list(nodes);
+  const all = await listNodes(store);
   const queues = [["control", CONTROL_QUEUE], ...all.map(({ id, name }) => [`node/${name}`, nodeQueue(id)])] as [
     string,
     string,
@@ -119,7 +119,8 @@ async function workMetrics(store: Store): Promise<string[]> {
 }
 
 async function rolloutMetrics(store: Store, services: Service[]): Promise<string[]> {
-  const all = await Promise.all((await store.documents.list(stacks)).map((stack) => viewStack(store, stack)));
+  const all = await viewStacks(store, await store.documents.list(stacks), services);
+  const { documents: records } = await store.documents.listVersioned(serviceRecords);
   const { documents } = await store.documents.listVersioned(releaseTallies);
   const ended = all.flatMap(({ name }) =>
     endStates.map((state): Sample => [{ stack: name, state }, documents.get(name)?.ended[state] ?? 0]),
@@ -145,6 +146,21 @@ async function rolloutMetrics(store: Store, services: Service[]): Promise<string
       "baton_service_state",
       "1 for the state that a service is in.",
       services.map((one) => [{ ...labelsOf(one), state: one.state }, 1]),
+    ),
+    gauge(
+      "baton_stack_health",
+      "1 for the level of a stack's health.",
+      all.map(({ name, health }) => [{ stack: name, level: health.level }, 1]),
+    ),
+    gauge(
+      "baton_service_health",
+      "1 for the level of a service's health.",
+      services.map((one) => [{ ...labelsOf(one), level: one.health.level }, 1]),
+    ),
+    counter(
+      "baton_service_restarts_total",
+      "Tasks that ended by themselves, and were to be restarted.",
+      services.map((one) => [labelsOf(one), records.get(one.name)?.restartsTotal ?? 0]),
     ),
     gauge("baton_service_replicas", "A service's slots.", replicas),
   ];

@@ -11,7 +11,7 @@ test("a secret's bytes are stored exactly, and overwritten only when asked", asy
   expect(await stored()).toBe("AP8K");
   await client.putSecret("key", { data: "AAAA", replace: true });
   expect(await stored()).toBe("AAAA");
-  expect(await client.secrets()).toEqual([{ name: "key", createdAt: expect.any(String) }]);
+  expect(await client.secrets()).toEqual([{ name: "key", createdAt: expect.any(String), usedBy: [], behind: [] }]);
 
   await client.removeSecret("key");
   await expectProblem(request("DELETE", "/v1/secrets/key"), 404, "not-found");

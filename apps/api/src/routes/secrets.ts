@@ -1,10 +1,10 @@
-import { putSecret, removeSecret, renewLogins, secrets } from "@baton/store";
+import { putSecret, removeSecret, renewLogins } from "@baton/store";
 import { z } from "zod";
 import { addRoute, json, type Routing } from "../http/routing.ts";
 import { SecretPath, StackPath } from "../schemas/parameters.ts";
 import { LoginRequest, SecretRequest } from "../schemas/requests.ts";
 import { Secret } from "../schemas/resources.ts";
-import { byName, timeOf } from "../views/basics.ts";
+import { listSecrets } from "../views/secrets.ts";
 
 export function addSecretRoutes(routing: Routing): void {
   const { store } = routing;
@@ -13,10 +13,7 @@ export function addSecretRoutes(routing: Routing): void {
     operationId: "listSecrets",
     summary: "List the secrets, without their values",
     answer: json(z.array(Secret), "By name."),
-    handle: async () => {
-      const all = (await store.documents.list(secrets)).toSorted(byName);
-      return all.map(({ name, createdAt }) => ({ name, createdAt: timeOf(createdAt) }));
-    },
+    handle: () => listSecrets(store),
   });
 
   addRoute(routing, {

@@ -6,7 +6,9 @@ import { addRoute, json, type Routing } from "../http/routing.ts";
 import { ReleasePath, StackPath } from "../schemas/parameters.ts";
 import { Release, Stack } from "../schemas/resources.ts";
 import { byName } from "../views/basics.ts";
-import { storedRelease, storedStack, viewRelease, viewStack } from "../views/stacks.ts";
+import { listServices } from "../views/services.ts";
+import { viewStacks } from "../views/stack-list.ts";
+import { storedRelease, storedStack, viewRelease } from "../views/stacks.ts";
 
 export function addStackRoutes(routing: Routing): void {
   const { store } = routing;
@@ -18,7 +20,7 @@ export function addStackRoutes(routing: Routing): void {
     watch: true,
     handle: async (_input, context) => {
       const all = (await store.documents.list(stacks)).filter(({ name }) => maySee(context.get("caller"), name));
-      return Promise.all(all.toSorted(byName).map((stack) => viewStack(store, stack)));
+      return viewStacks(store, all.toSorted(byName), await listServices(store));
     },
   });
 
@@ -28,7 +30,8 @@ export function addStackRoutes(routing: Routing): void {
     summary: "Show a stack",
     params: StackPath,
     answer: json(Stack, "The stack."),
-    handle: async ({ stack }) => viewStack(store, await storedStack(store, stack)),
+    handle: async ({ stack }) =>
+      (await viewStacks(store, [await storedStack(store, stack)], await listServices(store, stack)))[0]!,
   });
 
   addRoute(routing, {

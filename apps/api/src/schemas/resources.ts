@@ -27,6 +27,15 @@ export const Problem = z
   .meta({ id: "Problem", description: "An RFC 9457 problem." });
 export type Problem = z.infer<typeof Problem>;
 
+export const Health = z
+  .object({
+    level: z.enum(["ok", "idle", "busy", "warning", "unknown", "problem"]).describe("From the best to the worst."),
+    label: z.string().describe("A word for people: the state, or one that says more, such as `crash-loop`."),
+    reason: z.string().optional().describe("What is wrong, and where there is one, the way out."),
+  })
+  .meta({ id: "Health", description: "How it is doing now, all things considered. Show this, and alert on it." });
+export type Health = z.infer<typeof Health>;
+
 export const Task = named("Task", {
   id: z.string(),
   name: z.string().describe("The container's name."),
@@ -39,6 +48,8 @@ export const Task = named("Task", {
   state: z.enum(taskStates),
   desired: z.enum(["prepared", "running", "stopped"]),
   message: z.string().describe("Where it stands, in a phrase."),
+  stale: z.boolean().optional().describe("Set if Baton is not watching its container, so `state` may be out of date."),
+  restarts: Count.describe("How often its slot was restarted, since its version was rolled out."),
   failed: z.boolean().describe("Whether it ended by itself, other than by completing."),
   ending: z
     .enum(["exited", "unhealthy", "failed", "interrupted"])
@@ -70,7 +81,11 @@ export const Service = named("Service", {
   mode: z.enum(["replicated", "global", "replicated-job", "global-job"]),
   image: z.string(),
   pinnedImage: z.string().optional(),
-  release: z.int(),
+  release: z.int().describe("The release that it runs, or is changing to."),
+  outdated: z
+    .array(z.object({ release: z.int(), image: z.string(), tasks: Count }))
+    .describe("Its ready tasks of other versions than that of `release`, the oldest first."),
+  health: Health,
   state: z.enum([
     "ready",
     "completed",
@@ -86,13 +101,15 @@ export const Service = named("Service", {
     "removing",
     "restoring",
     "on-hold",
+    "unknown",
   ]),
+  restarts: Count.describe("The sum of its present tasks' restarts."),
   replicas: z.object({ wanted: Count, ready: Count, upToDate: Count, completed: Count }),
   autoscale: z.object({ min: Count, max: Count }).optional(),
   canary: z
     .object({ step: z.int().describe("From 1."), steps: z.int(), percent: z.number() })
     .optional()
-    .describe("While a canary is on trial: its step, and its share of the traffic."),
+    .describe("While a canary is on trial: its step, and the share of the traffic that it really gets."),
   ports: z.array(
     z.object({
       hostIp: z.string().optional(),
@@ -137,6 +154,7 @@ export const Stack = named("Stack", {
   lastGoodRelease: z.int().optional(),
   rollbackRelease: z.int().optional().describe("The release that a rollback with no `to` would bring back."),
   state: z.enum([...releaseStates, "removing", "restoring", "on-hold"]),
+  health: Health,
   reason: z.string().optional().describe("Why it is on hold after a restore."),
   services: z.array(z.string()),
 });
@@ -227,5 +245,10 @@ export const Network = named("Network", {
 });
 export type Network = z.infer<typeof Network>;
 
-export const Secret = z.object({ name: z.string(), createdAt: Time }).meta({ id: "Secret" });
+export const Secret = named("Secret", {
+  name: z.string(),
+  createdAt: Time,
+  usedBy: z.array(z.string()).describe("The services that use it."),
+  behind: z.array(z.string()).describe("Those of them that have another value, until their stack is deployed again."),
+});
 export type Secret = z.infer<typeof Secret>;

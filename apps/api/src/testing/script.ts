@@ -10,6 +10,7 @@ import {
   type Task,
 } from "@baton/core";
 import * as stored from "@baton/store";
+import { keys } from "../../../../packages/store/src/keys.ts";
 import { expect, vi } from "vitest";
 
 export const hidden = "hunter2-must-stay-hidden";
@@ -51,6 +52,14 @@ export class Script {
 
   heartbeat() {
     return this.#store.presence.heartbeat("worker", []);
+  }
+
+  /** A worker or an edge whose lease does not run out, or with `isAlive` false, one whose lease has. */
+  async lease(role: "workers" | "edgeLeases", isAlive = true) {
+    if (role === "workers") await this.heartbeat();
+    await this.#store.connection.call((redis) =>
+      redis.zadd(keys[role], isAlive ? "+inf" : 0, role === "workers" ? "worker" : "edge"),
+    );
   }
 
   pending(stack = "shop") {
@@ -107,8 +116,8 @@ export class Script {
     await this.put(stored.stacks, release.stack, stack);
   }
 
-  /** At rest, unless `status.settled` is false. */
-  service(status: Partial<ServiceStatus> = {}, fields: Partial<Service> = {}, release = 1) {
+  /** At rest, unless `status.settled` is false. An edge serves its port. */
+  async service(status: Partial<ServiceStatus> = {}, fields: Partial<Service> = {}, release = 1) {
     const { wanted = 1, settled = true } = status;
     const service: Service = {
       name: "shop_web",
@@ -146,6 +155,7 @@ export class Script {
       },
       ...fields,
     };
+    await this.lease("edgeLeases");
     return this.put(stored.services, service.name, service);
   }
 

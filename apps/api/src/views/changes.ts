@@ -1,9 +1,10 @@
 import type * as model from "@baton/core";
-import { outcomeOf, RefusedError, serviceName } from "@baton/core";
+import { describeReason, outcomeOf, RefusedError, serviceName } from "@baton/core";
 import { readChange, stacks, type Store } from "@baton/store";
 import type { Change, Task } from "../schemas/resources.ts";
 import { timeOf } from "./basics.ts";
 import { stackEvents } from "./events.ts";
+import { secretsBehind } from "./secrets.ts";
 import { isAtRest, storedServices } from "./service.ts";
 import { listServices } from "./services.ts";
 import { storedRelease } from "./stacks.ts";
@@ -36,6 +37,18 @@ async function failuresOf(store: Store, services: { name: string }[], isOwn: (ta
   return services.flatMap(({ name }) => taskToLookAt(tasks.filter(({ service }) => service === name)) ?? []);
 }
 
+/** These start tasks from what the stack already has, and read no secret anew. */
+const reusingKinds: model.DecidedChange["kind"][] = ["update", "scale"];
+
+async function secretWarnings(store: Store, services: model.Service[]): Promise<string[]> {
+  const warnings: string[] = [];
+  for (const { name, stack, target } of services) {
+    const secrets = target.replicas > 0 ? await secretsBehind(store, target.spec) : [];
+    if (secrets.length > 0) warnings.push(describeReason({ code: "secrets-behind", subject: name, secrets, stack }));
+  }
+  return warnings;
+}
+
 async function decidedProgress(store: Store, change: model.DecidedChange): Promise<Progress> {
   const { decision } = change;
   if (decision.outcome === "refused") {
@@ -57,12 +70,14 @@ async function decidedProgress(store: Store, change: model.DecidedChange): Promi
   const names = new Set(concerned.map(({ name }) => name));
   const views = (await listServices(store, change.stack)).filter(({ name }) => names.has(name));
   const busy = views.filter((view) => !isAtRest(view) && view.state !== "waiting");
+  const reusing = services.filter(({ name }) => reusingKinds.includes(change.kind) && names.has(name));
   const hasCause = outcome.state === "failed" && release?.state !== "superseded";
   // A scale's tasks, and those of an automatic rollback, bear the number of an earlier release.
   const isOwn = (task: Task): boolean =>
     Date.parse(task.createdAt) >= change.createdAt || (!change.replicas && task.release === release?.number);
   return {
     ...progress,
+    warnings: [...warnings, ...(await secretWarnings(store, reusing))],
     services: views,
     tasks: await listTasks(store, busy),
     failures: hasCause ? await failuresOf(store, concerned, isOwn) : [],

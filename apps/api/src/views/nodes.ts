@@ -4,10 +4,11 @@ import type { Network, Node } from "../schemas/resources.ts";
 import { byName } from "./basics.ts";
 
 export async function listNodes(store: Store): Promise<Node[]> {
-  const [all, allClaims, pinLists] = await Promise.all([
+  const [all, allClaims, pinLists, { workersSilentSince }] = await Promise.all([
     store.documents.list(nodes),
     store.documents.list(claims),
     store.documents.list(pins),
+    store.presence.census(),
   ]);
   return all.toSorted(byName).map((node) => {
     const users = allClaims.filter((claim) => claim.nodes[node.id]);
@@ -15,6 +16,8 @@ export async function listNodes(store: Store): Promise<Node[]> {
     return {
       // Parsing drops the credentials, with every other field that the schema does not name.
       ...NodeSummary.parse(node),
+      // It takes a worker to record that no worker reaches a node.
+      state: node.state === "ready" && workersSilentSince !== undefined ? "unreachable" : node.state,
       removing: node.removing ?? false,
       tasks: users.reduce((sum, claim) => sum + claim.nodes[node.id]!.tasks, 0),
       services: users.map(({ service }) => service).toSorted(),

@@ -3,9 +3,13 @@ import { hasResumed, isAdopting, isOnHold, rolloutOf } from "@baton/core";
 import { services, type Store } from "@baton/store";
 import type { Service } from "../schemas/resources.ts";
 import { byName } from "./basics.ts";
+import type { ServiceFacts } from "./health.ts";
 import { storedReasons, viewReasons } from "./reasons.ts";
 
 const rolloutStates = { update: "updating", rollback: "rolling-back", scale: "scaling" } as const;
+
+const hasRolledOut = (service: model.Service): boolean =>
+  service.target.kind !== "scale" && rolloutOf(service)?.state === "complete";
 
 function stateOf(service: model.Service, generation: string): Service["state"] {
   const { target, status, rollout } = service;
@@ -14,17 +18,20 @@ function stateOf(service: model.Service, generation: string): Service["state"] {
   const isResuming = !hasResumed(service, generation) || isAdopting(service);
   if (isResuming && rolloutOf(service)?.state === "complete") return "restoring";
   if (status?.unfinishedJob && status.serial === target.serial) return "running";
-  if (target.paused) return rollout?.state === "failed" ? "failed" : "paused";
+  // A pause stops nothing in a service that had no task left to replace.
+  const isDone = status?.serial === target.serial && (status.settled || hasRolledOut(service));
+  if (target.paused && !isDone) return rollout?.state === "failed" ? "failed" : "paused";
   if (status?.serial !== target.serial || rollout?.serial !== target.serial) return rolloutStates[target.kind];
   if (rollout.state === "rolling") return rolloutStates[target.kind];
   if (status.asleep) return "asleep";
-  if (status.settled) return status.completed > 0 && status.ready === 0 ? "completed" : "ready";
+  const isLooping = status.causes?.some(({ code }) => code === "crash-loop");
+  if (status.settled && !isLooping) return status.completed > 0 && status.ready === 0 ? "completed" : "ready";
   if (rollout.state === "failed") return "failed";
-  const isHealing = Object.values(service.slots).some(({ failures }) => failures.length > 0);
+  const isHealing = isLooping || Object.values(service.slots).some(({ failures }) => failures.length > 0);
   return target.spec.autoscale && !isHealing ? "scaling" : "degraded";
 }
 
-export const isAtRest = ({ state }: Service): boolean =>
+export const isAtRest = ({ state }: ServiceFacts): boolean =>
   state === "ready" || state === "completed" || state === "asleep";
 
 export function describeSpec(
@@ -54,10 +61,11 @@ function replicasOf({ target, status, scaling }: model.Service): Service["replic
   };
 }
 
-function canaryOf({ target, rollout }: model.Service): Service["canary"] {
+function canaryOf({ target, rollout, status }: model.Service): Service["canary"] {
   const progress = rollout?.serial === target.serial && rollout.state === "rolling" ? rollout.canary : undefined;
   if (!progress || progress.passed || !target.spec.canary) return undefined;
-  return { step: progress.step + 1, steps: target.spec.canary.steps.length, percent: progress.percent };
+  const percent = status?.canaryPercent ?? progress.percent;
+  return { step: progress.step + 1, steps: target.spec.canary.steps.length, percent };
 }
 
 function jobReasons({ status, target }: model.Service, now: number): model.Reason[] {
@@ -69,7 +77,20 @@ function jobReasons({ status, target }: model.Service, now: number): model.Reaso
   ];
 }
 
-export function viewService(store: Store, service: model.Service): Service {
+function reasonsOf(service: model.Service, now: number): model.Reason[] {
+  const stored = storedReasons(service.status).map((reason) =>
+    reason.code === "update-delay"
+      ? { ...reason, leftMs: Math.max(0, Math.ceil((reason.until - now) / 1000) * 1000) }
+      : reason,
+  );
+  return [
+    ...jobReasons(service, now),
+    ...stored,
+    ...(service.target.handedOver ? [{ code: "handed-over" as const }] : []),
+  ];
+}
+
+export function viewService(store: Store, service: model.Service): ServiceFacts {
   const { name, stack, target, status } = service;
   const state = stateOf(service, store.connection.generation);
   return {
@@ -77,13 +98,13 @@ export function viewService(store: Store, service: model.Service): Service {
     stack,
     ...describeSpec(target.spec),
     release: target.release,
+    outdated: status?.outdated ?? [],
     state,
+    restarts: status?.restarts?.count ?? 0,
     // A sleeping service keeps a slot, but nothing in it runs.
     replicas: state === "asleep" ? { wanted: 0, ready: 0, upToDate: 0, completed: 0 } : replicasOf(service),
     canary: canaryOf(service),
-    ...viewReasons(
-      state === "on-hold" ? [{ code: "on-hold" }] : [...jobReasons(service, store.now()), ...storedReasons(status)],
-    ),
+    ...viewReasons(state === "on-hold" ? [{ code: "on-hold" }] : reasonsOf(service, store.now())),
   };
 }
 

@@ -5,11 +5,12 @@ import { isOnHold, RefusedError, serviceName } from "@baton/core";
 import { stacks, type Store } from "@baton/store";
 import type { Service } from "../schemas/resources.ts";
 import { byName } from "./basics.ts";
+import { failedRelease, type ServiceFacts, withHealth } from "./health.ts";
 import { viewReasons } from "./reasons.ts";
 import { describeSpec, isAtRest, storedServices, viewService } from "./service.ts";
 import { storedRelease } from "./stacks.ts";
 
-function reasonToWait(release: model.Release, short: string, views: Map<string, Service>): model.Reason {
+function reasonToWait(release: model.Release, short: string, views: Map<string, ServiceFacts>): model.Reason {
   const unfinished = (names: string[]): string[] =>
     names
       .filter((other) => other !== short && release.members.includes(other))
@@ -23,8 +24,8 @@ function reasonToWait(release: model.Release, short: string, views: Map<string, 
   return { code: "awaiting-services", services: awaited, release: release.number };
 }
 
-function waitingViews(release: model.Release, views: Map<string, Service>): Service[] {
-  return release.members.flatMap((short) => {
+function waitingViews(release: model.Release, views: Map<string, ServiceFacts>): ServiceFacts[] {
+  return release.members.flatMap((short): ServiceFacts | [] => {
     const name = serviceName(release.stack, short);
     const present = views.get(name);
     if (present && (present.release === release.number || release.state !== "rolling")) return [];
@@ -36,7 +37,9 @@ function waitingViews(release: model.Release, views: Map<string, Service>): Serv
       stack: release.stack,
       ...describeSpec(release.services[short]!),
       release: release.number,
+      outdated: [],
       state: "waiting",
+      restarts: 0,
       replicas: { wanted: release.replicas[short] ?? 0, ready: 0, upToDate: 0, completed: 0 },
       ...viewReasons([reason]),
     };
@@ -45,17 +48,23 @@ function waitingViews(release: model.Release, views: Map<string, Service>): Serv
 
 /** The services of one stack or of all, with those that a release has yet to reach. */
 export async function listServices(store: Store, stackName?: string): Promise<Service[]> {
-  const stored = await storedServices(store, stackName);
+  const [stored, census] = await Promise.all([storedServices(store, stackName), store.presence.census()]);
   const views = new Map(stored.map((service) => [service.name, viewService(store, service)]));
-  for (const { name, release: number, lastGood, removing, generation } of await store.documents.list(stacks)) {
+  const failures = new Map<string, model.Release | undefined>();
+  for (const stack of await store.documents.list(stacks)) {
+    const { name, release: number, lastGood, removing, generation } = stack;
     if (stackName !== undefined && name !== stackName) continue;
     if (removing || isOnHold({ generation }, store.connection.generation)) continue;
     const release = await storedRelease(store, name, number);
+    failures.set(name, failedRelease(stack, release));
     // A first release that failed stays, and the rest of it may still come up.
     const isOpen = release?.state === "rolling" || (release?.state === "failed" && lastGood === undefined);
     if (isOpen) for (const view of waitingViews(release, views)) views.set(view.name, view);
   }
-  return [...views.values()].toSorted(byName);
+  const records = new Map(stored.map((service) => [service.name, service]));
+  return [...views.values()]
+    .toSorted(byName)
+    .map((view) => withHealth(view, { census, record: records.get(view.name), failed: failures.get(view.stack) }));
 }
 
 export async function findService(store: Store, name: string): Promise<Service> {

@@ -1,9 +1,10 @@
 import type * as model from "@baton/core";
 import { RefusedError, rollbackTarget, serviceName } from "@baton/core";
 import { releasesOf, stacks, type Store } from "@baton/store";
-import type { Release, Stack } from "../schemas/resources.ts";
+import type { Release } from "../schemas/resources.ts";
 import { byName, timeOf } from "./basics.ts";
 import { differencesOf } from "./differences.ts";
+import type { StackFacts } from "./health.ts";
 import { storedServices } from "./service.ts";
 
 export async function storedStack(store: Store, name: string): Promise<model.Stack> {
@@ -17,7 +18,7 @@ export async function storedRelease(store: Store, stack: string, number: number)
   return (await store.documents.listVersioned(releasesOf(stack))).documents.get(`${number}`);
 }
 
-export async function viewStack(store: Store, stack: model.Stack): Promise<Stack> {
+export async function viewStack(store: Store, stack: model.Stack): Promise<StackFacts> {
   const { documents: releases } = await store.documents.listVersioned(releasesOf(stack.name));
   const release = releases.get(`${stack.release}`);
   const services = await storedServices(store, stack.name);

@@ -1,7 +1,7 @@
 import type * as model from "@baton/core";
-import { containerName, describeTask } from "@baton/core";
+import { containerName, describeTask, isReady } from "@baton/core";
 import { historyOf, nodes, type Store, tasksOf } from "@baton/store";
-import type { Task } from "../schemas/resources.ts";
+import type { Service, Task } from "../schemas/resources.ts";
 import { naturally, timeOf } from "./basics.ts";
 
 /** Gives a node's name for its id. Any other text, such as a slot's number, stays as it is. */
@@ -16,7 +16,18 @@ function hasFailed({ ending, job }: model.Task): boolean {
   return ending !== undefined && !(job && ending.kind === "exited" && ending.exitCode === 0);
 }
 
-function viewTask(task: model.Task, nameOf: NodeNamer): Task {
+/** A service whose record is gone is known by its name alone. */
+type Owner = Pick<Service, "name"> & Partial<Service>;
+
+function messageOf(task: model.Task, { reasonDetails = [] }: Owner, isStale: boolean): string {
+  const phrase = describeTask(task);
+  if (isStale) return `unknown, last seen ${phrase}`;
+  const isLooping = reasonDetails.some((reason) => reason.code === "crash-loop" && reason.task === task.id);
+  return isLooping ? `${isReady(task) ? "up" : phrase}, in a crash loop` : phrase;
+}
+
+function viewTask(task: model.Task, owner: Owner, nameOf: NodeNamer, isWatched: boolean): Task {
+  const isStale = !isWatched && task.state !== "removed" && !task.ending && !task.abandoned;
   return {
     id: task.id,
     name: containerName(task),
@@ -28,7 +39,9 @@ function viewTask(task: model.Task, nameOf: NodeNamer): Task {
     image: task.template.image,
     state: task.state,
     desired: task.desired,
-    message: describeTask(task),
+    message: messageOf(task, owner, isStale),
+    stale: isStale || undefined,
+    restarts: task.restarts?.count ?? 0,
     failed: hasFailed(task),
     ending: task.ending?.kind,
     containerId: task.containerId,
@@ -62,13 +75,17 @@ export async function storedTasks(store: Store, service: string, history: boolea
 }
 
 /** By service, then slot, then age. With `history`, the last removed tasks too. */
-export async function listTasks(store: Store, services: { name: string }[], { history = false } = {}): Promise<Task[]> {
+export async function listTasks(store: Store, services: Owner[], { history = false } = {}): Promise<Task[]> {
   const nameOf = await nodeNamer(store);
+  const { documents } = await store.documents.listVersioned(nodes);
+  const { workersSilentSince } = await store.presence.census();
+  const isWatched = ({ node }: model.Task, { state }: Owner): boolean =>
+    workersSilentSince === undefined && state !== "on-hold" && documents.get(node)?.state === "ready";
   const lists = await Promise.all(services.map(({ name }) => storedTasks(store, name, history)));
-  return lists.flatMap((tasks) =>
-    tasks
-      .map((task) => viewTask(task, nameOf))
-      .toSorted((a, b) => naturally(a.slot, b.slot) || naturally(a.createdAt, b.createdAt)),
+  return services.flatMap((owner, i) =>
+    lists[i]!.map((task) => viewTask(task, owner, nameOf, isWatched(task, owner))).toSorted(
+      (a, b) => naturally(a.slot, b.slot) || naturally(a.createdAt, b.createdAt),
+    ),
   );
 }
 

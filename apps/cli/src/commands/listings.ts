@@ -3,6 +3,7 @@ import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
 import { describeReplicas, describeState } from "../progress/describe.ts";
 import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
+import { printNote } from "../terminal/output.ts";
 import { oneLine, shorten } from "../terminal/text.ts";
 import { ago } from "../terminal/time.ts";
 import { servicesNamed } from "./names.ts";
@@ -25,6 +26,22 @@ function describePorts({ ports, routes }: Service): string {
   return [...opened, ...routed].join(", ");
 }
 
+/** What the ready tasks have, then what the service is changing to: `1->2`. */
+function describeVersions(
+  service: Service,
+  partOf: (version: Pick<Service, "release" | "image">) => string | number,
+): string {
+  return [...new Set([...(service.outdated ?? []), service].map(partOf))].join("->");
+}
+
+/** A table has no room for what is wrong with a stack, or for the way out. */
+async function noteTroubles(client: Client, only: string | undefined): Promise<void> {
+  for (const { name, health } of await client.stacks()) {
+    if (!health?.reason || health.level === "idle" || name !== (only ?? name)) continue;
+    printNote(`\n${name} (${health.label}): ${oneLine(health.reason)}`);
+  }
+}
+
 async function tasksNamed(client: Client, name: string | undefined, history: boolean | undefined): Promise<Task[]> {
   if (name === undefined) return client.tasks({ history });
   const isStack = servicesNamed(name, await client.services()).some(({ stack }) => stack === name);
@@ -37,7 +54,8 @@ function addListCommand(program: Command): void {
     .description("list the services")
     .argument("[stack]", "only this stack's", parseName);
   addFormatOption(command).action(async (stack: string | undefined, options: FormatOptions) => {
-    printList(await connect().services({ stack }), options, {
+    const client = connect();
+    printList(await client.services({ stack }), options, {
       empty: NOTHING_DEPLOYED,
       columns: {
         STACK: (service) => service.stack,
@@ -45,10 +63,13 @@ function addListCommand(program: Command): void {
         MODE: ({ mode }) => mode,
         REPLICAS: describeReplicas,
         STATE: describeState,
-        IMAGE: ({ image }) => shortImage(image),
+        RESTARTS: ({ restarts }) => restarts ?? "",
+        RELEASE: (service) => describeVersions(service, ({ release }) => release),
+        IMAGE: (service) => describeVersions(service, ({ image }) => shortImage(image)),
         PORTS: describePorts,
       },
     });
+    if (options.format === "text") await noteTroubles(client, stack);
   });
   withExamples(command, "ls", "ls shop --format json");
 }
@@ -71,6 +92,7 @@ function addTasksCommand(program: Command): void {
           RELEASE: ({ release }) => release,
           IMAGE: ({ image }) => shortImage(image),
           CREATED: ({ createdAt }) => ago(createdAt),
+          RESTARTS: ({ restarts }) => restarts ?? "",
           STATUS: ({ message }) => (options.trunc ? shorten(oneLine(message), MAX_MESSAGE_LENGTH) : message),
         },
       });

@@ -30,15 +30,26 @@ export function addSecretCommand(program: Command): void {
     .option("--replace", "overwrite an existing value; stacks take it up at their next deploy")
     .action(async (name: string, file: string, { replace }: { replace?: boolean }) => {
       const data = (await readSecret(file)).toString("base64");
-      await connect().putSecret(name, { data, replace });
+      const client = connect();
+      await client.putSecret(name, { data, replace });
       print(`Stored the secret ${name}.${replace ? " Stacks take it up at their next deploy." : ""}`);
+      const { behind = [] } = (await client.secrets()).find((one) => one.name === name) ?? {};
+      if (behind.length > 0)
+        print(`These keep the earlier value until they are deployed, also through a restart: ${behind.join(", ")}`);
     });
   withExamples(create, "secret create db_password password.txt", "secret create --replace tls_key - < key.pem");
 
-  addFormatOption(secret.command("ls").description("list the secrets")).action(async (options: FormatOptions) => {
+  addFormatOption(
+    secret.command("ls").description("list the secrets, who uses them, and who has an earlier value"),
+  ).action(async (options: FormatOptions) => {
     printList(await connect().secrets(), options, {
       empty: "There are no secrets. Store one with: baton secret create NAME FILE",
-      columns: { SECRET: ({ name }) => name, CREATED: ({ createdAt }) => ago(createdAt) },
+      columns: {
+        SECRET: ({ name }) => name,
+        CREATED: ({ createdAt }) => ago(createdAt),
+        "USED BY": ({ usedBy }) => usedBy?.join(", ") ?? "",
+        BEHIND: ({ behind }) => behind?.join(", ") ?? "",
+      },
     });
   });
 

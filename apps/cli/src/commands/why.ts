@@ -1,3 +1,4 @@
+import type { Task } from "@baton/api/client";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
 import { describeCalls } from "../progress/calls.ts";
@@ -5,8 +6,17 @@ import { describeFailure } from "../progress/describe.ts";
 import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
 import { print, printJson } from "../terminal/output.ts";
 import { oneLine } from "../terminal/text.ts";
+import { ago } from "../terminal/time.ts";
 import { servicesNamed } from "./names.ts";
 import { parseName, withExamples } from "./usage.ts";
+
+/** The task may be of a release that no longer runs, and may have ended long ago. */
+const describeWithOrigin = (task: Task): string[] =>
+  describeFailure(task).toSpliced(
+    1,
+    0,
+    `  Release ${task.release}${task.endedAt ? `, ended ${ago(task.endedAt)}` : ""}`,
+  );
 
 export function addWhyCommand(program: Command): void {
   const command = program
@@ -21,7 +31,7 @@ export function addWhyCommand(program: Command): void {
     if (format === "json") return printJson(explanations);
     for (const { service, summary, reasons, failure, calls } of explanations) {
       print(summary, "bold");
-      for (const line of [...reasons.map(oneLine), ...(failure ? describeFailure(failure) : [])]) print(`  ${line}`);
+      for (const line of [...reasons.map(oneLine), ...(failure ? describeWithOrigin(failure) : [])]) print(`  ${line}`);
       for (const line of calls ? describeCalls(service, calls) : []) print(`  ${line}`);
     }
   });

@@ -3,11 +3,14 @@ import { oneLine, prefixed } from "../terminal/text.ts";
 
 export function describeReplicas({ mode, replicas: { wanted, ready, completed }, state, autoscale }: Service): string {
   if (mode.endsWith("-job") || state === "completed") return `${completed}/${wanted} done`;
-  return `${ready}/${wanted}${autoscale ? ` (auto ${autoscale.min}-${autoscale.max})` : ""}`;
+  return `${state === "unknown" ? "?" : ready}/${wanted}${autoscale ? ` (auto ${autoscale.min}-${autoscale.max})` : ""}`;
 }
 
-export const describeState = ({ state, canary }: Service): string =>
-  canary ? `canary ${canary.step}/${canary.steps} at ${canary.percent}%` : state;
+export function describeState({ state, health, canary }: Service): string {
+  // An earlier API sends no health.
+  const { level, label } = health ?? { level: "busy", label: state };
+  return canary && level === "busy" ? `canary ${canary.step}/${canary.steps} at ${canary.percent}%` : label;
+}
 
 /** A job's lines keep their spacing, and each is marked so that none can pass for Baton's own. */
 export function describeEvent({ kind, stack, service, slot, message }: Event): string[] {

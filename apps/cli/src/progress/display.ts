@@ -28,14 +28,14 @@ export class StallNotes {
 export const reasonsOf = (services: Service[]): string[] =>
   services.flatMap(({ name, reasons }) => reasons.map((reason) => `${name}: ${reason}`));
 
-function styleOfTask({ failed, desired, state }: Task): Style | undefined {
+function styleOfTask({ failed, desired, state, stale }: Task): Style | undefined {
   if (failed) return "red";
   if (desired === "stopped") return "dim";
-  return state === "ready" ? "green" : "yellow";
+  return state === "ready" && !stale ? "green" : "yellow";
 }
 
 function serviceLines(service: Service, tasks: Task[]): Line[] {
-  const isAtRest = ["ready", "completed", "asleep"].includes(service.state);
+  const isWell = service.health?.level === "ok";
   // Tasks on the move come first, since a long panel is cut at the bottom.
   const moving = tasks.filter((task) => styleOfTask(task) !== "green");
   const shown = tasks.length > 12 ? moving : tasks;
@@ -56,7 +56,7 @@ function serviceLines(service: Service, tasks: Task[]): Line[] {
   return [
     {
       text: `${service.name}   ${describeReplicas(service)}   ${describeState(service)}`,
-      style: isAtRest ? "green" : "bold",
+      style: isWell ? "green" : "bold",
     },
     ...rows.map((row, i) => ({ text: `  ${row}`, style: styleOfTask(shown[i]!) })),
     ...reasons.map((reason): Line => ({ text: `  ${reason}`, style: "dim" })),

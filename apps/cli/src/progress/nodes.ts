@@ -5,7 +5,7 @@ import { print } from "../terminal/output.ts";
 import { reasonsOf, StallNotes } from "./display.ts";
 import { watching } from "./waiting.ts";
 
-/** A drain never moves a task away from its data, so such tasks will not leave. */
+/** A drain never moves a task away from its data, or from a bridge network that has some, so such tasks will not leave. */
 const isPinnedTo = ({ reasonDetails }: Service, { name }: Node): boolean =>
   reasonDetails?.length > 0 &&
   reasonDetails.every(({ code, node }) => code === "pinned-to-drained-node" && node === name);
@@ -54,10 +54,13 @@ export async function awaitDrain(client: Client, node: Node, before: Service[]):
   const moved = before.filter(({ name }) => node.services.includes(name) && !staying.includes(name));
   await awaitRecovery(client, moved);
   if (staying.length === 0) return;
-  throw new CliError(
-    `${node.name} takes no new tasks, but still runs ${staying.join(", ")}, whose data is there. To stop a service: baton scale SERVICE=0`,
-    1,
-  );
+  const services = (await retryForever(() => client.services())).filter(({ name }) => staying.includes(name));
+  const lines = [
+    `${node.name} takes no new tasks, but still runs ${staying.join(", ")}.`,
+    ...reasonsOf(services).map((reason) => `  ${reason}`),
+    "To stop a service: baton scale SERVICE=0",
+  ];
+  throw new CliError(lines.join("\n"), 1);
 }
 
 export async function awaitRemoval(client: Client, id: string): Promise<void> {

@@ -2,12 +2,12 @@ import type { Node, Service, Stack } from "@baton/api/client";
 import type { JSX } from "preact";
 import { linkTo } from "../data/route.ts";
 import { usePoll } from "../data/use-poll.ts";
-import { amount, plural } from "../format.ts";
+import { amount, plural, releaseInForce } from "../format.ts";
 import { Heading } from "../parts/heading.tsx";
 import { Empty, Loaded } from "../parts/loaded.tsx";
 import { Panel } from "../parts/panel.tsx";
 import { ServiceTable } from "../parts/service-table.tsx";
-import { Badge } from "../parts/state.tsx";
+import { Badge, HealthBadge, HealthNotice } from "../parts/state.tsx";
 
 const NodeTable = ({ nodes }: { nodes: Node[] }): JSX.Element => (
   <table>
@@ -65,7 +65,12 @@ interface Props {
 
 export function Overview({ stacks, services, showsNodes }: Props): JSX.Element {
   const ready = services.reduce((sum, { replicas }) => sum + replicas.ready, 0);
-  const facts = [plural(stacks.length, "stack"), plural(services.length, "service"), plural(ready, "ready task")];
+  const isKnown = services.every(({ state }) => state !== "unknown");
+  const facts = [
+    plural(stacks.length, "stack"),
+    plural(services.length, "service"),
+    ...(isKnown ? [plural(ready, "ready task")] : []),
+  ];
   return (
     <>
       <Heading
@@ -81,18 +86,19 @@ export function Overview({ stacks, services, showsNodes }: Props): JSX.Element {
           </Empty>
         </Panel>
       )}
-      {stacks.map(({ name, release, state }) => (
+      {stacks.map((stack) => (
         <Panel
-          key={name}
-          title={name}
+          key={stack.name}
+          title={stack.name}
           tools={
             <>
-              <a href={linkTo("stacks", name)}>Release {release}</a>
-              <Badge state={state} />
+              <a href={linkTo("stacks", stack.name)}>Release {releaseInForce(stack)}</a>
+              <HealthBadge health={stack.health} />
             </>
           }
         >
-          <ServiceTable services={services.filter(({ stack }) => stack === name)} />
+          <HealthNotice health={stack.health} />
+          <ServiceTable services={services.filter((service) => service.stack === stack.name)} />
         </Panel>
       ))}
       {showsNodes && <Nodes />}

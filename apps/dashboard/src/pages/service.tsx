@@ -10,8 +10,8 @@ import { Heading } from "../parts/heading.tsx";
 import { Loaded } from "../parts/loaded.tsx";
 import { Logs } from "../parts/logs.tsx";
 import { Choice, Panel } from "../parts/panel.tsx";
-import { addressesOf, replicasOf } from "../parts/service-table.tsx";
-import { Badge } from "../parts/state.tsx";
+import { addressesOf, imagesOf, replicasOf } from "../parts/service-table.tsx";
+import { HealthBadge } from "../parts/state.tsx";
 import { TaskOutput } from "../timeline/task-details.tsx";
 import { Timeline } from "../timeline/timeline.tsx";
 
@@ -21,8 +21,8 @@ const spans: [number, string][] = [
   [60, "1 h"],
 ];
 
-function Why({ service: { name, state } }: { service: Service }): JSX.Element | null {
-  const why = usePoll(state, 1000, (client) => client.why(name)).value;
+function Why({ service: { name, health } }: { service: Service }): JSX.Element | null {
+  const why = usePoll(health.label, 1000, (client) => client.why(name)).value;
   if (!why) return null;
   return (
     <div class="why">
@@ -63,7 +63,7 @@ export function ServicePage({ stack, service, mayChange, isLive }: Props): JSX.E
       </a>
       <span>{replicasOf(service)}</span>
       {canary && <span>canary at {canary.percent}%</span>}
-      <code>{service.image}</code>
+      <code>{imagesOf(service)}</code>
       {addressesOf(service).map((address) => (
         <span key={address}>{address}</span>
       ))}
@@ -75,7 +75,7 @@ export function ServicePage({ stack, service, mayChange, isLive }: Props): JSX.E
   ];
   return (
     <>
-      <Heading title={name} badge={<Badge state={service.state} />} facts={facts}>
+      <Heading title={name} badge={<HealthBadge health={service.health} />} facts={facts}>
         {mayChange && (
           <>
             <Promote service={service} />
@@ -89,7 +89,14 @@ export function ServicePage({ stack, service, mayChange, isLive }: Props): JSX.E
         tools={<Choice label="Time shown" options={views} value={showsHour} onChoose={setShowsHour} />}
       >
         <Loaded loadable={{ value: both, failure: tasks.failure ?? traffic.failure }}>
-          {(value) => <Timeline {...value} release={service.release} showsHour={showsHour} isLive={isLive} />}
+          {(value) => (
+            <Timeline
+              {...value}
+              release={service.release}
+              showsHour={showsHour}
+              isLive={isLive && service.health.level !== "unknown"}
+            />
+          )}
         </Loaded>
         <Why service={service} />
       </Panel>

@@ -1,12 +1,13 @@
 import type { Service, Stack } from "@baton/api/client";
 import type { JSX } from "preact";
 import { AbortOrRollBack } from "../actions/releases.tsx";
+import { releaseInForce } from "../format.ts";
 import { Calls } from "../map/calls.tsx";
 import { Heading } from "../parts/heading.tsx";
 import { Panel } from "../parts/panel.tsx";
 import { Releases } from "../parts/releases.tsx";
 import { ServiceTable } from "../parts/service-table.tsx";
-import { Badge } from "../parts/state.tsx";
+import { HealthBadge, HealthNotice } from "../parts/state.tsx";
 
 interface Props {
   stack: Stack;
@@ -16,9 +17,14 @@ interface Props {
 
 export const StackPage = ({ stack, services, mayChange }: Props): JSX.Element => (
   <>
-    <Heading title={stack.name} badge={<Badge state={stack.state} />} facts={`Release ${stack.release}`}>
+    <Heading
+      title={stack.name}
+      badge={<HealthBadge health={stack.health} />}
+      facts={`Release ${releaseInForce(stack)}`}
+    >
       {mayChange && <AbortOrRollBack stack={stack} />}
     </Heading>
+    <HealthNotice health={stack.health} />
     <Panel title="Services">
       <ServiceTable services={services} />
     </Panel>

@@ -1,8 +1,8 @@
 import type { Service } from "@baton/api/client";
 import type { JSX } from "preact";
 import { linkTo } from "../data/route.ts";
-import { shortName } from "../format.ts";
-import { Badge } from "./state.tsx";
+import { plural, shortName } from "../format.ts";
+import { HealthBadge } from "./state.tsx";
 
 export const addressesOf = ({ routes, ports }: Service): string[] => [
   ...routes.map(({ host = "*", path }) => `${host}${path === "/" ? "" : path}`),
@@ -11,11 +11,23 @@ export const addressesOf = ({ routes, ports }: Service): string[] => [
   ),
 ];
 
-export function replicasOf({ replicas: { ready, wanted, completed }, mode, autoscale }: Service): string {
-  if (mode.endsWith("job")) return `${completed}/${wanted} done`;
+export function replicasOf(service: Service): string {
+  const {
+    replicas: { ready, wanted, completed },
+    state,
+    mode,
+    autoscale,
+    restarts,
+  } = service;
+  if (mode.endsWith("job") || state === "completed") return `${completed}/${wanted} done`;
   const range = autoscale ? ` (${autoscale.min} to ${autoscale.max})` : "";
-  return `${ready}/${wanted} ready${mode === "global" ? " (global)" : range}`;
+  const restarted = restarts > 0 ? `, ${plural(restarts, "restart")}` : "";
+  return `${state === "unknown" ? "?" : ready}/${wanted} ready${mode === "global" ? " (global)" : range}${restarted}`;
 }
+
+/** What the ready tasks run, then what the service is changing to. */
+export const imagesOf = (service: Service): string =>
+  [...new Set([...service.outdated, service].map(({ image }) => image))].join(" → ");
 
 export const ServiceTable = ({ services }: { services: Service[] }): JSX.Element => (
   <table>
@@ -35,11 +47,11 @@ export const ServiceTable = ({ services }: { services: Service[] }): JSX.Element
             <a href={linkTo("services", service.name)}>{shortName(service)}</a>
           </td>
           <td title={service.reasons.join("\n")}>
-            <Badge state={service.state} />
+            <HealthBadge health={service.health} />
           </td>
           <td>{replicasOf(service)}</td>
           <td class="wide">
-            <code>{service.image}</code>
+            <code>{imagesOf(service)}</code>
           </td>
           <td class="wide">{addressesOf(service).join(", ")}</td>
         </tr>

@@ -1,38 +1,50 @@
-import type { Node, Service, Stack } from "@baton/api/client";
+import type { Health, Node, Release } from "@baton/api/client";
 import type { JSX } from "preact";
 
-type State = Service["state"] | Stack["state"] | Node["state"] | "drain";
+type Tone = "good" | "busy" | "warn" | "bad" | "idle";
+type State = Release["state"] | Node["state"] | "removing" | "drain";
 
-const tones: Record<State, "good" | "busy" | "warn" | "bad" | "idle"> = {
+const stateTones: Record<State, Tone> = {
   ready: "good",
   succeeded: "good",
-  completed: "good",
-  updating: "busy",
-  scaling: "busy",
   rolling: "busy",
-  waiting: "busy",
-  running: "busy",
-  restoring: "busy",
   "rolling-back": "warn",
   "rolled-back": "warn",
-  degraded: "warn",
   paused: "warn",
-  "on-hold": "warn",
   unreachable: "warn",
   drain: "warn",
   failed: "bad",
   lost: "bad",
-  asleep: "idle",
   removing: "idle",
   superseded: "idle",
 };
 
-const wordFor = (state: State): string => state.replace("-", " ");
+const healthTones: Record<Health["level"], Tone> = {
+  ok: "good",
+  idle: "idle",
+  busy: "busy",
+  warning: "warn",
+  unknown: "warn",
+  problem: "bad",
+};
 
+const wordsFor = (label: string): string => label.replaceAll("-", " ");
+
+/** For a release or a node. Stacks and services show their health. */
 export const Badge = ({ state }: { state: State }): JSX.Element => (
-  <span class={`badge ${tones[state]}`}>{wordFor(state)}</span>
+  <span class={`badge ${stateTones[state]}`}>{wordsFor(state)}</span>
 );
 
-export const Dot = ({ state }: { state: State }): JSX.Element => (
-  <span class={`dot ${tones[state]}`} role="img" aria-label={wordFor(state)} title={wordFor(state)} />
+export const HealthBadge = ({ health: { level, label, reason } }: { health: Health }): JSX.Element => (
+  <span class={`badge ${healthTones[level]}`} title={reason}>
+    {wordsFor(label)}
+  </span>
 );
+
+export const HealthDot = ({ health: { level, label } }: { health: Health }): JSX.Element => (
+  <span class={`dot ${healthTones[level]}`} role="img" aria-label={wordsFor(label)} title={wordsFor(label)} />
+);
+
+/** What is wrong and the way out, where there is something to say. */
+export const HealthNotice = ({ health: { level, reason } }: { health: Health }): JSX.Element | null =>
+  reason ? <p class={`notice health ${healthTones[level]}`}>{reason}</p> : null;

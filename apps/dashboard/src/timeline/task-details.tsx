@@ -4,11 +4,11 @@ import { duration, plainText, timeOfDay } from "../format.ts";
 import type { Lifetime } from "./lanes.ts";
 
 /** A task's status message, probe output and last log lines. */
-export function TaskOutput({ task: { name, message, probeOutput, lastLogs } }: { task: Task }): JSX.Element {
+export function TaskOutput({ task: { name, release, message, probeOutput, lastLogs } }: { task: Task }): JSX.Element {
   return (
     <div class="column">
       <p>
-        <code>{name}</code> {message}
+        <code>{name}</code> (release {release}) {message}
       </p>
       {probeOutput && <pre>Its probe said: {plainText(probeOutput)}</pre>}
       {lastLogs && lastLogs.length > 0 && <pre tabIndex={0}>{plainText(lastLogs.join("\n"))}</pre>}
@@ -20,6 +20,7 @@ export function TaskDetails({ lifetime: { task, phases }, now }: { lifetime: Lif
   const facts = [
     ["node", task.node],
     ["release", `${task.release}`],
+    ["restarts", `${task.restarts}`],
     ...phases.map(({ phase, from, to }) => [
       phase,
       `${timeOfDay(from)}, ${duration(Math.max(0, Math.round(Math.min(to, now) - from)))}`,
