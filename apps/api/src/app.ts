@@ -8,6 +8,7 @@ import { limitBackupBody, limitJsonBody } from "./http/body-limits.ts";
 import { expectedProblem, invalidRequest, ProblemError, problemResponse } from "./http/problem.ts";
 import type { Routing } from "./http/routing.ts";
 import { addBackupRoutes } from "./routes/backup.ts";
+import { addCertificateRoutes } from "./routes/certificates.ts";
 import { addChangeRoutes } from "./routes/changes.ts";
 import { addDashboardRoutes } from "./routes/dashboard.ts";
 import { addEventRoutes } from "./routes/events.ts";
@@ -73,6 +74,7 @@ export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
   addDashboardRoutes(routing);
   addNodeRoutes(routing);
   addSecretRoutes(routing);
+  addCertificateRoutes(routing);
   addTokenRoutes(routing);
   addBackupRoutes(routing);
 

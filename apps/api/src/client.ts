@@ -194,6 +194,14 @@ export class Client {
     return this.#call("PATCH", path`/stacks/${stack}/credentials`, { body });
   }
 
+  certificates(): Promise<api.Certificate[]> {
+    return this.#call("GET", "/certificates");
+  }
+
+  retryCertificate(stack: string, host: string): Promise<void> {
+    return this.#call("POST", path`/stacks/${stack}/certificates/${host}/retry`);
+  }
+
   secrets(): Promise<api.Secret[]> {
     return this.#call("GET", "/secrets");
   }

@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
 import { addBackupCommand, addRestoreCommand } from "./commands/backup.ts";
+import { addCertificateCommand } from "./commands/certificate.ts";
 import { changeCommands } from "./commands/changes.ts";
 import { addBuildCommand } from "./commands/build.ts";
 import { addCompletionCommand } from "./commands/completion.ts";
@@ -42,6 +43,7 @@ const groups: Record<string, ((program: Command) => void)[]> = {
     addNodeCommand,
     addNetworkCommand,
     addSecretCommand,
+    addCertificateCommand,
     addRegistryCommand,
     addTokenCommand,
     addBackupCommand,

@@ -2,6 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { CONTROL_QUEUE, Store, type StoreSettings } from "@baton/store";
 import type { Logger } from "pino";
 import { Dispatcher } from "./dispatcher.ts";
+import { Loop } from "./loop.ts";
+import { alertOnCertificates, CERTIFICATES_EVERY_MS } from "./reconcilers/certificates.ts";
 import { runControlItem } from "./reconcilers/index.ts";
 import { LogArchive } from "./logs/log-archive.ts";
 import { Fleet } from "./nodes/fleet.ts";
@@ -49,7 +51,17 @@ export function startWorker({
   const webhook = settings.webhook && { ...settings.webhook, log };
   const planner = dispatcher.consume(CONTROL_QUEUE, PLANS_AT_ONCE, (item) => runControlItem(store, item, webhook));
 
+  const certificates =
+    webhook &&
+    new Loop(
+      CERTIFICATES_EVERY_MS,
+      () => alertOnCertificates(store),
+      (error) => errors.report(error),
+    );
+  store.connection.onReady(() => certificates?.soon());
+
   const finish = async (): Promise<void> => {
+    await certificates?.stop();
     await fleet.retire();
     await planner.close();
     await dispatcher.stop();

@@ -63,3 +63,5 @@ export { cpuSampleEveryMs, withCpuSample } from "./scaling/cpu.ts";
 export { sumTallies } from "./scaling/canary-analysis.ts";
 export { LoadMeter, sumLoads } from "./scaling/load-meter.ts";
 export { mentionsHost, scalingProblem } from "./scaling/rules.ts";
+
+export * from "./certificates.ts";

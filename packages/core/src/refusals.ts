@@ -71,6 +71,8 @@ const notFound = {
     `There is no stack ${r.name}, unless it is on ${r.node}, which has yet to list its containers. Try again once that node answers.`,
   "no-such-service": (r: Facts<"name">) => `There is no service ${r.name}. List them with: baton ls`,
   "no-such-node": (r: Facts<"name">) => `There is no node ${r.name}. List them with: baton node ls`,
+  "no-such-certificate": (r: Facts<"name">) =>
+    `No route has the host ${r.name} with tls: auto. List them with: baton certificate ls`,
   "no-such-secret": (r: Facts<"name">) => `There is no secret ${r.name}. List them with: baton secret ls`,
   "no-such-token": (r: Facts<"name">) => `There is no token ${r.name}. List them with: baton token ls`,
   "no-such-release": (r: Facts<"stack" | "release"> & { isRollback?: boolean }) =>

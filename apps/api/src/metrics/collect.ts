@@ -1,9 +1,9 @@
 // Labels are stacks, services, nodes and fixed words. None is a task, a release, a path or anything that a request chose.
 import { endStates, latencyBoundsMs, linkKey, noTraffic, NodeSummary, type TrafficCounts } from "@baton/core";
 import {
-  certificates,
   CONTROL_QUEUE,
   deliveries,
+  listCertificates,
   nodeQueue,
   releaseTallies,
   services as serviceRecords,
@@ -59,7 +59,7 @@ async function edgeMetrics(store: Store, services: Service[]): Promise<string[]>
   const [edges, totals, hosts, records] = await Promise.all([
     store.presence.edges(),
     store.traffic.totals(services.map(({ name }) => name)),
-    store.documents.list(certificates),
+    listCertificates(store),
     store.documents.list(serviceRecords),
   ]);
   const called = new Set(records.flatMap(({ name, target }) => (target.hasVip && target.hasPeers ? name : [])));
@@ -73,7 +73,7 @@ async function edgeMetrics(store: Store, services: Service[]): Promise<string[]>
       labels: labelsOf(service),
       ...(totals.get(service.name) ?? noTraffic()),
     }));
-  const expiries = hosts.flatMap(({ host, issued }): Sample[] => (issued ? [[{ host }, issued.expiresAt / 1000]] : []));
+  const expiries = hosts.flatMap(({ host, expiresAt }): Sample[] => (expiresAt ? [[{ host }, expiresAt / 1000]] : []));
   return [
     gauge("baton_edges", "Edge processes that hold a lease.", edges.length),
     ...trafficMetrics("baton_edge", "HTTP requests", routed),
@@ -82,7 +82,7 @@ async function edgeMetrics(store: Store, services: Service[]): Promise<string[]>
       "Requests that wait for a ready task.",
       routed.map(({ name, labels }) => [labels, edges.reduce((sum, { held }) => sum + (held[name] ?? 0), 0)]),
     ),
-    gauge("baton_certificate_expiry_timestamp_seconds", "When an automatic certificate expires.", expiries),
+    gauge("baton_certificate_expiry_timestamp_seconds", "When a route's certificate expires.", expiries),
   ];
 }
 

@@ -5,3 +5,5 @@ export type * from "./resources.ts";
 export type * from "./shipping.ts";
 export type * from "./streams.ts";
 export type * from "./tokens.ts";
+
+export type * from "./certificates.ts";

@@ -1,4 +1,5 @@
 import {
+  certificateProblems,
   type Finding,
   findings,
   type ImageInventory,
@@ -9,9 +10,9 @@ import {
   plural,
 } from "@baton/core";
 import {
-  certificates,
   checkRedis,
   keptImagesOf,
+  listCertificates,
   nodes,
   readImageNeeds,
   RelayError,
@@ -110,10 +111,8 @@ async function checkState(store: Store): Promise<Finding[]> {
     const fix = "Restore a backup, or deploy the stack again: either adopts them.";
     found.push(warning("Stacks", `Redis has no record of some containers of ${stack}, so nothing heals them.`, fix));
   }
-  for (const { host, failure } of await documents.list(certificates)) {
-    const fix = "Check that the name points at an edge, and that port 80 is open to the internet.";
-    if (failure) found.push(warning("TLS", `The last order for ${host} failed: ${failure.message}`, fix));
-  }
+  const problems = (await listCertificates(store)).flatMap((one) => certificateProblems(one, store.now()));
+  found.push(...problems.map(({ text, fix }) => warning("TLS", text, fix)));
   const [secret] = await documents.ids(secrets);
   try {
     if (secret !== undefined) vault.unseal((await documents.get(secrets, secret))?.sealed ?? "");

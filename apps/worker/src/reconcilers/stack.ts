@@ -27,6 +27,7 @@ import {
 } from "@baton/store";
 import { networkNamesOf } from "../containers/networks.ts";
 import type { DueTime } from "../context.ts";
+import { retryFailedOrders } from "./certificates.ts";
 import { noteEndedReleases } from "./ended-releases.ts";
 import { forgetServices } from "./forget-services.ts";
 import { askForInventories } from "./inventory.ts";
@@ -56,6 +57,7 @@ export function reconcileStack(store: Store, name: string, options: { notifies: 
     askForInventories(transaction, plan);
     const waiting = changes.filter(({ id }) => id !== plan.decided?.id);
     if (plan.decided) {
+      await retryFailedOrders(transaction, changes, plan.decided);
       transaction.delete(changesOf(name), plan.decided.id);
       transaction.putNote(decisionOf(name, plan.decided.id), plan.decided);
       if (waiting.length > 0) transaction.wake({ kind: "stack", stack: name });

@@ -51,9 +51,9 @@ export async function deliverNotice(store: Store, webhook: Webhook | undefined):
 
   const isOver = failure === undefined || store.now() - next.notice.at > GIVE_UP_AFTER_MS;
   if (failure !== undefined) {
-    const { stack, release } = next.notice.data;
+    const { type, data } = next.notice;
     webhook?.log.warn(
-      { stack, release },
+      { type, ...("stack" in data && { stack: data.stack }) },
       `The webhook failed (${failure}), and is ${isOver ? "given up" : "tried again"}.`,
     );
   }

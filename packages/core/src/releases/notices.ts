@@ -18,7 +18,14 @@ export const endStates = Object.keys(noticeTypes) as EndState[];
 export type EndedRelease = Release & { state: EndState; endedAt: number };
 
 /** The body of a webhook call. It must never include an environment value or a secret. */
-export type Notice = ReleaseNotice | CrashLoopNotice;
+export type Notice = CertificateNotice | ReleaseNotice | CrashLoopNotice;
+
+export interface CertificateNotice {
+  type: "certificate.failed" | "certificate.expiring";
+  at: number;
+  text: string;
+  data: { stack: string; service: string; host: string; expiresAt?: string };
+}
 
 interface ReleaseNotice {
   type: (typeof noticeTypes)[EndState];
