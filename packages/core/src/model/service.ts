@@ -1,5 +1,5 @@
 import type { Reason } from "../reasons.ts";
-import type { Suspension, SuspensionStatus } from "./suspension.ts";
+import type { SuspensionCause } from "./suspension.ts";
 import type { Tally } from "./routes.ts";
 import type { Restarts, Version } from "./task.ts";
 import type { Constraint, ServiceSpec, UpdateConfig } from "./spec.ts";
@@ -131,6 +131,27 @@ export interface Slot {
   resumedAt?: number;
 }
 
+/** The stack's planner tells a service to have no running task. Its slots, pins and count stay. */
+export interface Suspension {
+  cause: SuspensionCause;
+  /** Until this is set the service only prepares, and its tasks go on serving. */
+  active?: boolean;
+  /** The target that it will get afterwards, whose containers it creates ahead. */
+  upcoming?: Omit<ServiceTarget, "serial">;
+}
+
+/** What a service that has a suspension has observed. */
+export interface SuspensionStatus {
+  /** A suspension is active, and every task has exited, except those that `obstacle` is about. */
+  stopped: boolean;
+  /** A task that may be running and that Baton cannot stop: a job, or one on a lost node. */
+  obstacle?: Reason;
+  /** The upcoming revision, once all of its containers that can be created ahead exist. */
+  prepared?: string;
+  /** Why one of those could not be created. */
+  failure?: string;
+}
+
 export interface ServiceStatus {
   /** The target that this was worked out for. */
   serial: number;
@@ -191,6 +212,9 @@ export interface Service {
   /** The newest version that was ready with data that it can write to. A release that succeeds also moves it on. */
   dataVersion?: Version;
 }
+
+export const upcomingOf = ({ suspensions = [] }: Service): Suspension["upcoming"] =>
+  suspensions.find(({ upcoming }) => upcoming)?.upcoming;
 
 /** An automatic rollback aims at another version than the one that the data has seen. */
 export const goesBackOnData = ({ target, dataVersion }: Pick<Service, "target" | "dataVersion">): boolean =>

@@ -1,8 +1,7 @@
 // Guarantee 5 for a suspension that ends in a new version: its containers are created before the old tasks stop.
 // These standby tasks are kept apart from the others until the service gets the target that they were made for.
 import { isSame } from "../digest.ts";
-import type { ServiceTarget } from "../model/service.ts";
-import { type SuspensionStatus, upcomingOf } from "../model/suspension.ts";
+import { type ServiceTarget, type SuspensionStatus, upcomingOf } from "../model/service.ts";
 import type { Task } from "../model/task.ts";
 import { Pass, type PassView } from "./pass.ts";
 import { addTask } from "./replacement/new-task.ts";

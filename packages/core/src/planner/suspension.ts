@@ -1,6 +1,6 @@
 // The service's side of a suspension, and of an exclusive one-shot's turn. The stack's side is releases/suspensions.ts.
-import type { ServiceStatus } from "../model/service.ts";
-import { activeCauses, type SuspensionStatus } from "../model/suspension.ts";
+import type { ServiceStatus, SuspensionStatus } from "../model/service.ts";
+import { activeCauses } from "../model/suspension.ts";
 import { hasReached, isReady, type Task } from "../model/task.ts";
 import { describeSuspension, type Reason } from "../reasons.ts";
 import type { Pass, PassView } from "./pass.ts";

@@ -1,7 +1,6 @@
-import { rolloutOf, type Service } from "../model/service.ts";
+import { rolloutOf, type Service, upcomingOf } from "../model/service.ts";
 import type { UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
-import { upcomingOf } from "../model/suspension.ts";
 import { gatesOf, isOpen } from "./order.ts";
 import { removeService } from "./removal.ts";
 import { endHandovers, formerNames, handOverData } from "./renames.ts";

@@ -2,9 +2,9 @@
 // have no running task. The turn and its end are stored in the one-shot's own record, as is the report that one of its
 // tasks may run. So the write that ends a turn fails if a task has been started meanwhile.
 import { isSame } from "../digest.ts";
-import type { Service } from "../model/service.ts";
+import type { Service, Suspension } from "../model/service.ts";
 import type { Release } from "../model/stack.ts";
-import type { Suspension, SuspensionCause } from "../model/suspension.ts";
+import type { SuspensionCause } from "../model/suspension.ts";
 import { hasResumed, isAdopting } from "../recovery/marks.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { resume, suspend, suspendedFor } from "./suspensions.ts";

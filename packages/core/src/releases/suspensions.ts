@@ -1,7 +1,7 @@
 // The stack's side of a suspension. The service's side is planner/suspension.ts.
 import { isSame } from "../digest.ts";
-import type { Service } from "../model/service.ts";
-import type { Suspension, SuspensionCause, SuspensionStatus } from "../model/suspension.ts";
+import type { Service, Suspension, SuspensionStatus } from "../model/service.ts";
+import type { SuspensionCause } from "../model/suspension.ts";
 import { hasResumed } from "../recovery/marks.ts";
 import type { StackPass } from "./stack-pass.ts";
 
