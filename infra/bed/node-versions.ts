@@ -5,8 +5,8 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { findProgram } from "../images/programs.ts";
 
-/** The oldest that Baton supports, and the newest LTS. */
-const testedMajors = [20, 24];
+/** The oldest that Baton supports, and the newest. */
+const testedMajors = [20, 26];
 
 export interface NodeVersion {
   major: number;

@@ -11,7 +11,17 @@ const folders = ["http", "http1", "http2", "routing", "tcp"].map((folder) => `ap
 test.for(await nodeVersions())("the data path works on Node $major", { timeout: 600_000 }, async ({ program }) => {
   // The rest of this run covers the Node that it runs on.
   const tests = program === process.execPath ? [check] : [check, ...folders];
-  const args = ["node_modules/vitest/vitest.mjs", "run", "--project", "unit", "--maxWorkers", "2", ...tests];
+  const args = [
+    "node_modules/vitest/vitest.mjs",
+    "run",
+    "--project",
+    "unit",
+    "--project",
+    "node-http",
+    "--maxWorkers",
+    "2",
+    ...tests,
+  ];
   const env = { PATH: process.env.PATH, NO_COLOR: "1" };
   const failure = await new Promise((done) =>
     execFile(program, args, { cwd: root, env }, (error, out, err) => done(error && out + err)),

@@ -1,22 +1,27 @@
 // From a Compose file to a client, with every role running.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import {
   appImage,
   appService,
+  freePort,
+  listed,
   scratchFolder,
+  sealed,
   startBaton,
   startRedisProcess,
   succeeds,
   Traffic,
   uniqueName,
+  until,
 } from "@baton/infra/bed";
 import bcrypt from "bcryptjs";
 import { expect, test } from "vitest";
 import { makeCertificate } from "./testing/certificates.ts";
 import { get, request } from "./testing/clients.ts";
 
-test("routes, certificates and passwords are deployed, survive an update, and belong to one stack", async () => {
+test("routes, certificates and passwords are deployed, survive an update and a start without Redis, and belong to one stack", async () => {
   const redis = await startRedisProcess();
   const [baton] = await Promise.all([startBaton({ BATON_REDIS_URL: redis.url }), appImage()]);
   const [http, https] = [Number(baton.env.BATON_HTTP_PORT), Number(baton.env.BATON_HTTPS_PORT)];
@@ -70,9 +75,66 @@ test("routes, certificates and passwords are deployed, survive an update, and be
   expect(await traffic.stop()).toEqual([]);
   expect((await secure()).text).toContain("v2");
 
+  await baton.daemon.stop();
+  await redis.daemon.kill();
+  const again = baton.serve();
+  expect((await again.unlessEnded(until("the saved routes", secure))).text).toContain("v2");
+  expect([(await asAdmin("admin:wrong")).status, (await asAdmin("admin:secret")).status]).toEqual([401, 200]);
+  const saved = readFileSync(join(baton.env.BATON_DATA_DIR, "edge-table.json"), "latin1");
+  expect(secrets.filter((secret) => saved.includes(secret))).toEqual([]);
+  await redis.start();
+  await baton.ready();
+
   const rival = await baton.deploy(uniqueName("rival"), { web: web("rival") });
   expect(rival.code).not.toBe(0);
   expect(rival.output).toContain(`${stack}_web`);
   expect((await secure()).text).toContain("v2");
+  await succeeds(baton.cli("rm", stack));
+});
+
+test.runIf(sealed)("a restart on a full disk serves on, and a failed order is repeated on request", async () => {
+  const disk = scratchFolder("disk");
+  execFileSync("mount", ["-t", "tmpfs", "-o", "size=8m,mode=700", "tmpfs", disk]);
+  const noAuthority = `https://127.0.0.1:${await freePort()}/dir`;
+  const [baton] = await Promise.all([
+    startBaton({ BATON_DATA_DIR: disk, BATON_ACME_DIRECTORY: noAuthority }),
+    appImage(),
+  ]);
+  const routes = [
+    { host: "late.test", port: 80, tls: "auto" },
+    { host: "plain.test", port: 80 },
+  ];
+  const stack = uniqueName("shop");
+  const deploy = () =>
+    succeeds(
+      baton.deploy(stack, {
+        web: appService({ VERSION: "v1" }, { deploy: { update_config: { monitor: "0s" } }, "x-baton": { routes } }),
+      }),
+    );
+  const failures = async () => (await listed(baton, "certificate", "ls"))[0].failure?.count;
+  await deploy();
+  await until("a failed order", failures);
+
+  expect(await baton.cli("certificate", "retry", "Late.test")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("late.test failed again"),
+  });
+  // The next order is now minutes away, which is longer than the wait below.
+  const before = await failures();
+  await deploy();
+  await until("the deploy to repeat the order", async () => (await failures()) > before);
+
+  const ask = async () => (await get(Number(baton.env.BATON_HTTP_PORT), "/", { host: "plain.test" })).text;
+  await baton.daemon.stop();
+  // A full disk does not always keep Redis from starting, so its folder is taken away too.
+  renameSync(join(disk, "redis"), join(disk, "aside"));
+  writeFileSync(join(disk, "redis"), "");
+  expect(() => writeFileSync(join(disk, "filler"), Buffer.alloc(9 << 20))).toThrow("ENOSPC");
+  const again = baton.serve();
+  expect(await again.unlessEnded(until("an answer", ask))).toContain("v1");
+
+  for (const name of ["filler", "redis"]) rmSync(join(disk, name));
+  renameSync(join(disk, "aside"), join(disk, "redis"));
+  await baton.ready();
   await succeeds(baton.cli("rm", stack));
 });

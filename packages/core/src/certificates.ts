@@ -1,6 +1,8 @@
 import type { CertificateNotice } from "./releases/notices.ts";
+import { plural } from "./words.ts";
 
-const LONGEST_WARNING_MS = 14 * 86_400_000;
+const DAY_MS = 86_400_000;
+const LONGEST_WARNING_MS = 14 * DAY_MS;
 
 /** The certificate of one route's host. Its times are unset until there is one. */
 export interface ServedCertificate {
@@ -55,7 +57,8 @@ export function certificateProblems(
   if (failure && !known?.isFailing)
     problems.push({ type: "certificate.failed", text: `The last order for ${host} failed: ${failure.message}`, fix });
   if (endsAt !== undefined && endsAt !== known?.endsAt) {
-    const text = `The certificate of ${host} ${endsAt > now ? "expires" : "expired"} at ${new Date(endsAt).toISOString()}.`;
+    const end = endsAt > now ? `expires within ${plural(Math.ceil((endsAt - now) / DAY_MS), "day")}` : "has expired";
+    const text = `The certificate of ${host} ${end}.`;
     problems.push({ type: "certificate.expiring", text, fix });
   }
   return problems;

@@ -120,9 +120,13 @@ test("while a killed process is restarted, connections wait and are not refused"
   expect((await get(port)).status).toBe(200);
 });
 
-test("routes outlast a restart of Redis, and an emptied store even through a replacement", async () => {
+test("routes outlast a crash while Redis is away, and an emptied store even through a replacement", async () => {
   const { cluster, port, edge, route } = await serving(await httpTask());
   await cluster.redis.daemon.kill();
+  expect((await get(port)).status).toBe(200);
+  const [killed] = childrenOf(edge);
+  process.kill(killed, "SIGKILL");
+  await until("it to be gone", () => !childrenOf(edge).includes(killed));
   expect((await get(port)).status).toBe(200);
   await cluster.redis.start();
   const next = await httpTask();
