@@ -2,15 +2,19 @@ import type { Socket } from "node:net";
 import { createServer, type SecureContext, type Server, type TLSSocket } from "node:tls";
 import type { Pool } from "./balancing/pool.ts";
 import type { Context, Session } from "./context.ts";
+import { answerTo } from "./http/answers.ts";
 import { peerOf } from "./http/forwarding.ts";
 import type { Handler } from "./http/message.ts";
 import { ClientConnection } from "./http1/client-connection.ts";
 import { ClientSession } from "./http2/client-session.ts";
+import { MemoryBudget } from "./http2/memory-budget.ts";
 import { type CallHooks, ProtocolDetector } from "./tcp/protocol-detector.ts";
 import { ALPNProtocols, type Keyring, type KeyPair, TLS_OPTIONS } from "./tls/keyring.ts";
 
+const OVER_LIMIT_TEXT = answerTo("too-many-connections").text;
 const OVER_LIMIT_ANSWER =
-  "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+  "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nContent-Type: text/plain\r\nConnection: close\r\n" +
+  `Content-Length: ${OVER_LIMIT_TEXT.length}\r\n\r\n${OVER_LIMIT_TEXT}`;
 const OVER_LIMIT_LINGER_MS = 1000;
 const KEEP_ALIVE_MS = 60_000;
 const ignore = (): void => {};
@@ -38,6 +42,7 @@ interface Accepted {
 export class Acceptor {
   readonly #context: Context;
   readonly #tls: Server;
+  readonly #http2Budget: MemoryBudget;
   readonly #accepted = new Set<Accepted>();
   /** Keyed by addresses and port, because a TLS socket does not expose the TCP socket that it wraps. */
   readonly #handshakes = new Map<string, (socket: TLSSocket) => void>();
@@ -47,6 +52,7 @@ export class Acceptor {
 
   constructor(context: Context, keyring: Keyring) {
     this.#context = context;
+    this.#http2Budget = new MemoryBudget(context.settings.limits.http2Bytes, context.log);
     context.clock.watch(this);
     const SNICallback = (name: string, done: (error: Error | null, context?: SecureContext) => void): void =>
       void keyring.choose(name).then((chosen) => done(null, chosen), done);
@@ -64,7 +70,8 @@ export class Acceptor {
 
   accept(key: string, port: number, socket: Socket, frontend: Frontend): void {
     socket.on("error", ignore);
-    if (this.#accepted.size >= this.#context.settings.limits.connections) return rejectOverLimit(socket, frontend);
+    if (this.#accepted.size >= this.#context.settings.limits.connections)
+      return this.#rejectOverLimit(port, socket, frontend);
     const accepted: Accepted = { key, port, socket, frontend, session: undefined, idleMs: undefined };
     this.#accepted.add(accepted);
     this.#recent.add(socket);
@@ -102,6 +109,14 @@ export class Acceptor {
     }
   }
 
+  #rejectOverLimit(port: number, socket: Socket, { handler, tcp, secure }: Frontend): void {
+    const isHttp = handler && !secure && (!tcp || tcp.servesHttp);
+    if (!isHttp) return void socket.destroy();
+    this.#context.accessLog?.writeRejection(undefined, peerOf(socket, port, false, undefined), "too-many-connections");
+    socket.resume().end(OVER_LIMIT_ANSWER);
+    setTimeout(() => socket.destroy(), OVER_LIMIT_LINGER_MS).unref();
+  }
+
   #handshake(accepted: Accepted): void {
     const key = handshakeKey(accepted.socket);
     const deadline = setTimeout(() => accepted.socket.destroy(), this.#context.settings.limits.headMs);
@@ -131,7 +146,8 @@ export class Acceptor {
     const peer = peerOf(socket, accepted.port, frontend.secure, this.#context.settings.trustedProxies);
     if (isHttp2) {
       if (data) socket.pause().unshift(data);
-      setSession(accepted, new ClientSession(this.#context, socket, peer, frontend.call?.h2c ?? frontend.handler!));
+      const handler = frontend.call?.h2c ?? frontend.handler!;
+      setSession(accepted, new ClientSession(this.#context, socket, peer, handler, this.#http2Budget));
     } else {
       const connection = new ClientConnection(this.#context, socket, peer, frontend.handler!);
       setSession(accepted, connection);
@@ -145,11 +161,4 @@ const handshakeKey = (socket: Socket): string => `${socket.remoteAddress} ${sock
 function setSession(accepted: Accepted, session: Session): void {
   accepted.session = session;
   if (accepted.idleMs !== undefined) session.shutDown(accepted.idleMs);
-}
-
-function rejectOverLimit(socket: Socket, { handler, tcp, secure }: Frontend): void {
-  const isHttp = handler && !secure && (!tcp || tcp.servesHttp);
-  if (!isHttp) return void socket.destroy();
-  socket.resume().end(OVER_LIMIT_ANSWER);
-  setTimeout(() => socket.destroy(), OVER_LIMIT_LINGER_MS).unref();
 }

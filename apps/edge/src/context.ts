@@ -3,7 +3,7 @@ import type { Clock } from "./clock.ts";
 import type { AccessLog } from "./http/access-log.ts";
 import type { Transport } from "./http/message.ts";
 import type { Parsers } from "./http1/parser.ts";
-import type { EdgeSettings } from "./settings.ts";
+import type { EdgeSettings, Log } from "./settings.ts";
 
 /** A client's connection, of any protocol. */
 export interface Session {
@@ -15,6 +15,7 @@ export interface Session {
 /** What all parts of one proxy share. */
 export interface Context {
   settings: EdgeSettings;
+  log: Log;
   clock: Clock;
   holdQueue: HoldQueue;
   accessLog: AccessLog | undefined;

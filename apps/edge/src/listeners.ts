@@ -112,9 +112,9 @@ export class Listeners {
       this.#events.onChange();
       tried();
     };
-    const onConnection = (socket: Socket): void => this.#events.onConnection(binding.key, binding.port, socket);
     for (let attempt = 1; isWanted(); attempt++) {
-      const server = createServer({ allowHalfOpen: true, noDelay: true }, onConnection);
+      const options = { allowHalfOpen: true, noDelay: true };
+      const server = createServer(options, (socket) => this.#events.onConnection(binding.key, binding.port, socket));
       try {
         await this.#source.listen(server, binding);
       } catch (error) {
@@ -123,7 +123,7 @@ export class Listeners {
         continue;
       }
       server.on("error", ({ message }) => this.#log.error(`A connection to port ${binding.port} was lost: ${message}`));
-      if (this.#usesInternals) acceptDirectly(server, onConnection);
+      if (this.#usesInternals) acceptDirectly(server);
       listener.server = server;
       if (isWanted()) return settle(true);
       server.close();

@@ -92,7 +92,7 @@ export class Proxy implements RouteFollower, Routing {
     const accessLog = settings.accessLog === undefined ? undefined : new AccessLog(settings.accessLog, log);
     const parsers = useLlhttp ? llhttpParsers : nodeHttpParsers;
     const transports = { http: http1Transport(parsers), h2c: h2cTransport };
-    this.#context = { settings, clock, holdQueue, accessLog, parsers, transports };
+    this.#context = { settings, log, clock, holdQueue, accessLog, parsers, transports };
     this.#storeTime = () => store.now();
     clock.watch(holdQueue);
     this.#backends = new Backends(hostId, clock, { onRecovered: () => holdQueue.tick(), onDrained: reportNow });

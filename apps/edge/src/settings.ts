@@ -1,6 +1,6 @@
 import { BlockList, isIP } from "node:net";
 import { availableParallelism } from "node:os";
-import { defaultLimits, type Limits } from "./limits.ts";
+import { defaultLimits, type Limits, MB } from "./limits.ts";
 
 export interface Log {
   info(message: string): void;
@@ -22,6 +22,7 @@ export interface EdgeSettings {
 }
 
 const MAX_PROCESSES = 64;
+const MAX_HTTP2_MB = 65_536;
 const LETS_ENCRYPT = "https://acme-v02.api.letsencrypt.org/directory";
 
 const invalid = (name: string, value: string, expected: string): Error =>
@@ -75,6 +76,9 @@ export function readSettings(env: NodeJS.ProcessEnv): EdgeSettings {
     trustedProxies: trustedProxies(env.BATON_TRUSTED_PROXIES),
     accessLog: env.BATON_ACCESS_LOG || undefined,
     acme: { directory: acmeDirectory(env.BATON_ACME_DIRECTORY), email: env.BATON_ACME_EMAIL || undefined },
-    limits: defaultLimits,
+    limits: {
+      ...defaultLimits,
+      http2Bytes: wholeNumber(env, "BATON_EDGE_HTTP2_MB", defaultLimits.http2Bytes / MB, MAX_HTTP2_MB) * MB,
+    },
   };
 }

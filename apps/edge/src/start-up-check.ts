@@ -71,12 +71,12 @@ async function servesConnection(parsers: Parsers, signal: AbortSignal): Promise<
   const received = async (socket: Socket): Promise<string> => String(await once(socket, "data", { signal }));
   try {
     await once(server.listen(0, "127.0.0.1"), "listening", { signal });
-    acceptDirectly(server, (socket) => server.emit("accepted", socket));
+    acceptDirectly(server);
     const client = connect((server.address() as AddressInfo).port, "127.0.0.1");
     sockets.push(client.on("error", (error) => server.emit("error", error)));
     const [socket] = (await once(
       server.on("error", () => {}),
-      "accepted",
+      "connection",
       { signal },
     )) as [Socket];
     sockets.push(socket.on("error", () => {}));

@@ -17,6 +17,7 @@ const problems = {
   broken: [502, "The service closed the connection without answering."],
   invalid: [502, "The service's answer is not valid HTTP."],
   "no-task": [503, "The service has no running task."],
+  "too-many-connections": [503, "The edge has too many connections."],
   "too-many-held": [503, "Too many requests are waiting for the service to start."],
   "not-ready": [503, "The route's passwords cannot be read. The edge's log says why."],
   "held-too-long": [503, "The service did not become ready in time."],

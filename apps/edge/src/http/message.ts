@@ -145,6 +145,13 @@ export function byteLength(chunks: Buffer[]): number {
   return bytes;
 }
 
+/** For a part of a stream. `Buffer.from` would use Node's shared pool, where a few waiting bytes keep kilobytes alive. */
+export function copyOf(chunk: Buffer): Buffer {
+  const copy = Buffer.allocUnsafeSlow(chunk.length);
+  copy.set(chunk);
+  return copy;
+}
+
 let date: string | undefined;
 
 export function httpDate(): string {

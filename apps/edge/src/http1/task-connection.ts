@@ -3,6 +3,7 @@ import type { IdleConnection } from "../balancing/idle-connections.ts";
 import type { Backend } from "../balancing/backend.ts";
 import { readResponse, readTrailers } from "../http/heads.ts";
 import {
+  copyOf,
   type Failure,
   type Fields,
   fieldValue,
@@ -27,13 +28,6 @@ const CONNECTION_AUTH = /^(?:ntlm|negotiate) /i;
 function usesConnectionAuth({ fields }: Request): boolean {
   const authorization = fieldValue(fields, "authorization");
   return authorization !== undefined && CONNECTION_AUTH.test(authorization);
-}
-
-/** A part of a stream gets memory of its own: in Node's shared pool, a few bytes that wait would keep kilobytes alive. */
-function copyOf(chunk: Buffer, isLast: boolean): Buffer {
-  const copy = isLast ? Buffer.allocUnsafe(chunk.length) : Buffer.allocUnsafeSlow(chunk.length);
-  copy.set(chunk);
-  return copy;
 }
 
 /** An HTTP/1.1 connection to a task, which carries one request at a time. */
@@ -147,7 +141,7 @@ class TaskConnection implements Upstream, IdleConnection {
       const { trailers } = message;
       const chunks = takeChunks(message);
       if (trailers) this.#release(message, isValid);
-      const body = listener.borrowsChunks ? chunks : chunks.map((chunk) => copyOf(chunk, trailers !== undefined));
+      const body = listener.borrowsChunks ? chunks : chunks.map(trailers ? (chunk) => Buffer.from(chunk) : copyOf);
       return listener.onBody(body, trailers && readTrailers(trailers));
     }
     if (!isValid) this.#fail("invalid");

@@ -44,16 +44,18 @@ export function readBody(
   });
 }
 
-/** `waitsForTrailers` is the option that the stream was opened with. */
+/** `waitsForTrailers` is the option that the stream was opened with. `onWritten` is called when Node lets go of the last chunk. */
 export function writeBody(
   stream: Http2Stream,
   chunks: Buffer[],
   trailers: Fields | undefined,
   waitsForTrailers: boolean,
+  onWritten?: () => void,
 ): boolean {
   if (stream.destroyed || stream.writableEnded) return true;
   let hasRoom = true;
-  for (const chunk of chunks) hasRoom = stream.write(chunk);
+  for (const [i, chunk] of chunks.entries())
+    hasRoom = stream.write(chunk, i === chunks.length - 1 ? onWritten : undefined);
   if (trailers && waitsForTrailers) stream.once("wantTrailers", () => stream.sendTrailers(toHeaders(trailers)));
   if (trailers) stream.end();
   return hasRoom;

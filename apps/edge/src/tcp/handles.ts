@@ -21,15 +21,15 @@ export const descriptorOf = (socket: Socket): number =>
   socket instanceof TLSSocket ? NO_DESCRIPTOR : (handleOf(socket)?.fd ?? NO_DESCRIPTOR);
 
 /**
- * Makes a listening server's sockets here, with `allowHalfOpen` and `noDelay`, instead of emitting `connection`.
+ * Makes a listening server's sockets here, with `allowHalfOpen` and `noDelay`.
  * The constructor of a socket adds three options to a copy of those it is given. If they are missing, V8 creates new
  * hidden classes for each connection, which costs as much as proxying a request.
  */
-export function acceptDirectly(server: Server, onConnection: (socket: Socket) => void): void {
+export function acceptDirectly(server: Server): void {
   handleOf(server)!.onconnection = (errno, handle) => {
     if (errno) return void server.emit("error", new Error(`accept ${getSystemErrorName(errno)}`));
     handle.setNoDelay(true);
     const options = { handle, allowHalfOpen: true, emitClose: false, autoDestroy: true, decodeStrings: false };
-    onConnection(new Socket(options as SocketConstructorOpts));
+    server.emit("connection", new Socket(options as SocketConstructorOpts));
   };
 }
