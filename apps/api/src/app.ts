@@ -20,6 +20,7 @@ import { addNodeRoutes } from "./routes/nodes.ts";
 import { addSecretRoutes } from "./routes/secrets.ts";
 import { addServiceRoutes } from "./routes/services.ts";
 import { addShippingRoutes } from "./routes/shipping.ts";
+import { addStatsRoutes } from "./routes/stats.ts";
 import { addStackRoutes } from "./routes/stacks.ts";
 import { addTokenRoutes } from "./routes/tokens.ts";
 
@@ -67,6 +68,7 @@ export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
   addChangeRoutes(routing);
   addShippingRoutes(routing);
   addServiceRoutes(routing);
+  addStatsRoutes(routing);
   addEventRoutes(routing);
   addLogRoutes(routing);
   addExecRoutes(routing);

@@ -5,6 +5,7 @@ import type * as api from "./schemas/index.ts";
 
 export { LogCursor, type LogQuery } from "./log-cursor.ts";
 export type * from "./schemas/index.ts";
+export * from "./client-usage.ts";
 export { ApiError, type Fetch, NoAnswerError, parseAnswer } from "./client-wire.ts";
 
 /** How long an answer may take, beyond the time for which the server was asked to wait. */
@@ -160,6 +161,10 @@ export class Client {
 
   events({ wait, ...query }: { stack?: string; after?: string; wait?: number } = {}): Promise<api.EventPage> {
     return this.#call("GET", "/events", { query, wait });
+  }
+
+  stats(query: { stack?: string; service?: string } = {}): Promise<api.Stats> {
+    return this.#call("GET", "/stats", { query });
   }
 
   nodes(watch?: Watch<api.Node[]>): Promise<api.Node[]> {

@@ -19,6 +19,7 @@ import { addNodeCommand } from "./commands/node.ts";
 import { addRegistryCommand } from "./commands/registry.ts";
 import { addSecretCommand } from "./commands/secret.ts";
 import { addSetupCommand } from "./commands/setup.ts";
+import { addStatsCommand } from "./commands/stats.ts";
 import { addTokenCommand } from "./commands/token.ts";
 import { withExamples } from "./commands/usage.ts";
 import { addWhyCommand } from "./commands/why.ts";
@@ -30,6 +31,7 @@ const groups: Record<string, ((program: Command) => void)[]> = {
   "Look:": [
     ...listingCommands,
     addWhyCommand,
+    addStatsCommand,
     addLogsCommand,
     addExecCommand,
     addEventsCommand,

@@ -46,6 +46,7 @@ export function startWorker({
     log,
     dataDir: storeSettings.dataDir,
     addressPool: settings.addressPool,
+    notifies: settings.webhook !== undefined,
     registerLocalNode: localNode ? () => registerLocalNode(store, settings, env) : undefined,
   });
   const webhook = settings.webhook && { ...settings.webhook, log };

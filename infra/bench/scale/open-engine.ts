@@ -22,7 +22,8 @@ process.on("message", (news: News) => {
 });
 
 export function openEngine(endpoint: string): Engine {
-  const local: Partial<Engine> = {
+  const local: Partial<Engine & EngineTools> = {
+    measureDisk: () => Promise.resolve(undefined),
     close: () => watchers.delete(endpoint),
     watchContainers(label, onEvent, signal) {
       if (label === "baton.task") watchers.set(endpoint, onEvent);

@@ -42,6 +42,11 @@ export class SimulatedEngine implements Engine {
     return this.#call(2, () => {});
   }
 
+  /** A simulated machine has no disk. */
+  measureDisk(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+
   facts(): Promise<EngineFacts> {
     return this.#call(5, (machine) => machine.facts());
   }

@@ -35,6 +35,7 @@ export { directCallsCause } from "./calls/warnings.ts";
 export * from "./reasons.ts";
 export * from "./refusals.ts";
 export * from "./recovery/marks.ts";
+export * from "./nodes/disk.ts";
 export * from "./nodes/membership.ts";
 export * from "./placement/addresses.ts";
 export * from "./placeholders.ts";

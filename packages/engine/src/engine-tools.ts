@@ -1,5 +1,15 @@
 import type { Writable } from "node:stream";
-import type { ExecRequest, ImageStreams, ImageSummary, Layer, LogLine, LogRequest, TerminalSize } from "@baton/core";
+import type {
+  ContainerUsage,
+  DiskSpace,
+  ExecRequest,
+  ImageStreams,
+  ImageSummary,
+  Layer,
+  LogLine,
+  LogRequest,
+  TerminalSize,
+} from "@baton/core";
 
 export interface Output {
   stream: "stdout" | "stderr";
@@ -35,6 +45,10 @@ export interface EngineTools extends ImageStreams {
   exec(request: ExecRequest, signal: AbortSignal): Promise<Execution>;
   /** The time on the engine's clock. */
   time(): Promise<number>;
+  /** Of those of these containers that run, or of all that do. It takes a second or two. */
+  measureUsage(containers?: string[]): Promise<ContainerUsage[]>;
+  /** Returns nothing if the disk is another host's, and no container may be run to measure it. */
+  measureDisk(options: { mayRunContainer: boolean }): Promise<DiskSpace | undefined>;
 
   /** The networks that a Baton made. */
   listOwnNetworks(): Promise<OwnNetwork[]>;

@@ -12,6 +12,7 @@ interface Info {
   KernelVersion: string;
   Architecture: string;
   SystemTime: string;
+  DockerRootDir: string;
   LoggingDriver: string;
   DriverStatus: string[][] | null;
   NCPU: number;

@@ -9,6 +9,8 @@ import { removeContainer, setPaused, signalContainer, startContainer } from "./c
 import { readLogs, streamLogs } from "./containers/logs.ts";
 import { createHook, runHook } from "./containers/hooks.ts";
 import { fillVolume, locateVolume, unpackFiles } from "./containers/project-files.ts";
+import { usageMeter } from "./containers/usage.ts";
+import { measureDisk } from "./disk.ts";
 import type { Engine } from "./engine.ts";
 import type { EngineTools } from "./engine-tools.ts";
 import { engineInfo, facts, startedAt } from "./facts.ts";
@@ -72,6 +74,8 @@ export function openEngine(endpoint: string, credentials: EngineCredentials = {}
     streamLogs: (request, signal) => streamLogs(client, request, signal),
     exec: (request, signal) => exec(client, request, signal),
     time: async () => Date.parse((await engineInfo(client)).SystemTime),
+    measureUsage: usageMeter(client),
+    measureDisk: (options) => measureDisk(client, options),
     listOwnNetworks: () => listOwnNetworks(client),
     removeNetwork: (network) => removeNetwork(client, network),
     removePulledImage: (pinned, keptIds) => removePulledImage(client, pinned, keptIds),

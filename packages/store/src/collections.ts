@@ -3,6 +3,7 @@ import type {
   Claims,
   ClusterNetwork,
   DecidedChange,
+  DiskReading,
   EndState,
   HeldLayer,
   Node,
@@ -33,6 +34,8 @@ export const services: Collection<Service> = { name: "services", cached: true };
 export const routes: Collection<ServiceRoutes> = { name: "routes", announced: true, cached: true };
 /** By node id. */
 export const vips: Collection<NodeVips> = { name: "vips", cached: true };
+/** By node id: the last measure of its disk. */
+export const disks: Collection<DiskReading> = { name: "disks", cached: true };
 /** By service. */
 export const claims: Collection<Claims> = { name: "claims", cached: true };
 /** By stack. */

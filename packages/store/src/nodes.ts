@@ -8,7 +8,7 @@ import {
   RefusedError,
   refuseNodeClash,
 } from "@baton/core";
-import { claims, cluster, nodes, pins, services, stacks, vips } from "./collections.ts";
+import { claims, cluster, disks, nodes, pins, services, stacks, vips } from "./collections.ts";
 import { nodeQueue } from "./work-item.ts";
 import type { Store } from "./store.ts";
 import type { Transaction } from "./transaction.ts";
@@ -105,7 +105,7 @@ export async function removeNode(store: Store, name: string, { force }: { force:
       transaction.replace(pins, stack, before, after.length > 0 ? after : undefined);
     }
     if (stopsTasks) transaction.put(nodes, node.id, { ...node, availability: "drain", removing: true });
-    else for (const collection of [nodes, vips]) transaction.delete(collection, node.id);
+    else for (const collection of [nodes, vips, disks]) transaction.delete(collection, node.id);
     await wakeEverything(store, transaction);
     return stopsTasks ? undefined : node.id;
   });

@@ -8,7 +8,7 @@ import { ProblemError } from "./problem.ts";
 
 const notForReaders = /^\/v1\/(tokens|backup|services\/[^/]+\/exec|stacks\/[^/]+\/shipment)(\/|$)/;
 /** Every token may read these routes, which filter their answers with `maySee`. */
-const forEveryToken = /^\/v1\/(stacks|services|tasks|events|logs|certificates|whoami|openapi\.json)$/;
+const forEveryToken = /^\/v1\/(stacks|services|tasks|stats|events|logs|certificates|whoami|openapi\.json)$/;
 
 export const maySee = ({ role, stacks }: Caller, stack: string): boolean => role !== "deploy" || stacks.includes(stack);
 

@@ -16,6 +16,7 @@ import type { Service } from "../schemas/resources.ts";
 import { listNodes } from "../views/nodes.ts";
 import { listServices } from "../views/services.ts";
 import { viewStacks } from "../views/stack-list.ts";
+import { diskMetrics } from "./disks.ts";
 import { counter, gauge, histogram, type Sample } from "./exposition.ts";
 
 const labelsOf = ({ stack, name }: Service): Record<string, string> => ({ stack, service: name });
@@ -173,6 +174,7 @@ export async function collectMetrics(store: Store): Promise<string> {
     edgeMetrics(store, services),
     callMetrics(store, services),
     workMetrics(store),
+    diskMetrics(store),
     rolloutMetrics(store, services),
   ]);
   return [gauge("baton_build_info", "The API's version.", [[{ version: VERSION }, 1]]), ...parts.flat()].join("");

@@ -3,6 +3,7 @@ export type * from "./operations.ts";
 export type * from "./requests.ts";
 export type * from "./resources.ts";
 export type * from "./shipping.ts";
+export type * from "./stats.ts";
 export type * from "./streams.ts";
 export type * from "./tokens.ts";
 

@@ -23,28 +23,14 @@ import {
   VaultError,
   VERSION,
 } from "@baton/store";
+import { firstAnswer } from "../first-answer.ts";
+import { checkDisks } from "./disks.ts";
 import { byName } from "./basics.ts";
 import { checkCalls } from "./call-checks.ts";
 
 const NODE_TIMEOUT_MS = 5000;
 const IMAGES_TIMEOUT_MS = 3000;
 const { ok, problem, warning } = findings;
-
-/** The first answer to a call that a worker relays to a node's engine, or why there was none. */
-async function firstAnswer<Answer>(
-  call: Promise<AsyncIterable<Answer> & { close(reason: string): void }>,
-  timeoutMs: number,
-): Promise<Answer | RelayError> {
-  try {
-    const pipe = await call;
-    setTimeout(() => pipe.close("it is too slow"), timeoutMs).unref();
-    for await (const answer of pipe) return answer;
-    return new RelayError("it gave no answer");
-  } catch (error) {
-    if (error instanceof RelayError) return error;
-    throw error;
-  }
-}
 
 /** Takes the same path as `logs` and `exec`: through a worker to the engine. */
 async function checkNode(store: Store, { id, name, state, endpoint, engine }: Node): Promise<Finding[]> {
@@ -132,14 +118,20 @@ export async function checkUp(store: Store): Promise<Finding[]> {
     "There is no node.",
     "Start Docker where the worker runs, or run: baton node add NAME ENDPOINT",
   );
-  const engines = workers === 0 ? [] : await Promise.all(all.toSorted(byName).map((node) => checkNode(store, node)));
+  const asked = workers === 0 ? [] : all.toSorted(byName);
+  const [engines, images, room] = await Promise.all([
+    Promise.all(asked.map((node) => checkNode(store, node))),
+    workers === 0 ? [] : checkImages(store, all),
+    checkDisks(store, asked),
+  ]);
   return [
     ...redis,
     workers > 0
       ? ok("Workers", `${workers} running.`)
       : problem("Workers", "None is running.", "Run: baton serve worker"),
     ...(all.length === 0 ? [noNode] : engines.flat()),
-    ...(workers === 0 ? [] : await checkImages(store, all)),
+    ...room,
+    ...images,
     ...(await checkPorts(store)),
     // This reads the nodes again, since `checkNode` has the workers refresh their `vipProblem`.
     ...(await checkCalls(store)),

@@ -8,6 +8,7 @@ import { Empty, Loaded } from "../parts/loaded.tsx";
 import { Panel } from "../parts/panel.tsx";
 import { ServiceTable } from "../parts/service-table.tsx";
 import { Badge, HealthBadge, HealthNotice } from "../parts/state.tsx";
+import { Usage } from "../parts/usage.tsx";
 
 const NodeTable = ({ nodes }: { nodes: Node[] }): JSX.Element => (
   <table>
@@ -102,6 +103,7 @@ export function Overview({ stacks, services, showsNodes }: Props): JSX.Element {
         </Panel>
       ))}
       {showsNodes && <Nodes />}
+      {showsNodes && <Usage />}
     </>
   );
 }

@@ -14,6 +14,7 @@ import { addressesOf, imagesOf, replicasOf } from "../parts/service-table.tsx";
 import { HealthBadge } from "../parts/state.tsx";
 import { TaskOutput } from "../timeline/task-details.tsx";
 import { Timeline } from "../timeline/timeline.tsx";
+import { Usage } from "../parts/usage.tsx";
 
 const spans: [number, string][] = [
   [5, "5 min"],
@@ -106,6 +107,7 @@ export function ServicePage({ stack, service, mayChange, isLive }: Props): JSX.E
       >
         <Loaded loadable={traffic}>{(value) => <TrafficCharts traffic={value} />}</Loaded>
       </Panel>
+      <Usage service={name} />
       <Logs service={name} />
     </>
   );

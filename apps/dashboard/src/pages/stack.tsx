@@ -8,6 +8,7 @@ import { Panel } from "../parts/panel.tsx";
 import { Releases } from "../parts/releases.tsx";
 import { ServiceTable } from "../parts/service-table.tsx";
 import { HealthBadge, HealthNotice } from "../parts/state.tsx";
+import { Usage } from "../parts/usage.tsx";
 
 interface Props {
   stack: Stack;
@@ -28,6 +29,7 @@ export const StackPage = ({ stack, services, mayChange }: Props): JSX.Element =>
     <Panel title="Services">
       <ServiceTable services={services} />
     </Panel>
+    <Usage stack={stack.name} />
     <Calls stack={stack.name} />
     <Releases stack={stack} mayChange={mayChange} />
   </>

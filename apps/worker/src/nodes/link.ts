@@ -15,6 +15,7 @@ import type { ErrorLog } from "../error-log.ts";
 import { patchNode } from "./patch.ts";
 import { requestHandlers } from "./relayed-requests.ts";
 import { cleanUp, notePulled } from "./clean-up.ts";
+import { DISK_EVERY_MS, DiskWatch } from "./disk-watch.ts";
 import { KeptImages } from "./kept-images.ts";
 import { joinOverlay } from "./overlay.ts";
 import { isOwnAddress } from "./own-address.ts";
@@ -38,6 +39,8 @@ export interface LinkSettings {
   errors: ErrorLog;
   logs: LogArchive;
   addressPool: string;
+  /** Whether there is a webhook. */
+  notifies: boolean;
 }
 
 export const isLocalSocket = (endpoint: string): boolean => endpoint.startsWith("unix://");
@@ -62,7 +65,8 @@ export class NodeLink {
   readonly #context: NodeContext & { engine: EngineTools };
   readonly #strays: StrayRemover;
   readonly #shipped: ShippedImages;
-  readonly #loops: Record<"ping" | "resync" | "refresh" | "cleanUp" | "guard", Loop>;
+  readonly #disk: DiskWatch;
+  readonly #loops: Record<"ping" | "resync" | "refresh" | "cleanUp" | "guard" | "disk", Loop>;
   #reachedAt = -Infinity;
   #retryAt = 0;
   #session: { consumer: Consumer; events: AbortController } | undefined;
@@ -95,7 +99,9 @@ export class NodeLink {
       );
     this.#context = { keepLog, store, engine, addressPool, pulls, images, vips, prober: networkProber() };
     this.#strays = new StrayRemover(this.#context);
+    this.#disk = new DiskWatch(store, engine, node.id, settings);
     this.#loops = {
+      disk: new Loop(DISK_EVERY_MS, async () => this.#session && this.#disk.measureIfDue(), report),
       ping: new Loop(PING_EVERY_MS, () => this.#ping(), report),
       resync: new Loop(RESYNC_EVERY_MS, () => this.#resync(), report),
       refresh: new Loop(FACTS_EVERY_MS, () => this.#refresh(), report),
@@ -162,9 +168,10 @@ export class NodeLink {
       consumer: this.#settings.dispatcher.consume(nodeQueue(id), STEPS_AT_ONCE, (item) => this.#run(item)),
     };
     this.#session = session;
-    store.relay.serve(id, requestHandlers(store, engine, id, this.#shipped), events.signal);
+    store.relay.serve(id, requestHandlers(store, engine, id, this.#disk, this.#shipped), events.signal);
     const lose = (): void => void (this.#session === session && this.#endSession());
     void ended.then(lose, lose);
+    this.#loops.disk.soon();
     this.#loops.resync.soon();
     this.#loops.refresh.soon();
   }

@@ -12,6 +12,7 @@ import {
 } from "@baton/store";
 import { checkVipSupport } from "../calls/node-vips.ts";
 import { readContainerLog } from "../logs/container-log.ts";
+import type { DiskWatch } from "./disk-watch.ts";
 import type { ShippedImages } from "./shipped-images.ts";
 import { edgeNetworkName } from "../containers/networks.ts";
 
@@ -36,6 +37,7 @@ export function requestHandlers(
   store: Store,
   engine: Engine & EngineTools,
   nodeId: string,
+  disk: DiskWatch,
   shipped: ShippedImages,
 ): RequestHandlers {
   return {
@@ -43,6 +45,9 @@ export function requestHandlers(
     obtain: ({ pin, platform }, pipe) => shipped.obtain(pin, platform).then(() => pipe.send(null)),
     summary: async (image, pipe) => pipe.send((await engine.summarizeImage(image)) ?? null),
     load: (load, pipe) => engine.loadImage(load, bytesOf(pipe)).then(() => pipe.send(null)),
+
+    usage: async (containers, pipe) => pipe.send(await engine.measureUsage(containers ?? undefined)),
+    disk: (_request, pipe) => disk.measure().then(() => pipe.send(null)),
 
     async save(image, pipe): Promise<void> {
       for await (const data of inMessages(engine.saveImage(image))) {

@@ -43,6 +43,14 @@ export interface Checkup {
   unisolatedStacks?: string[];
 }
 
+export interface ContainerUsage {
+  container: string;
+  /** The mean over about a second. */
+  cores: number;
+  /** Without the file cache that the kernel can take back, as in `docker stats`. */
+  memoryBytes: number;
+}
+
 export interface ImageOffer {
   pin: string;
   /** As the client's engine shows it. Unset for project files. */
@@ -69,4 +77,8 @@ export interface NodeRequests {
   /** Which of these pinned images the engine has. */
   images: { request: string[]; input: never; output: string[] };
   checkup: { request: null; input: never; output: Checkup };
+  /** Of these containers, or with null of all that run on the node. */
+  usage: { request: string[] | null; input: never; output: ContainerUsage[] };
+  /** Measures the node's disk now, and stores the reading. */
+  disk: { request: null; input: never; output: null };
 }

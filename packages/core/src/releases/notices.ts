@@ -1,6 +1,7 @@
 import { serviceName } from "../model/basics.ts";
 import type { Service } from "../model/service.ts";
 import type { Release, ReleaseState } from "../model/stack.ts";
+import type { DiskNotice } from "../nodes/disk.ts";
 import { outcomeOfRelease } from "../outcome.ts";
 import { describeReason, type Reason } from "../reasons.ts";
 
@@ -18,7 +19,7 @@ export const endStates = Object.keys(noticeTypes) as EndState[];
 export type EndedRelease = Release & { state: EndState; endedAt: number };
 
 /** The body of a webhook call. It must never include an environment value or a secret. */
-export type Notice = CertificateNotice | ReleaseNotice | CrashLoopNotice;
+export type Notice = DiskNotice | CertificateNotice | ReleaseNotice | CrashLoopNotice;
 
 export interface CertificateNotice {
   type: "certificate.failed" | "certificate.expiring";

@@ -224,6 +224,14 @@ export class World {
     return this.tasksOf(short).map((task) => task.node);
   }
 
+  /** A world that goes on from here by itself. */
+  copy(): World {
+    const { lookUp, inventory, ...state } = this as World;
+    const copy = Object.assign(new World(), structuredClone(state), { lookUp, inventory });
+    copy.#passes = this.#passes;
+    return copy;
+  }
+
   preview(request: Action): Preview {
     return previewAction(this.#stackInput([]), request);
   }
