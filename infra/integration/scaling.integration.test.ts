@@ -141,6 +141,26 @@ describe.concurrent("a canary", () => {
     expect(versionsOf(await stack.running())).toEqual(["v2", "v2"]);
   });
 
+  test("stops with a scale to 0, and has the share that is shown once it is back", async ({ stack }) => {
+    const keys = { ...canary({ steps: [{ percent: 10, manual: true }] }), replicas: 1 };
+    const shown = async (): Promise<any> => (await stack.baton.api(`/v1/services/${stack.service}`)).json();
+    const untilShare = () => until("the canary's share", async () => (await shown()).canary?.percent === 10);
+    await stack.deploy({ VERSION: "v1" }, keys);
+    await stack.deploy({ VERSION: "v2" }, keys, "--detach");
+    await untilShare();
+
+    await stack.scale(0);
+    expect([await stack.running(), (await request(stack.port)).failure]).toEqual([[], "503"]);
+    expect(await shown()).toMatchObject({ canary: { percent: 0 }, reasonDetails: [{ code: "canary-at-zero" }] });
+
+    await stack.scale(1);
+    await untilShare();
+    await until("the edge to use the canary", async () => (await request(stack.port)).version === "v2");
+    const versions = [];
+    for (let count = 0; count < 50; count++) versions.push((await request(stack.port)).version);
+    expect(versions.toSorted()).toEqual([...Array(45).fill("v1"), ...Array(5).fill("v2")]);
+  });
+
   test("at 0% is for testers alone, until it is aborted or promoted", async ({ stack }) => {
     const keys = canary({ steps: [{ percent: 0, manual: true }, 100], interval: "1s" });
     const tester = () => request(stack.port, { headers: { "baton-canary": "always" } });

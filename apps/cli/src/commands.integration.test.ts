@@ -56,10 +56,12 @@ test("node drain does not wait for a task that must stay with its data", async (
   const [baton] = await Promise.all([sharedBaton(), appImage()]);
   const stack = uniqueName("shop");
   const db = appService({ VERSION: "v1" }, { deploy: quick, volumes: ["data:/data"] });
-  await succeeds(baton.deploy(stack, JSON.stringify({ services: { db }, volumes: { data: {} } })));
+  const web = appService({ VERSION: "v1" }, { deploy: quick });
+  await succeeds(baton.deploy(stack, JSON.stringify({ services: { db, web }, volumes: { data: {} } })));
   const [{ name }] = await listed(baton, "node", "ls");
   const drain = await baton.cli("node", "drain", "--timeout", "1m", name);
   expect(drain).toMatchObject({ code: 1, stderr: expect.stringContaining(`still runs ${stack}_db`) });
+  expect(drain.stderr).toMatch(/_db: .* has data that it needs\n.*_web: .* a bridge network ties it to \S+_db\./);
   await succeeds(baton.cli("rm", stack));
   expect(await succeeds(baton.cli("node", "drain", name))).toContain("is drained");
 });

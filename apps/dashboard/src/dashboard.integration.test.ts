@@ -4,6 +4,7 @@ import {
   appService,
   freePort,
   request,
+  run,
   sealed,
   startBaton,
   startRedisProcess,
@@ -130,6 +131,29 @@ test("on a phone it says what a release waits for, and aborts it", async () => {
   await button(page, "Abort").tap();
   await button(page, "Abort the release").tap();
   await expectText(panel(page, "Rollout")).toContain("Release 4 failed and was rolled back: it was aborted");
+});
+
+test("it is not green after a rollback, nor while the worker is frozen, and counts a restart", async () => {
+  const page = await open("");
+  const shop = panel(page, stack);
+  await expectText(shop).toMatch(/rolled back.*failed and was rolled back: it was aborted.*web\s+rolled back\s+2\/2/s);
+  expect(await shop.locator(".good").count()).toBe(0);
+
+  const worker = Number(await run("pgrep", "-P", `${baton.daemon.pid}`, "-f", "serve worker"));
+  process.kill(worker, "SIGSTOP");
+  try {
+    await request(port, { path: "/exit" });
+    await expectText(shop).toMatch(/No worker has answered since.*web\s+unknown\s+\?\/2 ready/s);
+    await expectText(panel(page, "Nodes")).toContain("unreachable");
+    expect(await page.locator(".good").count()).toBe(0);
+    await saveScreenshot(page, "worker-frozen");
+  } finally {
+    process.kill(worker, "SIGCONT");
+  }
+  await expectText(shop).toContain("2/2 ready, 1 restart");
+  await shop.getByRole("link", { name: "web" }).click();
+  await expectText(panel(page, "Rollout")).toMatch(/has had 1 restart.*\(release \d\) exited with code 1/s);
+  await saveScreenshot(page, "restarted");
 });
 
 test.runIf(sealed)("it maps which services call which, also on a phone", async () => {

@@ -1,32 +1,40 @@
 import { createHmac, randomBytes } from "node:crypto";
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import {
   appImage,
   appService,
   appVariant,
+  freePort,
+  History,
   installBaton,
   localEngine,
+  request,
+  scratchFolder,
   startBaton,
   startRedisProcess,
   startRegistry,
   succeeds,
   uniqueName,
   until,
+  versionsOf,
 } from "@baton/infra/bed";
 import { expect, onTestFinished, test } from "vitest";
 
 const deploy = { update_config: { monitor: "1s" } };
 
-test("a token's release is announced, signed, although the worker is killed and the receiver fails", async () => {
+/** A Baton whose worker is a process of its own. `statusOf` answers its nth webhook call, or leaves it unanswered. */
+async function startWithWebhook(statusOf: (count: number) => number | undefined) {
   const received: { headers: any; body: string }[] = [];
-  const receiver = createServer((request, response) => {
-    void text(request).then((body) => {
-      const count = received.push({ headers: request.headers, body });
-      // The first is left unanswered.
-      if (count > 1) response.writeHead(count === 2 ? 503 : 204).end();
+  const receiver = createServer((incoming, response) => {
+    void text(incoming).then((body) => {
+      const status = statusOf(received.push({ headers: incoming.headers, body }));
+      if (status) response.writeHead(status).end();
     });
   });
   await once(receiver.listen(0, "127.0.0.1"), "listening");
@@ -41,6 +49,13 @@ test("a token's release is announced, signed, although the worker is killed and 
   baton.serve(["api"]);
   const worker = baton.serve(["worker"]);
   await baton.ready();
+  return { baton, worker, received, key };
+}
+
+test("a token's release is announced, signed, although the worker is killed and the receiver fails", async () => {
+  const { baton, worker, received, key } = await startWithWebhook((count) =>
+    count === 1 ? undefined : count === 2 ? 503 : 204,
+  );
   const stack = uniqueName("shop");
   const BATON_TOKEN = (await succeeds(baton.cli("token", "create", "ci", "--stack", stack))).trim();
   const ci = await installBaton({ ...baton.env, BATON_TOKEN });
@@ -81,6 +96,123 @@ test("a token's release is announced, signed, although the worker is killed and 
   expect(await succeeds(baton.cli("doctor"))).toMatch(/ok +Docker +The node .* runs Docker/);
   // Containers that its store does not know would keep the next test's Baton from cleaning up.
   await succeeds(baton.cli("rm", stack));
+});
+
+test("through an incident, what Baton shows is what Docker and real requests show", async () => {
+  const [{ baton, worker, received }, engine, port] = await Promise.all([
+    startWithWebhook(() => 204),
+    localEngine(),
+    freePort(),
+  ]);
+  baton.serve(["edge"]);
+  const history = await History.record(engine);
+  const stack = uniqueName("shop");
+  const [web, db] = [`${stack}_web`, `${stack}_db`];
+  const run = (...args: string[]) => succeeds(baton.cli(...args));
+  const get = async (path: string): Promise<any> => (await baton.api(`/v1/${path}`)).json();
+  const untilLabel = (service: string, label: string) =>
+    until(`${service} to read ${label}`, async () => (await get(`services/${service}`)).health.label === label);
+  const livesOf = async (service: string) => {
+    await history.caughtUp();
+    return history.started(stack).filter(({ name }) => name.startsWith(`${service}.`));
+  };
+  const runningOf = async (service: string) => (await livesOf(service)).filter(({ exitedAt }) => !exitedAt);
+  const killWeb = async () => engine.docker.getContainer((await runningOf(web))[0]!.id).kill();
+  const untilAnswering = () => until("an answer", async () => (await request(port)).version);
+  const storeSecret = (value: string) => {
+    const path = join(scratchFolder("secret"), "value");
+    writeFileSync(path, value);
+    return run("secret", "create", "--replace", "key", path);
+  };
+  const file = (settings, { name = "web", dbVersion = "v1", replicas = 1, update = {}, keys = {} } = {}) => {
+    const webDeploy = { replicas, update_config: { monitor: "1s", ...update } };
+    const services = {
+      [name]: appService(settings, { port, secrets: ["key"], deploy: webDeploy, ...keys }),
+      db: appService({ VERSION: dbVersion }, { deploy: { update_config: { monitor: "4s" } } }),
+    };
+    return JSON.stringify({ services, secrets: { key: { external: true } } });
+  };
+  const broken = { VERSION: "v2", BROKEN_BY: "/" };
+  await storeSecret("old");
+  await succeeds(baton.deploy(stack, file({ VERSION: "v1" })));
+  expect((await baton.deploy(stack, file({ VERSION: "v1" }, { name: "app" }))).stderr).toContain(
+    `${stack}_app wants port ${port}, which ${web} has. ${web} is deployed but not in the file.`,
+  );
+
+  // A release that was rolled back.
+  expect((await baton.deploy(stack, file(broken))).code).toBe(1);
+  expect([await untilAnswering(), (await livesOf(db)).length]).toEqual(["v1", 1]);
+  await untilLabel(web, "rolled-back");
+  expect(await get(`services?stack=${stack}`)).toMatchObject([{ release: 1, health: { level: "ok" } }, { release: 1 }]);
+
+  // A crash of the release that runs, while the worker is frozen.
+  worker.signal("SIGSTOP");
+  await killWeb();
+  await untilLabel(web, "unknown");
+  const frozen = await baton.cli("ls");
+  expect(frozen.stdout).toMatch(/_web +replicated +\?\/1 +unknown /);
+  expect(frozen.stderr).toContain(`${stack} (unknown): No worker has answered since`);
+  worker.signal("SIGCONT");
+  await until("the restart", async () => (await livesOf(web)).at(-1)!.exitedAt === undefined);
+  await untilAnswering();
+  expect(await run("why", web)).toMatch(
+    /1 restart in this version.*Release 1, ended.*Exit code: 137.*v1 is listening/s,
+  );
+
+  // A crash loop. Each task outlives `monitor`, and the first is the one that lives longest.
+  await sleep(8000);
+  const seen = new Set<string>();
+  for (let crashes = 0; crashes < 3; crashes++) {
+    const { length } = await livesOf(web);
+    await killWeb();
+    await until("the crash to be seen", async () => (await get(`services/${web}`)).restarts === crashes + 2);
+    await until("the next task to pass monitor", async () => {
+      const [{ state, health }, tasks] = [await get(`services/${web}`), await get(`services/${web}/tasks`)];
+      if (crashes > 0) seen.add(`${state} ${health.label}`);
+      return (
+        (await livesOf(web)).length > length &&
+        tasks.some(({ state, readyAt }) => state === "ready" && Date.now() > Date.parse(readyAt) + 2000)
+      );
+    });
+  }
+  const metrics = await (await baton.api("/metrics")).text();
+  const restarts = (await livesOf(web)).filter(({ exitCode }) => exitCode === 137).length;
+  expect([...seen, restarts]).toEqual(["degraded crash-loop", 4]);
+  expect(await run("ps", web)).toMatch(new RegExp(`ago +${restarts} `));
+  // The failed release's task counts in the total too.
+  expect(metrics).toContain(`baton_service_restarts_total{stack="${stack}",service="${web}"} ${restarts + 1}`);
+  const loopNotices = () =>
+    received.map(({ body }) => JSON.parse(body)).filter(({ type }) => type === "service.crash-loop");
+  await until("the notice", () => loopNotices().length > 0);
+  expect(loopNotices()).toMatchObject([
+    { text: expect.stringContaining("exited with code 137"), data: { service: web } },
+  ]);
+
+  // A secret that was replaced.
+  expect(await storeSecret("new")).toContain(web);
+  expect((await baton.cli("update", "--force", web)).stderr).toContain(
+    `${web} keeps an earlier value of the secret key`,
+  );
+  expect(await run("exec", web, "cat", "/run/secrets/key")).toBe("old");
+  expect(await run("secret", "ls")).toMatch(new RegExp(`^key .* ${web} +${web}$`, "m"));
+  await succeeds(baton.deploy(stack, file({ VERSION: "v1" }, { replicas: 2 })));
+  expect([await run("exec", web, "cat", "/run/secrets/key"), await get("secrets")]).toMatchObject([
+    "new",
+    [{ behind: [] }],
+  ]);
+
+  // A release that waits for its delay, and one that fails and is paused.
+  await succeeds(baton.deploy(stack, file({ VERSION: "v3" }, { replicas: 2, update: { delay: "1h" } }), "--detach"));
+  await until("the delay", async () =>
+    /update_config.delay\), [\d.]+ min left/.test((await get(`services/${web}/why`)).reasons.join()),
+  );
+  expect(versionsOf(await runningOf(web)).toSorted()).toEqual(["v1", "v3"]);
+  expect(await get(`services/${web}`)).toMatchObject({ release: 5, outdated: [{ release: 4, tasks: 1 }] });
+  const pausing = { dbVersion: "v2", replicas: 3, update: { failure_action: "pause" }, keys: { depends_on: ["db"] } };
+  expect((await baton.deploy(stack, file(broken, pausing))).output).toContain("is paused");
+  await untilLabel(db, "ready");
+  expect(versionsOf(await runningOf(db))).toEqual(["v2"]);
+  await run("rm", stack);
 });
 
 test("what only expired releases used is removed, but no volume and no image that someone tagged", async () => {

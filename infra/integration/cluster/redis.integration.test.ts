@@ -123,6 +123,7 @@ describe.runIf(sealed)("each role apart, on a Redis with a password and TLS", ()
     await untilWorkerHasLooked();
 
     expect(await succeeds(baton.cli("why", `${stack.name}_web`))).toContain("Redis lost writes");
+    expect((await baton.cli("ls", stack.name)).stderr).toMatch(/\(on-hold\): Redis lost writes.*Deploy it again/);
     expect(await stack.created()).toEqual(before);
     await untilAnswering(stack.traffic(), running);
     await stack.deploy(rolling(stack, "v2", 3));
