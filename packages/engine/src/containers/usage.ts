@@ -15,10 +15,10 @@ async function measure(client: Client, container: string): Promise<ContainerUsag
   const usedMs = (stats.cpu_stats.cpu_usage.total_usage - stats.precpu_stats.cpu_usage.total_usage) / 1e6;
   const elapsedMs = Math.max(1, Date.parse(stats.read) - Date.parse(stats.preread));
   // A kernel without the memory controller reports none.
-  const { usage = 0, stats: parts }: Partial<typeof stats.memory_stats> = stats.memory_stats;
+  const { usage, stats: parts } = stats.memory_stats;
   // The first is the name in cgroup v1, and the second in v2.
   const cache = parts?.total_inactive_file ?? parts?.inactive_file ?? 0;
-  return { container, cores: Math.max(0, usedMs / elapsedMs), memoryBytes: Math.max(0, usage - cache) };
+  return { container, cores: Math.max(0, usedMs / elapsedMs), memoryBytes: Math.max(0, (usage || 0) - cache) };
 }
 
 /** Those who ask at the same time share a measure, so that many open dashboards cost the engine no more than one. */
