@@ -14,7 +14,7 @@ import { httpTask } from "../testing/tasks.ts";
 /** Stands in front of Pebble, to add what Debian's lacks: renewal information, and a rate limit. */
 async function startFront(port, { cert, key }) {
   const front = { port: await freePort(), window: undefined, retryAfter: undefined, asked: [], replaced: [] };
-  const server = createServer({ cert, key }, async (incoming, response) => {
+  const serve = async (incoming, response) => {
     const { method, url: path, headers } = incoming;
     const body = Buffer.concat(await incoming.toArray());
     if (path.startsWith("/renewal/")) {
@@ -33,8 +33,10 @@ async function startFront(port, { cert, key }) {
     const renewalInfo = `https://${headers.host}/renewal`;
     if (path === "/dir") response.end(JSON.stringify({ ...JSON.parse(answer.text), renewalInfo }));
     else response.writeHead(answer.status, answer.headers).end(answer.text, "latin1");
-  });
-  server.listen(front.port, "127.0.0.1").unref();
+  };
+  createServer({ cert, key }, (incoming, response) => void serve(incoming, response))
+    .listen(front.port, "127.0.0.1")
+    .unref();
   return front;
 }
 

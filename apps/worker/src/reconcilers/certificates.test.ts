@@ -24,7 +24,7 @@ test("the webhook, doctor and the list agree on certificates, and each problem i
   await put(blobsOf("shop"), "own", store.vault.seal(certificateFor(90)));
   await put(certificates, "late.test", { host: "late.test", failure });
   await put(certificates, "unrouted.test", { host: "unrouted.test", failure });
-  await put(certificates, "short.test", { host: "short.test", issued: { chain: `${certificateFor(6)}` } });
+  await put(certificates, "short.test", { host: "short.test", issued: { chain: certificateFor(6).toString() } });
   const sentAfter = async (days) => {
     const now = store.now() + days * DAY_MS;
     await alertOnCertificates(Object.create(store, { now: { value: () => now } }));
