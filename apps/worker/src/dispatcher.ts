@@ -1,5 +1,5 @@
 import { isSame, type LiveEdge } from "@baton/core";
-import { channels, type Consumer, nodes, type Store, type WorkItem, workKey } from "@baton/store";
+import { channels, type Consumer, nodes, services, type Store, type WorkItem, workKey } from "@baton/store";
 import type { DueTime } from "./context.ts";
 import { Loop } from "./loop.ts";
 import type { ErrorLog } from "./error-log.ts";
@@ -8,6 +8,8 @@ const SWEEP_EVERY_MS = 1000;
 /** Edges announce their reports. This is for an announcement that was missed. */
 const EDGE_POLL_MS = 4000;
 const RETRY_MS = 1000;
+/** A clock that goes back by less only delays the timers that long. */
+const CLOCK_STEP_MS = 60_000;
 
 /** Gets items run when they are due: by the sweep, or at once when an edge reports. */
 export class Dispatcher {
@@ -20,6 +22,7 @@ export class Dispatcher {
 
   /** By host id, as text. */
   #callPorts = new Map<string | undefined, string>();
+  #sweptAt = 0;
 
   constructor(store: Store, errors: ErrorLog) {
     this.#store = store;
@@ -86,6 +89,15 @@ export class Dispatcher {
     const { due, next } = await this.#store.schedule.sweep();
     this.enqueue(due);
     this.#sweepAt(next);
+    await this.#followClock();
+  }
+
+  /** Due times are from before the clock was set back, so a schedule would sleep until it has caught up. */
+  async #followClock(): Promise<void> {
+    const now = this.#store.now();
+    if (now < this.#sweptAt - CLOCK_STEP_MS)
+      this.enqueue((await this.#store.documents.ids(services)).map((service) => ({ kind: "service", service })));
+    this.#sweptAt = now;
   }
 
   #sweepAt(time: DueTime): void {

@@ -1,12 +1,12 @@
 import type { NodeSummary } from "./model/node.ts";
-import { containerName, type Task } from "./model/task.ts";
+import { containerName, dataSlotOf, type Task } from "./model/task.ts";
 import type { Template } from "./model/template.ts";
 
 const placeholder = /\{\{-?\s*(?:\.([\w.]+)|index\s+\.Service\.Labels\s+"([^"]*)")\s*-?\}\}/g;
 
 /** Fills in Swarm's `{{.Task.Slot}}` and its kin. Other text in braces is the app's own and stays as it is. */
 export function fillPlaceholders(
-  task: Pick<Task, "id" | "stack" | "service" | "slot" | "template">,
+  task: Pick<Task, "id" | "stack" | "service" | "slot" | "run" | "template">,
   node: NodeSummary,
   serviceLabels: Record<string, string>,
 ): Template {
@@ -20,7 +20,7 @@ export function fillPlaceholders(
     ["Node.Platform.Architecture", node.engine.arch],
     ["Task.ID", task.id],
     ["Task.Name", containerName(task)],
-    ["Task.Slot", task.slot],
+    ["Task.Slot", dataSlotOf(task)],
     ...[...labels].map(([key, value]): [string, string] => [`Service.Labels.${key}`, value]),
   ]);
   const fill = (text: string): string =>

@@ -84,6 +84,8 @@ const sentences = {
     `has had ${plural(r.count, "restart")} in this version. ${duration(r.agoMs)} ago a task ${r.cause}`,
   "outdated-tasks": (r: { release: number; image: string; tasks: number }) =>
     `still has ${plural(r.tasks, "ready task")} of release ${r.release} (${r.image})`,
+  "awaiting-run": (r: { run: string }) => `waits for the run ${r.run}, which has the same command and data, to end`,
+  "run-delayed": (r: { obstacle: string }) => `its scheduled run waits, since ${r.obstacle}`,
   "not-restarted": (r: { cause: string }) => r.cause,
   "wake-failed": (r: { cause: string }) => `its last wake failed: the task ${r.cause}`,
 

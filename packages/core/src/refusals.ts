@@ -27,6 +27,7 @@ const invalid = {
       : `${r.other} and ${r.service} both want ${r.wanted}. Change one, or pass --prune if one is no longer in the file.`,
   "dependency-cycle": (r: { services: string[] }) =>
     `${r.services.join(", ")} wait for one another in a circle. Remove one depends_on.`,
+  "invalid-schedule": (r: Facts<"service" | "problem">) => `${r.service}: x-baton.schedule ${r.problem}.`,
   "global-not-scalable": (r: Facts<"service">) =>
     `${r.service} is global: it has one task on each node and cannot be scaled.`,
   "stack-too-large": (r: Facts<"mib" | "limit" | "service" | "tasks">) =>
@@ -79,6 +80,8 @@ const notFound = {
     `${r.stack} has no release ${r.release}${r.isRollback ? " on record. See" : ". List them with"}: baton releases ${r.stack}`,
   "no-such-task": (r: Facts<"scope" | "task">) =>
     `${r.scope} has no task ${r.task}. List them with: baton ps --all ${r.scope}`,
+  "no-such-run": (r: Facts<"service" | "run">) =>
+    `${r.service} has no run ${r.run}. List them with: baton runs ${r.service}`,
   "no-such-change": (r: Facts<"stack">) => `${r.stack} has no such change: it is over a day old, or Redis lost it.`,
 };
 
@@ -99,6 +102,13 @@ const conflict = {
     `No release of ${r.stack} is under way. To go back one: baton rollback ${r.stack}`,
   "mode-changed": (r: Facts<"service" | "from" | "to">) =>
     `${r.service} cannot change from ${r.from} to ${r.to} mode, since it would leave behind volumes that are anonymous or named after a slot. Mount named volumes there first, or give it a new name and deploy with --prune.`,
+  "cannot-run": (r: Facts<"service" | "obstacle">) => `No run of ${r.service} can start, since ${r.obstacle}.`,
+  "run-overlaps": (r: Facts<"service" | "run">) =>
+    `The run ${r.run} of ${r.service} is still going, and its schedule allows no overlap. Wait for it, or end it with: baton cancel ${r.service} ${r.run}`,
+  "run-second-writer": (r: Facts<"service">) =>
+    `That would start the command of ${r.service} a second time on the same data, which corrupts a database. Give another command, or set x-baton.shares_data: true.`,
+  "run-not-attachable": (r: Facts<"service" | "run">) =>
+    `The run ${r.run} is not waiting for this client. See its output with: baton logs ${r.service}.run.${r.run}`,
   "no-running-task": (r: { service: string; task?: string }) =>
     `${r.service} has no running task${r.task === undefined ? "" : ` ${r.task}`}. See: baton ps ${r.service}`,
 

@@ -9,6 +9,7 @@ import {
   type Network,
   type RegistryCredential,
   type Template,
+  type TerminalSize,
 } from "@baton/core";
 import type { VipHosting } from "./vips/types.ts";
 
@@ -32,6 +33,10 @@ export interface ContainerRequest {
   publishOn?: string;
   /** The bytes of the template's `files`, by their path in the container. */
   contents: Record<string, Buffer>;
+  /** One client will attach. The end of its input is then the end of the container's. */
+  client?: { stdin: boolean; terminal?: TerminalSize };
+  /** It uses this container's network, and is removed when it exits. */
+  sidecarOf?: string;
 }
 
 export interface ContainerSummary {

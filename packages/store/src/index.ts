@@ -17,6 +17,7 @@ export * from "./ended-tasks.ts";
 export * from "./image-streams.ts";
 export * from "./images.ts";
 export * from "./nodes.ts";
+export * from "./runs.ts";
 export * from "./secrets.ts";
 export * from "./stack-input.ts";
 export * from "./tokens.ts";

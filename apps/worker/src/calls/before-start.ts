@@ -42,7 +42,7 @@ export async function prepareCalls({ context, store, task, node, service }: Task
   if (bypassed && store.now() < task.createdAt + EDGE_TIMEOUT_MS) {
     if ((await store.presence.edges()).some(({ host, callPorts }) => host === node.host && callPorts)) return undefined;
   }
-  const own = service.target.hasVip ? bridges.filter((name) => served[task.service]?.addresses[name]) : [];
+  const own = service.target.hasVip && !task.run ? bridges.filter((name) => served[task.service]?.addresses[name]) : [];
   const added = networks.filter(
     ({ bridge, overlay }) =>
       overlay &&

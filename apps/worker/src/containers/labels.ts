@@ -15,7 +15,7 @@ export interface ContainerRecord {
 
 export function labelsOf(task: Task, position: Position): Record<string, string> {
   const { id, stack, service, slot, node, release, revision, job, wiring, ingress, monitorMs, createdAt } = task;
-  const { addresses, anonymousVolumes, checkIntervalMs, vipBridges } = task;
+  const { addresses, anonymousVolumes, checkIntervalMs, vipBridges, run } = task;
   const [postStart, preStop] = [task.template.postStart, task.template.preStop].map((hooks) =>
     hooks?.map((hook) => ({ ...hook, environment: undefined })),
   );
@@ -38,6 +38,7 @@ export function labelsOf(task: Task, position: Position): Record<string, string>
     anonymousVolumes,
     checkIntervalMs,
     vipBridges,
+    run,
   };
   return {
     [TASK_LABEL]: id,

@@ -58,7 +58,7 @@ export function attachmentOf(task: Task, { network, kind }: TaskNetwork, { named
     ...(macAddress && { macAddress }),
     network: network.name,
     address: task.addresses?.[network.name],
-    aliases: (named || macAddress) && kind !== "edge" ? [...new Set(aliases)] : [],
+    aliases: (named || macAddress) && kind !== "edge" && !task.run ? [...new Set(aliases)] : [],
   };
 }
 

@@ -9,6 +9,7 @@ import {
   nextStep,
   planService,
   type Prerequisite,
+  runNotice,
   type Service,
   type ServicePlan,
   type Task,
@@ -114,6 +115,7 @@ async function planAndWrite(
   }
   const notice = notifies && plan.service && crashLoopNotice(service, plan.service, store.now());
   if (notice) queueNotice(transaction, notice);
+  for (const record of notifies ? plan.failedRuns : []) queueNotice(transaction, runNotice(service, record));
   noteReplicas(transaction, service, plan.service, store.now());
   writeService(transaction, service, plan.service);
   return { plan, edges };

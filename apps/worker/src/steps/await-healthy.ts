@@ -39,11 +39,16 @@ async function probeFast(run: TaskRun, container: ContainerDetails): Promise<Pro
 
 /** A failed probe of Baton's own never fails a task: only the declared start period, interval and retries do. */
 export async function awaitHealthy(run: TaskRun): Promise<DueTime> {
+  const lookedAt = run.now();
   const container = await run.inspect();
   if ((await recordIfTerminated(run, container)) || !container) return undefined;
   await recordOutput(run);
   const hooks = await runPostStart(run);
   if (hooks) return hooks.due;
+  // A scheduled time is skipped only for a run that was seen to be running after it had come.
+  const dueAt = run.task.run && run.service.schedule?.due?.at;
+  if (dueAt && lookedAt >= dueAt && (run.task.seenRunningAt ?? 0) < dueAt)
+    await run.record({ seenRunningAt: lookedAt });
   if (run.task.job) return run.now() + OUTPUT_POLL_MS;
 
   const result = await probeFast(run, container);

@@ -82,7 +82,9 @@ export async function recordIfTerminated(
   if (!ending) return false;
   if (container) await recordOutput(run);
   const seen = container && { startedAt: run.task.startedAt ?? run.now(), lastLogs: await readLastLogs(run) };
-  await run.terminate(ending, { ...progress, ...seen, exitCode: ending.exitCode });
+  const { startedAt, finishedAt } = container ?? {};
+  const ranMs = run.task.run && startedAt && finishedAt ? Math.max(0, finishedAt - startedAt) : undefined;
+  await run.terminate(ending, { ...progress, ...seen, ranMs, exitCode: ending.exitCode });
   return true;
 }
 
@@ -92,6 +94,7 @@ export async function readLastLogs(run: TaskRun): Promise<string[]> {
 
 /** `deploy` prints the output of a job, and of what may be one until it has passed `monitor`. */
 export function hasOutputShown({ task, service }: TaskRun): boolean {
+  if (task.run) return false;
   return task.job || (mayBeOneShot(service.target.spec) && !hasPassedMonitor(task));
 }
 

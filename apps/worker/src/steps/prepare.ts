@@ -1,6 +1,7 @@
 import {
   anonymousVolumeName,
   containerName,
+  dataSlotOf,
   fillPlaceholders,
   hasResumed,
   type Mount,
@@ -94,6 +95,7 @@ async function createContainer(run: TaskRun): Promise<DueTime> {
       ...calls.attachments,
     ],
     publishOn: task.wiring.publishOn,
+    client: task.run?.client,
     contents: Object.fromEntries(files),
   });
   await run.record({ state: "prepared", containerId });
@@ -110,7 +112,7 @@ function isReadyOnceRunning({ healthcheck, routedPorts, postStart }: Template, i
 
 /** Guarantee 8: the engine would give each container new anonymous volumes. Named after the slot, they pass on. */
 function withNamedVolumes(
-  { service, slot }: Task,
+  task: Task,
   template: Template,
   imagePaths: string[],
 ): { mounts: Mount[]; anonymousVolumes: string[] } {
@@ -122,7 +124,7 @@ function withNamedVolumes(
   const anonymousVolumes: string[] = [];
   const mounts = [...template.mounts, ...declared].map((mount) => {
     if (mount.type !== "volume" || mount.source) return mount;
-    const source = anonymousVolumeName(service, slot, plain(mount.target));
+    const source = anonymousVolumeName(task.service, dataSlotOf(task), plain(mount.target));
     anonymousVolumes.push(source);
     return { ...mount, source };
   });

@@ -19,7 +19,7 @@ export class StaleTaskError extends Error {}
 
 /** Changes that the planner acts on, so it is woken at once. */
 const urgentStates = new Set<TaskState>(["prepared", "ready", "removed"]);
-const urgentFields = ["ending", "proven", "unexamined"] as const;
+const urgentFields = ["ending", "proven", "unexamined", "seenRunningAt"] as const;
 /** Changes that it only reports or computes a deadline from, so they can wait for the sweep. */
 const reportedFields = ["startedAt", "probe", "signalledAt", "drain", "attached"] as const;
 const statesInEvents = new Set<TaskState>(["running", "ready", "draining", "removed"]);

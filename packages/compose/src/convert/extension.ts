@@ -6,6 +6,7 @@ import { portNumber } from "../schema/ports.ts";
 import { suggestion } from "../text/suggest.ts";
 import type { ServiceContext } from "./context.ts";
 import { AutoscaleKeys, CanaryKeys } from "./scaling.ts";
+import { ScheduleKeys } from "./schedule.ts";
 
 /** A service's `x-baton`. */
 export const Extension = orEmpty(
@@ -22,6 +23,7 @@ export const Extension = orEmpty(
     routes: z.unknown(),
     autoscale: AutoscaleKeys,
     canary: CanaryKeys,
+    schedule: ScheduleKeys,
   }),
 );
 export type Extension = z.output<typeof Extension>;

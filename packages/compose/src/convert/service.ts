@@ -15,6 +15,7 @@ import { networksOf } from "./networks.ts";
 import { optionsOf, resourcesOf } from "./options.ts";
 import { hostPortsOf } from "./ports.ts";
 import { autoscaleOf, canaryOf } from "./scaling.ts";
+import { scheduleOf } from "./schedule.ts";
 
 export type ServiceInput = z.input<typeof ServiceSpec>;
 
@@ -127,7 +128,7 @@ export function serviceOf(context: ServiceContext, ports: IngressPort[]): Servic
       options: optionsOf(context),
     },
     ...mode,
-    job: mode.job || isAwaited(context),
+    job: mode.job || extension.schedule !== undefined || isAwaited(context),
     imageSource: imageSourceOf(context),
     labels: withoutPasswords(context, service.deploy?.labels),
     ingress,
@@ -142,5 +143,6 @@ export function serviceOf(context: ServiceContext, ports: IngressPort[]): Servic
       extension.autoscale &&
       autoscaleOf(extension.autoscale, routedPorts.length > 0, context.report.at("x-baton", "autoscale")),
     canary: extension.canary && canaryOf(extension.canary),
+    schedule: extension.schedule === undefined ? undefined : scheduleOf(extension.schedule, context),
   };
 }

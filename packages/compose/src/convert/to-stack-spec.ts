@@ -1,4 +1,12 @@
-import { canonical, limits, scalingProblem, ServiceSpec, ShortName, type StackSpec } from "@baton/core";
+import {
+  canonical,
+  limits,
+  scalingProblem,
+  scheduleProblem,
+  ServiceSpec,
+  ShortName,
+  type StackSpec,
+} from "@baton/core";
 import type { Project } from "../load/load-project.ts";
 import { sortedEntries } from "../records.ts";
 import type { Service } from "../schema/service.ts";
@@ -51,7 +59,12 @@ export function toStackSpec(project: Project): StackSpec {
   const services = inputs.flatMap(({ context, jobs }) =>
     jobs.flatMap(([name, input]) => checked(name, input, context)),
   );
+  const specs = Object.fromEntries(services);
+  for (const [name] of services) {
+    const problem = scheduleProblem(specs, name);
+    if (problem) report.at("services", name, "x-baton", "schedule").error(problem);
+  }
   report.stopOnErrors();
   // Sorted keys and no undefined ones, so that equal stacks give the same JSON.
-  return JSON.parse(canonical({ services: Object.fromEntries(services) })) as StackSpec;
+  return JSON.parse(canonical({ services: specs })) as StackSpec;
 }

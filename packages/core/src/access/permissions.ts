@@ -158,6 +158,7 @@ const template = fields<Template>({
   routedPorts: setByBaton,
   networking: setByBaton,
   pausable: setByBaton,
+  scheduled: setByBaton,
   restartCount: setByBaton,
   labels,
   healthcheck: plain("test", "intervalMs", "timeoutMs", "startPeriodMs", "startIntervalMs", "retries"),
@@ -219,6 +220,7 @@ export const requiredPermissions = fields<ServiceSpec>({
   rollback: updateConfig,
   restart: plain("condition", "delayMs", "maxAttempts", "windowMs"),
   autoscale: plain("min", "max", "concurrency", "cpu", "windowMs", "idleMs", "sleep"),
+  schedule: fields<NonNullable<ServiceSpec["schedule"]>>(each("cron", "timezone", "overlap", "timeoutMs", "catchUpMs")),
   canary: fields<NonNullable<ServiceSpec["canary"]>>({
     ...each("intervalMs", "maxErrorRatio", "maxLatencyRatio", "minRequests", "header"),
     steps: plain("percent", "manual"),

@@ -3,6 +3,7 @@ import type { SuspensionCause } from "./suspension.ts";
 import type { Tally } from "./routes.ts";
 import type { Restarts, Version } from "./task.ts";
 import type { Constraint, ServiceSpec, UpdateConfig } from "./spec.ts";
+import type { RunHistory, ScheduleProgress } from "./run.ts";
 
 /** What a service should become. The stack's planner sets it. */
 export interface ServiceTarget {
@@ -206,6 +207,8 @@ export interface Service {
   resumedIn?: string;
   slots: Record<string, Slot>;
   scaling?: Scaling;
+  schedule?: ScheduleProgress;
+  runHistory?: RunHistory;
   status?: ServiceStatus;
   /** Restarts of any version in any slot. It never falls. */
   restartsTotal?: number;

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { limits, Milliseconds, ShortName, Strings } from "./basics.ts";
 import { HttpToken, Ingress } from "./ingress.ts";
 import { hasPorts, Template } from "./template.ts";
+import { Schedule } from "./run.ts";
 
 export const UpdateConfig = z.strictObject({
   /** 0 is all at once. */
@@ -114,6 +115,7 @@ export const ServiceSpec = z.strictObject({
   endpointMode: z.literal("dnsrr").optional(),
   autoscale: Autoscale.optional(),
   canary: Canary.optional(),
+  schedule: Schedule.optional(),
   /** For a job: the services that have no running task while it runs. */
   exclusive: z.array(ShortName).min(1).max(limits.servicesPerStack).optional(),
 });

@@ -3,6 +3,7 @@ import type { Ingress } from "./ingress.ts";
 import type { KeptLog } from "./logs.ts";
 import type { SocketAddress } from "./routes.ts";
 import type { Template } from "./template.ts";
+import type { Run } from "./run.ts";
 
 /** In order. A task may skip states but never goes back. */
 export const taskStates = [
@@ -94,6 +95,8 @@ export interface Assignment {
   createdAt: number;
   /** Addresses taken over from the slot's last task, by network. */
   inherited?: Record<string, string>;
+  /** Set if it is a run, and so fills no slot. */
+  run?: Run;
   /** Its slot's restarts, up to and including the one that created it. */
   restarts?: Restarts;
 }
@@ -136,6 +139,8 @@ export interface ContainerFacts {
   cpu?: CpuSample[];
   /** How much of a job's output has been copied to the stack's events. */
   outputCursor?: string;
+  /** For a run: when it was last seen running while a scheduled time waited for it. */
+  seenRunningAt?: number;
   postStart?: HookProgress;
   preStop?: HookProgress;
 }
@@ -176,6 +181,8 @@ export interface Shutdown {
     unblock?: Unblock;
   };
   signalledAt?: number;
+  /** For a run: from its start to its exit on the engine's clock, so that an outage of Baton's does not count. */
+  ranMs?: number;
   exitCode?: number;
   removedAt?: number;
   lastLogs?: string[];
@@ -204,6 +211,12 @@ export type Task = Version &
 
 /** It passed a check after it had been ready for `monitorMs`. */
 export const hasPassedMonitor = (task: Task): boolean => task.proven === true;
+
+export type RunTask = Task & { run: Run };
+export const isRun = (task: Task): task is RunTask => task.run !== undefined;
+
+/** The slot whose volumes and pin it uses. */
+export const dataSlotOf = ({ slot, run }: Pick<Task, "slot" | "run">): string => run?.slot ?? slot;
 
 export const canarySlot = (number: number): string => `canary-${number}`;
 export const isCanarySlot = (slot: string): boolean => slot.startsWith("canary-");

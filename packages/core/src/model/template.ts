@@ -205,6 +205,8 @@ export const Template = z.strictObject({
   options: ContainerOptions.default({}),
   /** Set by Baton for `sleep: pause`. Baton then runs the health check, as a pause would trip up the engine's. */
   pausable: z.boolean().optional(),
+  /** Set by Baton for a service with a schedule. Only its runs are started, and never a slot's task. */
+  scheduled: z.boolean().optional(),
   /** Raised to replace tasks when nothing else has changed. */
   restartCount: z.int().nonnegative().optional(),
 });

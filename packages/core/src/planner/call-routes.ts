@@ -48,7 +48,7 @@ export function callRoutesOf(
 export function sourcesOf(pass: PassView): ServiceRoutes["sources"] {
   if (!pass.target.hasPeers) return undefined;
   const sources: Record<string, string[]> = {};
-  for (const task of pass.tasks) {
+  for (const task of pass.tasksAndRuns) {
     const host = pass.node(task.node)?.host;
     if (host !== undefined) (sources[host] ??= []).push(...Object.values(addressesOf(task)));
   }

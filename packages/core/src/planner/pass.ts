@@ -3,9 +3,10 @@ import type { LiveEdge } from "../model/routes.ts";
 import type { Claims, Pin, Rollout, Scaling, Service, ServiceTarget, Slot } from "../model/service.ts";
 import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
 import { activeCauses, type SuspensionCause } from "../model/suspension.ts";
-import { hasReached, isReady, type Task, type Version } from "../model/task.ts";
+import { hasReached, isReady, isRun, type RunTask, type Task, type Version } from "../model/task.ts";
 import type { Reason } from "../reasons.ts";
 import { possibleConfig } from "../placement/start-first.ts";
+import type { RunHistory, RunRecord, ScheduleProgress } from "../model/run.ts";
 
 /** A service that another depends on. */
 export interface Prerequisite {
@@ -57,6 +58,12 @@ export class Pass {
   standbys: Task[] = [];
   /** Whether a prepared task would start but for `x-baton.exclusive`. */
   awaitsTurn = false;
+  /** Oldest first. They are not among `tasks`. */
+  runs: RunTask[] = [];
+  runHistory: RunHistory | undefined;
+  schedule: ScheduleProgress | undefined;
+  /** Those that the webhook should be told of. */
+  readonly failedRuns: RunRecord[] = [];
   /** Set for an autoscaled service. */
   scaling: Scaling | undefined;
   dataVersion: Version | undefined;
@@ -73,6 +80,8 @@ export class Pass {
     this.target = service.target;
     this.spec = service.target.spec;
     this.dataVersion = service.dataVersion;
+    this.runHistory = service.runHistory;
+    this.schedule = service.schedule && { ...service.schedule };
     this.restartsTotal = service.restartsTotal;
     this.slots = new Map(Object.entries(service.slots).map(([name, slot]) => [name, { ...slot }]));
     this.pins = new Map(input.pins.filter((pin) => pin.service === service.name).map((pin) => [pin.slot, pin]));
@@ -98,6 +107,10 @@ export class Pass {
 
   get tasks(): Task[] {
     return [...this.tasksBySlot.values()].flat();
+  }
+
+  get tasksAndRuns(): Task[] {
+    return [...this.tasks, ...this.runs];
   }
 
   /**
@@ -157,10 +170,12 @@ export class Pass {
   }
 
   add(task: Task): void {
-    this.tasksBySlot.set(task.slot, [...this.tasksIn(task.slot), task]);
+    if (isRun(task)) this.runs = [...this.runs, task];
+    else this.tasksBySlot.set(task.slot, [...this.tasksIn(task.slot), task]);
   }
 
   forget(task: Task): void {
+    this.runs = this.runs.filter((other) => other !== task);
     const others = this.tasksIn(task.slot).filter((other) => other !== task);
     if (others.length > 0) this.tasksBySlot.set(task.slot, others);
     else this.tasksBySlot.delete(task.slot);

@@ -20,6 +20,9 @@ import { prepareStandbys, releaseStandbys } from "./standby.ts";
 import { reportSuspension, suspendTasks, withholdStarts } from "./suspension.ts";
 import { reasonsOf } from "./status/explain.ts";
 import { evaluateRollout } from "./status/rollout.ts";
+import type { RunRecord } from "../model/run.ts";
+import { endRuns, startRuns } from "./runs/runs.ts";
+import { followSchedule } from "./runs/schedule.ts";
 
 export type { ServiceInput };
 
@@ -34,6 +37,8 @@ export interface ServicePlan {
   shared?: { routes?: ServiceRoutes; claims?: Claims; pins: Pin[] };
   /** Lines for the stack's history. */
   announcements: string[];
+  /** Runs that have just failed or been missed, for the webhook. */
+  failedRuns: RunRecord[];
   reliesOnOthers: boolean;
   /** Whether an edge's next report may let it go on. */
   awaitsEdges: boolean;
@@ -53,6 +58,7 @@ export function planService(input: ServiceInput): ServicePlan {
   chooseSlots(pass);
   handleFailures(pass);
   const listeners = openPorts(pass);
+  planRuns(pass);
   replaceTasks(pass, listeners);
   withholdStarts(pass);
   prepareStandbys(pass);
@@ -95,6 +101,13 @@ function openPorts(pass: Pass): Listeners {
   return listeners;
 }
 
+/** From the schedule and from what users have asked for, decides which runs end, are created and start. */
+function planRuns(pass: Pass): void {
+  endRuns(pass);
+  followSchedule(pass);
+  startRuns(pass);
+}
+
 /** From the slots, decides which tasks are created, started and stopped. Guarantees 3 to 5 are in `fillAndReplace`. */
 function replaceTasks(pass: Pass, listeners: Listeners): void {
   applyUpdateDelay(pass);
@@ -107,10 +120,11 @@ function replaceTasks(pass: Pass, listeners: Listeners): void {
 
 /** What to store. Guarantees 1 and 6 are in `routesOf`. */
 function planOf(pass: PassView, status: ServiceStatus, listeners: Listeners): ServicePlan {
-  const tasks = [...pass.tasks, ...pass.standbys];
+  const tasks = [...pass.tasksAndRuns, ...pass.standbys];
+  const { schedule, runHistory, failedRuns } = pass;
   const { input, rollout, scaling, dataVersion, restartsTotal, archived, announcements, reliesOnOthers } = pass;
   const { service, generation } = input;
-  const plan = { archived, announcements, reliesOnOthers, awaitsEdges: listeners.state !== "open" };
+  const plan = { archived, announcements, failedRuns, reliesOnOthers, awaitsEdges: listeners.state !== "open" };
   const pins = [...pass.pins.values()];
   // What is left on a lost node is removed as a stray if the node returns.
   const isEmpty = tasks.every((task) => task.abandoned && pass.isOnLostNode(task));
@@ -118,11 +132,23 @@ function planOf(pass: PassView, status: ServiceStatus, listeners: Listeners): Se
   const slots = Object.fromEntries(pass.slots);
   const bySlot = new Map(pass.tasksBySlot);
   for (const task of pass.standbys) bySlot.set(task.slot, [...pass.tasksIn(task.slot), task]);
+  for (const task of pass.runs) bySlot.set(task.id, [task]);
   const claims: Claims = { service: service.name, nodes: claimsByNode(bySlot.values(), !pass.startsFirst) };
   if (tasks.some((task) => task.anonymousVolumes?.length)) claims.hasAnonymousVolumes = true;
   return {
     ...plan,
-    service: { ...service, resumedIn: generation, rollout, scaling, dataVersion, restartsTotal, slots, status },
+    service: {
+      ...service,
+      resumedIn: generation,
+      rollout,
+      scaling,
+      dataVersion,
+      restartsTotal,
+      slots,
+      schedule,
+      runHistory,
+      status,
+    },
     tasks,
     shared: { routes: routesOf(pass), claims, pins },
     wakeAt: pass.wakeAt,
@@ -142,7 +168,8 @@ function standStill(pass: PassView, changes: Partial<Service>): ServicePlan {
   };
   return {
     service: { ...service, ...changes, status },
-    tasks: [...pass.tasks, ...pass.standbys],
+    tasks: [...pass.tasksAndRuns, ...pass.standbys],
+    failedRuns: [],
     archived: [],
     announcements: [],
     reliesOnOthers: false,

@@ -43,7 +43,7 @@ const lacksTurn = ({ spec, input }: PassView): boolean =>
 export function withholdStarts(pass: Pass): void {
   if (!isHolding(pass) && !lacksTurn(pass)) return;
   const started = new Set(pass.input.tasks.flatMap(({ id, desired }) => (desired === "running" ? id : [])));
-  for (const task of pass.tasks) {
+  for (const task of pass.tasksAndRuns) {
     if (task.desired !== "running" || started.has(task.id)) continue;
     task.desired = "prepared";
     // Guarantee 5: nothing is stopped for a one-shot that has no container yet, or whose release has failed.
@@ -66,7 +66,7 @@ function obstacleOf(pass: PassView, task: Task): Reason | undefined {
 /** What the stack's planner needs to know. */
 export function reportSuspension(pass: Pass): Pick<ServiceStatus, "suspension" | "exclusive"> {
   const { service } = pass.input;
-  const running = pass.tasks.filter(isPossiblyRunning);
+  const running = pass.tasksAndRuns.filter(isPossiblyRunning);
   const isExclusive = pass.spec.exclusive !== undefined || service.turn !== undefined;
   const exclusive = isExclusive && running.length > 0 ? "running" : pass.awaitsTurn ? "waiting" : undefined;
   if (!service.suspensions) return { exclusive };

@@ -21,8 +21,8 @@ export function awaitRecovery(pass: Pass): Partial<Service> | undefined {
 /** Takes in the service's orphans, and returns whether every task has been compared with its container. */
 function adoptTasks(pass: Pass, isResuming: boolean): boolean {
   const { service, nodes } = pass.input;
-  for (const task of pass.tasks) if (isResuming && task.state !== "removed") task.unexamined = true;
-  const known = new Set(pass.tasks.map(({ id }) => id));
+  for (const task of pass.tasksAndRuns) if (isResuming && task.state !== "removed") task.unexamined = true;
+  const known = new Set(pass.tasksAndRuns.map(({ id }) => id));
   for (const orphan of nodes.flatMap((node) => node.orphans)) {
     if (orphan.service !== service.name || known.has(orphan.id)) continue;
     pass.add({ ...orphan, adopted: true, unexamined: true });
@@ -31,7 +31,9 @@ function adoptTasks(pass: Pass, isResuming: boolean): boolean {
   for (const task of pass.tasks.filter(({ adopted, revision }) => adopted && revision === pass.target.revision))
     Object.assign(task, { template: pass.spec.template, adopted: undefined });
 
-  const awaited = pass.tasks.filter((task) => task.unexamined && pass.node(task.node) && !pass.isOnLostNode(task));
+  const awaited = pass.tasksAndRuns.filter(
+    (task) => task.unexamined && pass.node(task.node) && !pass.isOnLostNode(task),
+  );
   for (const task of awaited) pass.explain({ code: "adopting", task: task.id }, task.slot);
   return awaited.length === 0;
 }

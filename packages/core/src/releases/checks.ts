@@ -19,6 +19,7 @@ import type { StackPass } from "./stack-pass.ts";
 import { refuseHostPortsInUse, takesHostPort } from "./host-ports.ts";
 import { bridgedWith, groupOf, hasPeers } from "./targets.ts";
 import { obstacleToStartFirst } from "../placement/start-first.ts";
+import { scheduleProblem } from "../planner/runs/rules.ts";
 
 /** A hidden service is in a stack that the change's author may not see. */
 type Named = [name: string, spec: ServiceSpec, isHidden?: boolean];
@@ -41,6 +42,7 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
   }
   for (const short of release.members) {
     refuseHostPortsInUse(pass, release, short);
+    refuseInvalidSchedule(pass, release, short);
     const problem = scalingProblem(release.services[short]!, hasPeers(pass, release.services, short));
     if (problem)
       throw new RefusedError("invalid-scaling", {
@@ -82,6 +84,11 @@ function refuseClash(
   if (sameStack)
     throw new RefusedError("port-or-route-repeated", { service: name, wanted, other: otherName, ...sameStack });
   throw new RefusedError("port-or-route-taken", { service: name, wanted, other: isHidden ? undefined : otherName });
+}
+
+function refuseInvalidSchedule(pass: StackPass, { services }: Release, short: string): void {
+  const problem = scheduleProblem(services, short);
+  if (problem) throw new RefusedError("invalid-schedule", { service: pass.fullName(short), problem });
 }
 
 function refuseCycles(pass: StackPass, release: Release): void {

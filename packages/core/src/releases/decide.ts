@@ -22,6 +22,7 @@ import { awaitedInventory, checkReuse } from "./reuse.ts";
 import { refuseOversizedStack, refuseOversizedScale } from "./size.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { releasesOnData } from "./roll-back.ts";
+import { scheduleProblem } from "../planner/runs/rules.ts";
 
 /** Everything that can refuse a change comes before the first write, so a refusal leaves the stack as it was. */
 export function decide(pass: StackPass, change: Change): Decision | InventoryRound {
@@ -136,7 +137,10 @@ function forgetOldReleases(pass: StackPass): void {
 function scale(pass: StackPass, counts: Record<string, number>): Decision {
   for (const short of Object.keys(counts)) {
     const service = pass.fullName(short);
-    const { mode, autoscale } = currentVersion(pass, short).spec;
+    const { spec } = currentVersion(pass, short);
+    const { mode, autoscale } = spec;
+    const problem = scheduleProblem({ [short]: { ...spec, replicas: counts[short] } }, short);
+    if (problem) throw new RefusedError("invalid-schedule", { service, problem });
     if (autoscale) throw new RefusedError("autoscaled", { service, min: autoscale.min, max: autoscale.max });
     if (mode === "global") throw new RefusedError("global-not-scalable", { service });
     if (pass.activeService(short)?.target.handedOver) throw new RefusedError("data-handed-over", { service });

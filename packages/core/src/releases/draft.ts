@@ -63,9 +63,11 @@ function withDerivedFields(pass: StackPass, short: string, spec: ServiceSpec): S
   const before = pass.activeService(short)?.target.spec ?? pass.orphansOf(short).at(-1);
   return {
     ...spec,
+    job: spec.job || spec.schedule !== undefined,
     template: {
       ...template,
       routedPorts,
+      scheduled: spec.schedule && true,
       networking: hasOwnNetworks ? networkingFor(pass) : undefined,
       pausable: (spec.autoscale?.min === 0 && spec.autoscale.sleep === "pause") || undefined,
       restartCount: before?.template.restartCount,

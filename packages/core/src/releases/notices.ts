@@ -4,6 +4,7 @@ import type { Release, ReleaseState } from "../model/stack.ts";
 import type { DiskNotice } from "../nodes/disk.ts";
 import { outcomeOfRelease } from "../outcome.ts";
 import { describeReason, type Reason } from "../reasons.ts";
+import type { RunNotice } from "../planner/runs/notices.ts";
 
 const noticeTypes = {
   succeeded: "release.succeeded",
@@ -19,7 +20,7 @@ export const endStates = Object.keys(noticeTypes) as EndState[];
 export type EndedRelease = Release & { state: EndState; endedAt: number };
 
 /** The body of a webhook call. It must never include an environment value or a secret. */
-export type Notice = DiskNotice | CertificateNotice | ReleaseNotice | CrashLoopNotice;
+export type Notice = DiskNotice | CertificateNotice | ReleaseNotice | CrashLoopNotice | RunNotice;
 
 export interface CertificateNotice {
   type: "certificate.failed" | "certificate.expiring";

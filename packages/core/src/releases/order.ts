@@ -26,6 +26,7 @@ export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> 
     const service = pass.activeService(short);
     return (
       (spec.job || mayBeOneShot(spec)) &&
+      !spec.schedule &&
       (service?.target.revision !== revisionOf(spec) || rolloutOf(service)?.state !== "complete")
     );
   });

@@ -9,6 +9,7 @@ import { type Gate, gatesOf, stagesOf } from "./order.ts";
 import { formerNames } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { revisionOf } from "./targets.ts";
+import type { Schedule } from "../model/run.ts";
 
 const lineIf = (condition: unknown, line: string): string[] => (condition ? [line] : []);
 
@@ -73,10 +74,21 @@ function describeRollout(effect: Effect): string[] {
 
 type Outline = Pick<PlanEntry, "action" | "details">;
 
+/** No change starts a task of a scheduled service. */
+function outlineOfScheduled(effect: Effect, { cron, timezone }: Schedule): Outline {
+  const times = effect.slots > 0 ? `runs at "${cron}" (${timezone})` : "its schedule is off";
+  if (!effect.before) return { action: "create", details: [`${effect.after.target.spec.template.image}, ${times}`] };
+  const [settings, count] = [describeSettings(effect), describeCount(effect)];
+  const details = [...settings, ...count, ...describeTasks({ ...effect, starts: 0, restarts: 0 })];
+  if (details.length === 0) return { action: "keep", details };
+  return { action: settings.length > 0 ? "update" : "scale", details: [...details, times] };
+}
+
 /** What differs and what that does to the tasks, without how and when. */
 function outlineOf(effect: Effect): Outline {
   const { before, after, starts, restarts, isOneShot } = effect;
   if (after.target.removing) return { action: "remove", details: [] };
+  if (after.target.spec.schedule) return outlineOfScheduled(effect, after.target.spec.schedule);
   if (!before) return { action: after.target.spec.job ? "run" : "create", details: [describeNew(effect)] };
   if (isOneShot && starts === 0 && before.target.revision !== after.target.revision)
     return { action: "keep", details: [...describeTasks(effect), "is not run again"] };
@@ -149,7 +161,11 @@ export function previewOf(now: StackPass, decided: StackPass, request: ChangeReq
 
   const entries = effectsOf(now, decided).map((effect): PlanEntry => {
     const { after, starts, stopped, kept, finishing } = effect;
-    const tasks = { start: starts, stop: stopped.length, keep: kept.length + finishing.length };
+    const tasks = {
+      start: after.target.spec.schedule ? 0 : starts,
+      stop: stopped.length,
+      keep: kept.length + finishing.length,
+    };
     return { service: after.name, ...entryOf(effect), tasks };
   });
   return entries.toSorted((a, b) => a.stage - b.stage || (a.service < b.service ? -1 : 1));

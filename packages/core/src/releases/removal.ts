@@ -12,7 +12,7 @@ export function removeService(pass: StackPass, short: string): void {
   if (service?.target.removing && !pass.isServiceOnHold(short)) return;
   if (service) return pass.retarget(short, { ...service.target, paused: undefined, removing: true });
 
-  const [orphan] = pass.orphansOf(short);
+  const orphan = pass.orphans.find((task) => shortNameOf(task) === short);
   if (!orphan) return;
   const { template, ingress, release, revision } = orphan;
   const spec = { ...ServiceSpec.parse({ template: { image: template.image } }), template, ingress };

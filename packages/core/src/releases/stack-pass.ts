@@ -97,8 +97,9 @@ export class StackPass {
     return service?.target.removing ? undefined : service;
   }
 
+  /** Runs are left out, since they show neither the service's version nor its count. */
   orphansOf(short: string): Task[] {
-    return this.orphans.filter((task) => shortNameOf(task) === short);
+    return this.orphans.filter((task) => shortNameOf(task) === short && !task.run);
   }
 
   /** Begins a new rollout of one service. */

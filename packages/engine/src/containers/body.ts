@@ -151,7 +151,7 @@ export function containerBody(
   api: number,
   extra: { mounts: object[]; labels: Record<string, string> } = { mounts: [], labels: {} },
 ): Fields {
-  const { template, publishOn } = request;
+  const { template, publishOn, client, sidecarOf } = request;
   const { config, host } = optionSettings(template.options);
   const mounts = mountSettings(template.mounts, api);
   const bindings = portBindings(template, publishOn);
@@ -168,6 +168,7 @@ export function containerBody(
     StopTimeout: Math.ceil(template.stopGraceMs / 1000),
     ExposedPorts: Object.fromEntries(Object.keys(bindings).map((port) => [port, {}])),
     MacAddress: api < manyNetworksApi ? template.options.macAddress : undefined,
+    StdinOnce: client?.stdin,
     ...config,
     HostConfig: {
       NetworkMode: request.attachments[0]?.network ?? "none",
@@ -179,7 +180,9 @@ export function containerBody(
       MemoryReservation: softMemoryLimit(template),
       ...mounts,
       Mounts: [...mounts.Mounts, ...extra.mounts],
+      ConsoleSize: client?.terminal && [client.terminal.rows, client.terminal.columns],
       ...host,
+      ...(sidecarOf && { NetworkMode: `container:${sidecarOf}`, AutoRemove: true }),
     },
     NetworkingConfig: { EndpointsConfig: endpoints(request, api) },
   };

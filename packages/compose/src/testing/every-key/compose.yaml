@@ -186,6 +186,11 @@ services:
         min_requests: 100
         header: X-Preview
 
+  report:
+    image: shop/report:1
+    x-baton:
+      schedule: { cron: "0 3 * * *", timezone: Europe/Berlin, overlap: queue, timeout: 10m, catch_up: 2h }
+
   debug:
     image: shop/debug:1
     profiles: [debug]

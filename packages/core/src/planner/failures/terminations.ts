@@ -26,16 +26,19 @@ export function resetFailures(pass: Pass): void {
   }
 }
 
-/** Moves tasks that have no container any more from the service to its history. */
+/** Moves a task that has no container any more from the service to its history, and returns whether it did. */
+export function archiveIfGone(pass: Pass, task: Task): boolean {
+  const neverMade = task.state === "pending" && task.desired === "stopped";
+  if (task.state !== "removed" && !neverMade && pass.node(task.node)) return false;
+  pass.forget(task);
+  if (!pass.node(task.node)) pass.stop(task, "its node was removed");
+  if (!neverMade || task.ending)
+    pass.archived.push({ ...task, state: "removed", removedAt: task.removedAt ?? pass.now });
+  return true;
+}
+
 export function archiveRemoved(pass: Pass): void {
-  for (const task of pass.tasks) {
-    const neverMade = task.state === "pending" && task.desired === "stopped";
-    if (task.state !== "removed" && !neverMade && pass.node(task.node)) continue;
-    pass.forget(task);
-    if (!pass.node(task.node)) pass.stop(task, "its node was removed");
-    if (!neverMade || task.ending)
-      pass.archived.push({ ...task, state: "removed", removedAt: task.removedAt ?? pass.now });
-  }
+  for (const task of pass.tasks) archiveIfGone(pass, task);
 }
 
 /** Ends a task that never gets ready. During a rollout, `progress_deadline` does that instead. */

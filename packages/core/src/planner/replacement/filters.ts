@@ -48,7 +48,9 @@ function nodeOfGroup(pass: PassView): Node | undefined {
   const fit = nodes.filter((node) => !groupRejection(pass, node)).toSorted((a, b) => (a.id < b.id ? -1 : 1));
   const slotsOn = ({ id }: Node): number =>
     claims.reduce((sum, claim) => sum + (members.includes(claim.service) ? (claim.nodes[id]?.tasks ?? 0) : 0), 0) +
-    [...pass.tasksBySlot.values()].filter((tasks) => tasks.some((task) => task.node === id && !task.abandoned)).length;
+    [...pass.tasksBySlot.values(), ...pass.runs.map((run) => [run])].filter((tasks) =>
+      tasks.some((task) => task.node === id && !task.abandoned),
+    ).length;
   const node =
     fit.find(({ id }) => pins.some((pin) => pin.node === id && members.includes(pin.service))) ??
     fit

@@ -19,7 +19,7 @@ import { carryRestarts } from "../failures/restarts.ts";
 const PLACEMENT_RETRY_MS = 2000;
 
 /** While a rollout is halted, each slot keeps its version, unless a newer one was ready on its data. */
-function versionFor(pass: PassView, slot: string, predecessor: Task | undefined): Version {
+export function versionFor(pass: PassView, slot: string, predecessor: Task | undefined): Version {
   const { target } = pass;
   const own = predecessor && !isRebuiltFromLabels(predecessor) ? predecessor : target.stable;
   const kept = own && isOlderThanData(pass, own) ? pass.dataVersion : own;

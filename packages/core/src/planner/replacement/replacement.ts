@@ -10,6 +10,7 @@ import type { Listeners } from "../listeners.ts";
 import { addTask } from "./new-task.ts";
 import { abandon, waitsForLostNode } from "../failures/node-loss.ts";
 import { isOutdated, type Pass, type PassView } from "../pass.ts";
+import { waitsForRun } from "../runs/runs.ts";
 
 /** The tasks of one slot that have not been told to stop. */
 interface SlotTasks {
@@ -146,7 +147,7 @@ function isLastBeforeMonitor(pass: PassView, old: Task): boolean {
 function startWhenClear(pass: Pass, tasks: SlotTasks, budget: Budget): void {
   const { slot, next } = tasks;
   if (next?.desired !== "prepared" || pass.sleepsStopped || waitsForFormerWriter(pass, slot)) return;
-  if (waitsForDependencies(pass, slot)) return;
+  if (next.template.scheduled || waitsForDependencies(pass, slot) || waitsForRun(pass, slot)) return;
   const isClear = !pass.tasksIn(slot).some((task) => task !== next && pass.mayBeRunning(task));
   if (isClear) next.desired = "running";
   else if (pass.startsFirst && next.state === "prepared" && budget.tryStartExtra()) {

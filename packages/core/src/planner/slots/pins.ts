@@ -1,5 +1,5 @@
 import type { Pin } from "../../model/service.ts";
-import { hasReached, isCanarySlot, type Task } from "../../model/task.ts";
+import { dataSlotOf, hasReached, isCanarySlot, type Task } from "../../model/task.ts";
 import { anonymousVolumePrefix, isHostFacility, localData } from "../../placement/data.ts";
 import type { Pass, PassView } from "../pass.ts";
 
@@ -16,7 +16,8 @@ export function pinOf(pass: PassView, slot: string): Pin | undefined {
 
 /** Guarantee 8: a slot is tied to its node from the moment that a task with local data is placed there. */
 export function pinToData(pass: Pass, task: Task): void {
-  const { service, slot, node } = task;
+  const { service, node } = task;
+  const slot = dataSlotOf(task);
   const data = [...localData(task.template, service, slot), ...(task.anonymousVolumes ?? [])];
   // `node rm --force` releases a node's pins.
   const isReleased = task.abandoned || !pass.node(node) || pass.node(node)!.removing;

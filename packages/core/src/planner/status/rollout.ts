@@ -94,7 +94,7 @@ function failIfStalled(pass: Pass, slots: SlotProgress[], left: Task[]): void {
   const isOtherGoal = status?.serial !== rollout.serial || status.wanted !== slots.length || isNextStep;
   const wasAtRest = pass.target.paused && status !== undefined && isFilled(status);
   // A finished stop counts as progress, since it may have used up the deadline. A new task's failure does not.
-  const hasStopped = pass.archived.some((task) => !task.ending || task.createdAt < rollout.startedAt);
+  const hasStopped = pass.archived.some((task) => !task.run && (!task.ending || task.createdAt < rollout.startedAt));
   if (mark > rollout.progress.mark || isOtherGoal || wasAtRest || hasStopped) rollout.progress = { mark, at: now };
   const deadline = deadlineOf(pass);
   if (now < deadline) return pass.wakeBy(deadline);
