@@ -72,6 +72,13 @@ function describeRollout(effect: Effect): string[] {
   return [`${canary}${config.order}, ${pace}${kind === "update" ? `; on failure: ${config.failureAction}` : ""}`];
 }
 
+/** Until a service's turn comes, an earlier release goes on replacing its tasks, so the counts depend on the timing. */
+function describeOvertaken({ before, after }: Effect, stage: number): string[] {
+  if (!before || stage === 1 || before.target.paused || before.target.revision === after.target.revision) return [];
+  const isRolling = (rolloutOf(before)?.state ?? "rolling") === "rolling";
+  return lineIf(isRolling, `until its turn, it goes on toward release ${before.target.release}, so more may restart`);
+}
+
 type Outline = Pick<PlanEntry, "action" | "details">;
 
 /** No change starts a task of a scheduled service. */
@@ -140,7 +147,11 @@ export function previewOf(now: StackPass, decided: StackPass, request: ChangeReq
       return { action, stage: Math.max(0, ...stages.values()) + 1, details: describeRemoval(short) };
     if (action === "keep") {
       if (stages.has(short) && before && !before.status?.settled)
-        return { action: effect.isOneShot ? "run" : "update", stage, details: ["it is not ready yet"] };
+        return {
+          action: effect.isOneShot ? "run" : "update",
+          stage,
+          details: ["it is not ready yet", ...describeOvertaken(effect, stage)],
+        };
       const isLeftOut = request.kind === "deploy" && !Object.hasOwn(request.spec.services, short);
       const isHalted = after.target.paused && !before?.target.paused;
       const notes = [
@@ -155,6 +166,7 @@ export function previewOf(now: StackPass, decided: StackPass, request: ChangeReq
       ...lineIf(found, `adopts ${plural(found, "container")}, and replaces those that differ`),
       ...describeRollout(effect),
       ...new Set(hasBegun ? [] : gates.get(short)?.map(describeGate)),
+      ...describeOvertaken(effect, stage),
     ];
     return { action, stage, details: [...describePromotion(effect), ...details, ...how] };
   };

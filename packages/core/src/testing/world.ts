@@ -50,6 +50,8 @@ export class World {
   edgeHosts: string[] | undefined;
   lookUp = (image: string, _node: string): ImageLookup => ({ found: "registry", pinned: `${image}@sha256:1` });
   inventory = (_node: string): Inventory => ({ networks: [], volumes: [] });
+  /** How often the planners run after each act. A test that loops until nothing moves needs fewer. */
+  rounds = 6;
   #passes = 0;
 
   constructor(...nodes: Node[]) {
@@ -96,7 +98,7 @@ export class World {
 
   plan(): this {
     this.wakes.clear();
-    for (let round = 0; round < 6; round++) {
+    for (let round = 0; round < this.rounds; round++) {
       this.#planStack([]);
       for (const name of this.services.keys()) this.#planService(name);
     }
