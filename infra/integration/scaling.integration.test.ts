@@ -156,7 +156,7 @@ describe.concurrent("a canary", () => {
     await stack.scale(1);
     await untilShare();
     await until("the edge to use the canary", async () => (await request(stack.port)).version === "v2");
-    const versions = [];
+    const versions: string[] = [];
     for (let count = 0; count < 50; count++) versions.push((await request(stack.port)).version);
     expect(versions.toSorted()).toEqual([...Array(45).fill("v1"), ...Array(5).fill("v2")]);
   });

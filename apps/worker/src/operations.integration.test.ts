@@ -179,8 +179,7 @@ test("through an incident, what Baton shows is what Docker and real requests sho
   const restarts = (await livesOf(web)).filter(({ exitCode }) => exitCode === 137).length;
   expect([...seen, restarts]).toEqual(["degraded crash-loop", 4]);
   expect(await run("ps", web)).toMatch(new RegExp(`ago +${restarts} `));
-  // The failed release's task counts in the total too.
-  expect(metrics).toContain(`baton_service_restarts_total{stack="${stack}",service="${web}"} ${restarts + 1}`);
+  expect(metrics).toContain(`baton_service_restarts_total{stack="${stack}",service="${web}"} ${restarts}\n`);
   const loopNotices = () =>
     received.map(({ body }) => JSON.parse(body)).filter(({ type }) => type === "service.crash-loop");
   await until("the notice", () => loopNotices().length > 0);
@@ -206,7 +205,7 @@ test("through an incident, what Baton shows is what Docker and real requests sho
   await until("the delay", async () =>
     /update_config.delay\), [\d.]+ min left/.test((await get(`services/${web}/why`)).reasons.join()),
   );
-  expect(versionsOf(await runningOf(web)).toSorted()).toEqual(["v1", "v3"]);
+  expect(versionsOf(await runningOf(web))).toEqual(["v1", "v3"]);
   expect(await get(`services/${web}`)).toMatchObject({ release: 5, outdated: [{ release: 4, tasks: 1 }] });
   const pausing = { dbVersion: "v2", replicas: 3, update: { failure_action: "pause" }, keys: { depends_on: ["db"] } };
   expect((await baton.deploy(stack, file(broken, pausing))).output).toContain("is paused");

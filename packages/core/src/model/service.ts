@@ -116,6 +116,8 @@ export interface Slot {
   crashLoop?: CrashLoop;
   /** For its next task of that revision. */
   restarts?: Restarts & { revision: string };
+  /** The last of those has not started its container yet. */
+  awaitsRestart?: boolean;
   /** The slot needs no task until this revision is replaced. */
   finished?: { revision: string; outcome: "completed" | "given-up"; message: string };
   /** The last revisions that ran to their end here, which shows them to be jobs. */

@@ -1,15 +1,27 @@
 // Counts restarts, for users to see. No decision depends on them.
+import { isSame } from "../../digest.ts";
 import type { Slot } from "../../model/service.ts";
 import type { Restarts, Task, Termination } from "../../model/task.ts";
 import type { Pass, PassView } from "../pass.ts";
 
 /** Counts a termination, if the slot's next task will be of the same version. */
-export function countRestart(pass: Pass, task: Task, slot: Slot, termination: Termination): void {
+export function countRestart(pass: PassView, task: Task, slot: Slot, termination: Termination): void {
   const { revision, startedAt, restarts } = task;
   if (slot.finished) slot.restarts = undefined;
   else if (startedAt !== undefined && (revision === pass.target.revision || pass.halted)) {
     const count = (restarts?.count ?? 0) + 1;
     slot.restarts = { revision, count, lastAt: termination.at, lastCause: termination.message };
+    slot.awaitsRestart = true;
+  }
+}
+
+/** A restart joins the total only once its container has started, since a rollback may come first. */
+export function countStartedRestarts(pass: Pass): void {
+  for (const [name, slot] of pass.slots) {
+    const isRestart = ({ restarts, startedAt }: Task): boolean =>
+      startedAt !== undefined && restarts !== undefined && isSame(restarts, slot.restarts);
+    if (!slot.awaitsRestart || !pass.tasksIn(name).some(isRestart)) continue;
+    slot.awaitsRestart = undefined;
     pass.restartsTotal = (pass.restartsTotal ?? 0) + 1;
   }
 }

@@ -7,7 +7,7 @@ import { mayHaveBeenStopped } from "../../recovery/adoption.ts";
 import { extendedMonitorEnd, recordCrash } from "./crash-loop.ts";
 import type { Pass, PassView } from "../pass.ts";
 import { countFailure } from "./restart-policy.ts";
-import { countRestart } from "./restarts.ts";
+import { countRestart, countStartedRestarts } from "./restarts.ts";
 
 const COMPLETIONS_KEPT = 10;
 
@@ -55,6 +55,7 @@ function terminationIfStuck(pass: PassView, task: Task): Termination | undefined
 
 /** Stops each task that has terminated, and records in its slot whether it completed or failed. */
 export function stopTerminated(pass: Pass): void {
+  countStartedRestarts(pass);
   for (const task of pass.tasks) {
     const termination = task.desired === "stopped" ? undefined : (task.ending ?? terminationIfStuck(pass, task));
     if (!termination) continue;
