@@ -2,7 +2,16 @@
 export type * from "./index.ts";
 export { listenerKey, routeKey } from "./model/ingress-keys.ts";
 export { LoadMeter } from "./scaling/load-meter.ts";
-export { callsKey, countRequest, linkKey, noTraffic, pairOf, requestsIn } from "./traffic.ts";
+export {
+  callsKey,
+  coarseLatency,
+  countRequest,
+  linkKey,
+  noTraffic,
+  pairOf,
+  requestsIn,
+  withCoarseLatency,
+} from "./traffic.ts";
 export * from "./findings.ts";
 export { mergeTables } from "./recovery/route-table.ts";
 

@@ -1,5 +1,5 @@
 import type { ServicePair } from "@baton/core";
-import { callsKey, noTraffic, pairOf, type TrafficCounts } from "@baton/core/edge";
+import { callsKey, coarseLatency, noTraffic, pairOf, type TrafficCounts, withCoarseLatency } from "@baton/core/edge";
 import type { Connection } from "./connection.ts";
 import { keys } from "./keys.ts";
 import { script } from "./script.ts";
@@ -13,7 +13,7 @@ const TOTALS_LIFE_MS = 30 * 24 * 3_600_000;
 /** One edge's counts, by service, `linkKey` or `callsKey`, for the step that began at `step * TRAFFIC_STEP_MS`. */
 interface Batch {
   step: number;
-  rows: [service: string, numbers: number[]][];
+  rows: [service: string, numbers: number[], fine: number[]][];
   /** The rows that are for a pair of services. */
   pairs: string[];
 }
@@ -25,30 +25,45 @@ const toNumbers = ({ errors, latencySumMs, statuses, latency }: TrafficCounts): 
   errors,
   Math.round(latencySumMs * 1000),
   ...statuses,
-  ...latency,
+  ...coarseLatency(latency),
 ];
+const FIXED_NUMBERS = toNumbers(noTraffic()).length;
+
+/** The number and the count of each fine bucket that is not empty. */
+const toFine = ({ latency }: TrafficCounts): number[] =>
+  latency.flatMap((count, bucket) => (count > 0 ? [bucket, count] : []));
 
 function fromRow(row: string): { step: number; counts: TrafficCounts } {
-  const [step = 0, errors = 0, latencySumUs = 0, ...rest] = row.split(" ").map(Number);
-  const [statuses, latency] = [rest.slice(0, classes.length), rest.slice(classes.length)];
+  const [step = 0, ...numbers] = row.split(" ").map(Number);
+  const fine = noTraffic().latency;
+  for (let at = FIXED_NUMBERS; at < numbers.length; at += 2) fine[numbers[at]!] = numbers[at + 1]!;
+  const [errors = 0, latencySumUs = 0, ...rest] = numbers.slice(0, FIXED_NUMBERS);
+  const [statuses, latency] = [rest.slice(0, classes.length), withCoarseLatency(fine, rest.slice(classes.length))];
   return { step, counts: { statuses, errors, latency, latencySumMs: latencySumUs / 1000 } };
 }
 
-/** A row is a step's number and its counts. A series keeps an hour of rows: each overwrites the one an hour older. */
+/**
+ * A row is a step's number and its counts. A series keeps an hour of rows: each overwrites the one an hour older. Only
+ * its rows have fine buckets, at their end, where an earlier Baton ignores them.
+ */
 const addScript = script<Batch, 0>(`
-  local function sum(row, step, numbers)
+  local function sum(row, step, numbers, fine)
     local old, new = {}, { whole(step) }
     for word in string.gmatch(row or '', '%d+') do old[#old + 1] = tonumber(word) end
     if old[1] and old[1] > step then return row end
     if old[1] ~= step then old = {} end
     for i, number in ipairs(numbers) do new[i + 1] = whole(number + (old[i + 1] or 0)) end
+    local buckets = {}
+    for i = #numbers + 2, #old, 2 do buckets[old[i]] = old[i + 1] end
+    for i = 1, #fine, 2 do buckets[fine[i]] = (buckets[fine[i]] or 0) + fine[i + 1] end
+    for bucket, count in pairs(buckets) do new[#new + 1] = whole(bucket) .. ' ' .. whole(count) end
     return table.concat(new, ' ')
   end
   for _, row in ipairs(input.rows) do
     local totals, series = '${keys.trafficTotals("")}' .. row[1], '${keys.trafficSeries("")}' .. row[1]
     local place = whole(input.step % ${STEPS})
-    redis.call('SET', totals, sum(redis.call('GET', totals), 0, row[2]), 'PX', '${TOTALS_LIFE_MS}')
-    redis.call('HSET', series, place, sum(redis.call('HGET', series, place), input.step, row[2]))
+    redis.call('SET', totals, sum(redis.call('GET', totals), 0, row[2], {}), 'PX', '${TOTALS_LIFE_MS}')
+    redis.call('HSET', series, place, sum(redis.call('HGET', series, place), input.step, row[2], row[3]))
     redis.call('PEXPIRE', series, ${TRAFFIC_SPAN_MS})
   end
   for _, pair in ipairs(input.pairs) do redis.call('ZADD', '${keys.trafficPairs}', whole(now), pair) end
@@ -94,7 +109,7 @@ export class TrafficFigures {
     return found.flatMap((key) => pairOf(key) ?? []);
   }
 
-  /** Running totals over all edges. A service that has had no request is left out. */
+  /** Running totals over all edges, exact only in `coarseLatency`. A service that has had no request is left out. */
   async totals(services: string[]): Promise<Map<string, TrafficCounts>> {
     if (services.length === 0) return new Map();
     const rows = await this.#connection.call((redis) => redis.mget(services.map(keys.trafficTotals)));
@@ -110,7 +125,8 @@ export class TrafficFigures {
     const rows = await this.#connection.call((redis) => redis.hmget(keys.trafficSeries(service), ...places));
     return new Map(
       rows.flatMap((row, index) => {
-        const { step, counts } = fromRow(row ?? "");
+        if (!row) return [];
+        const { step, counts } = fromRow(row);
         return step === first + index ? [[step * TRAFFIC_STEP_MS, counts]] : [];
       }),
     );
@@ -155,7 +171,11 @@ export class TrafficFeed {
   }
 
   async #flush(step: number): Promise<void> {
-    const rows = [...this.#take()].map(([service, counts]): [string, number[]] => [service, toNumbers(counts)]);
+    const rows = [...this.#take()].map(([service, counts]): Batch["rows"][number] => [
+      service,
+      toNumbers(counts),
+      toFine(counts),
+    ]);
     const pairs = rows.flatMap(([key]) => (pairOf(key) ? key : []));
     if (rows.length > 0 && this.#backlog.push({ step, rows, pairs }) > STEPS) this.#backlog.shift();
     try {

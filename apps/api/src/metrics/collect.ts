@@ -1,5 +1,13 @@
 // Labels are stacks, services, nodes and fixed words. None is a task, a release, a path or anything that a request chose.
-import { endStates, latencyBoundsMs, linkKey, noTraffic, NodeSummary, type TrafficCounts } from "@baton/core";
+import {
+  coarseLatency,
+  endStates,
+  latencyBoundsMs,
+  linkKey,
+  noTraffic,
+  NodeSummary,
+  type TrafficCounts,
+} from "@baton/core";
 import {
   CONTROL_QUEUE,
   deliveries,
@@ -41,7 +49,7 @@ const trafficMetrics = (prefix: string, what: string, all: Counted[]): string[] 
     `${prefix}_request_duration_seconds`,
     "Time until the answer began.",
     latencyBoundsMs,
-    all.map(({ labels, latency, latencySumMs }) => ({ labels, buckets: latency, sumMs: latencySumMs })),
+    all.map(({ labels, latency, latencySumMs }) => ({ labels, buckets: coarseLatency(latency), sumMs: latencySumMs })),
   ),
 ];
 

@@ -7,6 +7,8 @@ import { hidden, webSpec } from "../testing/script.ts";
 
 const quiet = { info() {}, warn() {}, error() {} };
 
+const near = (ms: number) => expect.toSatisfy((shown: number) => Math.abs(shown / ms - 1) < 0.1);
+
 describe("traffic", () => {
   /** An edge whose clock is `agoMs` behind, and that counts these requests and stops. */
   async function edgeCounts({ dataDir }: Cluster, agoMs: number, requests: [status: number, waitedMs: number][]) {
@@ -36,7 +38,7 @@ describe("traffic", () => {
       requests: 10,
       statuses: { "1xx": 0, "2xx": 9, "3xx": 0, "4xx": 0, "5xx": 1 },
       errors: 1,
-      latencyMs: { p50: 3.89, p95: 750, p99: 950 },
+      latencyMs: { p50: near(4), p95: near(700), p99: near(700) },
     });
     expect(recent.steps.reduce((sum, { requests }) => sum + requests, 0)).toBe(10);
     expect(recent.steps[0]).not.toHaveProperty("latencyMs");
@@ -47,6 +49,22 @@ describe("traffic", () => {
     expect([...totals]).toMatchObject([["shop_web", { statuses: [0, 9, 1, 1, 1], errors: 1, latencySumMs: 738 }]]);
     const lifeMs = await cluster.store.connection.call((redis) => redis.pttl("baton:traffic-series:shop_web"));
     expect(lifeMs).toBeGreaterThan(0);
+  });
+
+  test("a row of format 1 opens, and takes further counts", async () => {
+    const cluster = await startCluster();
+    await cluster.script.service();
+    // Four requests of between 1 and 2.5 s, in each of the steps into which the edge's counts may fall.
+    const now = Math.floor(cluster.store.now() / 5000);
+    for (let step = now - 6; step < now - 1; step++) {
+      const row = `${step} 0 7000000 0 4 0 0 0 0 0 0 0 0 0 0 0 0 0 4 0 0 0 0 0`;
+      await cluster.store.connection.call((redis) => redis.hset("baton:traffic-series:shop_web", `${step % 720}`, row));
+    }
+    const total = async () => (await cluster.client.traffic("shop_web", { minutes: 5 })).total;
+    expect(await total()).toMatchObject({ requests: 20, latencyMs: { p50: near(1750) } });
+
+    await edgeCounts(cluster, 30_000, Array(80).fill([200, 30]));
+    expect(await total()).toMatchObject({ requests: 100, latencyMs: { p50: near(30), p99: near(2400) } });
   });
 
   test("an edge adds its counts by itself, also those from while Redis was away", async () => {
@@ -61,7 +79,12 @@ describe("traffic", () => {
 
     await eventually(() => expect(take).toHaveBeenCalled());
     await startRedis();
-    await eventually(async () => expect((await store.traffic.totals(["shop_web"])).get("shop_web")).toEqual(counts));
+    await eventually(async () =>
+      expect((await store.traffic.totals(["shop_web"])).get("shop_web")).toMatchObject({
+        statuses: counts.statuses,
+        latencySumMs: 1,
+      }),
+    );
   });
 
   test("replica counts begin with the one in force", async () => {

@@ -21,7 +21,7 @@ export const sumOf = (all: TrafficCounts[]): TrafficCounts =>
 export function figuresOf(counts: TrafficCounts): Traffic["total"] {
   const requests = requestsIn(counts);
   const [informational = 0, ok = 0, redirected = 0, refused = 0, failed = 0] = counts.statuses;
-  const quantile = (share: number): number => Math.round(latencyQuantileMs(counts, share)! * 100) / 100;
+  const quantile = (share: number): number => Number(latencyQuantileMs(counts, share)!.toPrecision(3));
   return {
     requests,
     statuses: { "1xx": informational, "2xx": ok, "3xx": redirected, "4xx": refused, "5xx": failed },

@@ -28,6 +28,9 @@ export class Callers {
     this.#services = new Map(
       table.flatMap(({ service, sources }) => (sources?.[hostId] ?? []).map((address) => [address, service] as const)),
     );
+    // The counts of a service that is gone must not go to a later one of its name.
+    const present = new Set(table.map(({ service }) => service));
+    for (const [key, { callee }] of this.#links) if (!present.has(callee)) this.#links.delete(key);
   }
 
   /** Nothing, for a container that is not a task, or whose address has yet to reach the table. */
