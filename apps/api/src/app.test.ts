@@ -115,7 +115,7 @@ describe("a wrong request gets a problem document and changes nothing", () => {
       422,
       "invalid",
     );
-    expect(problem.detail).toMatch(/^Invalid spec.services.web.template.environment.A\/B: expected string.*and 1 more/);
+    expect(problem.detail).toMatch(/^Invalid spec.services.web.template.environment.A\/B: expected text.*and 1 more/);
     expect(problem.errors[0].pointer).toBe("/spec/services/web/template/environment/A~1B");
     const torn = await expectProblem(request("PUT", "/v1/stacks/shop", `{"a": ${hidden}}`), 400, "malformed");
     expect(JSON.stringify([problem, torn, logs])).not.toContain(hidden.slice(0, 7));

@@ -46,3 +46,19 @@ export const findings = {
 /** How far ahead another clock is at least, if it read `time` while this one went from `before` to `after`. */
 export const clockLead = (time: number, before: number, after: number): number =>
   Math.max(0, time - after) + Math.min(0, time - before);
+
+const networkCauses: [RegExp, string][] = [
+  [/ECONNREFUSED|ENOENT/, "nothing listens there"],
+  [/ENOTFOUND|EAI_AGAIN/, "its host name is unknown"],
+  [/E(HOST|NET)UNREACH/, "there is no route to its host"],
+  [/EACCES|EPERM/, "this user may not connect to it"],
+  [/ETIMEDOUT|timed out|timeout/i, "it does not answer"],
+  [/ECONNRESET|EPIPE|socket hang up|aborted|Premature close/, "the connection was closed"],
+  [/HPE_|Parse Error/, "its answer is not HTTP"],
+];
+
+/** A clause for a user about a connection that failed, in place of the system's code. Nothing, for any other error. */
+export function describeNetworkError(error: unknown): string | undefined {
+  const { code = "", message = "" } = (error ?? {}) as { code?: string; message?: string };
+  return networkCauses.find(([pattern]) => pattern.test(`${code} ${message}`))?.[1];
+}

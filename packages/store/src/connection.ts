@@ -82,7 +82,7 @@ export class Connection {
     });
     this.#redis.on("ready", () => void this.#inspect());
     this.#redis.on("close", () => (this.#process = undefined));
-    this.#redis.on("error", (error: Error) => this.#logOnce(this.#unreachable(error.message)));
+    this.#redis.on("error", (error: Error) => this.#logOnce(this.#unreachable(error)));
     this.#inspection = setInterval(() => void this.#inspect(), INSPECT_EVERY_MS).unref();
   }
 
@@ -136,12 +136,13 @@ export class Connection {
   }
 
   async call<Result>(command: (redis: Redis) => Promise<Result>): Promise<Result> {
-    if (!this.ready) throw new StoreUnavailableError(...(this.#problem ?? this.#unreachable("not connected")));
+    if (!this.ready)
+      throw new StoreUnavailableError(...(this.#problem ?? this.#unreachable({ message: "not connected" })));
     try {
       return await command(this.#redis);
     } catch (error) {
       if (isBadCommand(error as Error)) throw error;
-      const problem = this.#unreachable((error as Error).message);
+      const problem = this.#unreachable(error as Error);
       // Callers retry silently, but a missing permission needs a person, so log it.
       if (isDenied(error as Error)) this.#logOnce(problem);
       throw new StoreUnavailableError(...problem);
@@ -175,7 +176,7 @@ export class Connection {
     if (this.#redis.status !== "ready") return;
     const info = await this.#redis.info().catch((error: Error) => {
       // Only INFO tells one run of Redis from the next, which is how lost writes are noticed.
-      if (isDenied(error)) this.#logOnce(this.#unreachable(error.message));
+      if (isDenied(error)) this.#logOnce(this.#unreachable(error));
       return undefined;
     });
     if (info === undefined) return;
@@ -197,7 +198,7 @@ export class Connection {
     for (const listener of this.#readyListeners) listener();
   }
 
-  #unreachable(cause: string): Explanation {
+  #unreachable(cause: Pick<Error, "message">): Explanation {
     const disk = this.localFolder ? checkDisk(this.localFolder) : undefined;
     return disk?.level === "problem" ? [disk.message, disk.fix] : explainUnavailable(this.#options, cause);
   }

@@ -1,3 +1,4 @@
+import { describeNetworkError } from "@baton/core/edge";
 import type { RedisOptions } from "ioredis";
 import { describeRedis } from "./settings.ts";
 
@@ -19,13 +20,33 @@ function nextStep({ username = "default" }: RedisOptions, cause: string): string
   if (/NOAUTH|WRONGPASS/.test(cause)) return "Check the password in BATON_REDIS_URL.";
   if (cause.includes("MISCONF")) return "It cannot write its files: check that the disk of its host has space.";
   if (cause.includes("OOM")) return "Raise its maxmemory.";
+  if (/LOADING|READONLY|MASTERDOWN|UNBLOCKED|BUSY/.test(cause)) return "Try again in a moment.";
   return "Start it, or check BATON_REDIS_URL.";
 }
 
 export type Explanation = [what: string, fix?: string];
 
-export function explainUnavailable(options: RedisOptions, cause: string): Explanation {
+/** What Redis and its client library say, in a user's words. */
+const causes: [RegExp, string][] = [
+  [/sentinels are unreachable/i, "no sentinel answers, or none knows that master"],
+  [/maxRetriesPerRequest|Connection is closed|isn't writeable|Command aborted/, "the connection was lost"],
+  [/NOAUTH|WRONGPASS/, "it did not accept the user and password"],
+  [denied, "its user lacks a permission"],
+  [/LOADING/, "it is still loading its data"],
+  [/READONLY|MASTERDOWN|UNBLOCKED/, "it is a replica, as during a failover"],
+  [/NOREPLICAS/, "it has too few replicas to take writes"],
+  [/MISCONF/, "it refuses writes"],
+  [/OOM/, "it is out of memory"],
+  [/BUSY/, "it is busy with a script"],
+  [/Protocol error/, "what answers there is not Redis"],
+];
+
+export function explainUnavailable(options: RedisOptions, error: Pick<Error, "message">): Explanation {
+  const { message } = error;
   // The rest of a script's error is its digest and line number.
-  const reason = cause.replace(/,? script: \w{40}.*/, "");
-  return [`Redis at ${describeRedis(options)} is not available (${reason}).`, nextStep(options, cause)];
+  const reason =
+    causes.find(([pattern]) => pattern.test(message))?.[1] ??
+    describeNetworkError(error) ??
+    message.replace(/,? script: \w{40}.*/, "");
+  return [`Redis at ${describeRedis(options)} is not available (${reason}).`, nextStep(options, message)];
 }

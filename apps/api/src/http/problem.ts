@@ -40,17 +40,12 @@ export class ProblemError extends Error {
 
 const clip = (text: string): string => (text.length > MAX_TEXT_LENGTH ? `${text.slice(0, MAX_TEXT_LENGTH)}…` : text);
 
-function detailOf(issue: z.core.$ZodIssue): string {
-  const { message } = issue.code === "invalid_key" ? (issue.issues[0] ?? issue) : issue;
-  return clip(message.replace(/^(Invalid input|Invalid option|Too big|Too small): /, ""));
-}
-
-/** Zod's messages name keys and expectations, never the values that were sent. */
+/** The issues' messages name keys and expectations, never the values that were sent. */
 export function invalidRequest(issues: z.core.$ZodIssue[]): ProblemError {
   const listed = issues.slice(0, MAX_LISTED_ERRORS);
   const errors = listed.map((issue) => ({
     pointer: clip(issue.path.map((key) => `/${String(key).replaceAll("~", "~0").replaceAll("/", "~1")}`).join("")),
-    detail: detailOf(issue),
+    detail: clip(issue.message),
   }));
   const where = clip(listed[0]?.path.join(".") || "request");
   const atLeast = listed.length === MAX_LISTED_ERRORS ? "at least " : "";

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { ApiError, NoAnswerError, type Problem } from "@baton/api/client";
 import { tokenPath } from "@baton/api/token-file";
+import { describeNetworkError } from "@baton/core/findings";
 import { CliError, MissingImagesError, nameKinds, UnknownNameError } from "../cli-error.ts";
 import { selectContext } from "../contexts/select.ts";
 import { dataDir } from "../data-dir.ts";
@@ -56,12 +57,10 @@ export function asCliError(error: unknown, env: NodeJS.ProcessEnv = process.env)
   if (error instanceof CliError) return error;
   if (error instanceof NoAnswerError) {
     if (error.cause instanceof CliError) return error.cause;
+    const cause =
+      describeNetworkError({ code: systemCodeOf(error), message: error.message }) ?? error.message.split("\n")[0];
     if (isSshUrl(apiUrl(env))) {
-      return new CliError(
-        `The connection to Baton at ${apiUrl(env)} broke: ${error.message}.`,
-        1,
-        "Check that it runs.",
-      );
+      return new CliError(`The connection to Baton at ${apiUrl(env)} broke: ${cause}.`, 1, "Check that it runs.");
     }
     const isRefused = systemCodeOf(error) === "ECONNREFUSED";
     if (/CERT|SIGNATURE/.test(systemCodeOf(error) ?? "")) {
@@ -74,7 +73,7 @@ export function asCliError(error: unknown, env: NodeJS.ProcessEnv = process.env)
       const next = "Check that it runs. If it serves TLS, begin BATON_URL with https://.";
       return new CliError(`Cannot reach Baton at ${apiUrl(env)}: it closed the connection.`, 1, next);
     }
-    const cause = isRefused ? "nothing listens there" : error.message.split("\n")[0];
+
     const next = isRefused ? 'Start it with "baton serve", or set' : "Check that it runs, and check";
     return new CliError(`Cannot reach Baton at ${apiUrl(env)}: ${cause}.`, 1, `${next} BATON_URL.`);
   }

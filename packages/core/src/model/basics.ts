@@ -1,4 +1,8 @@
 import { z } from "zod";
+import { describeIssue } from "./issues.ts";
+
+// Every schema of Baton's is used together with this file, so this covers them all. A schema's own message wins.
+z.config({ customError: describeIssue });
 
 export const limits = { servicesPerStack: 500, replicas: 1000, contentBytes: 1024 * 1024 } as const;
 

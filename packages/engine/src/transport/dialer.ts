@@ -1,7 +1,7 @@
 import { connect, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { connect as connectTls, createSecureContext, type SecureContext } from "node:tls";
-import type { EngineCredentials } from "@baton/core";
+import { describeNetworkError, type EngineCredentials } from "@baton/core";
 import { EngineError } from "../engine.ts";
 import { codeOf, messageOf, refused, unreachable } from "../errors.ts";
 
@@ -85,7 +85,7 @@ function explain(code: string, message: string, endpoint: string): [what: string
   if (code === "ECONNREFUSED") return [`Nothing listens at ${endpoint}.`, "Check the port, and that the server runs."];
   if (hostGoneCodes.has(code)) {
     return [
-      `${endpoint} cannot be reached (${code}).`,
+      `${endpoint} cannot be reached (${describeNetworkError({ code })}).`,
       "Check that the host is up and that no firewall is in the way.",
     ];
   }
@@ -108,5 +108,8 @@ function explain(code: string, message: string, endpoint: string): [what: string
     return [`The certificate of ${endpoint} is not trusted (${message}).`, "Give the CA that signed it with --tls-ca."];
   }
   if (code.startsWith("HPE_")) return [`What listens at ${endpoint} is not a Docker engine.`, "Check the address."];
-  return [`The connection to Docker at ${endpoint} was lost (${message}).`, "Check that the engine runs."];
+  return [
+    `The connection to Docker at ${endpoint} was lost (${describeNetworkError({ code, message }) ?? message}).`,
+    "Check that the engine runs.",
+  ];
 }
