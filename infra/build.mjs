@@ -1,7 +1,7 @@
 // Bundles the workspace packages into dist/. Dependencies stay external, and each
 // dynamic import is a chunk of its own, so a process loads only what its role needs.
 import { chmodSync, cpSync, readFileSync, rmSync } from "node:fs";
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 
@@ -23,8 +23,14 @@ const outdir = resolve(root, positionals[0] ?? "dist");
 const shared = { absWorkingDir: root, bundle: true, format: "esm", logLevel: "warning" };
 
 /** These are bundled, so their licences must travel with them. */
-const dashboardLicences = ["preact", "@dagrejs/dagre", "@dagrejs/graphlib"]
-  .map((name) => `/*! ${name}\n\n${readFileSync(`${root}node_modules/${name}/LICENSE`, "utf8")}*/`)
+const dashboardLicences = [
+  "preact/LICENSE",
+  "@dagrejs/dagre/LICENSE",
+  "@dagrejs/graphlib/LICENSE",
+  // ansi-regex, which it brings with it, has the same notice.
+  "strip-ansi-7/license",
+]
+  .map((file) => `/*! ${dirname(file)}\n\n${readFileSync(`${root}node_modules/${file}`, "utf8")}*/`)
   .join("\n");
 
 /** The tests start Baton hundreds of times, and loading these file by file is more than half of each start. */

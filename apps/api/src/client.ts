@@ -3,6 +3,7 @@ import { type Fetch, noAnswer, parseAnswer, readJsonLines } from "./client-wire.
 import type { LogQuery } from "./log-cursor.ts";
 import type * as api from "./schemas/index.ts";
 
+export { plainText, unsafeCharacters } from "./plain-text.ts";
 export { LogCursor, type LogQuery } from "./log-cursor.ts";
 export type * from "./schemas/index.ts";
 export * from "./client-usage.ts";

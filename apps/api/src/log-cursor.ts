@@ -24,6 +24,10 @@ export class LogCursor {
   readonly #newest = new Map<string, string>();
   readonly #gaps = new Set<string>();
 
+  /** It stands still while a node does not answer, since that node's lines are yet to be read. */
+  #since: number | undefined;
+  #awaitsNode = false;
+
   get hasLines(): boolean {
     return this.#newest.size > 0;
   }
@@ -32,20 +36,25 @@ export class LogCursor {
   async *read(query: LogQuery, send: (query: LogQuery) => AsyncIterable<LogEntry[]>): AsyncGenerator<LogEntry[]> {
     const [seen, seenGaps] = [new Map(this.#newest), new Set(this.#gaps)];
     const latest = [...seen].toSorted(([, a], [, b]) => (a < b ? 1 : -1)).slice(0, MAX_CURSOR_TASKS);
+    if (latest[0] && !this.#awaitsNode)
+      this.#since = Math.max(query.since ?? 0, Date.parse(latest[0][1]) - CLOCK_MARGIN_MS);
     const narrowed = latest[0] && {
-      since: Math.max(query.since ?? 0, Date.parse(latest[0][1]) - CLOCK_MARGIN_MS),
+      since: this.#since ?? query.since,
       after: latest.map((pair) => pair.join("@")).join(","),
     };
+    let awaitsNode = false;
     for await (const entries of send({ ...query, ...narrowed })) {
       const unseen = entries.filter((entry) =>
         entry.kind === "line" ? entry.at > (seen.get(entry.task) ?? "") : !seenGaps.has(entry.text),
       );
       for (const entry of unseen) {
         if (entry.kind === "gap") {
-          if (entry.cause !== "unreachable") this.#gaps.add(entry.text);
+          if (entry.service === undefined) this.#awaitsNode = awaitsNode = true;
+          else this.#gaps.add(entry.text);
         } else if (entry.at > (this.#newest.get(entry.task) ?? "")) this.#newest.set(entry.task, entry.at);
       }
       if (unseen.length > 0) yield unseen;
     }
+    this.#awaitsNode = awaitsNode;
   }
 }

@@ -22,5 +22,4 @@ export const releaseInForce = ({ state, release, lastGoodRelease = release }: St
 
 export const shortName = ({ name, stack }: { name: string; stack: string }): string => name.slice(stack.length + 1);
 
-/** Without the codes that colour a terminal. */
-export const plainText = (text: string): string => text.replaceAll(/\u001b\[[\d;?]*[a-zA-Z]/g, "");
+export { plainText } from "@baton/api/client";

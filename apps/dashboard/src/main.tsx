@@ -1,6 +1,6 @@
 import { type JSX, render } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { connect, SessionContext, storedToken } from "./data/session.ts";
+import { baseUrl, connect, SessionContext, storedToken } from "./data/session.ts";
 import { SignIn } from "./pages/sign-in.tsx";
 import { Shell } from "./shell.tsx";
 
@@ -24,4 +24,6 @@ function App(): JSX.Element {
   );
 }
 
+// The page's own addresses are relative, so one that was opened as /baton must become /baton/.
+history.replaceState(null, "", `${baseUrl.pathname}${location.hash}`);
 render(<App />, document.querySelector("#app")!);

@@ -69,7 +69,7 @@ export function gapOfLoss(tasks: LoggedTask[], { cause, why }: Loss, nameOf: Nod
   const end = logTime(Math.max(...tasks.map(({ removedAt }) => removedAt ?? now)));
   const whose = tasks.length === 1 ? taskName(first, nameOf) : `${plural(tasks.length, "task")} of ${first.service}`;
   const text = `Lines of ${whose} from ${toSecond(at)} to ${toSecond(end)} are missing: ${why}.`;
-  return { kind: "gap", at, cause, node: nameOf(first.node), text };
+  return { kind: "gap", at, cause, service: first.service, node: nameOf(first.node), text };
 }
 
 /** A gap that a worker found within one task's log. */
@@ -78,7 +78,7 @@ export function gapWithin(task: LoggedTask, gap: LogGap, nameOf: NodeNamer, now:
   if (gap.at === "") return gapOfLoss([task], { cause, why: gap.text }, nameOf, now);
   const when = `${cause === "not-kept" ? "after" : "before"} ${toSecond(gap.at)}`;
   const text = `Lines of ${taskName(task, nameOf)} ${when} ${cause === "rotation" ? "may be" : "are"} missing: ${gap.text}.`;
-  return { kind: "gap", at: gap.at, cause, node: nameOf(task.node), text };
+  return { kind: "gap", at: gap.at, cause, service: task.service, node: nameOf(task.node), text };
 }
 
 export function gapOfNode(node: string, why: string, now: number): Gap {
@@ -89,5 +89,5 @@ export function gapOfNode(node: string, why: string, now: number): Gap {
 export function gapOfForgotten(service: string, before: number): Gap {
   const at = logTime(before);
   const text = `Lines of ${service} before ${toSecond(at)} are missing: it has had more tasks than Baton keeps logs of.`;
-  return { kind: "gap", at, cause: "limit", node: "", text };
+  return { kind: "gap", at, cause: "limit", service, node: "", text };
 }

@@ -190,7 +190,7 @@ export class LogReader {
   /** Reports a node's failure only once, however many tasks it has and however often they are retried. */
   #shouldSend(entry: LogEntry): boolean {
     if (entry.kind === "line") return true;
-    const key = entry.cause === "unreachable" ? entry.node : entry.text;
+    const key = entry.service === undefined ? entry.node : entry.text;
     return !this.#reported.has(key) && Boolean(this.#reported.add(key));
   }
 }

@@ -24,13 +24,19 @@ const policy = [
   "trusted-types 'none'",
 ].join("; ");
 
+/** A proxy passes /baton on as /, and the browser would then look for the page's files outside that path. */
+function underPrefix(page: string, prefix = ""): string {
+  const [, path] = /^((?:\/[\w~-][\w.~-]*)+)\/?$/.exec(prefix) ?? [];
+  return path ? page.replaceAll('="assets/', `="${path}/assets/`) : page;
+}
+
 /** The files hold no data and need no token. They are read once, so an upgrade in place leaves them matching this API. */
 export function addDashboardRoutes({ app }: Routing): void {
   if (!existsSync(folder)) return;
   for (const [path, name, type] of files) {
     const content = readFileSync(new URL(name, folder), "utf8");
     app.get(path, (context) =>
-      context.body(content, 200, {
+      context.body(path === "/" ? underPrefix(content, context.req.header("x-forwarded-prefix")) : content, 200, {
         "content-type": `${type}; charset=utf-8`,
         "content-security-policy": policy,
         "referrer-policy": "no-referrer",

@@ -16,7 +16,14 @@ export const LogEntry = z
       text: z.string(),
     }),
     z
-      .object({ kind: z.literal("gap"), at, cause: z.enum(gapCauses), node: z.string(), text: z.string() })
+      .object({
+        kind: z.literal("gap"),
+        at,
+        cause: z.enum(gapCauses),
+        service: z.string().optional().describe("Unset if it concerns all tasks on the node."),
+        node: z.string(),
+        text: z.string(),
+      })
       .describe("Lines are missing."),
   ])
   .meta({ id: "LogEntry" });

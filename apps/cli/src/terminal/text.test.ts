@@ -11,6 +11,8 @@ const control = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202e]/;
 test.each([
   ["\x1b[31mred\x1b[0m", "red"],
   ["\x1b]0;title\x07text", "text"],
+  ["\x1b[1mbold\x1b(B\x1b[m \x1b[38:5:196mred", "bold red"],
+  ["\x1b]8;;https://a.test/?q=a b\x1b\\link\x1b]8;;\x1b\\", "link"],
   ["one\r\ntwo\rthree", "one\ntwo\nthree"],
   ["naïve\t日本語 👩‍💻", "naïve\t日本語 👩‍💻"],
 ])("%j is cleaned to %j", (text, cleaned) => {

@@ -1,18 +1,14 @@
-import { stripVTControlCharacters } from "node:util";
-
-/** Control characters but for tab and newline, and the marks that reorder text. */
-const unsafe = /[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu;
+import { plainText, unsafeCharacters } from "@baton/api/client";
 
 /** Text from containers, files and users must not be able to drive the terminal. */
-export const clean = (text: string): string =>
-  stripVTControlCharacters(text).replaceAll(/\r\n?/g, "\n").replaceAll(unsafe, "");
+export const clean = plainText;
 
 export const oneLine = (text: string): string => clean(text).trim().replaceAll(/\s+/g, " ");
 
 /** JSON keeps such characters, as escapes. */
 export const safeJson = (value: unknown, indent: number): string =>
   JSON.stringify(value, undefined, indent).replaceAll(
-    unsafe,
+    unsafeCharacters,
     (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
 

@@ -10,10 +10,13 @@ export interface Session {
 export const SessionContext = createContext<Session | undefined>(undefined);
 export const useSession = (): Session => useContext(SessionContext)!;
 
-/** Relative to the page, so that it also works behind a proxy under a path. */
-export const connect = (token: string): Client => new Client({ url: new URL(".", location.href).href, token });
+/** Where the dashboard and the API are served, which behind a proxy may be under a path. This script is in `assets/`. */
+export const baseUrl = new URL("..", import.meta.url);
 
-const KEY = "baton-token";
+export const connect = (token: string): Client => new Client({ url: baseUrl.href, token });
+
+/** Two Batons may be served under two paths of one host, and neither may be sent the other's token. */
+const KEY = `baton-token${baseUrl.pathname.slice(0, -1)}`;
 
 /** It lasts as long as the tab. Where the browser forbids storage, it lasts until a reload. */
 export const storedToken = {

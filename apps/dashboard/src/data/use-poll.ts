@@ -32,6 +32,7 @@ export function usePoll<Value>(
     let timer: number | undefined;
     let isCancelled = false;
     const poll = async (): Promise<void> => {
+      const began = performance.now();
       const { value, failure }: Loadable<Value> = await read(session.client, watch).then(
         (answer) => ({ value: answer }),
         (error: unknown) => ({ failure: toFailure(error) }),
@@ -42,7 +43,8 @@ export function usePoll<Value>(
         if (failure) return { value: failure.kind === "outage" ? last.value : undefined, failure };
         return last.value === value && !last.failure ? last : { value };
       });
-      const pauseMs = failure ? RETRY_MS : everyMs;
+      // A slow answer holds a connection, so the page then leaves it to others for as long again.
+      const pauseMs = failure ? RETRY_MS : Math.max(everyMs, performance.now() - began);
       if (pauseMs !== Infinity) timer = window.setTimeout(() => void poll(), pauseMs);
     };
     void poll();

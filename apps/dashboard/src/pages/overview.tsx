@@ -91,6 +91,7 @@ export function Overview({ stacks, services, showsNodes }: Props): JSX.Element {
         <Panel
           key={stack.name}
           title={stack.name}
+          href={linkTo("stacks", stack.name)}
           tools={
             <>
               <a href={linkTo("stacks", stack.name)}>Release {releaseInForce(stack)}</a>

@@ -1,28 +1,35 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { type Line, useLogs } from "../data/use-logs.ts";
-import { plainText, timeOfDay } from "../format.ts";
+import type { Line } from "../data/log-window.ts";
+import { useLogs } from "../data/use-logs.ts";
+import { timeOfDay } from "../format.ts";
 import { Empty } from "./loaded.tsx";
 import { Panel } from "./panel.tsx";
 
 const NEAR_END_PX = 24;
 
+const isLine = ({ kind }: Line): boolean => kind === "line";
+
 const drawLine = (line: Line): JSX.Element => (
   <div key={line.number} class={line.kind}>
     <time>{timeOfDay(line.at)}</time>
     <b title={line.node}>{line.kind === "line" ? line.slot : line.node}</b>
-    <span>{plainText(line.text)}</span>
+    <span>{line.text}</span>
   </div>
 );
 
 export function Logs({ service }: { service: string }): JSX.Element {
   const [filter, setFilter] = useState("");
   const [isPaused, setPaused] = useState(false);
-  const { value: lines = [], failure } = useLogs(service, isPaused);
-  const rows = useMemo(
-    () => lines.filter(({ text }) => text.toLowerCase().includes(filter.toLowerCase())).map(drawLine),
-    [lines, filter],
+  const { value, failure } = useLogs(service, isPaused);
+  // A gap is shown whatever the filter, since a missing line might have matched.
+  const matching = useMemo(
+    () =>
+      value?.lines.filter(({ kind, text }) => kind === "gap" || text.toLowerCase().includes(filter.toLowerCase())) ??
+      [],
+    [value, filter],
   );
+  const rows = useMemo(() => matching.map(drawLine), [matching]);
   const box = useRef<HTMLDivElement>(null);
   const isAtEnd = useRef(true);
   useLayoutEffect(() => {
@@ -42,9 +49,13 @@ export function Logs({ service }: { service: string }): JSX.Element {
   return (
     <Panel title="Logs" tools={tools}>
       {failure && failure.kind !== "outage" && <p class="notice bad">{failure.detail}</p>}
-      {rows.length === 0 ? (
-        <Empty>{lines.length > 0 ? "No line matches." : "No lines yet."}</Empty>
-      ) : (
+      {value?.isCut && (
+        <p class="notice warn">
+          Earlier lines are not shown here. Read them with: <code>baton logs {service}</code>
+        </p>
+      )}
+      {!matching.some(isLine) && <Empty>{value?.lines.some(isLine) ? "No line matches." : "No lines yet."}</Empty>}
+      {rows.length > 0 && (
         <div
           class="logs"
           role="log"

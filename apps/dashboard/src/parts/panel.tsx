@@ -2,14 +2,16 @@ import type { ComponentChildren, JSX } from "preact";
 
 interface PanelProps {
   title: string;
+  /** Makes the title a link. */
+  href?: string;
   tools?: ComponentChildren;
   children: ComponentChildren;
 }
 
-export const Panel = ({ title, tools, children }: PanelProps): JSX.Element => (
+export const Panel = ({ title, href, tools, children }: PanelProps): JSX.Element => (
   <section class="panel" aria-label={title}>
     <header class="row">
-      <h2 class="grow">{title}</h2>
+      <h2 class="grow">{href ? <a href={href}>{title}</a> : title}</h2>
       {tools}
     </header>
     {children}
