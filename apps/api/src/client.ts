@@ -121,6 +121,16 @@ export class Client {
     return this.#call("POST", path`/stacks/${stack}/${kind}/plan`, { body });
   }
 
+  /** Stops, starts or restarts a stack, or one of its services. Only a restart takes `spread`. */
+  lifecycle(
+    stack: string,
+    kind: "stop" | "start" | "restart",
+    body: api.RestartRequest,
+    options?: SubmitOptions,
+  ): Promise<api.Change> {
+    return this.#call("POST", path`/stacks/${stack}/${kind}`, { body, ...options });
+  }
+
   removeStack(stack: string, options?: SubmitOptions): Promise<api.Change> {
     return this.#call("DELETE", path`/stacks/${stack}`, options);
   }

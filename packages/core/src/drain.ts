@@ -14,13 +14,19 @@ export interface DrainState {
   isHolding: boolean;
 }
 
-/** Guarantee 2: what the live edges say of a task that the table of `tableVersion` no longer has. */
-export function drainState(task: Task, tableVersion: number, edges: LiveEdge[]): DrainState {
-  const isHolding = edges.some(({ held }) => (held[task.service] ?? 0) > 0);
+/**
+ * Guarantee 2: what the live edges say of a task that the table of `tableVersion` no longer has.
+ * The requests in flight to the tasks of `alongside` count as its own.
+ */
+export function drainState(task: Task, tableVersion: number, edges: LiveEdge[], alongside: Task[] = []): DrainState {
+  const tasks = [task, ...alongside];
+  const isHolding = edges.some(({ held }) => tasks.some(({ service }) => (held[service] ?? 0) > 0));
   const behind = edges.find(({ applied }) => applied < tableVersion);
   if (behind) return { waitingFor: `the edge ${behind.id} has not confirmed`, streamsOnly: false, isHolding };
   const count = (kind: "total" | "streams"): number =>
-    edges.reduce((sum, { inFlight }) => sum + (inFlight[task.id]?.[kind] ?? 0), 0);
+    edges
+      .flatMap(({ inFlight }) => tasks.map(({ id }) => inFlight[id]?.[kind] ?? 0))
+      .reduce((sum, one) => sum + one, 0);
   const [total, streams] = [count("total"), count("streams")];
   if (total === 0) return { streamsOnly: false, isHolding };
   const streamsOnly = streams === total;

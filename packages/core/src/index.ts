@@ -56,6 +56,7 @@ export * from "./planner/runs/request.ts";
 export * from "./planner/runs/rules.ts";
 export { rollbackTarget } from "./releases/history.ts";
 export * from "./recovery/provisional-routes.ts";
+export { exclusiveProblem } from "./releases/exclusive-checks.ts";
 export * from "./releases/image-needs.ts";
 export { imagesOf, isRegistryPin } from "./releases/images.ts";
 export * from "./releases/lost-images.ts";

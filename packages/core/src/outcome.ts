@@ -1,6 +1,8 @@
+import { lifecycleOutcome } from "./lifecycle-outcome.ts";
 import { serviceName } from "./model/basics.ts";
 import { isFilled, isOnTrial, rolloutOf, type Service } from "./model/service.ts";
 import type { DecidedChange, Release, Stack } from "./model/stack.ts";
+import { isStopped } from "./model/suspension.ts";
 import { isOnHold } from "./recovery/marks.ts";
 import { scaledToZero } from "./releases/scaled-to-zero.ts";
 import { plural } from "./words.ts";
@@ -64,6 +66,8 @@ function outcomeOfScale(name: string, count: number, service: Service | undefine
   const { target, status, rollout } = service;
   if (target.replicas !== count)
     return failed(`Scaling ${name} was superseded: it now has a count of ${target.replicas}.`);
+  if (isStopped(service))
+    return succeeded(`${name} is stopped, and will have ${plural(count, "replica")} once started.`);
   if (status?.serial !== target.serial || status.wanted !== count) return running(`${name} is scaling.`);
   // Old tasks stay while a rollout is paused or a canary is on trial, so the service does not settle.
   const isStopping = status.causes?.some(({ code }) => code === "task-stopping");
@@ -92,6 +96,14 @@ export function outcomeOf(change: DecidedChange, { generation, stack, release, s
     return stack.removing
       ? running(`${change.stack} is being removed.`)
       : failed(`Removing ${change.stack} was superseded by a deploy.`);
+  }
+  if (change.kind === "stop" || change.kind === "start" || change.kind === "restart") {
+    const names = decision.services!.map((short) => serviceName(change.stack, short));
+    const concerned = names.map((name): [string, Service | undefined] => [
+      name,
+      services.find((one) => one.name === name),
+    ]);
+    return lifecycleOutcome(change.kind, decision.subject!, concerned);
   }
   if (change.replicas) {
     const outcomes = Object.entries(change.replicas).map(([short, count]) => {

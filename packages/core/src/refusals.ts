@@ -25,6 +25,7 @@ const invalid = {
     r.isCarried
       ? `${r.service} wants ${r.wanted}, which ${r.other} has. ${r.other} is deployed but not in the file. If it was renamed or is no longer needed, deploy with --prune.`
       : `${r.other} and ${r.service} both want ${r.wanted}. Change one, or pass --prune if one is no longer in the file.`,
+  "invalid-exclusive": (r: Facts<"service" | "problem">) => `${r.service}: x-baton.exclusive ${r.problem}.`,
   "dependency-cycle": (r: { services: string[] }) =>
     `${r.services.join(", ")} wait for one another in a circle. Remove one depends_on.`,
   "invalid-schedule": (r: Facts<"service" | "problem">) => `${r.service}: x-baton.schedule ${r.problem}.`,
@@ -98,6 +99,13 @@ const conflict = {
     `The newest release of ${r.stack} is ${r.release}, but this was decided on release ${r.expected}. Nothing was changed. Look again: baton releases ${r.stack}`,
   "step-moved": (r: { service: string; step?: number; expected?: number }) =>
     `${r.service} ${r.step ? `is at canary step ${r.step}` : "has no canary on trial"}, but this was decided ${r.expected ? `on step ${r.expected}` : "without that canary"}. Nothing was changed. Look again: baton why ${r.service}`,
+  "release-under-way": (r: Facts<"name" | "stack" | "release">) =>
+    `${r.name} cannot be stopped while release ${r.release} rolls out. Wait for it, or first run: baton abort ${r.stack}`,
+  "is-stopped": (r: Facts<"name">) => `${r.name} is stopped. To start it: baton start ${r.name}`,
+  "not-begun": (r: Facts<"service">) =>
+    `${r.service} has no tasks yet, since it waits for its dependencies. See: baton why ${r.service}`,
+  "job-not-restartable": (r: Facts<"name">) =>
+    `${r.name} has only jobs, which are not restarted. To run one again: baton run SERVICE`,
   "nothing-to-abort": (r: Facts<"stack">) =>
     `No release of ${r.stack} is under way. To go back one: baton rollback ${r.stack}`,
   "mode-changed": (r: Facts<"service" | "from" | "to">) =>

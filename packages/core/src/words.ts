@@ -4,6 +4,7 @@ export const plural = (count: number, noun: string): string => `${count} ${noun}
 
 export function duration(ms: number): string {
   const seconds = Math.round(ms / 100) / 10;
+  if (seconds >= 7200) return `${Math.round(seconds / 360) / 10} h`;
   return seconds >= 120 ? `${Math.round(seconds / 6) / 10} min` : `${seconds} s`;
 }
 

@@ -1,5 +1,5 @@
 // Which routes a token may use. The stack's planner checks what a deploy token may put in a spec.
-import { RefusedError } from "@baton/core";
+import { matchesStack, RefusedError } from "@baton/core";
 import type { Store } from "@baton/store";
 import type { Context, MiddlewareHandler } from "hono";
 import { findService } from "../views/services.ts";
@@ -10,7 +10,8 @@ const notForReaders = /^\/v1\/(tokens|backup|services\/[^/]+\/exec|stacks\/[^/]+
 /** Every token may read these routes, which filter their answers with `maySee`. */
 const forEveryToken = /^\/v1\/(stacks|services|tasks|stats|events|logs|certificates|whoami|openapi\.json)$/;
 
-export const maySee = ({ role, stacks }: Caller, stack: string): boolean => role !== "deploy" || stacks.includes(stack);
+export const maySee = ({ role, stacks }: Caller, stack: string): boolean =>
+  role !== "deploy" || matchesStack(stacks, stack);
 
 export const visible = <Item extends { stack: string }>(context: Context, items: Item[]): Item[] =>
   items.filter(({ stack }) => maySee(context.get("caller"), stack));

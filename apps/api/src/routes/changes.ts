@@ -11,7 +11,9 @@ import { Cursor, Seconds, ServicePath, StackPath } from "../schemas/parameters.t
 import {
   AbortRequest,
   DeployRequest,
+  LifecycleRequest,
   PromoteRequest,
+  RestartRequest,
   RollbackRequest,
   ScaleRequest,
   UpdateRequest,
@@ -151,14 +153,14 @@ export function addChangeRoutes(routing: Routing): void {
       middleware: limitDeployProblems,
       query: DeployQuery,
       body: body(DeployRequest),
-      toSubmission: (stack, { spec, prune, credentials }, context) => {
+      toSubmission: (stack, { spec, prune, credentials, expiresInSeconds }, context) => {
         // The planner checks again, with the nodes and the current counts. This keeps such a spec out of Redis.
         refuseOversizedStack(spec, 1);
         const dryRun = route.operationId === "plan";
         const canShip = context.req.query("canShip") === "true" || undefined;
         return {
           stack,
-          request: { kind: "deploy", spec: withDefaultNetwork(stack, spec), prune, dryRun, canShip },
+          request: { kind: "deploy", spec: withDefaultNetwork(stack, spec), prune, dryRun, canShip, expiresInSeconds },
           credentials,
         };
       },
@@ -169,6 +171,23 @@ export function addChangeRoutes(routing: Routing): void {
   addActionRoutes(routing, "rollback", "Bring an earlier release back", RollbackRequest);
   addActionRoutes(routing, "promote", "Move a canary on to its next step", PromoteRequest);
   addActionRoutes(routing, "abort", "Take back the release that is under way", AbortRequest);
+
+  const lifecycle = [
+    ["stop", "Drain and stop a stack or a service, keeping its releases and counts", LifecycleRequest],
+    ["start", "Start what was stopped, and what it depends on", LifecycleRequest],
+    ["restart", "Replace the tasks of a stack or a service, with no new release", RestartRequest],
+  ] as const;
+  for (const [kind, summary, schema] of lifecycle) {
+    addChangeRoute<RestartRequest>(routing, {
+      method: "post",
+      path: `/v1/stacks/{stack}/${kind}`,
+      operationId: kind,
+      summary,
+      middleware: allowNoBody,
+      body: { ...body(schema), required: false },
+      toSubmission: (stack, given) => ({ stack, request: { kind, ...given } }),
+    });
+  }
 
   addChangeRoute(routing, {
     method: "delete",

@@ -11,6 +11,8 @@ import {
 } from "@baton/core";
 import { z } from "zod";
 
+const MAX_EXPIRY_SECONDS = 365 * 86_400;
+
 const Logins = z.record(z.string().max(255), RegistryCredential).describe("Registry logins, by registry.");
 
 /** The engine refuses these too, but quotes the value, which would then be in events for every token to read. */
@@ -33,6 +35,13 @@ export const DeployRequest = z
       .boolean()
       .default(false)
       .describe("Remove the services that `spec` lacks, once the release has succeeded."),
+    expiresInSeconds: z
+      .int()
+      .positive()
+      .max(MAX_EXPIRY_SECONDS, "expected at most 365 days")
+      .nullable()
+      .optional()
+      .describe("Remove the stack this long after its last deploy. Unset keeps what it has, and null is never."),
     credentials: Logins.optional(),
   })
   .meta({ id: "DeployRequest" });
@@ -92,6 +101,19 @@ export const PromoteRequest = z
   })
   .meta({ id: "PromoteRequest" });
 export type PromoteRequest = z.input<typeof PromoteRequest>;
+
+const chosenService = ShortName.optional().describe("Its name within the stack. Unset is the whole stack.");
+
+export const LifecycleRequest = z.strictObject({ service: chosenService }).meta({ id: "LifecycleRequest" });
+export type LifecycleRequest = z.input<typeof LifecycleRequest>;
+
+export const RestartRequest = z
+  .strictObject({
+    service: chosenService,
+    spread: z.boolean().optional().describe("Even the tasks out over the nodes."),
+  })
+  .meta({ id: "RestartRequest" });
+export type RestartRequest = z.input<typeof RestartRequest>;
 
 const LabelKey = z.string().regex(/^[^\s=\p{Cc}]{1,255}$/u, "expected up to 255 characters with no space or '='");
 const Labels = z.record(LabelKey, z.string().max(1024));

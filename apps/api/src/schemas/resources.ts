@@ -91,6 +91,11 @@ export const Service = named("Service", {
     "completed",
     "running",
     "asleep",
+    "stopping",
+    "stopped",
+    "suspended",
+    "starting",
+    "restarting",
     "waiting",
     "updating",
     "scaling",
@@ -103,6 +108,7 @@ export const Service = named("Service", {
     "on-hold",
     "unknown",
   ]),
+  expiresAt: Time.optional().describe("When its stack is removed, unless it is deployed again."),
   restarts: Count.describe("The sum of its present tasks' restarts."),
   replicas: z.object({ wanted: Count, ready: Count, upToDate: Count, completed: Count }),
   autoscale: z.object({ min: Count, max: Count }).optional(),
@@ -156,6 +162,7 @@ export const Stack = named("Stack", {
   state: z.enum([...releaseStates, "removing", "restoring", "on-hold"]),
   health: Health,
   reason: z.string().optional().describe("Why it is on hold after a restore."),
+  expiresAt: Time.optional().describe("When it is removed, unless it is deployed again."),
   services: z.array(z.string()),
 });
 export type Stack = z.infer<typeof Stack>;
@@ -201,7 +208,7 @@ export type Preview = z.infer<typeof Preview>;
 export const Change = named("Change", {
   id: z.string(),
   stack: z.string(),
-  kind: z.enum(["deploy", "update", "scale", "rollback", "promote", "abort", "remove"]),
+  kind: z.enum(["deploy", "update", "scale", "rollback", "promote", "abort", "stop", "start", "restart", "remove"]),
   state: z.enum(["pending", "refused", "running", "succeeded", "failed"]),
   message: z.string(),
   waitingFor: z.enum(["worker", "images"]).optional().describe("What keeps a pending change from being decided."),

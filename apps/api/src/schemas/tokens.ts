@@ -1,4 +1,4 @@
-import { Grant, StackName, TokenName, tokenRoles } from "@baton/core";
+import { Grant, StackPattern, TokenName, tokenRoles } from "@baton/core";
 import { z } from "zod";
 import { named, Time } from "./basics.ts";
 
@@ -38,7 +38,7 @@ export const TokenRequest = z
   .strictObject({
     name: TokenName,
     role: z.enum(tokenRoles),
-    stacks: z.array(StackName).max(100).default([]),
+    stacks: z.array(StackPattern).max(100).default([]).describe("Names, or patterns with one `*` such as `pr-*`."),
     grants: z.array(UsableGrant).max(100).default([]),
     expiresInSeconds: z.int().positive().max(MAX_LIFE_SECONDS, "expected at most 10 years, or no expiry").optional(),
   })

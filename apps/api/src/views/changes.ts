@@ -25,10 +25,11 @@ async function pendingProgress(store: Store, { lookups }: model.Change): Promise
 
 /** Only names, because a rollback removes a service that the release added and leaves just its task history. */
 function concernedBy(
-  { stack, replicas }: model.DecidedChange,
+  { stack, replicas, decision }: model.DecidedChange,
   release?: model.Release,
 ): { name: string }[] | undefined {
-  const shortNames = replicas ? Object.keys(replicas) : release && [...release.members, ...release.prune];
+  const named = replicas ? Object.keys(replicas) : "services" in decision ? decision.services : undefined;
+  const shortNames = named ?? (release && [...release.members, ...release.prune]);
   return shortNames?.map((short) => ({ name: serviceName(stack, short) }));
 }
 

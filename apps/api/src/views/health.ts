@@ -25,6 +25,11 @@ const levels: Record<Service["state"], Level> = {
   ready: "ok",
   completed: "ok",
   asleep: "idle",
+  stopped: "idle",
+  stopping: "busy",
+  suspended: "busy",
+  starting: "busy",
+  restarting: "busy",
   running: "busy",
   waiting: "busy",
   updating: "busy",
@@ -80,6 +85,7 @@ function judgeService(service: ServiceFacts, circumstances: Circumstances): Heal
   const reason = reasons[0] ?? (state === "failed" ? record?.rollout?.failure : undefined);
   const isEmpty = replicas.ready + replicas.completed === 0;
   if (state === "on-hold") return { level: "problem", label: state, reason };
+  if (state === "stopped") return { level: "idle", label: state, reason: `To start it: baton start ${name}` };
 
   const doubt = reasonWith(service, "no-worker") ?? (isEmpty ? reasonWith(service, "node-unreachable") : undefined);
   if (doubt) return { level: "unknown", label: "unknown", reason: doubt };
@@ -146,6 +152,7 @@ export function judgeStack(stack: StackFacts, services: Service[], failed: model
   const { level, label, reason } = worst.health;
   const others = services.filter((service) => service !== worst && service.state !== "completed");
   const isOfAll = others.every(({ health }) => health.label === label);
+  if (isOfAll && label === "stopped") return { level, label, reason: `To start it: baton start ${stack.name}` };
   const isAboutAll = reasonWith(worst, "no-worker") !== undefined;
   return {
     level,

@@ -1,5 +1,5 @@
 import type * as model from "@baton/core";
-import { hasResumed, isAdopting, isOnHold, rolloutOf } from "@baton/core";
+import { activeCauses, hasResumed, isAdopting, isOnHold, isRestarting, isStopped, rolloutOf } from "@baton/core";
 import { services, type Store } from "@baton/store";
 import type { Service } from "../schemas/resources.ts";
 import { byName } from "./basics.ts";
@@ -17,6 +17,10 @@ function stateOf(service: model.Service, generation: string): Service["state"] {
   if (target.removing) return "removing";
   const isResuming = !hasResumed(service, generation) || isAdopting(service);
   if (isResuming && rolloutOf(service)?.state === "complete") return "restoring";
+  if (isStopped(service)) return status?.suspension?.stopped ? "stopped" : "stopping";
+  if (activeCauses(service).length > 0 && !target.spec.job) return "suspended";
+  if (isRestarting(service.restart) && rolloutOf(service)?.state !== "rolling")
+    return service.restart.kind === "start" ? "starting" : "restarting";
   if (status?.unfinishedJob && status.serial === target.serial) return "running";
   // A pause stops nothing in a service that had no task left to replace.
   const isDone = status?.serial === target.serial && (status.settled || hasRolledOut(service));
@@ -27,12 +31,18 @@ function stateOf(service: model.Service, generation: string): Service["state"] {
   const isLooping = status.causes?.some(({ code }) => code === "crash-loop");
   if (status.settled && !isLooping) return status.completed > 0 && status.ready === 0 ? "completed" : "ready";
   if (rollout.state === "failed") return "failed";
+  if (
+    Object.values(service.slots).some(
+      ({ suspended, resumedAt, failures }) => (suspended || resumedAt) && failures.length === 0,
+    )
+  )
+    return "starting";
   const isHealing = isLooping || Object.values(service.slots).some(({ failures }) => failures.length > 0);
   return target.spec.autoscale && !isHealing ? "scaling" : "degraded";
 }
 
 export const isAtRest = ({ state }: ServiceFacts): boolean =>
-  state === "ready" || state === "completed" || state === "asleep";
+  state === "ready" || state === "stopped" || state === "completed" || state === "asleep";
 
 export function describeSpec(
   spec: model.ServiceSpec,

@@ -4,7 +4,7 @@ import type * as model from "@baton/core";
 import { isOnHold, RefusedError, serviceName } from "@baton/core";
 import { stacks, type Store } from "@baton/store";
 import type { Service } from "../schemas/resources.ts";
-import { byName } from "./basics.ts";
+import { byName, timeOf } from "./basics.ts";
 import { failedRelease, type ServiceFacts, withHealth } from "./health.ts";
 import { viewReasons } from "./reasons.ts";
 import { describeSpec, isAtRest, storedServices, viewService } from "./service.ts";
@@ -51,11 +51,13 @@ export async function listServices(store: Store, stackName?: string): Promise<Se
   const [stored, census] = await Promise.all([storedServices(store, stackName), store.presence.census()]);
   const views = new Map(stored.map((service) => [service.name, viewService(store, service)]));
   const failures = new Map<string, model.Release | undefined>();
+  const expiries = new Map<string, string | undefined>();
   for (const stack of await store.documents.list(stacks)) {
     const { name, release: number, lastGood, removing, generation } = stack;
     if (stackName !== undefined && name !== stackName) continue;
     if (removing || isOnHold({ generation }, store.connection.generation)) continue;
     const release = await storedRelease(store, name, number);
+    expiries.set(name, timeOf(stack.expiry?.at));
     failures.set(name, failedRelease(stack, release));
     // A first release that failed stays, and the rest of it may still come up.
     const isOpen = release?.state === "rolling" || (release?.state === "failed" && lastGood === undefined);
@@ -64,6 +66,7 @@ export async function listServices(store: Store, stackName?: string): Promise<Se
   const records = new Map(stored.map((service) => [service.name, service]));
   return [...views.values()]
     .toSorted(byName)
+    .map((view) => ({ ...view, expiresAt: expiries.get(view.stack) }))
     .map((view) => withHealth(view, { census, record: records.get(view.name), failed: failures.get(view.stack) }));
 }
 

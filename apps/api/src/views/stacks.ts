@@ -31,6 +31,7 @@ export async function viewStack(store: Store, stack: model.Stack): Promise<Stack
     rollbackRelease: rollbackTarget([...releases.values()], services)?.number,
     state: isOnHold ? onHoldState : stack.removing || !release ? "removing" : release.state,
     reason: isOnHold && stack.restored?.state === "held" ? stack.restored.reason : undefined,
+    expiresAt: timeOf(stack.expiry?.at),
     services: services.map(({ name }) => name),
   };
 }

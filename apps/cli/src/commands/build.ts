@@ -12,7 +12,7 @@ import { withExamples } from "./usage.ts";
 async function platformsOfNodes(client: Client, project: string, placements: Constraint[][]): Promise<string[][]> {
   try {
     const [stack = project] = (await client.whoami()).stacks;
-    return (await client.destination(stack.replace(/[^\w.-]/g, "-"), { placements })).platforms;
+    return (await client.destination(stack.replace("*", "x").replace(/[^\w.-]/g, "-"), { placements })).platforms;
   } catch (error) {
     if (!(error instanceof ApiError || error instanceof NoAnswerError)) throw error;
     warn(`Building for this machine's platform, since those of the nodes are unknown. ${asCliError(error)!.message}`);

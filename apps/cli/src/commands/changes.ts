@@ -7,6 +7,7 @@ import { registryCredentials } from "../credentials/index.ts";
 import { type ActionOptions, addActionOptions, addDryRunOptions, runAction, showPreview } from "../progress/actions.ts";
 import { runChanges, type Submit } from "../progress/follow.ts";
 import { addWaitOptions, type WaitOptions } from "../progress/waiting.ts";
+import { addLifecycleCommands } from "./lifecycle.ts";
 import { servicesNamed, shortName, unknownService } from "./names.ts";
 import { each, parseName, parseRelease, withExamples } from "./usage.ts";
 
@@ -54,21 +55,22 @@ function addScaleCommand(program: Command): void {
 function addUpdateCommand(program: Command): void {
   const command = program
     .command("update")
-    .description("roll a service to another image, or restart it")
+    .description("roll a service to another image")
     .argument("<service>", "the service's full name", parseName)
     .option("--image <image>", "the image to run")
-    .option("--force", "replace its tasks even if nothing has changed")
+    .option("--force", "make a release that replaces its tasks even if nothing has changed")
     .addOption(new Option("--with-registry-auth", "as for Docker; Baton always sends registry logins").hideHelp());
   addWaitOptions(command).action(async (name: string, options: WaitOptions & { image?: string; force?: boolean }) => {
     const { image, force } = options;
     if (image === "") throw new CliError("--image is empty. Give an image, such as registry.example.com/web:2.", 2);
-    if (image === undefined && !force) throw new CliError("Give --image IMAGE, or --force to restart the service.", 2);
+    if (image === undefined && !force)
+      throw new CliError("Give --image IMAGE, or --force. To only restart it: baton restart SERVICE", 2);
     const client = connect();
     const service = findService(await retryBriefly(() => client.services()), name);
     const request = { image, force, credentials: await registryCredentials([image ?? service.image], process.env) };
     await runChanges(client, options, (submitting) => client.updateService(name, request, submitting));
   });
-  withExamples(command, "update shop_web --image registry.example.com/web:2", "update --force shop_web");
+  withExamples(command, "update shop_web --image registry.example.com/web:2");
 }
 
 function addRollbackCommand(program: Command): void {
@@ -135,6 +137,7 @@ function addRemoveCommand(program: Command): void {
 export const changeCommands = [
   addScaleCommand,
   addUpdateCommand,
+  addLifecycleCommands,
   addPromoteCommand,
   addAbortCommand,
   addRollbackCommand,

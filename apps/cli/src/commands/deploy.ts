@@ -14,11 +14,13 @@ import { addFileOptions, type FileOptions, readStack } from "../stack-files.ts";
 import { addFormatOption, type FormatOptions } from "../terminal/list.ts";
 import { print, printJson, warn } from "../terminal/output.ts";
 import { oneLine } from "../terminal/text.ts";
-import { parseName, withExamples } from "./usage.ts";
+import { parseLifetime, parseName, withExamples } from "./usage.ts";
 
 interface StackOptions extends FileOptions {
   prune?: boolean;
   build?: boolean;
+  /** In seconds. */
+  expires?: number | "never";
 }
 
 function addStackOptions(command: Command): Command {
@@ -56,8 +58,9 @@ async function deliver<Result>(
     new (await import("../project/delivery.ts")).Delivery(client, stack, files, { build: options.build, isPlan });
   let delivery = files.builds.length + files.projectPaths.size > 0 ? await newDelivery() : undefined;
   await delivery?.begin();
+  const expiresInSeconds = options.expires === "never" ? null : options.expires;
   const attempt = (canShip?: true): Promise<Result> =>
-    send(client, { spec: (delivery ?? files).spec, prune: options.prune, credentials }, canShip);
+    send(client, { spec: (delivery ?? files).spec, prune: options.prune, credentials, expiresInSeconds }, canShip);
   const result = await attempt(true).catch(async (error: unknown) => {
     const missing = asCliError(error);
     if (!(missing instanceof MissingImagesError)) throw error;
@@ -95,14 +98,22 @@ function printDeployPlan(stack: string, plan: PlanEntry[], notes: Delivery["note
 export function addDeployCommand(program: Command): void {
   const command = program
     .command("deploy")
-    .description("deploy a stack from Compose files, and wait until it is ready");
+    .description("deploy a stack from Compose files, and wait until it is ready")
+    .option("--expires <duration>", "remove the stack this long after its last deploy, such as 3d, or never", (text) =>
+      text === "never" ? text : parseLifetime(text),
+    );
   addWaitOptions(addStackOptions(command)).action(async (stack: string, options: StackOptions & WaitOptions) => {
     const { spec } = await deliver(stack, options, false, (client, request, canShip) =>
       runChanges(client, options, (submitting) => client.deploy(stack, request, { ...submitting, canShip })),
     );
     if (!options.detach) for (const line of addressesOf(stack, spec, await hostOfApi(apiUrl(process.env)))) print(line);
   });
-  withExamples(command, "deploy shop", "deploy -c compose.yaml -c production.yaml --prune shop");
+  withExamples(
+    command,
+    "deploy shop",
+    "deploy -c compose.yaml -c production.yaml --prune shop",
+    "deploy --expires 3d pr-42",
+  );
 }
 
 export function addPlanCommand(program: Command): void {

@@ -3,8 +3,8 @@ const equivalents = new Map([
   ["stack", "baton deploy, baton ls or baton rm"],
   ["service", "baton ls, baton ps, baton logs, baton scale or baton update"],
   ["up", "baton deploy STACK"],
-  ["down", "baton rm STACK"],
-  ["restart", "baton update --force SERVICE"],
+  ["down", "baton rm STACK, or baton stop STACK to keep its history"],
+  ["kill", "baton stop or baton restart"],
   ["status", "baton ls or baton why STACK"],
   ["version", "baton --version"],
 ]);

@@ -5,7 +5,7 @@ import { describeReplicas, describeState } from "../progress/describe.ts";
 import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
 import { printNote } from "../terminal/output.ts";
 import { oneLine, shorten } from "../terminal/text.ts";
-import { ago } from "../terminal/time.ts";
+import { ago, span } from "../terminal/time.ts";
 import { servicesNamed } from "./names.ts";
 import { addReleasesCommand } from "./releases.ts";
 import { parseName, withExamples } from "./usage.ts";
@@ -34,6 +34,9 @@ function describeVersions(
   return [...new Set([...(service.outdated ?? []), service].map(partOf))].join("->");
 }
 
+const describeExpiry = ({ expiresAt }: Service): string =>
+  expiresAt ? `in ${span(Date.parse(expiresAt) - Date.now())}` : "";
+
 /** A table has no room for what is wrong with a stack, or for the way out. */
 async function noteTroubles(client: Client, only: string | undefined): Promise<void> {
   for (const { name, health } of await client.stacks()) {
@@ -55,7 +58,8 @@ function addListCommand(program: Command): void {
     .argument("[stack]", "only this stack's", parseName);
   addFormatOption(command).action(async (stack: string | undefined, options: FormatOptions) => {
     const client = connect();
-    printList(await client.services({ stack }), options, {
+    const services = await client.services({ stack });
+    printList(services, options, {
       empty: NOTHING_DEPLOYED,
       columns: {
         STACK: (service) => service.stack,
@@ -66,6 +70,7 @@ function addListCommand(program: Command): void {
         RESTARTS: ({ restarts }) => restarts ?? "",
         RELEASE: (service) => describeVersions(service, ({ release }) => release),
         IMAGE: (service) => describeVersions(service, ({ image }) => shortImage(image)),
+        ...(services.some(({ expiresAt }) => expiresAt) && { EXPIRES: describeExpiry }),
         PORTS: describePorts,
       },
     });

@@ -1,4 +1,3 @@
-import { parseDuration } from "@baton/core/duration";
 import type { Token, TokenRequest } from "@baton/api/client";
 import { type Command, InvalidArgumentError } from "commander";
 import { connect } from "../api/connect.ts";
@@ -6,7 +5,7 @@ import { CliError } from "../cli-error.ts";
 import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
 import { print, printJson, printNote } from "../terminal/output.ts";
 import { ago, span } from "../terminal/time.ts";
-import { each, parseName, withExamples } from "./usage.ts";
+import { each, parseLifetime, parseName, withExamples } from "./usage.ts";
 
 interface CreateOptions extends FormatOptions {
   admin?: boolean;
@@ -16,10 +15,10 @@ interface CreateOptions extends FormatOptions {
   expires?: number;
 }
 
-function parseLifetime(text: string): number {
-  const ms = parseDuration(text);
-  if (!ms) throw new InvalidArgumentError("Give a duration such as 12h or 90d.");
-  return Math.ceil(ms / 1000);
+function parseStackPattern(text: string): string {
+  if (text.indexOf("*") !== text.lastIndexOf("*")) throw new InvalidArgumentError("A pattern has one '*', as in pr-*.");
+  parseName(text.replace("*", "x"));
+  return text;
 }
 
 function roleOf({ admin, readOnly, stack, allow }: CreateOptions): TokenRequest["role"] {
@@ -45,7 +44,11 @@ export function addTokenCommand(program: Command): void {
     .argument("<name>", "the name that its releases will bear", parseName)
     .option("--admin", "it may do anything")
     .option("--read-only", "it may look at everything, logs included")
-    .option("--stack <stack>", "it may deploy this stack; repeat it for more", each(parseName))
+    .option(
+      "--stack <stack>",
+      "it may deploy this stack, or those that match, as in 'pr-*'; repeat it for more",
+      each(parseStackPattern),
+    )
     .option("--allow <grant>", "let it also use, for example, secret:db_password or bind:/srv/media", each(String))
     .option("--expires <duration>", "how long it works, such as 90d (default: until it is revoked)", parseLifetime);
   addFormatOption(create).action(async (name: string, options: CreateOptions) => {

@@ -29,3 +29,10 @@ export function parseRelease(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a number from: baton releases STACK");
   return Number(text);
 }
+
+/** In seconds. */
+export function parseLifetime(text: string): number {
+  const ms = parseDuration(text);
+  if (!ms) throw new InvalidArgumentError("Give a duration such as 12h or 90d.");
+  return Math.ceil(ms / 1000);
+}

@@ -2,7 +2,7 @@ import type { Node, Service, Stack } from "@baton/api/client";
 import type { JSX } from "preact";
 import { linkTo } from "../data/route.ts";
 import { usePoll } from "../data/use-poll.ts";
-import { amount, plural, releaseInForce } from "../format.ts";
+import { amount, moment, plural, releaseInForce } from "../format.ts";
 import { Heading } from "../parts/heading.tsx";
 import { Empty, Loaded } from "../parts/loaded.tsx";
 import { Panel } from "../parts/panel.tsx";
@@ -95,6 +95,7 @@ export function Overview({ stacks, services, showsNodes }: Props): JSX.Element {
           tools={
             <>
               <a href={linkTo("stacks", stack.name)}>Release {releaseInForce(stack)}</a>
+              {stack.expiresAt && <span class="muted">expires {moment(stack.expiresAt)}</span>}
               <HealthBadge health={stack.health} />
             </>
           }

@@ -2,6 +2,7 @@ import type { Service, Stack, Task } from "@baton/api/client";
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { Promote, AbortOrRollBack } from "../actions/releases.tsx";
+import { Lifecycle } from "../actions/lifecycle.tsx";
 import { Scale } from "../actions/scale.tsx";
 import { TrafficCharts } from "../charts/traffic-charts.tsx";
 import { linkTo } from "../data/route.ts";
@@ -81,6 +82,7 @@ export function ServicePage({ stack, service, mayChange, isLive }: Props): JSX.E
           <>
             <Promote service={service} />
             <Scale service={service} />
+            <Lifecycle stack={stack.name} services={[service]} />
             <AbortOrRollBack stack={stack} />
           </>
         )}

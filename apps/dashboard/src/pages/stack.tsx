@@ -1,7 +1,8 @@
 import type { Service, Stack } from "@baton/api/client";
 import type { JSX } from "preact";
+import { Lifecycle } from "../actions/lifecycle.tsx";
 import { AbortOrRollBack } from "../actions/releases.tsx";
-import { releaseInForce } from "../format.ts";
+import { moment, releaseInForce } from "../format.ts";
 import { Calls } from "../map/calls.tsx";
 import { Heading } from "../parts/heading.tsx";
 import { Panel } from "../parts/panel.tsx";
@@ -21,8 +22,14 @@ export const StackPage = ({ stack, services, mayChange }: Props): JSX.Element =>
     <Heading
       title={stack.name}
       badge={<HealthBadge health={stack.health} />}
-      facts={`Release ${releaseInForce(stack)}`}
+      facts={
+        <>
+          <span>Release {releaseInForce(stack)}</span>
+          {stack.expiresAt && <span>expires {moment(stack.expiresAt)}</span>}
+        </>
+      }
     >
+      {mayChange && <Lifecycle stack={stack.name} services={services} isStack />}
       {mayChange && <AbortOrRollBack stack={stack} />}
     </Heading>
     <HealthNotice health={stack.health} />

@@ -1,15 +1,17 @@
 // A draining task may be answering a request that waits for a call back to its own service. That call is held, since
 // the edge reaches no ready task, so the drain would wait for itself. The edges are then told to let such calls through.
-import { type LiveEdge, servicesDownstream, type Unblock } from "@baton/core";
+import { type LiveEdge, servicesDownstream, type Task, type Unblock } from "@baton/core";
 import { routes } from "@baton/store";
 import { TaskRun } from "../steps/task-run.ts";
 
 const FIRST_UNBLOCK_MS = 500;
 
 /** Each round lets only the calls held at that moment through. The rounds thin out, so that the drain can end. */
-export function nextUnblock({ task }: TaskRun, edges: LiveEdge[]): Unblock | undefined {
+export function nextUnblock({ task }: TaskRun, edges: LiveEdge[], alongside: Task[]): Unblock | undefined {
   const { since, unblock } = task.drain!;
-  const callers = servicesDownstream(task.service, edges);
+  const others = [...new Set(alongside.map(({ service }) => service))];
+  const downstream = [task.service, ...others].flatMap((service) => servicesDownstream(service, edges));
+  const callers = [...new Set([...downstream, ...others])];
   if (!callers.includes(task.service)) return undefined;
   return { at: unblock ? since + 2 * (unblock.at - since) : since + FIRST_UNBLOCK_MS, callers };
 }

@@ -1,5 +1,6 @@
 import { drainState, type DrainState, hasOutlivedLoss, isAdopting, type LiveEdge, STREAM_GRACE_MS } from "@baton/core";
 import { EDGE_LEASE_MS, taskItem } from "@baton/store";
+import { jointDrainOf } from "../calls/joint-drain.ts";
 import { nextUnblock, tableToConfirm } from "../calls/unblock.ts";
 import type { DueTime } from "../context.ts";
 import { awaitDirectCallers } from "./direct-callers.ts";
@@ -32,9 +33,11 @@ async function awaitEdges(run: TaskRun): Promise<DueTime> {
   const { store, task } = run;
   if (task.template.routedPorts.length === 0 && !task.vipBridges && !run.service.target.hasVip) return undefined;
   const drain = task.drain!;
-  const tableVersion = (await tableToConfirm(run)) ?? Infinity;
+  const joint = await jointDrainOf(run);
+  const tableVersion = Math.max((await tableToConfirm(run)) ?? Infinity, joint.tableVersion);
   let edges: LiveEdge[] = [];
-  const look = async (): Promise<DrainState> => drainState(task, tableVersion, (edges = await store.presence.edges()));
+  const look = async (): Promise<DrainState> =>
+    drainState(task, tableVersion, (edges = await store.presence.edges()), joint.tasks);
   let state = await look();
   // Most are done at the first look, and asking to be woken would cost them another work item.
   if (state.waitingFor) state = await store.schedule.awaitEdges(taskItem(task)).then(look);
@@ -49,7 +52,7 @@ async function awaitEdges(run: TaskRun): Promise<DueTime> {
   // Most drains end within a moment, and then the counts are not worth a write each.
   const isNews = waitingFor !== drain.waitingFor && now - drain.since >= RECHECK_MS;
   if (isNews || streamsOnlySince !== drain.streamsOnlySince) await noteDrain(run, { waitingFor, streamsOnlySince });
-  const unblock = isHolding && !streamsOnly ? nextUnblock(run, edges) : undefined;
+  const unblock = isHolding && !streamsOnly ? nextUnblock(run, edges, joint.tasks) : undefined;
   if (unblock && unblock.at <= now) await noteDrain(run, { unblock: { ...unblock, at: now } });
   return Math.min(deadline, now + RECHECK_MS, unblock && unblock.at > now ? unblock.at : Infinity);
 }

@@ -16,6 +16,7 @@ export const Extension = orEmpty(
     progress_deadline: milliseconds.refine((value) => value > 0, "expected a duration above 0"),
     on_node_loss: oneOf("replace", "wait"),
     shares_data: flag,
+    exclusive: z.array(text, "expected a list of services, such as [web, worker]"),
     ready: section({
       http: text.refine((path) => /^\/[\x21-\x7e]*$/.test(path), "expected a path such as /health, with no spaces"),
       port: portNumber,

@@ -107,6 +107,9 @@ export function serviceOf(context: ServiceContext, ports: IngressPort[]): Servic
   const ingress = { ports, ...readRoutes(context, extension.routes) };
   const routedPorts = [...ports, ...(ingress.routes ?? [])].map(({ target }) => target);
   const mode = modeOf(context);
+  const restart = restartOf(context);
+  const runsOnce = restart.condition === "none" || restart.condition === "on-failure";
+  const exclusive = filled(extension.exclusive);
   return {
     template: {
       image: imageOf(context),
@@ -128,13 +131,14 @@ export function serviceOf(context: ServiceContext, ports: IngressPort[]): Servic
       options: optionsOf(context),
     },
     ...mode,
-    job: mode.job || extension.schedule !== undefined || isAwaited(context),
+    job: mode.job || extension.schedule !== undefined || isAwaited(context) || (exclusive !== undefined && runsOnce),
+    exclusive,
     imageSource: imageSourceOf(context),
     labels: withoutPasswords(context, service.deploy?.labels),
     ingress,
     placement: placementOf(context),
     ...rolloutsOf(context),
-    restart: restartOf(context),
+    restart,
     dependsOn: dependenciesOf(context),
     ...timingOf(extension),
     sharesData: extension.shares_data || undefined,

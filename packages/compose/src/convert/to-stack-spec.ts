@@ -1,5 +1,6 @@
 import {
   canonical,
+  exclusiveProblem,
   limits,
   scalingProblem,
   scheduleProblem,
@@ -8,8 +9,10 @@ import {
   type StackSpec,
 } from "@baton/core";
 import type { Project } from "../load/load-project.ts";
+import type { Report } from "../problems.ts";
 import { sortedEntries } from "../records.ts";
 import type { Service } from "../schema/service.ts";
+import { suggestion } from "../text/suggest.ts";
 import type { ServiceContext } from "./context.ts";
 import { builtInNetwork } from "./networks.ts";
 import { ingressPortsOf } from "./ports.ts";
@@ -35,6 +38,14 @@ function checked(name: string, input: ServiceInput, { report, project }: Service
   const problem = data && scalingProblem(data, mayBeCalled);
   if (problem) report.at("x-baton", problem.key).error(problem.message);
   return data ? [[name, data]] : [];
+}
+
+function reportExclusive(specs: StackSpec["services"], name: string, report: Report): void {
+  const problem = exclusiveProblem(specs, name);
+  if (!problem) return;
+  const { index, message, unknownName } = problem;
+  const advice = unknownName === undefined ? "" : suggestion(unknownName, Object.keys(specs));
+  (index === undefined ? report : report.at(index)).error(`it ${message}${advice}`);
 }
 
 /** What Baton runs for a project. Throws a `ComposeError` if it cannot; warnings go to the project's report. */
@@ -63,6 +74,7 @@ export function toStackSpec(project: Project): StackSpec {
   for (const [name] of services) {
     const problem = scheduleProblem(specs, name);
     if (problem) report.at("services", name, "x-baton", "schedule").error(problem);
+    reportExclusive(specs, name, report.at("services", name, "x-baton", "exclusive"));
   }
   report.stopOnErrors();
   // Sorted keys and no undefined ones, so that equal stacks give the same JSON.

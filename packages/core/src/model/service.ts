@@ -155,6 +155,24 @@ export interface SuspensionStatus {
   failure?: string;
 }
 
+/** The last `baton restart` or `baton start` of a service. The stack's planner writes it up to `due`. */
+export interface Restart {
+  kind: "restart" | "start";
+  /** A `queued` one waits for those of its dependencies that were asked for with it. */
+  state: "queued" | "due" | "rolling" | "complete" | "failed";
+  /** When it was asked for. */
+  at: number;
+  /** New tasks go to the nodes that have the fewest, also under stop-first. */
+  spread?: boolean;
+  progressAt?: number;
+  failure?: string;
+}
+
+export const isRestarting = (
+  restart: Restart | undefined,
+): restart is Restart & { state: "queued" | "due" | "rolling" } =>
+  restart !== undefined && restart.state !== "complete" && restart.state !== "failed";
+
 export interface ServiceStatus {
   /** The target that this was worked out for. */
   serial: number;
@@ -203,6 +221,7 @@ export interface Service {
   suspensions?: Suspension[];
   /** For an exclusive one-shot: the short names of the services that are suspended for it, and have no running task. */
   turn?: string[];
+  restart?: Restart;
   /** The service's planner writes the rest. The stack's planner corrects it after a restore, and sets `dataVersion` too. */
   rollout?: Rollout;
   /** The generation in which its tasks were last compared with what the engines have. */

@@ -16,6 +16,8 @@ export interface Stack {
   credentials: Record<string, string>;
   /** Set from a restore until the stack resumes. `held` is the stored word for on hold. */
   restored?: { state: "comparing" } | { state: "held"; reason: string };
+  /** From `deploy --expires`: how long after a deploy it is removed, and when that is. */
+  expiry?: { afterMs: number; at: number };
   removing?: boolean;
   /** The last stage of removal: the nodes that have yet to remove its networks. */
   clearing?: string[];
@@ -90,8 +92,27 @@ export interface Preview {
   plan: PlanEntry[];
 }
 
+/** With no `service`, it concerns the whole stack. */
+export interface LifecycleRequest {
+  kind: "stop" | "start" | "restart";
+  service?: string;
+  spread?: boolean;
+}
+
+export const isLifecycleRequest = (request: ChangeRequest): request is LifecycleRequest =>
+  request.kind === "stop" || request.kind === "start" || request.kind === "restart";
+
 export type ChangeRequest =
-  | { kind: "deploy"; spec: StackSpec; prune: boolean; dryRun?: boolean; canShip?: boolean }
+  | LifecycleRequest
+  /** `expiresInSeconds` is unset to keep the stack's, and null for never. */
+  | {
+      kind: "deploy";
+      spec: StackSpec;
+      prune: boolean;
+      dryRun?: boolean;
+      canShip?: boolean;
+      expiresInSeconds?: number | null;
+    }
   /** Services go by their short names. */
   | { kind: "update"; service: string; image?: string; force?: boolean }
   | { kind: "scale"; replicas: Record<string, number> }
@@ -131,7 +152,15 @@ export interface Refusal {
 export type Decision =
   | { outcome: "refused"; refusal: Refusal }
   /** `release` is the one to follow: a new one, or one that already does what was asked. */
-  | { outcome: "accepted" | "unchanged"; release?: number; warnings: string[]; plan?: PlanEntry[] };
+  | {
+      outcome: "accepted" | "unchanged";
+      release?: number;
+      warnings: string[];
+      plan?: PlanEntry[];
+      /** For `stop`, `start` and `restart`: the stack or service that was named, and the short names of those to follow. */
+      subject?: string;
+      services?: string[];
+    };
 
 /** What a change would do to one service. Entries with the same `stage` happen together, lower stages first. */
 export interface PlanEntry {

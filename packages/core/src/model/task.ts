@@ -113,6 +113,8 @@ export interface Intent {
   asleep?: boolean;
   /** Its node was lost and its slot has another task. It is stopped if the node returns. */
   abandoned?: boolean;
+  /** `baton restart` wants it replaced. */
+  restarting?: boolean;
   /** Created ahead for a target that its service does not have yet: see planner/standby.ts. */
   standby?: { reusable: boolean };
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ShortName } from "./basics.ts";
+import { ShortName, StackName } from "./basics.ts";
 
 export const TokenName = ShortName;
 export const tokenRoles = ["admin", "read", "deploy"] as const;
@@ -20,10 +20,24 @@ export const Grant = z
     `expected ${plainGrants.join(", ")}, or KIND:VALUE with one of the kinds ${namedGrants.join(", ")}`,
   );
 
+/** A stack's name, in which one `*` may stand for any text. */
+export const StackPattern = z
+  .string()
+  .refine(
+    (pattern) => StackName.safeParse(pattern.replace("*", "x")).success,
+    "expected a stack's name, or a pattern with one '*' such as pr-*",
+  );
+
+export const matchesStack = (patterns: string[], stack: string): boolean =>
+  patterns.some((pattern) => {
+    const [start = "", end] = pattern.split("*");
+    return end === undefined ? stack === start : stack.startsWith(start) && stack.slice(start.length).endsWith(end);
+  });
+
 export interface Token {
   name: string;
   role: TokenRole;
-  /** For the role `deploy`, as are `grants`. */
+  /** Names or patterns. For the role `deploy`, as are `grants`. */
   stacks: string[];
   grants: string[];
   /** SHA-256 of the token itself, which is never stored. */
@@ -49,7 +63,7 @@ export interface Author {
 
 /** Whether a message to `author` may name another stack or its services. */
 export const maySeeStack = (author: Author | undefined, stack: string): boolean =>
-  !author?.confinement || (author.stacks?.includes(stack) ?? false);
+  !author?.confinement || matchesStack(author.stacks ?? [], stack);
 
 /** The names that a stack has used under its own prefix. They are kept after `rm`, because its volumes are. */
 export interface OwnedNames {

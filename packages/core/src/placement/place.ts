@@ -14,6 +14,8 @@ export interface PlacementRequest<Node extends NodeSummary> {
   filter(node: Node): string | undefined;
   /** What the service's other slots take up, by node. */
   own: Record<string, NodeClaim>;
+  /** The tasks that count when replicas are spread, if they are not those of `own`. */
+  spreadBy?: Record<string, NodeClaim>;
   /** What everything else takes up. */
   others: Record<string, NodeClaim>;
   /** Chosen whenever it can take the task. */
@@ -52,7 +54,8 @@ function roomRejection<Node extends NodeSummary>(request: PlacementRequest<Node>
 
 /** Lower is better, the first number deciding. Each `spread` level counts within the level before it. */
 function rankOf<Node extends NodeSummary>(request: PlacementRequest<Node>, node: Node): number[] {
-  const tasksOn = (nodes: Node[]): number => nodes.reduce((sum, { id }) => sum + (request.own[id]?.tasks ?? 0), 0);
+  const counted = request.spreadBy ?? request.own;
+  const tasksOn = (nodes: Node[]): number => nodes.reduce((sum, { id }) => sum + (counted[id]?.tasks ?? 0), 0);
   let alike = request.nodes;
   const spread = request.placement.spread.map((attribute) => {
     alike = alike.filter((other) => attributeOf(other, attribute) === attributeOf(node, attribute));

@@ -35,7 +35,7 @@ export function forecastService(input: ServiceInput): Forecast {
 
   const [kept, finishing] = [new Set<Task>(), new Set<Task>()];
   const starting = new Set<string>();
-  for (const [slot, { finished }] of pass.sleepsStopped ? [] : pass.slots) {
+  for (const [slot, { finished }] of pass.sleepsStopped || pass.suspension?.kind === "stop" ? [] : pass.slots) {
     const task = taskToKeep(pass, slot);
     const stays = task !== undefined && isRunning(task) && (task.job || !finished);
     const isOldJob = stays && task.job && isOutdated(pass, task) && !pass.halted;

@@ -1,6 +1,6 @@
 import type { Node } from "../model/node.ts";
 import type { LiveEdge } from "../model/routes.ts";
-import type { Claims, Pin, Rollout, Scaling, Service, ServiceTarget, Slot } from "../model/service.ts";
+import type { Claims, Pin, Restart, Rollout, Scaling, Service, ServiceTarget, Slot } from "../model/service.ts";
 import type { ServiceSpec, UpdateConfig } from "../model/spec.ts";
 import { activeCauses, type SuspensionCause } from "../model/suspension.ts";
 import { hasReached, isReady, isRun, type RunTask, type Task, type Version } from "../model/task.ts";
@@ -43,6 +43,7 @@ export class Pass {
   readonly target: ServiceTarget;
   readonly spec: ServiceSpec;
   readonly rollout: Rollout;
+  readonly restart: Restart | undefined;
   /** The slots that should have a task. */
   readonly slots: Map<string, Slot>;
   /** By slot, oldest first, also for slots that are no longer wanted. */
@@ -80,6 +81,7 @@ export class Pass {
     this.target = service.target;
     this.spec = service.target.spec;
     this.dataVersion = service.dataVersion;
+    this.restart = service.restart && { ...service.restart };
     this.runHistory = service.runHistory;
     this.schedule = service.schedule && { ...service.schedule };
     this.restartsTotal = service.restartsTotal;

@@ -13,6 +13,7 @@ import { Pass, type PassView, type ServiceInput } from "./pass.ts";
 import { moveTasksToNewMode } from "./slots/mode-change.ts";
 import { dropUnusedPins, refreshPins } from "./slots/pins.ts";
 import { fillAndReplace, applyUpdateDelay } from "./replacement/replacement.ts";
+import { beginRestart, evaluateRestart } from "./restart.ts";
 import { moveToNewIngress, routesOf } from "./routing.ts";
 import { scaleToLoad, pauseSleepers, stopSleepers } from "./slots/autoscale.ts";
 import { updateSlots } from "./slots/slots.ts";
@@ -64,6 +65,8 @@ export function planService(input: ServiceInput): ServicePlan {
   prepareStandbys(pass);
   const status = { ...reportSuspension(pass), ...evaluateRollout(pass, listeners) };
 
+  evaluateRestart(pass);
+
   // Once a rollout has ended, other rules and timers apply.
   if (pass.rollout.state !== stateBefore) pass.wakeBy(pass.now);
   // An edge that dies sends no last report, so waiting for one needs a timer too.
@@ -85,6 +88,7 @@ export function chooseSlots(pass: Pass): void {
 /** From the tasks that have terminated or are on lost nodes, updates each slot's failures. It may fail the rollout. */
 export function handleFailures(pass: Pass): void {
   resetFailures(pass);
+  beginRestart(pass);
   failIfCanaryTerminated(pass);
   stopTerminated(pass);
   clearEndedCrashLoops(pass);
@@ -140,6 +144,7 @@ function planOf(pass: PassView, status: ServiceStatus, listeners: Listeners): Se
     service: {
       ...service,
       resumedIn: generation,
+      restart: pass.restart,
       rollout,
       scaling,
       dataVersion,

@@ -1,13 +1,16 @@
 // Guarantee 7 after `restore`: a backup may be older than what runs, so a stack resumes only if that restarts nothing.
 import type { Service } from "../model/service.ts";
+import { isStopped } from "../model/suspension.ts";
 import type { Task } from "../model/task.ts";
 import { unmetConstraint } from "../placement/constraints.ts";
+import { renewedExpiry } from "../releases/expiry.ts";
 import type { StackPass } from "../releases/stack-pass.ts";
 import { isResynced } from "./marks.ts";
 
 const slotsOf = (tasks: Task[]): number => new Set(tasks.map(({ slot }) => slot)).size;
 
-function differenceIn(pass: StackPass, { name, target, status }: Service, found: Task[]): string | undefined {
+function differenceIn(pass: StackPass, service: Service, found: Task[]): string | undefined {
+  const { name, target, status } = service;
   const { spec, replicas, revision } = target;
   const { nodes } = pass.input;
   const other = found.find((task) => task.revision !== revision);
@@ -18,6 +21,11 @@ function differenceIn(pass: StackPass, { name, target, status }: Service, found:
       (node.availability === "drain" || unmetConstraint(node, spec.placement.constraints)),
   );
   if (misplaced) return `${name} runs on ${misplaced.name}, which is drained or does not meet its constraints`;
+
+  // The services that it names must not start beside it, and the backup does not say that they are suspended.
+  if (spec.exclusive && found.length > 0) return `${name}, which is exclusive, may be running`;
+  if (isStopped(service))
+    return found.length > 0 ? `${name} has containers, where the backup has it stopped` : undefined;
 
   const needsNone = (spec.mode === "replicated" && replicas === 0) || spec.autoscale?.min === 0 || status?.completed;
   if (found.length === 0 && !needsNone) return `no container of ${name} was found`;
@@ -42,7 +50,8 @@ function differenceOf(pass: StackPass): string | undefined {
 function resume(pass: StackPass, short: string, service: Service): void {
   const { target, scaling, status } = service;
   const found = slotsOf(pass.orphansOf(short));
-  const resumed = { ...service, generation: pass.input.generation };
+  const resumed: Service = { ...service, generation: pass.input.generation, restart: undefined };
+  if (isStopped(service)) return void pass.services.set(short, resumed);
   if (scaling) {
     resumed.scaling = { replicas: found || 1, asleep: found === 0 || undefined, proven: scaling.proven };
   } else if (target.spec.mode === "replicated" && !target.spec.job && !status?.completed && found > 0) {
@@ -69,6 +78,6 @@ export function resumeRestored(pass: StackPass): void {
     return pass.announce(`${pass.name} was restored, and is on hold: ${reason}.`);
   }
   for (const [short, service] of pass.services) resume(pass, short, service);
-  pass.stack = { ...stack, generation: input.generation, restored: undefined };
+  pass.stack = { ...stack, generation: input.generation, restored: undefined, expiry: renewedExpiry(pass) };
   pass.announce(`${pass.name} was restored, and has adopted its containers.`);
 }

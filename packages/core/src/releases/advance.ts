@@ -1,11 +1,13 @@
 import { rolloutOf, type Service, upcomingOf } from "../model/service.ts";
 import type { UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
+import { isStopped } from "../model/suspension.ts";
 import { gatesOf, isOpen } from "./order.ts";
 import { removeService } from "./removal.ts";
 import { endHandovers, formerNames, handOverData } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { acceptDataVersions, correctRollbacks, rollServicesBack } from "./roll-back.ts";
+import { resume } from "./suspensions.ts";
 import { targetOf } from "./targets.ts";
 
 const sentence = (text: string): string => (/[.!?]$/.test(text) ? text : `${text}.`);
@@ -56,6 +58,7 @@ function beginReadyServices(
 export function beginService(pass: StackPass, release: Release, short: string): void {
   if (startedService(pass, release, short)) return;
   for (const name of formerNames(pass, release, short)) handOverData(pass, name);
+  resume(pass, { kind: "stop" }, [short]);
   pass.retarget(short, targetOf(pass, release, short, release.cause === "rollback" ? "rollback" : "update"));
 }
 
@@ -116,7 +119,10 @@ function rollBack(pass: StackPass, release: Release, good: Release, reason: stri
 function advanceRollback(pass: StackPass, release: Release): void {
   const services = [...pass.services.values()];
   const returning = services.filter(({ target }) => target.skipJobs && target.kind === "rollback" && !target.removing);
-  const awaited = [...returning, ...services.filter(({ target }) => target.removing)];
+  const awaited = [
+    ...returning.filter((service) => !isStopped(service)),
+    ...services.filter(({ target }) => target.removing),
+  ];
   if (awaited.some((service) => (rolloutOf(service)?.state ?? "rolling") === "rolling")) return;
   const failed = returning.find((service) => rolloutOf(service)?.state === "failed");
   if (!failed) return pass.moveTo(release, "rolled-back", release.reason);

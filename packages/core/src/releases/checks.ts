@@ -10,6 +10,7 @@ import { writesData } from "../placement/data.ts";
 import { runsNatively } from "../placement/platform.ts";
 import { RefusedError } from "../refusals.ts";
 import { scalingProblem } from "../scaling/rules.ts";
+import { checkExclusive } from "./exclusive-checks.ts";
 import { refuseInfeasible } from "./feasibility/index.ts";
 import { interruptionWarnings } from "./interruptions.ts";
 import { checkChangeOfMode } from "./mode-change.ts";
@@ -51,6 +52,7 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
         problem: problem.message,
       });
   }
+  const exclusiveWarnings = checkExclusive(pass, release);
   refuseCycles(pass, release);
   const warnings = release.members.flatMap((short) => [
     ...checkChangeOfMode(pass, release, short),
@@ -59,6 +61,7 @@ export function checkRelease(pass: StackPass, release: Release, author?: Author)
     ...platformWarnings(pass, release, short),
   ]);
   warnings.push(
+    ...exclusiveWarnings,
     ...checkScaledToZero(pass, release),
     ...interruptionWarnings(pass, release),
     ...callWarnings(pass, release),

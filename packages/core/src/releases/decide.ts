@@ -2,11 +2,13 @@ import { authorizeRelease } from "../access/authorize.ts";
 import { refuseTakenNames } from "../access/ownership.ts";
 import { isSame } from "../digest.ts";
 import type { InventoryRound } from "../model/inventory.ts";
-import type { Change, Decision, Release } from "../model/stack.ts";
+import { type Change, type Decision, isLifecycleRequest, type Release } from "../model/stack.ts";
+import { isStopped } from "../model/suspension.ts";
 import { rolloutOf } from "../model/service.ts";
 import { isCrashLooping } from "../planner/failures/crash-loop.ts";
 import { isResynced } from "../recovery/marks.ts";
 import { RefusedError } from "../refusals.ts";
+import { duration } from "../words.ts";
 import { checkRelease } from "./checks.ts";
 import { dataWarnings, leftRunningWarnings, secondTaskWarnings } from "./data-warnings.ts";
 import { currentVersion, draftDeploy, draftRollback, draftUpdate } from "./draft.ts";
@@ -16,7 +18,9 @@ import { effectsOf } from "./effects.ts";
 import { refuseIfMoved } from "./expectation.ts";
 import { goingBackWarnings } from "./going-back.ts";
 import { changesOf } from "./preview.ts";
-import { presentServices } from "./removal.ts";
+import { renewedExpiry } from "./expiry.ts";
+import { decideLifecycle, startForRelease } from "./lifecycle.ts";
+import { beginRemoval, presentServices } from "./removal.ts";
 import { refuseSecondWriters } from "./renames.ts";
 import { awaitedInventory, checkReuse } from "./reuse.ts";
 import { refuseOversizedStack, refuseOversizedScale } from "./size.ts";
@@ -33,6 +37,7 @@ export function decide(pass: StackPass, change: Change): Decision | InventoryRou
     return acceptRelease(pass, change, draftDeploy(pass, change, request, warnings), warnings);
   // A rollback to a named release resumes a stack that is on hold, as a deploy does.
   if (request.kind !== "rollback" || request.to === undefined || !pass.isOnHold) requireStack(pass);
+  if (isLifecycleRequest(request)) return decideLifecycle(pass, request);
   refuseIfMoved(pass, request);
   if (request.kind === "scale") return scale(pass, request.replicas);
   if (request.kind === "promote") return promote(pass, request);
@@ -66,7 +71,13 @@ function equivalentRelease(pass: StackPass, draft: Release): Release | undefined
   }
   const isAtRest = (short: string): boolean => {
     const service = pass.activeService(short);
-    if (!service || pass.isServiceOnHold(short) || !isSame(service.target.spec, draft.services[short])) return false;
+    if (
+      !service ||
+      isStopped(service) ||
+      pass.isServiceOnHold(short) ||
+      !isSame(service.target.spec, draft.services[short])
+    )
+      return false;
     return (
       service.target.replicas === draft.replicas[short] &&
       rolloutOf(service)?.state === "complete" &&
@@ -102,30 +113,37 @@ function acceptRelease(
   for (const warning of checkReuse(pass, change, draft)) warnings.add(warning);
   const equivalent = equivalentRelease(pass, draft);
   const credentials = { ...pass.stack?.credentials, ...change.credentials };
+  const expiry = renewedExpiry(pass, change.request);
+  // A file deployed as usual must not make its stack vanish without a word.
+  if (expiry && (change.request.kind !== "deploy" || !change.request.expiresInSeconds))
+    warnings.add(
+      `${pass.name} still expires, ${duration(expiry.afterMs)} from now. To keep it, deploy with --expires never.`,
+    );
   if (equivalent) {
     const acknowledged = equivalent === pass.newest ? undefined : pass.stack!.release;
-    pass.stack = { ...pass.stack!, credentials, acknowledged };
+    pass.stack = { ...pass.stack!, credentials, acknowledged, expiry };
     return { outcome: "unchanged", release: equivalent.number, warnings: [...warnings] };
   }
   const before = pass.copy();
-  supersede(pass, `release ${draft.number} took its place.`);
+  pass.supersede(`release ${draft.number} took its place.`);
   // After lost writes the last good release may be older than what runs, so never roll back to it automatically.
   const lastGood = pass.isOnHold || pass.stack?.removing ? undefined : pass.stack?.lastGood;
-  pass.stack = { name: pass.name, generation: pass.input.generation, release: draft.number, lastGood, credentials };
+  pass.stack = {
+    name: pass.name,
+    generation: pass.input.generation,
+    release: draft.number,
+    lastGood,
+    credentials,
+    expiry,
+  };
   pass.releases.set(draft.number, { ...draft, token: change.author?.token });
+  for (const warning of startForRelease(pass, draft)) warnings.add(warning);
   const effects = effectsOf(before, pass);
   const notes = [...warnings, ...(draft.cause === "rollback" ? goingBackWarnings(effects) : [])];
   pass.revise(draft, { notes, changes: changesOf(effects) });
   pass.announce(`Release ${draft.number} began${draft.restores ? `, restoring release ${draft.restores}` : ""}.`);
   forgetOldReleases(pass);
   return { outcome: "accepted", release: draft.number, warnings: notes };
-}
-
-function supersede(pass: StackPass, reason: string): void {
-  const { newest } = pass;
-  if (newest?.state === "rolling") pass.moveTo(newest, "superseded", reason);
-  if (newest?.state === "rolling-back")
-    pass.moveTo(newest, "failed", `${newest.reason} During its rollback, ${reason}`);
 }
 
 function forgetOldReleases(pass: StackPass): void {
@@ -176,9 +194,6 @@ function scaleService(pass: StackPass, short: string, replicas: number): void {
 
 function remove(pass: StackPass): Decision {
   if (!pass.stack && presentServices(pass).length === 0) throw noSuchStack(pass);
-  supersede(pass, "the stack is being removed.");
-  const { name, input } = pass;
-  if (!pass.stack?.removing) pass.announce(`${name} is being removed.`);
-  pass.stack = { name, release: 0, credentials: {}, ...pass.stack, generation: input.generation, removing: true };
+  beginRemoval(pass);
   return { outcome: "accepted", warnings: [] };
 }

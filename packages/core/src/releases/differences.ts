@@ -46,6 +46,7 @@ const specParts: Partial<Record<keyof ServiceSpec, string>> = {
   endpointMode: "endpoint_mode",
   autoscale: "autoscale",
   canary: "canary",
+  exclusive: "exclusive",
   schedule: "schedule",
 };
 

@@ -1,5 +1,6 @@
 import type { ServiceSpec } from "../model/spec.ts";
 import type { Change, ChangeRequest, Release } from "../model/stack.ts";
+import { isStopped } from "../model/suspension.ts";
 import { shortNameOf } from "../model/task.ts";
 import type { Template } from "../model/template.ts";
 import { rolloutOf } from "../model/service.ts";
@@ -97,6 +98,7 @@ function draftOf(pass: StackPass, { named, prunes, ...cause }: DraftInput): Rele
     if (isUnderWay && newest.members.includes(short)) return true;
     return (
       service !== undefined &&
+      !isStopped(service) &&
       service.target.kind !== "scale" &&
       !service.target.paused &&
       (rolloutOf(service)?.state ?? "rolling") === "rolling"

@@ -2,6 +2,7 @@ import type { Service } from "../model/service.ts";
 import { mayBeOneShot, type ServiceSpec } from "../model/spec.ts";
 import { projectMountsOf } from "../project-files.ts";
 import type { Release, Stack } from "../model/stack.ts";
+import { isStopped } from "../model/suspension.ts";
 import { shortNameOf } from "../model/task.ts";
 import { rollbackTarget } from "./history.ts";
 
@@ -32,10 +33,14 @@ export function imageNeedsOf(stack: Stack, releases: Release[], services: Servic
   };
   const releaseSpec = (release: number, service: string): ServiceSpec | undefined =>
     releases.find(({ number }) => number === release)?.services[shortNameOf({ stack: stack.name, service })];
-  for (const { name, target, dataVersion } of services) {
+  for (const service of services) {
+    const { name, target, dataVersion } = service;
     const { spec, replicas } = target;
     const mayHaveNoTask =
-      spec.job || mayBeOneShot(spec) || (spec.mode === "replicated" && (spec.autoscale?.min ?? replicas) === 0);
+      spec.job ||
+      isStopped(service) ||
+      mayBeOneShot(spec) ||
+      (spec.mode === "replicated" && (spec.autoscale?.min ?? replicas) === 0);
     if (target.removing) continue;
     // No task is a container of the image that holds its project files, so that always needs a guard.
     add(spec, mayHaveNoTask ? "idle" : "running", "idle");

@@ -75,6 +75,7 @@ export function milestonesOf(service: Service): unknown[] {
     goesBackOnData(service),
     status?.suspension,
     status?.exclusive,
+    service.restart?.state,
     ...gates,
   ];
 }

@@ -8,6 +8,8 @@ import { advanceRelease } from "./advance.ts";
 import { decide, requireStack } from "./decide.ts";
 import { currentVersion } from "./draft.ts";
 import { advanceExclusive } from "./exclusive.ts";
+import { advanceExpiry } from "./expiry.ts";
+import { advanceLifecycle } from "./lifecycle.ts";
 import { awaitsAnyNode, imagesOf, nodesToAsk } from "./images.ts";
 import { standingOf } from "./expectation.ts";
 import { previewOf } from "./preview.ts";
@@ -50,8 +52,8 @@ export function planStack(input: StackInput): StackPlan {
   const attempt = change && !hasJustGone ? tryToDecide(pass, change) : {};
   advance(pass);
 
-  const { stack, releases, services, events } = pass;
-  const plan = { stack, releases: [...releases.values()], services: [...services.values()], events };
+  const { stack, releases, services, events, wakeAt } = pass;
+  const plan = { stack, releases: [...releases.values()], services: [...services.values()], events, wakeAt };
   if (!change) return plan;
   if (!("decision" in attempt)) return { ...plan, wakeAt: pass.now + POLL_MS, ...attempt };
   const { id, createdAt, request } = change;
@@ -66,7 +68,9 @@ function advance(pass: StackPass): void {
   if (pass.isOnHold) return;
   if (pass.stack?.removing) advanceRemoval(pass);
   else advanceRelease(pass);
+  advanceLifecycle(pass);
   advanceExclusive(pass);
+  advanceExpiry(pass);
 }
 
 /** Decides a change on a copy of the pass, and says what that would do. */

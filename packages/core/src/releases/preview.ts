@@ -161,9 +161,11 @@ export function previewOf(now: StackPass, decided: StackPass, request: ChangeReq
       return { action, stage, details: [...details, ...notes] };
     }
     const found = before ? 0 : now.orphansOf(short).length;
+    const excluded = after.target.spec.exclusive?.join(", ");
     const hasBegun = before?.target.release === release?.number;
     const how = [
       ...lineIf(found, `adopts ${plural(found, "container")}, and replaces those that differ`),
+      ...lineIf(action === "run" && excluded, `first stops ${excluded}, and holds their requests until it has exited`),
       ...describeRollout(effect),
       ...new Set(hasBegun ? [] : gates.get(short)?.map(describeGate)),
       ...describeOvertaken(effect, stage),

@@ -28,6 +28,13 @@ export function removeService(pass: StackPass, short: string): void {
   });
 }
 
+export function beginRemoval(pass: StackPass): void {
+  pass.supersede("the stack is being removed.");
+  const { name, input } = pass;
+  if (!pass.stack?.removing) pass.announce(`${name} is being removed.`);
+  pass.stack = { name, release: 0, credentials: {}, ...pass.stack, generation: input.generation, removing: true };
+}
+
 /** Services go first, then networks, then the stack's own records. Volumes and pins stay. */
 export function advanceRemoval(pass: StackPass): void {
   const { stack, input } = pass;

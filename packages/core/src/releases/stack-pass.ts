@@ -48,6 +48,7 @@ export class StackPass {
   /** Containers of this stack that the store has no record of. */
   readonly orphans: Task[];
   readonly events: StackEvent[] = [];
+  wakeAt: number | undefined;
 
   constructor(input: StackInput) {
     this.input = input;
@@ -136,6 +137,19 @@ export class StackPass {
     };
     const cause = reason && state !== "rolled-back" ? `: ${reason}` : ".";
     this.announce(`Release ${release.number} ${words[state] ?? state}${cause}`);
+  }
+
+  /** Ends the release under way, if there is one. */
+  supersede(reason: string): void {
+    const { newest } = this;
+    if (newest?.state === "rolling") this.moveTo(newest, "superseded", reason);
+    if (newest?.state === "rolling-back")
+      this.moveTo(newest, "failed", `${newest.reason} During its rollback, ${reason}`);
+  }
+
+  /** Asks for another pass no later than this. */
+  wakeBy(time: number): void {
+    this.wakeAt = Math.min(this.wakeAt ?? time, time);
   }
 
   announce(message: string): void {

@@ -30,6 +30,7 @@ export function causeToReplace(pass: PassView, task: Task): string | undefined {
   if (isOutdated(pass, task) && !pass.halted) return `replaced by release ${pass.target.release}`;
   if (!hasReached(task, "starting") && isOutdated(pass, task) && isOlderThanData(pass, task))
     return "a newer version was ready on its data";
+  if (task.restarting) return "restarted";
   // It has its predecessor's address, so the two cannot run together.
   if (task.inherited && task.desired === "prepared" && pass.startsFirst) return "the order is now start-first";
   if (task.vipBridges && pass.spec.endpointMode === "dnsrr" && !pass.halted) return "endpoint_mode is now dnsrr";

@@ -61,6 +61,8 @@ export function addTask(pass: Pass, slot: string): Task | undefined {
   // Services that have not joined the overlay yet reach it only on this node.
   const leavesBridges = predecessor?.template.networking === "bridge" && template.networking === "both";
 
+  const spreads = pass.restart?.state === "rolling" && pass.restart.spread;
+
   const placed = place({
     template,
     placement: pass.spec.placement,
@@ -68,7 +70,14 @@ export function addTask(pass: Pass, slot: string): Task | undefined {
     filter: (node) => newTaskRejection(pass, slot, template, node),
     own: claimsByNode(otherSlots, !pass.startsFirst),
     others: takenByOthers(pass, slot),
-    stay: !pass.startsFirst || leavesBridges ? predecessor?.node : undefined,
+    // A slot that is moving counts only where it will end up.
+    spreadBy: spreads
+      ? claimsByNode(
+          otherSlots.map((tasks) => tasks.slice(-1)),
+          true,
+        )
+      : undefined,
+    stay: (!pass.startsFirst && !spreads) || leavesBridges ? predecessor?.node : undefined,
     prefer: predecessor?.node,
     avoid: state.failedOn,
   });
