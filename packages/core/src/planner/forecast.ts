@@ -35,7 +35,9 @@ export function forecastService(input: ServiceInput): Forecast {
 
   const [kept, finishing] = [new Set<Task>(), new Set<Task>()];
   const starting = new Set<string>();
-  for (const [slot, { finished }] of pass.sleepsStopped || pass.suspension?.kind === "stop" ? [] : pass.slots) {
+  // A schedule starts runs at its own times, and no task for a slot.
+  const startsNothing = pass.sleepsStopped || pass.suspension?.kind === "stop" || pass.spec.schedule !== undefined;
+  for (const [slot, { finished }] of startsNothing ? [] : pass.slots) {
     const task = taskToKeep(pass, slot);
     const stays = task !== undefined && isRunning(task) && (task.job || !finished);
     const isOldJob = stays && task.job && isOutdated(pass, task) && !pass.halted;

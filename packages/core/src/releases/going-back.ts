@@ -34,12 +34,12 @@ function revertedSecrets(old: ServiceSpec, now: ServiceSpec): string[] {
 
 function secretWarnings({ from, after: { name, target }, backTo, isOneShot, starts }: Effect): string[] {
   const reverted = new Set(from.flatMap(({ spec }) => revertedSecrets(spec, target.spec)));
-  if (reverted.size === 0 || (isOneShot && starts === 0)) return [];
+  if (reverted.size === 0 || (isOneShot && starts === 0 && !target.spec.schedule)) return [];
   return [`${name} gets back the value that release ${backTo} had for ${[...reverted].join(", ")}.`];
 }
 
 function jobWarnings({ before, after: { name, target }, backTo, isOneShot, starts, finishing }: Effect): string[] {
-  if (!isOneShot) return [];
+  if (!isOneShot || target.spec.schedule) return [];
   if (starts > 0) return [`${name} runs again, in its version of release ${backTo}, on the data as it is now.`];
   if (!before || before.target.revision === target.revision) return [];
   const { release, revision } = before.target;

@@ -86,7 +86,7 @@ function outlineOfScheduled(effect: Effect, { cron, timezone }: Schedule): Outli
   const times = effect.slots > 0 ? `runs at "${cron}" (${timezone})` : "its schedule is off";
   if (!effect.before) return { action: "create", details: [`${effect.after.target.spec.template.image}, ${times}`] };
   const [settings, count] = [describeSettings(effect), describeCount(effect)];
-  const details = [...settings, ...count, ...describeTasks({ ...effect, starts: 0, restarts: 0 })];
+  const details = [...settings, ...count, ...describeTasks(effect)];
   if (details.length === 0) return { action: "keep", details };
   return { action: settings.length > 0 ? "update" : "scale", details: [...details, times] };
 }
@@ -175,11 +175,7 @@ export function previewOf(now: StackPass, decided: StackPass, request: ChangeReq
 
   const entries = effectsOf(now, decided).map((effect): PlanEntry => {
     const { after, starts, stopped, kept, finishing } = effect;
-    const tasks = {
-      start: after.target.spec.schedule ? 0 : starts,
-      stop: stopped.length,
-      keep: kept.length + finishing.length,
-    };
+    const tasks = { start: starts, stop: stopped.length, keep: kept.length + finishing.length };
     return { service: after.name, ...entryOf(effect), tasks };
   });
   return entries.toSorted((a, b) => a.stage - b.stage || (a.service < b.service ? -1 : 1));
