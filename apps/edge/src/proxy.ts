@@ -17,7 +17,7 @@ import { Calls } from "./calls/calls.ts";
 import { Clock } from "./clock.ts";
 import type { Context } from "./context.ts";
 import { AccessLog } from "./http/access-log.ts";
-import type { Destination } from "./http/exchange.ts";
+
 import type { Handler } from "./http/message.ts";
 import { llhttpParsers } from "./http1/llhttp.ts";
 import { nodeHttpParsers } from "./http1/node-http.ts";
@@ -25,9 +25,11 @@ import { http1Transport } from "./http1/task-connection.ts";
 import { h2cTransport } from "./http2/task-session.ts";
 import { type Binding, Listeners, type SocketSource } from "./listeners.ts";
 import type { Credentials } from "./process/saved-table.ts";
+import { Buckets } from "./middlewares/rate-limit.ts";
+import { type PoolFor, StageBuilder } from "./middlewares/stages.ts";
 import { type OwnedEntry, resolveConflicts } from "./routing/conflicts.ts";
 import { BypassDetector } from "./routing/bypass-detector.ts";
-import { portHandler, type Routing, routeHandler } from "./routing/handlers.ts";
+import { type PortDestination, portHandler, type Routing, routeHandler } from "./routing/handlers.ts";
 import { normalPath } from "./routing/paths.ts";
 import { Route } from "./routing/route.ts";
 import { Router, type Rule } from "./routing/router.ts";
@@ -68,11 +70,15 @@ export class Proxy implements RouteFollower, Routing {
   readonly #calls: Calls;
   readonly #routeHandler: Handler;
   readonly #storeTime: () => number;
+  readonly #log: Log;
   #pools = new Map<string, Pool>();
   #frontends = new Map<string, Frontend>();
   #traffic = new Map<string, Traffic>();
   /** Open connections keep a reference to their port's destination, so it is updated in place. */
-  readonly #destinations = new WeakMap<Pool, Destination>();
+  readonly #destinations = new WeakMap<Pool, PortDestination>();
+  readonly #buckets = new Buckets();
+  /** What is wrong with the table's middlewares. Each is logged once, when it first appears. */
+  #problems = new Set<string>();
   #isAccepting = true;
   #isClosed = false;
 
@@ -93,6 +99,7 @@ export class Proxy implements RouteFollower, Routing {
     const parsers = useLlhttp ? llhttpParsers : nodeHttpParsers;
     const transports = { http: http1Transport(parsers), h2c: h2cTransport };
     this.#context = { settings, log, clock, holdQueue, accessLog, parsers, transports };
+    this.#log = log;
     this.#storeTime = () => store.now();
     clock.watch(holdQueue);
     this.#backends = new Backends(hostId, clock, { onRecovered: () => holdQueue.tick(), onDrained: reportNow });
@@ -142,6 +149,7 @@ export class Proxy implements RouteFollower, Routing {
       listeners: this.#listeners.states(),
       callPorts: this.#isAccepting ? this.#calls.listeners.ports() : undefined,
       callers: this.#calls.callers.report(),
+      hasMiddlewares: true,
       reached: this.#backends.takeReachedNodes(),
     };
   }
@@ -227,7 +235,8 @@ export class Proxy implements RouteFollower, Routing {
       this.#pools.set(key, pool);
       return pool;
     };
-    const bindings = [...this.#openRoutes(services, poolFor), ...this.#openPorts(services, poolFor)];
+    const builder = this.#stageBuilder(services, poolFor);
+    const bindings = [...this.#openRoutes(services, poolFor, builder), ...this.#openPorts(services, poolFor, builder)];
     const callBindings = this.#calls.switchTo(services, this.#traffic);
     this.#retireUnusedBackends();
     if (this.#isAccepting) this.#listeners.want(bindings);
@@ -237,12 +246,30 @@ export class Proxy implements RouteFollower, Routing {
     this.#context.holdQueue.tick();
   }
 
-  #openPorts(services: ServiceRoutes[], poolFor: PoolFor): Binding[] {
+  #stageBuilder(services: ServiceRoutes[], poolFor: PoolFor): StageBuilder {
+    const logged = this.#problems;
+    this.#problems = new Set();
+    const onProblem = (message: string): void => {
+      if (!logged.has(message) && !this.#problems.has(message)) this.#log.error(message);
+      this.#problems.add(message);
+    };
+    return new StageBuilder({
+      context: this.#context,
+      services,
+      secrets: this.#secrets,
+      buckets: this.#buckets,
+      poolFor,
+      onProblem,
+    });
+  }
+
+  #openPorts(services: ServiceRoutes[], poolFor: PoolFor, builder: StageBuilder): Binding[] {
     return [...resolveConflicts(services, ({ ports }: ServiceRoutes) => ports, listenerKey)].map(([key, owned]) => {
       const { protocol, hostIp, published } = owned.entry;
       const pool = poolFor(`port ${key}`, owned);
-      const destination = this.#destinations.get(pool) ?? { pool, protocol: "http" };
+      const destination: PortDestination = this.#destinations.get(pool) ?? { pool, protocol: "http" };
       destination.protocol = protocol === "h2c" ? "h2c" : "http";
+      destination.maintenance = builder.maintenanceOf(owned.owner);
       this.#destinations.set(pool, destination);
       this.#frontends.set(key, {
         handler: protocol === "tcp" ? undefined : portHandler(this.#context, destination),
@@ -255,12 +282,12 @@ export class Proxy implements RouteFollower, Routing {
     });
   }
 
-  #openRoutes(services: ServiceRoutes[], poolFor: PoolFor): Binding[] {
+  #openRoutes(services: ServiceRoutes[], poolFor: PoolFor, builder: StageBuilder): Binding[] {
     const { httpPort, httpsPort } = this.#context.settings;
     const winners = resolveConflicts(services, ({ routes }: ServiceRoutes) => routes, routeKey);
     const rules = [...winners].map(([key, owned]): [Rule, Route] => [
       { ...owned.entry, path: normalPath(owned.entry.path) },
-      new Route(owned.entry, poolFor(`route ${key}`, owned), this.#secrets, httpsPort),
+      new Route(owned, poolFor(`route ${key}`, owned), builder, httpsPort),
     ]);
     this.router = new Router();
     for (const [rule, route] of rules) this.router.add(rule, route);
@@ -273,5 +300,3 @@ export class Proxy implements RouteFollower, Routing {
     return bindings;
   }
 }
-
-type PoolFor = (key: string, owned: OwnedEntry<{ targets: BackendEntry[] }>) => Pool;

@@ -82,6 +82,10 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
     return this.#client.borrowsChunks === true;
   }
 
+  get isEnded(): boolean {
+    return this.#ended;
+  }
+
   get caller(): string | undefined {
     return this.#destination!.findLink?.()?.caller;
   }
@@ -106,6 +110,21 @@ export class Exchange implements ClientListener, UpstreamListener, InFlightItem,
     this.#bytes = answer.text.length;
     this.#end(problem);
     sendAnswer(this.#client, this.#request, answer);
+  }
+
+  /** Refuses the request even if it is held or a task has it. An answer that has begun is cut. */
+  cancel(problem: Problem): void {
+    if (this.#ended) return;
+    this.#context.holdQueue.remove(this);
+    this.#upstream?.abort();
+    this.#fail(problem);
+  }
+
+  /** Stops reading the task's answer, because the client gets another. */
+  dropAnswer(): void {
+    if (this.#ended) return;
+    this.#upstream?.abort();
+    this.#end(undefined);
   }
 
   onRefused(problem: Refusal | Problem): void {

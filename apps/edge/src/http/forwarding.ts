@@ -7,7 +7,7 @@ const REQUEST_ID = /^[\w.:=+/@-]{1,128}$/;
 const idPrefix = `${randomBytes(8).toString("hex")}-`;
 let idCount = 0;
 
-const isListed = (list: BlockList, address: string): boolean =>
+export const isListed = (list: BlockList, address: string): boolean =>
   isIP(address) !== 0 && list.check(address, address.includes(":") ? "ipv6" : "ipv4");
 
 export function peerOf(socket: Socket, port: number, secure: boolean, proxies: BlockList | undefined): Peer {
@@ -35,7 +35,7 @@ export const isHttps = ({ forwarded }: Request, { secure, trusted }: Peer): bool
   secure ||
   (trusted !== undefined && forwarded !== undefined && fieldValue(forwarded, "x-forwarded-proto") === "https");
 
-function chainOf(forwarded: Fields): string[] {
+export function chainOf(forwarded: Fields): string[] {
   const lists = withoutFields(forwarded, (name) => name !== "x-forwarded-for").filter((_, index) => index % 2 === 1);
   return lists.flatMap((list) => list.split(",").map((address) => address.trim())).filter(Boolean);
 }

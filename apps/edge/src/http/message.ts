@@ -47,6 +47,8 @@ export interface Response {
   isStream: boolean;
   /** Whether the task sent a Date field. */
   isDated?: boolean;
+  /** Whether the edge made this answer itself. */
+  isOwn?: boolean;
 }
 
 /** One end of a request. The last call of `send` has `trailers`, even if they are empty. */

@@ -1,111 +1,70 @@
-import type { BasicAuth, HttpRoute } from "@baton/core";
+import type { HttpRoute, HttpsRedirect } from "@baton/core";
+import { isUnsafeToSkip, restrictsAccess } from "@baton/core/edge";
 import type { Pool } from "../balancing/pool.ts";
-import { type Answer, answerTo } from "../http/answers.ts";
 import type { Destination, Exchange } from "../http/exchange.ts";
-import { isHttps } from "../http/forwarding.ts";
-import { fieldValue, type Peer, type Request, withoutFields } from "../http/message.ts";
-import { Passwords } from "./passwords.ts";
-import { hostName, normalPath } from "./paths.ts";
-import type { Secrets } from "./secrets.ts";
+import type { Peer, Request } from "../http/message.ts";
+import type { Pipeline, Stage } from "../middlewares/pipeline.ts";
+import { redirectionToHttps } from "../middlewares/redirects.ts";
+import type { Defined, StageBuilder } from "../middlewares/stages.ts";
+import { stripped } from "../middlewares/strip-prefix.ts";
+import type { OwnedEntry } from "./conflicts.ts";
+import { normalPath } from "./paths.ts";
 
-/** 307 and 308 keep the method. The older two are kept for GET, since every client knows them. */
-function redirect({ method }: Request, location: string, permanent: boolean): Answer {
-  const isRead = method === "GET" || method === "HEAD";
-  const status = permanent ? (isRead ? 301 : 308) : isRead ? 302 : 307;
-  return { status, text: "", fields: ["Location", location.replace(/[^!-~]/gu, encodeURIComponent)] };
+/** A rate limit counts too, or /LOGIN would get past the limit of /login. */
+function protectionOf(middlewares: Defined[]): string | undefined {
+  const checks = middlewares.flatMap(({ owner, middleware }): unknown[] => {
+    if (middleware.kind === "basic-auth") return [middleware.users];
+    return restrictsAccess(middleware) || middleware.kind === "rate-limit" ? [owner.stack, middleware] : [];
+  });
+  return checks.length > 0 ? JSON.stringify(checks) : undefined;
 }
 
-/** Normalizes the rest, so that stripping /app from /app../x cannot give a path above the task's root. */
-function stripped(url: string, prefix: string): string {
-  const rest = url.slice(prefix.length);
-  const [path = "", query = ""] = (rest.startsWith("/") ? rest : `/${rest}`).split(/(\?.*)/s);
-  return normalPath(path) + query;
-}
-
-/** Handles a matched request: applies redirects, checks the password, strips the prefix, and forwards it. */
+/** Handles a matched request: redirects it to HTTPS, or takes it through the middlewares and forwards it. */
 export class Route implements Destination {
   readonly pool: Pool;
   readonly protocol: "http" | "h2c";
   readonly stickyCookie: string | undefined;
-  /** What restricts access. Routes with the same password file share one value, so it can be compared by identity. */
-  readonly protection: Passwords | "closed" | undefined;
+  /** What restricts access. Routes that let the same clients in have the same value. */
+  readonly protection: string | undefined;
   readonly isClosed: boolean;
-  readonly #basicAuth: BasicAuth | undefined;
-  readonly #passwords: Passwords | undefined;
-  readonly #httpsPort: number | undefined;
-  readonly #redirects: { pattern: RegExp; replacement: string; permanent: boolean }[];
+  /** Undefined if the route only forwards, so that its requests need no pipeline. */
+  readonly stages: Stage[] | undefined;
+  readonly #httpsRedirect: Required<HttpsRedirect> | undefined;
   readonly #prefixes: string[];
 
-  constructor(spec: HttpRoute, pool: Pool, secrets: Secrets, httpsPort: number) {
-    const users = spec.basicAuth && secrets.get(spec.basicAuth.users);
+  constructor(owned: OwnedEntry<HttpRoute>, pool: Pool, builder: StageBuilder, httpsPort: number) {
+    const { entry: spec, owner } = owned;
+    const middlewares = builder.resolve(owned);
     this.pool = pool;
     this.protocol = spec.protocol;
     this.stickyCookie = spec.stickyCookie;
-    this.isClosed = spec.closed === true;
-    this.#basicAuth = spec.basicAuth;
-    this.#passwords = users && Passwords.of(users);
-    this.protection = this.isClosed ? "closed" : spec.basicAuth && (this.#passwords ?? "closed");
-    this.#httpsPort = (spec.plainHttp ?? (spec.tls ? "redirect" : "serve")) === "redirect" ? httpsPort : undefined;
-    this.#redirects = (spec.redirects ?? []).map((rule) => ({ ...rule, pattern: new RegExp(rule.pattern) }));
-    this.#prefixes = (spec.stripPrefixes ?? []).map(normalPath);
+    this.isClosed = spec.closed === true && !spec.middlewares?.some(isUnsafeToSkip);
+    this.protection = this.isClosed ? "closed" : protectionOf(middlewares);
+    const { permanent = true, port = httpsPort } = spec.httpsRedirect ?? {};
+    const redirects = (spec.plainHttp ?? (spec.tls ? "redirect" : "serve")) === "redirect";
+    this.#httpsRedirect = redirects ? { permanent, port } : undefined;
+    this.#prefixes = middlewares.flatMap(({ middleware }) =>
+      middleware.kind === "strip-prefix" ? middleware.prefixes.map(normalPath) : [],
+    );
+
+    const stages = builder.stagesOf(owned, this.isClosed ? [] : middlewares);
+    const maintenance = builder.maintenanceOf(owner);
+    if (this.isClosed) stages.push(({ exchange }) => exchange.onRefused("no-route"));
+    else if (maintenance) stages.push(({ exchange }) => exchange.answer(maintenance, "maintenance"));
+    else if (stages.length > 0) stages.push(({ exchange }) => exchange.forward(this));
+    this.stages = stages.length > 0 ? stages : undefined;
   }
 
-  serve(exchange: Exchange, request: Request, peer: Peer): void {
-    const moved = this.#redirection(request, peer);
+  serve(exchange: Exchange, request: Request, peer: Peer, pipeline: Pipeline | undefined): void {
+    const moved = this.#httpsRedirect && redirectionToHttps(request, peer, this.#httpsRedirect);
     if (moved) exchange.answer(moved);
-    else if (this.isClosed) exchange.onRefused("no-route");
-    else if (this.#basicAuth) this.#authenticate(exchange, request, this.#basicAuth);
-    else this.#forward(exchange, request);
+    else if (pipeline) pipeline.next();
+    else exchange.forward(this);
   }
 
   /** With the prefix /app stripped, the task gets /x for both /appx and /app/x. This returns /app/x for both. */
   canonicalPath(path: string): string {
-    const prefix = this.#prefixOf(path);
+    const prefix = this.#prefixes.find((candidate) => path.startsWith(candidate));
     return prefix === undefined || prefix === path ? path : prefix.replace(/\/$/, "") + stripped(path, prefix);
-  }
-
-  #prefixOf(url: string): string | undefined {
-    return this.#prefixes.find((prefix) => url.startsWith(prefix));
-  }
-
-  #redirection(request: Request, peer: Peer): Answer | undefined {
-    if (this.#httpsPort !== undefined && !isHttps(request, peer)) {
-      if (request.host === "") return answerTo("bad-host");
-      const port = this.#httpsPort === 443 ? "" : `:${this.#httpsPort}`;
-      return redirect(request, `https://${hostName(request.host)}${port}${request.url}`, true);
-    }
-    for (const { pattern, replacement, permanent } of this.#redirects) {
-      const url = `${isHttps(request, peer) ? "https" : "http"}://${request.host}${request.url}`;
-      const location = url.replace(pattern, replacement);
-      if (location !== url) return redirect(request, location, permanent);
-    }
-    return undefined;
-  }
-
-  #authenticate(exchange: Exchange, request: Request, { realm, removeHeader, userHeader }: BasicAuth): void {
-    if (!this.#passwords) return exchange.onRefused("not-ready");
-    const check = this.#passwords.check(fieldValue(request.fields, "authorization"));
-    if (check === "busy") return exchange.onRefused("too-many-logins");
-    void check.then((user) => {
-      if (user === undefined) {
-        return exchange.answer(answerTo("unauthorized", ["WWW-Authenticate", `Basic realm=${JSON.stringify(realm)}`]));
-      }
-      const forged = userHeader?.toLowerCase().replaceAll("_", "-");
-      request.fields = withoutFields(
-        request.fields,
-        (name) => name.replaceAll("_", "-") === forged || (name === "authorization" && removeHeader === true),
-      );
-      if (userHeader) request.fields.push(userHeader, Buffer.from(user).toString("latin1"));
-      return this.#forward(exchange, request);
-    });
-  }
-
-  #forward(exchange: Exchange, request: Request): void {
-    const prefix = this.#prefixOf(request.url);
-    if (prefix !== undefined) {
-      request.url = stripped(request.url, prefix);
-      request.fields.push("X-Forwarded-Prefix", prefix);
-    }
-    exchange.forward(this);
   }
 }

@@ -6,7 +6,7 @@ export type ReadContent = (stack: string, content: Content) => Promise<Buffer>;
 
 const keyOf = (content: Content): string => JSON.stringify(content);
 
-/** The certificates, keys and password files of the routes, read before a table is applied. */
+/** The certificates, keys, password files and error pages of the routes, read before a table is applied. */
 export class Secrets {
   readonly #read: ReadContent;
   readonly #log: Log;
@@ -25,11 +25,15 @@ export class Secrets {
   /** An unreadable secret is skipped, which closes its route but does not block the rest of the table. */
   async load(services: ServiceRoutes[]): Promise<void> {
     const known = new Map<string, Buffer>();
-    for (const { service, stack, routes } of services) {
+    for (const { service, stack, routes, sharedMiddlewares = [] } of services) {
       const contents = routes.flatMap(({ tls, basicAuth }) => [
         ...(typeof tls === "object" ? [tls.certificate, tls.key] : []),
         ...(basicAuth ? [basicAuth.users] : []),
       ]);
+      for (const one of [...routes, ...sharedMiddlewares].flatMap(({ middlewares = [] }) => middlewares)) {
+        if (one.kind === "basic-auth") contents.push(one.users);
+        if (one.kind === "error-file") contents.push(one.page);
+      }
       for (const content of contents) {
         const key = keyOf(content);
         try {

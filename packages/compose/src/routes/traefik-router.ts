@@ -1,12 +1,16 @@
-import { type HttpRoute, HttpToken, Port } from "@baton/core";
+import { type HttpRoute, HttpToken, type Middleware, Port, restrictsAccess } from "@baton/core";
 import type { ServiceContext } from "../convert/context.ts";
 import { quote, type Report } from "../problems.ts";
 import { onlyPortOf } from "./addresses.ts";
-import { type LabelGroup, localName, traefikConfigOf } from "./labels.ts";
-import { type MiddlewareSettings, isTrue, listOf, readMiddlewares } from "./traefik-middlewares.ts";
+import { type LabelGroup, localName } from "./labels.ts";
+import { type MiddlewareFields, middlewareFieldsOf } from "./middleware-values.ts";
+import { readMiddlewares } from "./traefik-middlewares.ts";
+import { isTrue, listOf } from "./traefik-options.ts";
 import { readRule, type Matcher } from "./traefik-rule.ts";
 
 type Backend = Pick<HttpRoute, "target" | "protocol" | "stickyCookie">;
+
+type MiddlewareSettings = MiddlewareFields & Pick<HttpRoute, "plainHttp" | "httpsRedirect">;
 
 export interface Router {
   name: string;
@@ -24,6 +28,8 @@ export interface Router {
   behaviour: (Backend & MiddlewareSettings) | undefined;
   /** Whether it may restrict access, as a password does. */
   restrictsAccess: boolean;
+  /** Whether a middleware of this stack is known to restrict it. */
+  checksAccess: boolean;
 }
 
 const ROUTER_OPTION =
@@ -60,6 +66,15 @@ function backendOf(
   return { target, protocol, stickyCookie };
 }
 
+/** The redirect to HTTPS is the route's own, since a route joins a router for HTTP with one for HTTPS. */
+function settingsOf(middlewares: Middleware[]): MiddlewareSettings {
+  const https = middlewares.find((one) => one.kind === "https");
+  return {
+    ...middlewareFieldsOf(middlewares.filter(({ kind }) => kind !== "https")),
+    ...(https && { plainHttp: "redirect", httpsRedirect: { permanent: https.permanent, port: https.port } }),
+  };
+}
+
 export function readRouter(
   { name, options, report }: LabelGroup,
   services: Map<string, LabelGroup>,
@@ -67,7 +82,7 @@ export function readRouter(
 ): Router {
   const text = options.get("rule") ?? "";
   const rule = readRule(text);
-  const effects = readMiddlewares(listOf(options.get("middlewares")), traefikConfigOf(context.project).middlewares);
+  const effects = readMiddlewares(listOf(options.get("middlewares")), context.project);
   const backend = backendOf(options.get("service"), services, context);
   const unknown = [...options.keys()].find((key) => !ROUTER_OPTION.test(key));
   const entries = listOf(options.get("entrypoints"));
@@ -99,7 +114,8 @@ export function readRouter(
     mayTakeHttps: entries.length === 0 || unknownEntry !== undefined,
     hasResolver: options.has("tls.certresolver"),
     problem,
-    behaviour: isReadable ? { ...backend, ...effects } : undefined,
-    restrictsAccess: typeof effects === "string" || effects.basicAuth !== undefined || unknown !== undefined,
+    behaviour: isReadable ? { ...backend, ...settingsOf(effects) } : undefined,
+    restrictsAccess: typeof effects === "string" || effects.some(restrictsAccess) || unknown !== undefined,
+    checksAccess: isReadable && effects.some((one) => one.kind !== "shared" && restrictsAccess(one)),
   };
 }

@@ -1,11 +1,12 @@
 // Traefik serves a request by the matching router of the highest priority, and Baton by the narrowest route.
 // So each place where routers overlap gets a route of its own, which does what Traefik's choice would do.
-import { canonical, type HttpRoute } from "@baton/core";
+import { canonical, type HttpRoute, type SharedMiddleware } from "@baton/core";
 import type { ServiceContext } from "../convert/context.ts";
 import { quote } from "../problems.ts";
 import { uniqueBy } from "../records.ts";
 import { labelGroupsOf, type Label, localName, traefikConfigOf, traefikLabelsOf } from "./labels.ts";
-import { isTrue } from "./traefik-middlewares.ts";
+import { sharedMiddlewaresOf } from "./traefik-middlewares.ts";
+import { isTrue } from "./traefik-options.ts";
 import { readRouter, type Router } from "./traefik-router.ts";
 import { covers, overlap, type Matcher } from "./traefik-rule.ts";
 
@@ -26,12 +27,12 @@ function tlsOf({ hasResolver, name, report }: Router, { host }: Matcher): HttpRo
 
 /** Whether a router with no TLS protects pages that `secure` would otherwise serve. */
 function overrules(
-  { restrictsAccess, takesHttps, mayTakeHttps, priority, behaviour }: Router,
+  { restrictsAccess, takesHttps, mayTakeHttps, priority, checksAccess }: Router,
   secure: Router,
 ): boolean {
   if (!restrictsAccess || takesHttps || !secure.behaviour) return false;
   if (mayTakeHttps && priority > secure.priority) return true;
-  return behaviour?.basicAuth !== undefined && priority >= secure.priority && !secure.restrictsAccess;
+  return checksAccess && priority >= secure.priority && !secure.restrictsAccess;
 }
 
 /** `routers` are in the order of their priority. */
@@ -51,7 +52,12 @@ function routeFor(matcher: Matcher, routers: Router[]): HttpRoute[] {
       `plain HTTP is redirected to HTTPS where the Traefik routers ${quote(plain.name)} and ${quote(chosen.name)} differ`,
     );
   // A router that only redirects to HTTPS must not expose paths that no HTTPS router serves.
-  const leadsNowhere = !secure && redirects && routers.some(({ takesHttps }) => takesHttps);
+  // Another stack's middleware may be such a redirect.
+  const mayRedirect = plain?.behaviour?.middlewares?.some(({ kind }) => kind === "shared");
+  const sharesHost = ({ matchers }: Router): boolean =>
+    matchers.some(({ host }) => (host ?? matcher.host) === (matcher.host ?? host));
+  const leadsNowhere =
+    !secure && routers.some((other) => other.takesHttps && (redirects || (mayRedirect && sharesHost(other))));
   const behaviour = leadsNowhere ? undefined : chosen.behaviour;
   return [
     {
@@ -61,6 +67,7 @@ function routeFor(matcher: Matcher, routers: Router[]): HttpRoute[] {
       ...(behaviour ?? { target, protocol: "http", closed: true }),
       tls: secure && behaviour ? tlsOf(secure, matcher) : undefined,
       plainHttp: redirects ? "redirect" : secure && servesAlike ? "serve" : undefined,
+      httpsRedirect: plain?.behaviour?.httpsRedirect,
     },
   ];
 }
@@ -117,4 +124,11 @@ export function traefikRoutes(context: ServiceContext): HttpRoute[] {
     `its Traefik rules have more than ${MAX_MATCHERS} hosts and paths, or ${MAX_ROUTES} where they overlap`,
   );
   return [];
+}
+
+/** The middlewares that a service's labels define, for other stacks to use. */
+export function traefikMiddlewares(context: ServiceContext): SharedMiddleware[] {
+  const labels = traefikLabelsOf(context);
+  const names = [...labelGroupsOf(labels, "middlewares").keys()].toSorted();
+  return names.length > 0 && isEnabled(labels, context) ? sharedMiddlewaresOf(names, context.project) : [];
 }

@@ -1,6 +1,14 @@
 // The permissions that each field of a spec needs. A field that is not listed here needs `privileged`.
 import type { Content } from "../model/basics.ts";
-import type { BasicAuth, HttpRoute, Ingress, IngressPort, Redirect } from "../model/ingress.ts";
+import type {
+  BasicAuth,
+  HttpRoute,
+  Ingress,
+  IngressPort,
+  Middleware,
+  Redirect,
+  SharedMiddleware,
+} from "../model/ingress.ts";
 import type { ServiceSpec } from "../model/spec.ts";
 import type { ContainerOptions, File, Hook, HostPort, Mount, Network, Template } from "../model/template.ts";
 import type { Permission } from "../model/token.ts";
@@ -182,11 +190,42 @@ const certificate = fields<{ certificate: Content; key: Content }>({ certificate
 const tls: Rule<NonNullable<HttpRoute["tls"]>> = (value, context) =>
   typeof value === "string" ? [] : certificate(value, context);
 
+const headerEdits = plain("name", "value", "httpsOnly");
+
+const middleware = fields<Middleware>({
+  ...each("kind", "permanent", "port", "pattern", "replacement", "ranges", "requests", "periodMs", "burst", "header"),
+  ...each("bytes", "realm", "removeHeader", "userHeader", "keepMethod", "sendHeaders", "copyHeaders", "copyPattern"),
+  ...each(
+    "copyCookies",
+    "origins",
+    "originPatterns",
+    "vary",
+    "encodings",
+    "minBytes",
+    "types",
+    "excludedTypes",
+    "type",
+  ),
+  ...each("prefixes"),
+  // An address is in the stack itself, and another stack must be one that the token may see: see releases/middlewares.ts.
+  ...each("name", "stack"),
+  address: plain("service", "port", "path"),
+  client: plain("depth", "excluded"),
+  statuses: plain("from", "to", "becomes"),
+  request: headerEdits,
+  response: headerEdits,
+  preflight: headerEdits,
+  users: content,
+  page: content,
+});
+
 const route = fields<HttpRoute>(
   {
     ...each("path", "match", "target", "protocol", "plainHttp", "closed", "stripPrefixes", "stickyCookie"),
     host: checkedByWhole,
     tls: Object.assign(tls, { fields: certificate.fields }),
+    httpsRedirect: plain("permanent", "port"),
+    middlewares: middleware,
     redirects: fields<Redirect>(each("pattern", "replacement", "permanent")),
     basicAuth: fields<BasicAuth>({ ...each("realm", "removeHeader", "userHeader"), users: content }),
   },
@@ -199,6 +238,8 @@ const ingress = fields<Ingress>({
     published: (port, context) => when(context.isReservedPort(port), `port:${port}`),
   }),
   routes: route,
+  sharedMiddlewares: fields<SharedMiddleware>({ name: harmless, middlewares: middleware }),
+  middlewarePorts: setByBaton,
 });
 
 const updateConfig = plain("parallelism", "order", "delayMs", "monitorMs", "maxFailureRatio", "failureAction");

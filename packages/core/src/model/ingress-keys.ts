@@ -16,7 +16,7 @@ export const portsOverlap = (a: IngressPort, b: IngressPort): boolean =>
   a.published === b.published && (isWildcardAddress(a.hostIp) || isWildcardAddress(b.hostIp) || a.hostIp === b.hostIp);
 
 /** The listeners that must be open for this ingress. The shared ports go by `http` and `https`. */
-export function listenersNeeded({ ports, routes }: Ingress): string[] {
+export function listenersNeeded({ ports, routes }: Pick<Ingress, "ports" | "routes">): string[] {
   const shared = routes.length === 0 ? [] : routes.some(({ tls }) => tls) ? ["http", "https"] : ["http"];
   return [...ports.map(listenerKey), ...shared];
 }

@@ -1,5 +1,5 @@
 import type { CallRoutes } from "./calls.ts";
-import type { HttpRoute, IngressPort } from "./ingress.ts";
+import type { HttpRoute, IngressPort, SharedMiddleware } from "./ingress.ts";
 
 export interface SocketAddress {
   address: string;
@@ -44,6 +44,11 @@ export interface ServiceRoutes {
   sources?: Record<string, string[]>;
   ports: (IngressPort & { targets: Backend[] })[];
   routes: (HttpRoute & { targets: Backend[] })[];
+  /** Only middlewares of its own stack may call these. */
+  middlewarePorts?: { target: number; targets: Backend[] }[];
+  sharedMiddlewares?: SharedMiddleware[];
+  /** HTTP requests to its ports and routes get 503. */
+  maintenance?: true;
 }
 
 export interface InFlight {
@@ -89,6 +94,8 @@ export interface EdgeReport {
   callPorts?: Record<string, number>;
   /** By service: the services that have called it lately. */
   callers?: Record<string, string[]>;
+  /** Set by every edge that knows middlewares and maintenance. */
+  hasMiddlewares?: true;
   /** Nodes on which a task answered or accepted a connection since the last report. */
   reached: string[];
 }
