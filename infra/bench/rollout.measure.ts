@@ -26,6 +26,7 @@ import { median, printTable, printTargets, quantile, type Target, timed } from "
 const REPLICAS = 20;
 const PARALLELISM = 5;
 const ROUNDS = Number(process.env.ROUNDS ?? 3);
+const INTERVALS = (process.env.INTERVALS ?? "10,1").split(",").map(Number);
 const app = (VERSION: string): AppSettings => ({ VERSION, BOOT_MS: 500 });
 const engineCheck = (seconds: number): Docker.HealthConfig => ({
   Test: healthTest,
@@ -152,6 +153,7 @@ test("rollout", async () => {
     [10, 4],
     [1, 1.5],
   ] as const) {
+    if (!INTERVALS.includes(seconds)) continue;
     const times: number[][] = [];
     for (let round = 0; round < ROUNDS; round++) {
       const name = `${seconds}-${round}`;
@@ -180,6 +182,7 @@ test("rollout", async () => {
     rows,
   );
 
+  if (!INTERVALS.includes(10)) return printTargets(targets);
   for (let round = 0; round < ROUNDS; round++) await batonUpdate(`calm${round}`, 10, 1, calm);
   const engineAlone = history
     .created("bare")

@@ -3,6 +3,7 @@ import { setMaxListeners } from "node:events";
 import { createInterface } from "node:readline";
 import type { Build } from "@baton/compose";
 import { canonical, duration, type ImageSummary } from "@baton/core";
+import pMap from "p-map";
 import { CliError } from "../cli-error.ts";
 import { printNote } from "../terminal/output.ts";
 import { oneLine, prefixed } from "../terminal/text.ts";
@@ -46,19 +47,14 @@ class Builder {
   /** Each job comes after its bases. The first failure ends the others. */
   async run(jobs: Job[]): Promise<Map<Job, LocalImage>> {
     const results = new Map<Job, Promise<LocalImage>>();
-    const queue = jobs.values();
-    const work = async (): Promise<void> => {
-      for (const job of queue) {
-        const bases = Promise.all([...job.bases.values()].map((base) => results.get(base)!));
-        results.set(
-          job,
-          bases.then(() => this.#build(job)),
-        );
-        await results.get(job);
-      }
+    const build = (job: Job): Promise<LocalImage> => {
+      const bases = Promise.all([...job.bases.values()].map((base) => results.get(base)!));
+      const built = bases.then(() => this.#build(job));
+      results.set(job, built);
+      return built;
     };
-    await Promise.all(Array.from({ length: BUILDS_AT_ONCE }, work)).finally(() => this.#stop.abort());
-    return new Map(await Promise.all(jobs.map(async (job) => [job, await results.get(job)!] as const)));
+    const images = await pMap(jobs, build, { concurrency: BUILDS_AT_ONCE }).finally(() => this.#stop.abort());
+    return new Map(jobs.map((job, i) => [job, images[i]!]));
   }
 
   #argumentsOf({ builds: [build], platform, names, bases }: Job): string[] {

@@ -1,6 +1,7 @@
 import { type Change, type ImageLookup, imagesOf, isShipped, serviceName, type ServiceSpec } from "@baton/core";
 import { EngineError, type LookUpOptions } from "@baton/engine";
 import { changesOf, type WorkItem, releasesOf, services, stacks, type Store, VaultError } from "@baton/store";
+import pMap from "p-map";
 import { credentialFor } from "../containers/pulls.ts";
 import type { DueTime, NodeContext } from "../context.ts";
 
@@ -20,7 +21,7 @@ export async function lookUpImages(
   if (!change) return undefined;
   const stack = await store.documents.get(stacks, item.stack);
   const logins = { ...stack?.credentials, ...change.credentials };
-  const questions = imagesOf(change, await specBeingUpdated(store, change, stack?.release)).values();
+  const questions = imagesOf(change, await specBeingUpdated(store, change, stack?.release));
   const running = await runningPins(store, item.stack);
   const isDryRun = change.request.kind === "deploy" && change.request.dryRun;
 
@@ -37,17 +38,18 @@ export async function lookUpImages(
     return answer;
   };
   const answers = new Map<string, ImageLookup>();
-  const answerAll = async (): Promise<void> => {
-    for (const { image, localOnly } of questions) {
+  await pMap(
+    questions,
+    async ({ image, localOnly }) => {
       try {
         answers.set(image, await lookUp(image, localOnly));
       } catch (error) {
         if (!(error instanceof VaultError || (error instanceof EngineError && error.kind === "refused"))) throw error;
         answers.set(image, { found: "nowhere", message: error.message });
       }
-    }
-  };
-  await Promise.all(Array.from({ length: LOOKUPS_AT_ONCE }, answerAll));
+    },
+    { concurrency: LOOKUPS_AT_ONCE },
+  );
 
   await store.documents.transact(async (transaction) => {
     const current = await transaction.get(changesOf(item.stack), item.change);

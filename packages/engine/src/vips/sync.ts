@@ -8,6 +8,7 @@ import {
   type ServiceVips,
   vipBridgeName,
 } from "@baton/core";
+import pMap from "p-map";
 import { listContainers } from "../containers/inspect.ts";
 import type { ContainerSummary } from "../engine.ts";
 import { isRefusal, messageOf, refused } from "../errors.ts";
@@ -65,11 +66,9 @@ class Sync {
     const router = hasVips ? await this.#router() : undefined;
     if (hasVips) await this.#prepareNetworks();
     const served: Record<string, ServiceVips> = {};
-    const queue = wanted.values();
-    const work = async (): Promise<void> => {
-      for (const one of queue) served[one.service] = await this.#serve(one, router);
-    };
-    await Promise.all(Array.from({ length: HOLDERS_AT_ONCE }, work));
+    await pMap(wanted, async (one) => (served[one.service] = await this.#serve(one, router)), {
+      concurrency: HOLDERS_AT_ONCE,
+    });
     // A worker that died may have left a router with no rules. An update removes such a one.
     const isAlone = !hasVips && this.#present.length === 1 && this.#present[0]!.labels[roleLabel] === "router";
     if (isAlone || Object.keys(this.#changes).length > 0)
@@ -130,11 +129,12 @@ class Sync {
     const overlaid = wanted.flatMap(({ stack, calls }) =>
       calls.networks.flatMap((network) => (network.overlay ? { ...network, overlay: network.overlay, stack } : [])),
     );
-    for (const { bridge: network, stack } of overlaid) {
-      if (this.#bridges.has(network.name)) continue;
+    const missing = new Map(
+      overlaid.filter(({ bridge }) => !this.#bridges.has(bridge.name)).map((one) => [one.bridge.name, one]),
+    );
+    for (const { bridge: network, stack } of missing.values())
       await ensureNetwork(this.#client, { network, stack, kind: "bridge", pool, avoid });
-      await this.#findBridges();
-    }
+    if (missing.size > 0) await this.#findBridges();
     for (const [name, bridge] of this.#bridges) {
       const known = [
         ...this.#present.map((one) => addressOn(one, name)),
