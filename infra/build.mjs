@@ -78,3 +78,6 @@ chmodSync(`${outdir}/baton.js`, 0o755);
 // `baton setup` takes these to the host.
 cpSync(`${root}apps/cli/src/setup/host`, `${outdir}/host`, { recursive: true });
 cpSync(`${root}infra/systemd`, `${outdir}/systemd`, { recursive: true });
+
+// Nodes run this beside their volumes.
+cpSync(`${root}packages/engine/src/volumes/copier.py`, `${outdir}/copier.py`);

@@ -23,6 +23,7 @@ import { addShippingRoutes } from "./routes/shipping.ts";
 import { addStatsRoutes } from "./routes/stats.ts";
 import { addStackRoutes } from "./routes/stacks.ts";
 import { addTokenRoutes } from "./routes/tokens.ts";
+import { addVolumeRoutes } from "./routes/volumes.ts";
 
 export interface AppOptions extends Omit<Routing, "app"> {
   token: string;
@@ -79,6 +80,7 @@ export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
   addCertificateRoutes(routing);
   addTokenRoutes(routing);
   addBackupRoutes(routing);
+  addVolumeRoutes(routing);
 
   app.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
   app.get("/v1/openapi.json", (context) =>

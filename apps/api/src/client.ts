@@ -253,6 +253,41 @@ export class Client {
     };
   }
 
+  volumes(): Promise<api.Volume[]> {
+    return this.#call("GET", "/volumes");
+  }
+
+  moveVolume(volume: string, body: api.MoveVolumeRequest): Promise<api.VolumeOperation> {
+    return this.#call("POST", path`/volumes/${volume}/move`, { body });
+  }
+
+  removeVolume(volume: string, query: { node?: string; old?: boolean } = {}): Promise<api.Volume[]> {
+    return this.#call("DELETE", path`/volumes/${volume}`, { query });
+  }
+
+  volumeOperation(
+    { volume, id }: api.VolumeOperation,
+    watch?: Watch<api.VolumeOperation>,
+  ): Promise<api.VolumeOperation> {
+    return this.#call("GET", path`/volumes/${volume}/operations/${id}`, { watch });
+  }
+
+  cancelVolumeOperation(volume: string): Promise<api.VolumeOperation> {
+    return this.#call("POST", path`/volumes/${volume}/cancel`);
+  }
+
+  /** Where to open the WebSocket that carries a volume's backup. */
+  volumeAddress(
+    volume: string,
+    kind: "backup" | "restore",
+    query: { node?: string; live?: boolean },
+  ): { url: string; headers: Record<string, string> } {
+    return {
+      url: this.#urlOf(path`/volumes/${volume}/${kind}`, query).replace(/^http/, "ws"),
+      headers: this.#authorization(),
+    };
+  }
+
   backup(): Promise<Uint8Array> {
     return this.#call("GET", "/backup");
   }

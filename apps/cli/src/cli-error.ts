@@ -10,7 +10,7 @@ export class CliError extends FixableError {
   }
 }
 
-export const nameKinds = ["stack", "service", "node", "secret", "token"] as const;
+export const nameKinds = ["stack", "service", "node", "secret", "token", "volume"] as const;
 export type NameKind = (typeof nameKinds)[number];
 
 /** Nothing of these kinds has that name. Similar names are looked up before the error is printed. */

@@ -22,6 +22,7 @@ import { addSetupCommand } from "./commands/setup.ts";
 import { addStatsCommand } from "./commands/stats.ts";
 import { addTokenCommand } from "./commands/token.ts";
 import { withExamples } from "./commands/usage.ts";
+import { addVolumeCommand } from "./commands/volume.ts";
 import { addWhyCommand } from "./commands/why.ts";
 import { addServeCommand } from "./serve/command.ts";
 import { printError } from "./terminal/output.ts";
@@ -44,6 +45,7 @@ const groups: Record<string, ((program: Command) => void)[]> = {
     addServeCommand,
     addNodeCommand,
     addNetworkCommand,
+    addVolumeCommand,
     addSecretCommand,
     addCertificateCommand,
     addRegistryCommand,

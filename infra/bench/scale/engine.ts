@@ -104,6 +104,10 @@ export class InstantEngine implements Instant<RolloutCalls> {
     return this.#networks.get(name);
   }
 
+  listMovedVolumes(): Record<string, never> {
+    return {};
+  }
+
   inventory(): Inventory {
     return { networks: [], volumes: [] };
   }

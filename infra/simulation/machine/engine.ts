@@ -101,6 +101,10 @@ export class SimulatedEngine implements Engine {
     return this.#call(30, () => ({ name: pin, path: `/volumes/${pin}` }));
   }
 
+  listMovedVolumes(): ReturnType<Engine["listMovedVolumes"]> {
+    return Promise.resolve({});
+  }
+
   locateVolume(name: string): Promise<VolumeLocation | undefined> {
     return this.#call(5, () => ({ name, path: `/volumes/${name}` }));
   }

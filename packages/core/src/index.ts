@@ -72,3 +72,5 @@ export { LoadMeter, sumLoads } from "./scaling/load-meter.ts";
 export { mentionsHost, scalingProblem } from "./scaling/rules.ts";
 
 export * from "./certificates.ts";
+
+export * from "./volumes/index.ts";

@@ -5,11 +5,11 @@ import type { Template } from "./model/template.ts";
 const placeholder = /\{\{-?\s*(?:\.([\w.]+)|index\s+\.Service\.Labels\s+"([^"]*)")\s*-?\}\}/g;
 
 /** Fills in Swarm's `{{.Task.Slot}}` and its kin. Other text in braces is the app's own and stays as it is. */
-export function fillPlaceholders(
-  task: Pick<Task, "id" | "stack" | "service" | "slot" | "run" | "template">,
+export function placeholderFiller(
+  task: Pick<Task, "id" | "stack" | "service" | "slot">,
   node: NodeSummary,
   serviceLabels: Record<string, string>,
-): Template {
+): (text: string) => string {
   const labels = new Map(Object.entries({ "com.docker.stack.namespace": task.stack, ...serviceLabels }));
   const values = new Map([
     ["Service.ID", task.service],
@@ -23,11 +23,18 @@ export function fillPlaceholders(
     ["Task.Slot", dataSlotOf(task)],
     ...[...labels].map(([key, value]): [string, string] => [`Service.Labels.${key}`, value]),
   ]);
-  const fill = (text: string): string =>
+  return (text) =>
     text.replace(placeholder, (whole, path?: string, label?: string) =>
       path === undefined ? (labels.get(label!) ?? "") : (values.get(path) ?? whole),
     );
+}
 
+export function fillPlaceholders(
+  task: Pick<Task, "id" | "stack" | "service" | "slot" | "template">,
+  node: NodeSummary,
+  serviceLabels: Record<string, string>,
+): Template {
+  const fill = placeholderFiller(task, node, serviceLabels);
   const { template } = task;
   const { hostname } = template.options;
   return {

@@ -20,6 +20,7 @@ export const publicAddressRisk = (address: string): string =>
 
 /** The request itself is wrong. */
 const invalid = {
+  "backup-unusable": (r: { problem: string }) => r.problem,
   "invalid-scaling": (r: Facts<"service" | "key" | "problem">) => `${r.service}: x-baton.${r.key} ${r.problem}.`,
   "port-or-route-repeated": (r: Facts<"service" | "wanted" | "other"> & { isCarried: boolean }) =>
     r.isCarried
@@ -72,6 +73,10 @@ const notFound = {
   "stack-not-listed": (r: Facts<"name" | "node">) =>
     `There is no stack ${r.name}, unless it is on ${r.node}, which has yet to list its containers. Try again once that node answers.`,
   "no-such-service": (r: Facts<"name">) => `There is no service ${r.name}. List them with: baton ls`,
+  "no-such-volume": (r: { name: string; node?: string }) =>
+    `There is no volume ${r.name}${r.node ? ` on ${r.node}` : ""}. List them with: baton volume ls`,
+  "no-volume-operation": (r: Facts<"name">) =>
+    `No backup, restore or move of ${r.name} was found. See: baton volume ls`,
   "no-such-node": (r: Facts<"name">) => `There is no node ${r.name}. List them with: baton node ls`,
   "no-such-certificate": (r: Facts<"name">) =>
     `No route has the host ${r.name} with tls: auto. List them with: baton certificate ls`,
@@ -182,7 +187,17 @@ const conflict = {
   "engine-already-added": (r: Facts<"node">) => `That engine is already the node ${r.node}.`,
   "node-name-taken": (r: Facts<"node">) => `Another engine is already the node ${r.node}. Choose another name.`,
   "node-has-data": (r: { node: string; services: string[] }) =>
-    `${r.node} has the data of ${r.services.join(", ")}. With --force they start again elsewhere, with empty volumes.`,
+    `${r.node} has the data of ${r.services.join(", ")}. Move it with: baton node drain --move-volumes ${r.node}. With --force they start again elsewhere, with empty volumes.`,
+  "volume-on-several-nodes": (r: { name: string; nodes: string[] }) =>
+    `${firstOf(r.nodes, ", ")} each have a volume ${r.name}. Choose one with --node.`,
+  "volume-busy": (r: Facts<"name" | "kind">) =>
+    `A ${r.kind} of ${r.name} is under way. Wait for it, or end it with: baton volume cancel ${r.name}`,
+  "volume-in-use": (r: { name: string; services: string[] }) =>
+    `${r.name} has no old copy, and is mounted by ${firstOf(r.services, ", ")}. Remove the stack first, or deploy it without the volume.`,
+  "volume-not-possible": (r: Facts<"kind" | "name" | "cause">) =>
+    `The ${r.kind} of ${r.name} is not possible: ${r.cause}.`,
+  "too-late-to-cancel": (r: Facts<"name" | "kind">) =>
+    `The ${r.kind} of ${r.name} has taken effect, so it cannot be cancelled.`,
   "node-has-tasks": (r: { node: string; services: string[]; isReady: boolean }) =>
     `${r.node} has tasks of ${plural(r.services.length, "service")} (${r.services.join(", ")}). ${r.isReady ? `Run baton node drain ${r.node} first` : "Bring it back and drain it"}, or pass --force.`,
   "node-has-images": (r: Facts<"node" | "cause">) =>
@@ -197,6 +212,9 @@ const conflict = {
 
 /** Something that the request needs is missing. */
 const unavailable = {
+  "volume-node-away": (r: Facts<"name" | "node">) =>
+    `${r.name} is on ${r.node}, which does not answer. See: baton node ls`,
+  "volume-operation-failed": (r: { problem: string }) => r.problem,
   "no-nodes": () =>
     "There is no node to run on. Start Docker where the worker runs, or add one: baton node add NAME ENDPOINT",
   "no-node-answers": () => "No node answers. Check that Docker is running on them: baton node ls",
@@ -227,6 +245,8 @@ const unavailable = {
 };
 
 const forbidden = {
+  "volume-needs-admin": (r: Facts<"token" | "name">) =>
+    `No service of the token ${r.token} mounts ${r.name}, and it is not a plain volume of its stack. That takes an admin.`,
   "grants-missing": (r: { token: string; services: string[]; grants: string[]; isExec?: boolean }) =>
     `The token ${r.token} may not run ${r.isExec ? "commands in " : ""}${firstOf(r.services, ", ")}. That takes an admin, or a token that also has: ${firstOf([...new Set(r.grants)].map(asFlag), " ")}`,
   "foreign-shipment": (r: Facts<"service" | "pin">) =>

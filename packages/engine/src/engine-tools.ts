@@ -9,6 +9,7 @@ import type {
   LogLine,
   LogRequest,
   TerminalSize,
+  VolumeTools,
 } from "@baton/core";
 
 export interface Output {
@@ -33,7 +34,7 @@ export interface OwnNetwork {
 }
 
 /** The calls behind shipping, `logs`, `exec`, `doctor` and the clean-up. */
-export interface EngineTools extends ImageStreams {
+export interface EngineTools extends ImageStreams, VolumeTools {
   summarizeImage(image: string): Promise<ImageSummary | undefined>;
   tagImage(id: string, pin: string): Promise<void>;
   /** The longest run of these layers, from the lowest up, that any image on the engine has. */

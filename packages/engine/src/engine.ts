@@ -6,6 +6,7 @@ import {
   type ImageLookup,
   type Inventory,
   type InventoryQuery,
+  type MovedVolume,
   type Network,
   type RegistryCredential,
   type Template,
@@ -188,6 +189,8 @@ export interface Engine extends VipHosting, ImageKeeping {
 
   /** A volume with shipped project files, which all their readers share. It goes with `releaseImage`. */
   unpackFiles(pin: string): Promise<VolumeLocation>;
+  /** The marks that moves have left on this engine, by volume. */
+  listMovedVolumes(): Promise<Record<string, MovedVolume>>;
   locateVolume(name: string): Promise<VolumeLocation | undefined>;
   /** Creates the volume if need be, and copies shipped project files over what is in it. */
   fillVolume(request: FillRequest): Promise<void>;

@@ -24,6 +24,8 @@ import { joinSwarm, leadSwarm } from "./networks/swarm.ts";
 import { Client } from "./transport/client.ts";
 import { findVipProblem } from "./vips/router.ts";
 import { syncVips } from "./vips/sync.ts";
+import { startCopier } from "./volumes/copiers.ts";
+import { listMovedVolumes, volumeCalls } from "./volumes/volumes.ts";
 
 /** Connects at the first call, so a bad endpoint or bad credentials are reported by that call. */
 export function openEngine(endpoint: string, credentials: EngineCredentials = {}): Engine & EngineTools {
@@ -79,6 +81,9 @@ export function openEngine(endpoint: string, credentials: EngineCredentials = {}
     listOwnNetworks: () => listOwnNetworks(client),
     removeNetwork: (network) => removeNetwork(client, network),
     removePulledImage: (pinned, keptIds) => removePulledImage(client, pinned, keptIds),
+    ...volumeCalls(client),
+    listMovedVolumes: () => listMovedVolumes(client),
+    startCopier: (request, signal) => startCopier(client, request, signal),
     close: () => client.close(),
   };
 }

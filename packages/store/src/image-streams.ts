@@ -7,13 +7,14 @@ import type { Store } from "./store.ts";
 
 const REACH_TIMEOUT_MS = 3000;
 /** A pipe holds 16 messages, so this bounds what Redis buffers for one transfer at about 3 MB. */
-const MESSAGE_BYTES = 128 * 1024;
+export const MESSAGE_BYTES = 128 * 1024;
 
 export type OpenStreams = ImageStreams & { close(): void };
-type Open = (endpoint: string, credentials?: EngineCredentials) => OpenStreams & { facts(): Promise<EngineFacts> };
+type Reached<Calls> = Calls & { facts(): Promise<EngineFacts>; close(): void };
+export type OpenEngine<Calls> = (endpoint: string, credentials?: EngineCredentials) => Reached<Calls>;
 
 /** Makes a call that has one answer. */
-export async function askNode<Kind extends "offer" | "obtain" | "summary" | "images" | "keptTasks">(
+export async function askNode<Kind extends "volumes" | "offer" | "obtain" | "summary" | "images" | "keptTasks">(
   store: Store,
   node: string,
   kind: Kind,
@@ -65,8 +66,13 @@ function relayed({ relay }: Store, node: string): OpenStreams {
   };
 }
 
-export async function openImageStreams(store: Store, node: Node, open: Open): Promise<OpenStreams> {
-  if (node.endpoint.startsWith("unix://") && node.host !== hostId()) return relayed(store, node.id);
+/** Returns nothing if only a worker can reach the node's engine. */
+export async function reachEngine<Calls>(
+  store: Store,
+  node: Node,
+  open: OpenEngine<Calls>,
+): Promise<Reached<Calls> | undefined> {
+  if (node.endpoint.startsWith("unix://") && node.host !== hostId()) return undefined;
   const sealed = node.credentials && store.vault.unseal(node.credentials).toString();
   const engine = open(node.endpoint, sealed ? (JSON.parse(sealed) as EngineCredentials) : undefined);
   let timer: NodeJS.Timeout | undefined;
@@ -75,7 +81,11 @@ export async function openImageStreams(store: Store, node: Node, open: Open): Pr
   clearTimeout(timer);
   if (facts?.id === node.engine.id && facts.hostname === node.engine.hostname) return engine;
   engine.close();
-  return relayed(store, node.id);
+  return undefined;
+}
+
+export async function openImageStreams(store: Store, node: Node, open: OpenEngine<ImageStreams>): Promise<OpenStreams> {
+  return (await reachEngine(store, node, open)) ?? relayed(store, node.id);
 }
 
 /** `name` is the image's in the Compose file. Only the last image of a name is noted. */

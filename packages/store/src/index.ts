@@ -33,3 +33,6 @@ export * from "./check-redis.ts";
 export { checkDisk } from "./disk.ts";
 export { judgeRedisVersion } from "./redis-version.ts";
 export { stepBoundsMs } from "./step-figures.ts";
+
+export * from "./volume-streams.ts";
+export * from "./volumes.ts";

@@ -14,6 +14,7 @@ import {
 import type { Listing } from "./listing.ts";
 import type { Store } from "./store.ts";
 import type { Transaction } from "./transaction.ts";
+import { volumeOperations } from "./volumes.ts";
 
 /** Depending on the list of stacks keeps two of them from being given one port at the same moment. */
 async function releasesUnderWay(store: Store, transaction: Transaction, except: string): Promise<Release[]> {
@@ -59,12 +60,13 @@ export async function readStackInput(
 ): Promise<{ input: StackInput; releaseList: Listing<Release>; serviceList: Listing<Service> }> {
   const stack = await transaction.get(stacks, name);
   const { documents } = store;
-  const [changes, releaseList, serviceList, nodeList, network] = await Promise.all([
+  const [changes, releaseList, serviceList, nodeList, network, operations] = await Promise.all([
     transaction.list(changesOf(name)),
     documents.listVersioned(releasesOf(name)),
     documents.listVersioned(services),
     documents.list(nodes),
     documents.list(cluster),
+    documents.list(volumeOperations),
   ]);
   const all = [...serviceList.documents.values()];
   const isSuspending = all.some((service) => service.stack === name && service.suspensions);
@@ -79,6 +81,7 @@ export async function readStackInput(
     releases: [...releaseList.documents.values()],
     changes,
     services: all,
+    volumeOperations: operations,
     nodes: nodeList,
     hasOverlays: network.some(({ invitation }) => invitation),
   };

@@ -3,6 +3,8 @@ export type WorkItem =
   | { kind: "stack"; stack: string }
   | { kind: "service"; service: string }
   | { kind: "webhook" }
+  | { kind: "volume"; operation: string }
+  | { kind: "copy"; node: string; operation: string }
   | { kind: "task"; node: string; service: string; task: string }
   | { kind: "images"; node: string; stack: string; change: string }
   | { kind: "vips"; node: string }
@@ -24,6 +26,8 @@ const keyFields: { [Item in WorkItem as Item["kind"]]: (keyof Item)[] } = {
   stack: ["stack"],
   service: ["service"],
   webhook: [],
+  volume: ["operation"],
+  copy: ["node", "operation"],
   task: ["node", "service", "task"],
   images: ["node", "stack", "change"],
   networks: ["node", "stack"],

@@ -6,7 +6,10 @@ import { findService } from "../views/services.ts";
 import type { Caller } from "./auth.ts";
 import { ProblemError } from "./problem.ts";
 
-const notForReaders = /^\/v1\/(tokens|backup|services\/[^/]+\/exec|stacks\/[^/]+\/shipment)(\/|$)/;
+const notForReaders =
+  /^\/v1\/(tokens|backup|volumes\/[^/]+\/(backup|restore)|services\/[^/]+\/exec|stacks\/[^/]+\/shipment)(\/|$)/;
+/** These check the volume themselves. Moving and cancelling are for admins. */
+const volumeRoutes = /^\/v1\/volumes(\/[^/]+(\/(backup|restore|operations\/[^/]+))?)?$/;
 /** Every token may read these routes, which filter their answers with `maySee`. */
 const forEveryToken = /^\/v1\/(stacks|services|tasks|stats|events|logs|certificates|whoami|openapi\.json)$/;
 
@@ -31,6 +34,7 @@ async function isAllowed(store: Store, caller: Caller, { req }: Context): Promis
   if (caller.role === "read") return isReading && !notForReaders.test(req.path);
   if (isReading && forEveryToken.test(req.path))
     return (req.queries("stack") ?? []).every((one) => maySee(caller, one));
+  if (volumeRoutes.test(req.path)) return true;
   const [, kind, name = ""] = /^\/v1\/(stacks|services)\/([^/]+)/.exec(req.path) ?? [];
   if (kind === "services") await requireOwnService(store, caller, name);
   return kind === "services" || (kind === "stacks" && maySee(caller, name));

@@ -1,9 +1,10 @@
+import { converse } from "../http/conversation.ts";
 import { addRoute, json, problems, type Routing } from "../http/routing.ts";
 import { streamLifetime } from "../http/streaming.ts";
 import { acceptWebSocket } from "../http/web-sockets.ts";
 import { StackPath } from "../schemas/parameters.ts";
-import { Destination, DestinationRequest } from "../schemas/shipping.ts";
-import { runShipment } from "../shipping/session.ts";
+import { Destination, DestinationRequest, type ShipmentMessage, ShipmentOffer } from "../schemas/shipping.ts";
+import { ship } from "../shipping/shipment.ts";
 import { viewDestination } from "../views/destination.ts";
 
 export function addShippingRoutes(routing: Routing): void {
@@ -34,7 +35,10 @@ export function addShippingRoutes(routing: Routing): void {
       const { name: token, role } = context.get("caller");
       return acceptWebSocket(context, (socket) => {
         log.info({ token, stack }, "shipment");
-        void runShipment(socket, streamLifetime(routing, context), log, { store, stack, isAdmin: role === "admin" });
+        void converse<ShipmentMessage>(socket, streamLifetime(routing, context), log, async (client) => {
+          const offer = ShipmentOffer.parse(await client.nextJson());
+          return { done: await ship({ store, stack, isAdmin: role === "admin", client, offer }) };
+        });
       }) as never;
     },
   );

@@ -8,3 +8,5 @@ export type * from "./streams.ts";
 export type * from "./tokens.ts";
 
 export type * from "./certificates.ts";
+
+export type * from "./volumes.ts";

@@ -14,6 +14,7 @@ import {
 } from "@baton/core";
 import { EngineError, filesConfig, openEngine, parseConfig } from "@baton/engine";
 import { askNode, nodes, noteLoaded, openImageStreams, type OpenStreams, RelayError, type Store } from "@baton/store";
+import type { Conversation } from "../http/conversation.ts";
 import { ShipmentHead, type ShipmentMessage, type ShipmentOffer } from "../schemas/shipping.ts";
 import { nodesFor } from "../views/destination.ts";
 import { maxBytesOf, tooLarge, verified } from "./verify.ts";
@@ -21,18 +22,12 @@ import { maxBytesOf, tooLarge, verified } from "./verify.ts";
 /** Further nodes get an image when a task first needs it there. */
 const NODES_AT_ONCE = 8;
 
-export interface Conversation {
-  send(message: ShipmentMessage): void;
-  nextJson(): Promise<unknown>;
-  nextBytes(): Promise<Buffer>;
-}
-
 export interface Shipment {
   store: Store;
   stack: string;
   isAdmin: boolean;
   offer: ShipmentOffer;
-  client: Conversation;
+  client: Conversation<ShipmentMessage>;
 }
 
 interface Receiver {

@@ -6,6 +6,9 @@ import { CliError } from "../cli-error.ts";
 import { routeToApi } from "./connect.ts";
 
 const HANDSHAKE_TIMEOUT_MS = 15_000;
+const PING_MS = 10_000;
+/** The API pings every 10 s. */
+const SILENCE_MS = 45_000;
 const STDERR = 2;
 
 const { stdin, stdout, stderr } = process;
@@ -81,4 +84,18 @@ export async function attach(
   socket.terminate();
   if ("error" in result) throw new CliError(result.error, 1);
   return result.exitCode;
+}
+
+/** Pings the API, and ends the connection if the API's own pings stop. While it is paused, those are not read. */
+export function keepAlive(socket: WebSocket): void {
+  const ping = setInterval(() => socket.ping(), PING_MS).unref();
+  const silence: NodeJS.Timeout = setTimeout(
+    () => (socket.isPaused ? silence.refresh() : socket.terminate()),
+    SILENCE_MS,
+  ).unref();
+  for (const sign of ["ping", "message"]) socket.on(sign, () => silence.refresh());
+  socket.on("close", () => {
+    clearInterval(ping);
+    clearTimeout(silence);
+  });
 }

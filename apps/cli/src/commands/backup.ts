@@ -1,30 +1,15 @@
-import { lstat, rename, rm, writeFile } from "node:fs/promises";
 import type { Client, Service, Stack } from "@baton/api/client";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
 import { CliError } from "../cli-error.ts";
 import { addWaitOptions, waitFor, type WaitOptions, watching } from "../progress/waiting.ts";
 import { readAtMost } from "../read-at-most.ts";
+import { saveFile } from "../save-file.ts";
 import { print, printNote, warn } from "../terminal/output.ts";
 import { ago } from "../terminal/time.ts";
 import { withExamples } from "./usage.ts";
 
 const MAX_FILE_BYTES = 128 * 2 ** 20;
-
-/** An earlier backup of that name stays whole until this one is on the disk. */
-async function save(file: string, bytes: Uint8Array): Promise<void> {
-  const draft = `${file}.${process.pid}`;
-  try {
-    // A rename would replace a device or a symbolic link, so write through it.
-    if ((await lstat(file).catch(() => undefined))?.isFile() === false)
-      return await writeFile(file, bytes, { mode: 0o600 });
-    await writeFile(draft, bytes, { mode: 0o600, flag: "wx", flush: true });
-    await rename(draft, file);
-  } catch (error) {
-    await rm(draft, { force: true }).catch(() => {});
-    throw new CliError(`Cannot write ${file} (${(error as NodeJS.ErrnoException).code}). Give another path.`, 1);
-  }
-}
 
 async function load(file: string): Promise<Buffer> {
   const bytes = await readAtMost(file, MAX_FILE_BYTES).catch(({ code }: NodeJS.ErrnoException) => {
@@ -67,7 +52,7 @@ export function addBackupCommand(program: Command): void {
       if (file === "-" && process.stdout.isTTY) throw new CliError("Give a file: baton backup FILE", 2);
       const bytes = await connect().backup();
       if (file === "-") process.stdout.write(bytes);
-      else await save(file, bytes);
+      else await saveFile(file, bytes);
       printNote("The backup holds environment values, so guard it. Keep the secret key too, in another place.");
     });
   withExamples(command, "backup baton.backup");

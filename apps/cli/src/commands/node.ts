@@ -8,6 +8,7 @@ import { awaitDrain, awaitRemoval } from "../progress/nodes.ts";
 import { addWaitOptions, waitFor, type WaitOptions } from "../progress/waiting.ts";
 import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
 import { print, warn } from "../terminal/output.ts";
+import { moveVolumesOff } from "../volumes/progress.ts";
 import { each, parseName, withExamples } from "./usage.ts";
 
 type Label = [key: string, value: string];
@@ -91,11 +92,18 @@ function addUpdate(node: Command): void {
   withExamples(command, "node update --label-add zone=east --label-rm spare web1");
 }
 
-async function drain(client: Client, name: string, options: WaitOptions): Promise<void> {
+type DrainOptions = WaitOptions & { moveVolumes?: boolean };
+
+async function drain(client: Client, name: string, options: DrainOptions): Promise<void> {
   const before = await retryBriefly(() => client.services());
   const node = await retryBriefly(() => client.updateNode(name, { availability: "drain" }));
   if (options.detach) return print(`${name} is draining. Watch it with: baton node ls`);
-  await waitFor("baton node ls", options, () => awaitDrain(client, node, before));
+  await waitFor("baton node ls", options, async () => {
+    const problems = options.moveVolumes ? await moveVolumesOff(client, name) : [];
+    if (problems.length > 0)
+      throw new CliError([`${name} takes no new tasks, but still has data.`, ...problems].join("\n  "), 1);
+    await awaitDrain(client, node, before);
+  });
   print(`${name} is drained. Bring it back with: baton node activate ${name}`, "green");
 }
 
@@ -103,9 +111,10 @@ function addDrain(node: Command): void {
   const command = node
     .command("drain")
     .description("move a node's tasks elsewhere, and wait until they are ready")
-    .argument("<name>", "the node's name", parseName);
-  addWaitOptions(command).action((name: string, options: WaitOptions) => drain(connect(), name, options));
-  withExamples(command, "node drain web1", "node drain --timeout 10m web1");
+    .argument("<name>", "the node's name", parseName)
+    .addOption(new Option("--move-volumes", "also move the volumes that pin tasks to it").conflicts("detach"));
+  addWaitOptions(command).action((name: string, options: DrainOptions) => drain(connect(), name, options));
+  withExamples(command, "node drain web1", "node drain --timeout 10m web1", "node drain --move-volumes web1");
 }
 
 function addActivate(node: Command): void {

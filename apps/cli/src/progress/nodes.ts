@@ -58,6 +58,7 @@ export async function awaitDrain(client: Client, node: Node, before: Service[]):
   const lines = [
     `${node.name} takes no new tasks, but still runs ${staying.join(", ")}.`,
     ...reasonsOf(services).map((reason) => `  ${reason}`),
+    `To move its volumes: baton node drain --move-volumes ${node.name}`,
     "To stop a service: baton scale SERVICE=0",
   ];
   throw new CliError(lines.join("\n"), 1);

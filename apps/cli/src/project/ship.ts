@@ -4,7 +4,7 @@ import { type Client, type ShipmentHead, type ShipmentMessage, type ShipmentOffe
 import { byteSize, type Constraint, duration, type HeldLayer } from "@baton/core";
 import { EngineError, Spool } from "@baton/engine/archive";
 import type { WebSocket } from "ws";
-import { openSocket } from "../api/attach.ts";
+import { keepAlive, openSocket } from "../api/attach.ts";
 import { retryBriefly } from "../api/retries.ts";
 import { CliError } from "../cli-error.ts";
 import { printNote } from "../terminal/output.ts";
@@ -13,9 +13,6 @@ import { Progress } from "./progress.ts";
 
 const TRIES = 3;
 const RETRY_MS = 1000;
-const PING_MS = 10_000;
-/** The API pings every 10 s. */
-const SILENCE_MS = 45_000;
 
 /** Worth another try: the API or a worker may be back, and layers that a node has lost can be sent after all. */
 const passing = new Set(["not-ready", "shipping-interrupted", "shipping-refused"]);
@@ -47,9 +44,7 @@ class Attempt {
 
   async run(offer: ShipmentOffer): Promise<{ pin: string; nodes: string[] }> {
     const [socket, failed] = [this.#socket, new AbortController()];
-    const ping = setInterval(() => socket.ping(), PING_MS);
-    const silence = setTimeout(() => socket.terminate(), SILENCE_MS);
-    socket.on("ping", () => silence.refresh());
+    keepAlive(socket);
     socket.send(JSON.stringify(offer));
     let sending: Promise<void> | undefined;
     try {
@@ -66,8 +61,6 @@ class Attempt {
       if (cause instanceof EngineError) throw new CliError(cause.message, 1);
       if (failed.signal.aborted || cause instanceof CliError) throw cause;
     } finally {
-      clearInterval(ping);
-      clearTimeout(silence);
       socket.terminate();
       await sending;
     }

@@ -8,6 +8,7 @@ import {
   RelayError,
   type Store,
   VERSION,
+  volumeHandlers,
   type WorkerPipe,
 } from "@baton/store";
 import { checkVipSupport } from "../calls/node-vips.ts";
@@ -41,6 +42,7 @@ export function requestHandlers(
   shipped: ShippedImages,
 ): RequestHandlers {
   return {
+    ...volumeHandlers(engine),
     offer: async (offer, pipe) => pipe.send(await shipped.answer(offer)),
     obtain: ({ pin, platform }, pipe) => shipped.obtain(pin, platform).then(() => pipe.send(null)),
     summary: async (image, pipe) => pipe.send((await engine.summarizeImage(image)) ?? null),

@@ -29,7 +29,7 @@ export function addressesFound(containers: ContainerSummary[], tasks: Task[], or
 }
 
 export async function noteOrphans(
-  { store }: NodeContext,
+  { store, engine }: NodeContext,
   nodeId: string,
   found: Task[],
   foundAddresses: string[] | undefined,
@@ -41,7 +41,10 @@ export async function noteOrphans(
     if (node.surveyed === generation && isSame([node.orphans, node.foundAddresses], [found, foundAddresses])) return;
     const adopted = await Promise.all(found.map(({ service, id }) => transaction.get(tasksOf(service), id)));
     const orphans = found.filter((_, i) => !adopted[i]);
-    transaction.put(nodes, nodeId, { ...node, surveyed: generation, orphans, foundAddresses });
+    // The store may have lost a move. No task is placed on the node before its own marks are read.
+    const marks = node.surveyed === generation ? (node.movedVolumes ?? {}) : await engine.listMovedVolumes();
+    const movedVolumes = Object.keys(marks).length > 0 ? marks : undefined;
+    transaction.put(nodes, nodeId, { ...node, movedVolumes, surveyed: generation, orphans, foundAddresses });
     await wakeEverything(store, transaction);
   });
 }

@@ -79,7 +79,7 @@ export function authorizeRelease({ author, request }: Change, draft: Release, cl
 /** An exec needs the same permissions as deploying the container. Without the task's `spec`, it needs `privileged`. */
 export function authorizeExec(
   { token, confinement }: { token: string; confinement: TokenRestrictions },
-  task: Task,
+  task: Pick<Task, "stack" | "service" | "template">,
   spec: ServiceSpec | undefined,
   ownedNames: OwnedNames[],
 ): void {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { Strings } from "./basics.ts";
 import type { Task } from "./task.ts";
 import type { Network } from "./template.ts";
+import type { MovedVolume } from "./volume.ts";
 
 export const NodeName = z
   .string()
@@ -77,6 +78,8 @@ export interface Node extends NodeSummary {
   orphans: Task[];
   /** The addresses of containers that the store has lost track of. No new task is given one. */
   foundAddresses?: string[];
+  /** By name: its volumes that no task may use, since the real one is elsewhere. The engine keeps the same marks. */
+  movedVolumes?: Record<string, MovedVolume>;
   /** Its tasks are being stopped, after which it is forgotten. */
   removing?: boolean;
 }

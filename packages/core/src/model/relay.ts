@@ -2,6 +2,7 @@
 
 import type { LogGap, LogRange } from "./logs.ts";
 import type { HeldLayer, ImageLoad, ImageSummary } from "./shipping.ts";
+import type { CopierRequest, VolumeCalls } from "./volume.ts";
 
 export interface LogLine {
   /** On the engine's clock, as ISO 8601 with nine decimals, so that text order is time order. */
@@ -68,6 +69,9 @@ export interface NodeRequests {
   obtain: { request: { pin: string; platform?: string }; input: never; output: null };
   summary: { request: string; input: never; output: ImageSummary | null };
   load: { request: ImageLoad; input: { data: string } | { end: true }; output: null };
+  volumes: { request: { method: keyof VolumeCalls; args: unknown[] }; input: never; output: unknown };
+  /** Bytes in base64, and `null` for their end. */
+  copier: { request: CopierRequest; input: string | null; output: string | null };
   save: { request: string; input: never; output: string };
   logs: { request: LogRequest; input: never; output: (LogLine | LogGap)[] };
   /** Asked of a log archive: the ids of a service's tasks whose logs it has. */

@@ -4,7 +4,7 @@ export type SuspensionCause =
   /** `service` is the full name of the one-shot. */
   | { kind: "exclusive"; service: string }
   /** `operation` is a noun for users, such as `backup`. */
-  | { kind: "volume"; volume: string; operation: string };
+  | { kind: "volume"; volume: string; operation: string; id?: string };
 
 interface Suspendable {
   suspensions?: { cause: SuspensionCause; active?: boolean }[];

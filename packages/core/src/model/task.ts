@@ -197,6 +197,8 @@ export interface RecoveryMarks {
   adopted?: boolean;
   /** Its record may be out of date. Its service waits until the `adopt` step has compared it with the container. */
   unexamined?: boolean;
+  /** It was created after the last write that the store kept, and so after its slot's pin. */
+  newerThanPin?: boolean;
   /** Writes were lost during its life, so an edge may route to it whatever its state says. */
   outlivedLoss?: boolean;
   /** Its service is on hold, and its container no longer exists. Only `ps` reads this. */

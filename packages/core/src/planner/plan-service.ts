@@ -2,7 +2,8 @@ import type { ServiceRoutes } from "../model/routes.ts";
 import type { Claims, Pin, Service, ServiceStatus } from "../model/service.ts";
 import type { Task } from "../model/task.ts";
 import { claimsByNode } from "../placement/claims.ts";
-import { awaitRecovery } from "../recovery/adoption.ts";
+import { awaitRecovery, correctPins } from "../recovery/adoption.ts";
+import { followMoves } from "../volumes/moved.ts";
 import { awaitDataVersion } from "./data-version.ts";
 import { advanceCanary, beginCanary, failIfCanaryTerminated } from "./replacement/canary.ts";
 import { clearEndedCrashLoops } from "./failures/crash-loop.ts";
@@ -51,7 +52,7 @@ export interface ServicePlan {
  * Each phase works on what the phases before it left in the pass.
  */
 export function planService(input: ServiceInput): ServicePlan {
-  const pass = new Pass(input);
+  const pass = new Pass({ ...input, pins: followMoves(input.pins, input.nodes) });
   const waiting = awaitRecovery(pass) ?? awaitDataVersion(pass);
   if (waiting) return standStill(pass, waiting);
 
@@ -78,6 +79,7 @@ export function planService(input: ServiceInput): ServicePlan {
 export function chooseSlots(pass: Pass): void {
   releaseStandbys(pass);
   moveTasksToNewMode(pass);
+  correctPins(pass);
   refreshPins(pass);
   archiveRemoved(pass);
   beginCanary(pass);

@@ -1,7 +1,8 @@
 import { mayBeOneShot } from "../model/spec.ts";
-import { hasPassedMonitor, hasReached, type Task } from "../model/task.ts";
+import { hasPassedMonitor, hasReached, isReady, type Task } from "../model/task.ts";
 import type { Pass, PassView } from "../planner/pass.ts";
 import type { Service } from "../model/service.ts";
+import { pinnedTo } from "../volumes/moved.ts";
 import { hasResumed, isOnHold, isResynced } from "./marks.ts";
 
 /**
@@ -25,7 +26,8 @@ function adoptTasks(pass: Pass, isResuming: boolean): boolean {
   const known = new Set(pass.tasksAndRuns.map(({ id }) => id));
   for (const orphan of nodes.flatMap((node) => node.orphans)) {
     if (orphan.service !== service.name || known.has(orphan.id)) continue;
-    pass.add({ ...orphan, adopted: true, unexamined: true });
+    const isElsewhere = (pass.pins.get(orphan.slot)?.node ?? orphan.node) !== orphan.node;
+    pass.add({ ...orphan, adopted: true, unexamined: true, ...(isResuming && isElsewhere && { newerThanPin: true }) });
   }
   // Labels hold no environment, but a task of the target's revision must have the target's.
   for (const task of pass.tasks.filter(({ adopted, revision }) => adopted && revision === pass.target.revision))
@@ -50,4 +52,15 @@ export function mayHaveBeenStopped({ rollout, spec }: PassView, task: Task): boo
     !hasReached(task, "running") ||
     !(task.job || mayBeOneShot(spec) || hasPassedMonitor(task))
   );
+}
+
+/** The store lost a move, and the old copy with its mark is gone since. The container that serves shows where the data is. */
+export function correctPins(pass: Pass): void {
+  for (const [slot, pin] of pass.pins) {
+    const tasks = pass.wantedIn(slot);
+    const isVacant =
+      pass.node(pin.node)?.state === "ready" && tasks.every(({ node, ending }) => node !== pin.node || ending);
+    const moved = tasks.find((task) => task.newerThanPin && task.node !== pin.node && isReady(task));
+    if (moved && isVacant) pass.pins.set(slot, pinnedTo(pin, moved.node));
+  }
 }

@@ -4,6 +4,7 @@ import type { Author } from "../model/token.ts";
 import type { Action, Preview, Change, DecidedChange, Decision, Release, Stack, StackEvent } from "../model/stack.ts";
 import { isResynced } from "../recovery/marks.ts";
 import { RefusedError } from "../refusals.ts";
+import { advanceVolumeSuspensions } from "../volumes/suspensions.ts";
 import { advanceRelease } from "./advance.ts";
 import { decide, requireStack } from "./decide.ts";
 import { currentVersion } from "./draft.ts";
@@ -70,6 +71,7 @@ function advance(pass: StackPass): void {
   else advanceRelease(pass);
   advanceLifecycle(pass);
   advanceExclusive(pass);
+  advanceVolumeSuspensions(pass);
   advanceExpiry(pass);
 }
 

@@ -1,5 +1,6 @@
 import { serviceName } from "../model/basics.ts";
 import type { Node } from "../model/node.ts";
+import type { VolumeOperation } from "../model/volume.ts";
 import type { Claims, Pin, Service, ServiceTarget } from "../model/service.ts";
 import type { Change, Release, ReleaseState, Stack, StackEvent } from "../model/stack.ts";
 import { shortNameOf, type Task } from "../model/task.ts";
@@ -30,6 +31,8 @@ export interface StackInput {
   edgeHosts?: string[];
   /** From each live edge, the callers that it has seen, by callee. Needed only to order a suspension. */
   callers?: Record<string, string[]>[];
+  /** Those of all stacks. */
+  volumeOperations?: VolumeOperation[];
   nodes: Node[];
   /** Whether `baton network enable` has taken effect. */
   hasOverlays: boolean;

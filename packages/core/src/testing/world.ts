@@ -26,6 +26,7 @@ import {
   type ServiceSpec,
   type Stack,
   type Task,
+  type VolumeOperation,
 } from "../index.ts";
 import { node } from "./fixtures.ts";
 
@@ -42,6 +43,7 @@ export class World {
   routes = new Map<string, ServiceRoutes>();
   claims = new Map<string, Claims>();
   pins: Pin[] = [];
+  volumeOperations: VolumeOperation[] = [];
   /** By service: when each pass since the last act asked for another. */
   wakes = new Map<string, (number | undefined)[]>();
   /** Laid over the report of the one edge, which otherwise has every port open. */
@@ -253,6 +255,7 @@ export class World {
       claims: [...this.claims.values()],
       pins: this.pins,
       tasks: this.tasks,
+      volumeOperations: this.volumeOperations,
       edgeHosts: this.edgeHosts,
       callers: [this.edge.callers ?? {}],
       nodes,

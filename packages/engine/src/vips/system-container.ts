@@ -13,10 +13,11 @@ import { Client } from "../transport/client.ts";
 /** On each of them: `holder`, `gateway` or `router`. */
 export const roleLabel = "baton.vip";
 const repo = "zz-baton.invalid/system";
-const image = `${repo}:1`;
+export const systemImage = `${repo}:1`;
 
-async function ensureSystemImage(client: Client): Promise<void> {
-  if (await client.call("inspect an image", (docker) => docker.getImage(image).inspect()).catch(ignoring(404))) return;
+export async function ensureSystemImage(client: Client): Promise<void> {
+  if (await client.call("inspect an image", (docker) => docker.getImage(systemImage).inspect()).catch(ignoring(404)))
+    return;
   const archive = pack();
   for (const name of ["bin", "sbin", "lib", "lib64"]) archive.entry({ name, type: "symlink", linkname: `usr/${name}` });
   archive.finalize();
@@ -42,7 +43,7 @@ export async function runSystemContainer(client: Client, wanted: SystemContainer
   const { name, labels, script, attachments, options } = wanted;
   await ensureSystemImage(client);
   const template = Template.parse({
-    image,
+    image: systemImage,
     entrypoint: ["/usr/bin/bash", "-c", script],
     environment: { PATH: "/usr/sbin:/usr/bin" },
     stopSignal: "SIGKILL",

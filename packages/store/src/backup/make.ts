@@ -5,7 +5,17 @@ import { VERSION } from "../version.ts";
 import { packBackup } from "./format.ts";
 
 /** These would be out of date at a restore. Tasks and routes are rebuilt from the containers themselves. */
-const leftOut = ["tasks", "routes", "vips", "changes", "deliveries", "disks", "certificate-alerts", "logged-services"];
+const leftOut = [
+  "volume-operations",
+  "tasks",
+  "routes",
+  "vips",
+  "changes",
+  "deliveries",
+  "disks",
+  "certificate-alerts",
+  "logged-services",
+];
 
 /** One script, so that the backup is of one moment. */
 const snapshotScript = script<string[], [name: string, pairs: string[]][]>(`

@@ -6,6 +6,7 @@ import { describeConstraint, unmetConstraint } from "../../placement/constraints
 import { isSharedVolume, localData } from "../../placement/data.ts";
 import { closestPlatform, platformOf, unmetPlatform } from "../../placement/platform.ts";
 import { isResynced } from "../../recovery/marks.ts";
+import { movedVolumeRejection } from "../../volumes/moved.ts";
 import { isOutdated, type PassView } from "../pass.ts";
 import { pinOf } from "../slots/pins.ts";
 
@@ -94,7 +95,7 @@ function nodesWithSharedVolume(pass: PassView, slot: string): Node[] {
 /** Whether a slot's task may be on a node. A task that is on a rejected node is moved. */
 export function slotRejection(pass: PassView, slot: string, node: Node): string | undefined {
   if (node.removing) return "is being removed";
-  const rejection = specRejection(pass, node);
+  const rejection = specRejection(pass, node) ?? movedVolumeRejection(pass, slot, node);
   if (rejection) return rejection;
   if (pass.spec.mode === "global")
     return node.availability === "drain" ? "is drained" : platformRejection(pass, slot, node);

@@ -1,19 +1,26 @@
+// A WebSocket that carries JSON and large amounts of bytes, and ends with a result or an error.
 import { on } from "node:events";
 import { exceededJsonLimit, RefusedError } from "@baton/core";
 import type { Logger } from "pino";
 import type { WebSocket } from "ws";
 import { ZodError } from "zod";
-import { MAX_VALUES } from "../http/body-limits.ts";
-import { expectedProblem, invalidRequest, ProblemError } from "../http/problem.ts";
-import { KEEP_ALIVE_MS } from "../http/streaming.ts";
-import { type ShipmentMessage, ShipmentOffer } from "../schemas/shipping.ts";
-import { type Conversation, ship, type Shipment } from "./shipment.ts";
+import { MAX_VALUES } from "./body-limits.ts";
+import { expectedProblem, invalidRequest, ProblemError } from "./problem.ts";
+import { KEEP_ALIVE_MS } from "./streaming.ts";
+
+export interface Conversation<Message> {
+  send(message: Message): void;
+  /** Waits while the client is behind. */
+  sendBytes(bytes: Uint8Array): Promise<void>;
+  nextJson(): Promise<unknown>;
+  nextBytes(): Promise<Buffer>;
+}
 
 /** A client pings while it reads an image from its engine, so this much silence means that it is gone. */
 const SILENCE_MS = 60_000;
 const CLOSE_TIMEOUT_MS = 5000;
 
-function conversationOn(socket: WebSocket, lifetime: AbortController): Conversation {
+function conversationOn(socket: WebSocket, lifetime: AbortController): Conversation<unknown> {
   // The socket is read no faster than the nodes take the bytes.
   const messages = on(socket, "message", { signal: lifetime.signal, highWaterMark: 2, lowWaterMark: 2 });
   let silence: NodeJS.Timeout | undefined;
@@ -28,11 +35,13 @@ function conversationOn(socket: WebSocket, lifetime: AbortController): Conversat
     if (isBinary === wantsBinary) return data;
     throw new ProblemError(
       "malformed",
-      `The shipment needs ${wantsBinary ? "bytes" : "JSON"} next. See the manual's page on the API.`,
+      `This route needs ${wantsBinary ? "bytes" : "JSON"} next. See the manual's page on the API.`,
     );
   };
   return {
     send: (message) => socket.send(JSON.stringify(message)),
+    sendBytes: (bytes) =>
+      new Promise((resolve, reject) => socket.send(bytes, (error) => (error ? reject(error) : resolve()))),
     nextBytes: () => next(true),
     async nextJson(): Promise<unknown> {
       const message = await next(false);
@@ -47,26 +56,26 @@ function conversationOn(socket: WebSocket, lifetime: AbortController): Conversat
   };
 }
 
-function failureOf(error: unknown, isAborted: boolean, log: Logger): ShipmentMessage {
+function failureOf(error: unknown, isAborted: boolean, log: Logger): { error: string; code: string } {
   if (error instanceof RefusedError) return { error: error.message, code: error.refusal.details!.code };
   if (isAborted) return { error: "The API is stopping, or the token no longer works.", code: "not-ready" };
   const problem = error instanceof ZodError ? invalidRequest(error.issues) : expectedProblem(error);
-  if (!problem) log.error({ stack: (error as Error).stack }, "a shipment failed");
+  if (!problem) log.error({ stack: (error as Error).stack }, "a transfer failed");
   return { error: problem?.message ?? "Baton failed. The API's log has the cause.", code: problem?.code ?? "internal" };
 }
 
-/** Runs one shipment over a client's WebSocket. */
-export async function runShipment(
+/** `work` returns the last message. */
+export async function converse<Message>(
   socket: WebSocket,
   lifetime: AbortController,
   log: Logger,
-  shipment: Omit<Shipment, "offer" | "client">,
+  work: (client: Conversation<Message>) => Promise<Message>,
 ): Promise<void> {
   const keepAlive = setInterval(() => socket.ping(), KEEP_ALIVE_MS);
   socket.on("error", () => lifetime.abort()).on("close", () => lifetime.abort());
   const client = conversationOn(socket, lifetime);
   try {
-    client.send({ done: await ship({ ...shipment, client, offer: ShipmentOffer.parse(await client.nextJson()) }) });
+    client.send(await work(client));
   } catch (error) {
     client.send(failureOf(error, lifetime.signal.aborted, log));
   }

@@ -1,0 +1,92 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  copyName,
+  describeFailure,
+  type EngineVolume,
+  listVolumes,
+  type Node,
+  RefusedError,
+  type VolumeOnNode,
+  type VolumeOperation,
+  type VolumeSurvey,
+} from "@baton/core";
+import { openEngine } from "@baton/engine";
+import {
+  ownedNames,
+  readVolumeCluster,
+  type Store,
+  VolumeError,
+  volumeOperations,
+  withVolumeTools,
+} from "@baton/store";
+import type * as api from "../schemas/volumes.ts";
+import { naturally } from "../views/basics.ts";
+
+const ANSWER_TIMEOUT_MS = 10_000;
+
+async function volumesOn(store: Store, node: Node): Promise<EngineVolume[] | undefined> {
+  if (node.state !== "ready") return undefined;
+  const asking = withVolumeTools(store, node, openEngine, (tools) => tools.listVolumes()).catch((error: unknown) => {
+    if (error instanceof VolumeError) return undefined;
+    throw error;
+  });
+  return Promise.race([asking, sleep(ANSWER_TIMEOUT_MS, undefined, { ref: false })]);
+}
+
+/** Asks every node for its volumes, and joins that with what the store knows of them. */
+export async function surveyVolumes(store: Store): Promise<VolumeSurvey & { volumes: VolumeOnNode[] }> {
+  const { nodes } = await readVolumeCluster(store);
+  const answers = await Promise.all(nodes.map(async (node) => [node.id, await volumesOn(store, node)] as const));
+  const [cluster, owned, operations] = await Promise.all([
+    readVolumeCluster(store),
+    store.documents.list(ownedNames),
+    store.documents.list(volumeOperations),
+  ]);
+  const found = new Map(answers.flatMap(([id, volumes]) => (volumes ? [[id, volumes] as const] : [])));
+  const survey = { ...cluster, ownedNames: owned, operations, found };
+  const volumes = listVolumes(survey).toSorted(
+    (a, b) => naturally(a.name, b.name) || naturally(a.node.name, b.node.name),
+  );
+  return { ...survey, volumes };
+}
+
+export function nodeNamed({ nodes }: VolumeSurvey, name: string | undefined): Node | undefined {
+  const node = nodes.find((one) => one.name === name);
+  if (name !== undefined && !node) throw new RefusedError("no-such-node", { name });
+  return node;
+}
+
+export function viewOperation(operation: VolumeOperation, nodes: Node[]): api.VolumeOperation {
+  const { id, kind, volume, volumes, phase, bytes, suspended, waitingFor, heldMs, displaced } = operation;
+  const nameOf = (node: string): string => nodes.find((one) => one.id === node)?.name ?? node;
+  return {
+    id,
+    kind,
+    volume,
+    volumes,
+    node: nameOf(operation.node),
+    to: kind === "move" ? nameOf(operation.to) : undefined,
+    phase,
+    bytes,
+    suspended,
+    waitingFor,
+    heldMs,
+    kept: (kind === "restore" ? volumes : displaced).map((name) => copyName(operation, name)),
+    failure: describeFailure(operation),
+  };
+}
+
+export function viewVolume(volume: VolumeOnNode, nodes: Node[]): api.Volume {
+  const { name, node, state, original, stacks, users, isPinned, found, operation } = volume;
+  return {
+    name,
+    node: node.name,
+    state,
+    copyOf: original === name ? undefined : original,
+    stacks,
+    services: users.map((user) => user.name).toSorted(naturally),
+    pinned: isPinned,
+    confirmed: found !== undefined,
+    operation: operation && viewOperation(operation, nodes),
+  };
+}

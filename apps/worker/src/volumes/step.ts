@@ -1,0 +1,64 @@
+import { isOnHold, type Node, type VolumeTools } from "@baton/core";
+import { EngineError, openEngine } from "@baton/engine";
+import { markMoved, nodes, updateVolumeOperation, VolumeError, volumeOperations, withVolumeTools } from "@baton/store";
+import type { DueTime, NodeContext } from "../context.ts";
+import { type ChoreContext, chores, discardedVolumes, StaleChoreError } from "./chores.ts";
+import { copyVolumes, needsCopying } from "./copy.ts";
+
+const RETRY_MS = 2000;
+
+async function runChore(context: ChoreContext): Promise<DueTime> {
+  const { store, operation, node } = context;
+  const chore = operation.chores[node.id]!;
+  let failure: string | undefined;
+  try {
+    await chores[chore](context);
+  } catch (error) {
+    if (error instanceof StaleChoreError) return store.now();
+    if (!(error instanceof VolumeError || error instanceof EngineError)) throw error;
+    const isRefusal = error instanceof VolumeError ? error.isRefusal : error.kind === "refused";
+    // These two cannot be given up.
+    if (!isRefusal || chore === "discard" || chore === "mark") return store.now() + RETRY_MS;
+    failure = error.message;
+  }
+  await updateVolumeOperation(store, operation.id, async (current, transaction) => {
+    const { [node.id]: done, ...others } = current.chores;
+    if (done !== chore) return false;
+    if (chore === "discard" && current.kind === "move")
+      await markMoved(transaction, node.id, discardedVolumes(current), null);
+    const isPrepared = current.isPrepared || (chore === "prepare" && !failure);
+    if (chore === "prepare") transaction.wake({ kind: "copy", node: current.node, operation: current.id });
+    return { chores: others, isPrepared, failure: current.failure ?? failure };
+  });
+  return undefined;
+}
+
+/** Does what one node has to do for a volume operation now. */
+export async function runVolumeStep(context: NodeContext, item: { node: string; operation: string }): Promise<DueTime> {
+  const { store } = context;
+  const [operation, all] = await Promise.all([
+    store.documents.get(volumeOperations, item.operation),
+    store.documents.list(nodes),
+  ]);
+  if (!operation || isOnHold(operation, store.connection.generation)) return undefined;
+  const [node, source, target] = [item.node, operation.node, operation.to].map((id) =>
+    all.find((one) => one.id === id),
+  );
+  const using = <Result>(which: Node, work: (tools: VolumeTools) => Promise<Result>): Promise<Result> =>
+    withVolumeTools(store, which, openEngine, work);
+
+  if (node && operation.chores[node.id]) {
+    const sourceLabels: ChoreContext["sourceLabels"] = async () => {
+      const found = source ? await using(source, (tools) => tools.listVolumes()) : [];
+      return new Map(found.map(({ name, labels }) => [name, labels]));
+    };
+    return using(node, (tools) => runChore({ ...context, operation, node, tools, sourceLabels }));
+  }
+  if (!source || !target || node !== source || !needsCopying(operation)) return undefined;
+  await using(source, (from) =>
+    target === source
+      ? copyVolumes(store, operation.id, from, from)
+      : using(target, (to) => copyVolumes(store, operation.id, from, to)),
+  );
+  return undefined;
+}

@@ -1,0 +1,158 @@
+// A copier is a container that runs copier.py with the host's Python. It has no network, and sees only its volumes.
+import { randomBytes } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { posix } from "node:path";
+import { addAbortSignal, type Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Copier, CopierRequest } from "@baton/core";
+import type Docker from "dockerode";
+import { containerOf, listRaw } from "../containers/inspect.ts";
+
+import { postContainer } from "../containers/post.ts";
+import { locateVolume } from "../containers/project-files.ts";
+import { isRefusal, messageOf, refused, unreachable } from "../errors.ts";
+import { outputsOf } from "../streams.ts";
+import type { Client } from "../transport/client.ts";
+import { ensureSystemImage, removeSystemContainer, systemImage } from "../vips/system-container.ts";
+
+/** Its value is the id of the operation. */
+export const copierLabel = "baton.copier";
+const REMOVAL_TIMEOUT_MS = 30_000;
+const MAX_ERROR_CHARS = 2000;
+/** The last line on the standard error of a copier that succeeded. The engine forgets its exit code as it removes it. */
+const DONE = "copier done";
+
+const prelude = `set -o pipefail
+command -v python3 >/dev/null || { echo "python3 is missing. Install it there" >&2; exit 1; }
+copier() { python3 -I -X utf8 -c "$0" "$@"; }`;
+
+interface Launch {
+  script: string;
+  args?: string[];
+  host: object;
+}
+
+async function launchOf(client: Client, request: CopierRequest): Promise<Launch> {
+  // The engine would make an empty volume in place of a missing one.
+  const pathOf = async (name: string): Promise<string> => {
+    const volume = await locateVolume(client, name);
+    if (!volume) throw refused(`the volume ${name} does not exist`);
+    return volume.path;
+  };
+  const mounting = async (script: string, from: string[], to: string[]): Promise<Launch> => {
+    await Promise.all([...from, ...to].map(pathOf));
+    const mounts = (names: string[], root: string): object[] =>
+      names.map((Source, i) => {
+        const place = { Target: `/${root}/${i}`, ReadOnly: root === "from" };
+        return { Type: "volume", Source, ...place, VolumeOptions: { NoCopy: true } };
+      });
+    return { script, host: { Mounts: [...mounts(from, "from"), ...mounts(to, "to")] } };
+  };
+  switch (request.command) {
+    case "send":
+      return mounting("copier send /from", request.volumes, []);
+    case "receive":
+      return mounting("copier receive /to", [], request.volumes);
+    case "clone":
+      return mounting("copier send /from | copier receive /to", [request.volume], [request.copy]);
+    case "pack":
+      return mounting("copier pack /from/0", [request.volume], []);
+    case "unpack":
+      return mounting("copier unpack /to/0 /from/0", [request.volume], [request.copy]);
+    case "swap": {
+      // Docker cannot rename a volume, and a rename cannot cross mounts. So this mounts the folder that has both.
+      const paths = await Promise.all([request.copy, request.volume].map(pathOf));
+      const Source = posix.resolve(paths[0]!, "../..");
+      const args = paths.map((path) => posix.join("/volumes", posix.relative(Source, path)));
+      const host = { UsernsMode: "host", Mounts: [{ Type: "bind", Source, Target: "/volumes" }] };
+      return { script: 'copier swap "$@"', args: request.folder ? [...args, request.folder] : args, host };
+    }
+  }
+}
+
+async function create(client: Client, request: CopierRequest): Promise<string> {
+  const [{ script, args = [], host }] = await Promise.all([launchOf(client, request), ensureSystemImage(client)]);
+  const program = readFileSync(new URL("copier.py", import.meta.url), "utf8");
+  return postContainer(client, `baton-copier-${randomBytes(6).toString("hex")}`, undefined, () => ({
+    Image: systemImage,
+    Entrypoint: ["/usr/bin/bash", "-c", `${prelude}\n${script} && echo ${DONE} >&2`, program, ...args],
+    Env: ["PATH=/usr/bin:/usr/local/bin"],
+    Labels: { [copierLabel]: request.operation },
+    // Its input ends when its client goes away, and then so does the copier.
+    OpenStdin: true,
+    StdinOnce: true,
+    HostConfig: {
+      ...host,
+      Binds: ["/usr:/usr:ro", "/etc/alternatives:/etc/alternatives:ro"],
+      AutoRemove: true,
+      NetworkMode: "none",
+      ReadonlyRootfs: true,
+      LogConfig: { Type: "none" },
+      CapDrop: ["ALL"],
+      CapAdd: ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP"],
+      SecurityOpt: ["no-new-privileges", "label=disable"],
+    },
+  }));
+}
+
+/** dockerode's own call sends a body, which the engine would pass to the container as input. */
+function attach({ modem }: Docker, id: string): Promise<Duplex> {
+  const path = `/containers/${id}/attach?`;
+  const options = { stream: true, stdin: true, stdout: true, stderr: true };
+  const request = { path, method: "POST", options, file: Buffer.of(), hijack: true, isStream: true, statusCodes: {} };
+  return new Promise((resolve, reject) =>
+    modem.dial(request, (error, socket) => (error ? reject(error) : resolve(socket as Duplex))),
+  );
+}
+
+async function* converse(socket: Duplex, input: Parameters<Copier>[0]): AsyncGenerator<Uint8Array> {
+  let inputFailure: unknown;
+  const feed = async (): Promise<void> => {
+    // A failed write means that the copier has ended, and its output says why.
+    for await (const bytes of input) if (await new Promise((written) => socket.write(bytes, written))) return;
+    socket.end();
+  };
+  feed().catch((error: unknown) => {
+    inputFailure = error;
+    socket.destroy();
+  });
+  let said = "";
+  try {
+    for await (const outputs of outputsOf(socket, true)) {
+      for (const { stream, bytes } of outputs) {
+        if (stream === "stdout") yield bytes;
+        else said = (said + bytes.toString()).slice(-MAX_ERROR_CHARS);
+      }
+    }
+  } catch {
+    // A copier that ends with input unread makes the engine reset the connection.
+  }
+  if (inputFailure) throw inputFailure as Error;
+  const lastLine = said.trim().split("\n").at(-1);
+  if (lastLine !== DONE) throw lastLine ? refused(lastLine) : unreachable("the copy was cut off");
+}
+
+export async function startCopier(client: Client, request: CopierRequest, signal: AbortSignal): Promise<Copier> {
+  const id = await create(client, request);
+  let socket: Duplex | undefined;
+  try {
+    socket = await client.call("attach to a copier", (docker) => attach(docker, id));
+    addAbortSignal(signal, socket).on("error", () => {});
+    await client.call("start a copier", (docker) => containerOf(docker, id).start());
+  } catch (error) {
+    socket?.destroy();
+    await removeSystemContainer(client, id).catch(() => {});
+    if (!isRefusal(error)) throw error;
+    throw refused(`Docker cannot run the host's own programs in a container (${messageOf(error)})`);
+  }
+  return (input) => converse(socket, input);
+}
+
+export async function removeCopiers(client: Client, operation: string): Promise<void> {
+  for (const giveUpAt = Date.now() + REMOVAL_TIMEOUT_MS; Date.now() < giveUpAt; await sleep(20)) {
+    const copiers = await listRaw(client, { label: [`${copierLabel}=${operation}`] });
+    if (copiers.length === 0) return;
+    await Promise.all(copiers.map(({ Id }) => removeSystemContainer(client, Id)));
+  }
+  throw unreachable("Docker does not remove a copier. Check the engine's log.");
+}

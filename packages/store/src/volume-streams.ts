@@ -1,0 +1,144 @@
+// The way to a node's volumes: straight to its engine if this process reaches it, else through a worker.
+import {
+  type CopierReport,
+  type CopierRequest,
+  type Copier,
+  FixableError,
+  type Node,
+  type VolumeCalls,
+  type VolumeTools,
+} from "@baton/core";
+import { askNode, MESSAGE_BYTES, type OpenEngine, reachEngine } from "./image-streams.ts";
+import { RelayError } from "./pipe.ts";
+import type { RequestHandlers } from "./relay.ts";
+import type { Store } from "./store.ts";
+
+type OpenVolumeTools = VolumeTools & { close(): void };
+
+/** Unlike an image's bytes, these may be a short line that must not wait for more. */
+async function sendAll(
+  pipe: { send(data: string): Promise<void>; signal: AbortSignal },
+  bytes: Parameters<Copier>[0],
+): Promise<void> {
+  for await (const chunk of bytes) {
+    const buffer = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length);
+    for (let at = 0; at < buffer.length; at += MESSAGE_BYTES)
+      await pipe.send(buffer.toString("base64", at, at + MESSAGE_BYTES));
+    if (pipe.signal.aborted) return;
+  }
+}
+
+async function* receiveAll(messages: AsyncIterable<string | null>): AsyncGenerator<Buffer> {
+  for await (const data of messages) {
+    if (data === null) return;
+    yield Buffer.from(data, "base64");
+  }
+  throw new RelayError("the copy was cut off");
+}
+
+async function startRelayedCopier(
+  store: Store,
+  node: string,
+  request: CopierRequest,
+  signal: AbortSignal,
+): Promise<Copier> {
+  const pipe = await store.relay.call(node, "copier", request);
+  if (signal.aborted) pipe.close();
+  signal.addEventListener("abort", () => pipe.close(), { signal: pipe.signal });
+  // The first message says that it has started.
+  await pipe[Symbol.asyncIterator]().next();
+  return async function* (input) {
+    let inputFailure: unknown;
+    sendAll(pipe, input)
+      .then(() => pipe.send(null))
+      .catch((error: unknown) => {
+        inputFailure = error;
+        pipe.close();
+      });
+    try {
+      yield* receiveAll(pipe);
+    } catch (error) {
+      throw inputFailure ?? error;
+    } finally {
+      pipe.close();
+    }
+  };
+}
+
+const methods = ["listVolumes", "createVolume", "removeVolume", "markMoved", "removeCopiers"] as const;
+type Call = (method: keyof VolumeCalls, args: unknown[]) => Promise<unknown>;
+
+const eachCall = (call: Call): VolumeCalls =>
+  Object.fromEntries(methods.map((method) => [method, (...args: unknown[]) => call(method, args)])) as never;
+
+const callOn = (calls: VolumeCalls, ...[method, args]: Parameters<Call>): Promise<unknown> =>
+  (calls[method] as (...args: unknown[]) => Promise<unknown>)(...args);
+
+const relayed = (store: Store, node: string): OpenVolumeTools => ({
+  ...eachCall((method, args) => askNode(store, node, "volumes", { method, args })),
+  startCopier: (request, signal) => startRelayedCopier(store, node, request, signal),
+  close(): void {},
+});
+
+/** A worker's end of those calls. */
+export const volumeHandlers = (engine: VolumeTools): Pick<RequestHandlers, "volumes" | "copier"> => ({
+  volumes: async ({ method, args }, pipe) => pipe.send((await callOn(engine, method, args)) ?? null),
+  async copier(request, pipe): Promise<void> {
+    const copier = await engine.startCopier(request, pipe.signal);
+    await pipe.send("");
+    await sendAll(pipe, copier(receiveAll(pipe)));
+    await pipe.send(null);
+  },
+});
+
+/** A node failed a call about its volumes. The message names the node. */
+export class VolumeError extends Error {
+  /** The engine answered, so another try will not help. Unknown, and so false, through a worker. */
+  readonly isRefusal: boolean;
+
+  constructor(node: Node, cause: Error & { kind?: string }) {
+    super(`on ${node.name}, ${cause.message.replace(/\.$/, "")}`, { cause });
+    this.isRefusal = cause.kind === "refused";
+  }
+}
+
+/** Runs `work` with a node's volume tools, and ends the copiers that it started. Their failures become `VolumeError`s. */
+export async function withVolumeTools<Result>(
+  store: Store,
+  node: Node,
+  open: OpenEngine<VolumeTools>,
+  work: (tools: VolumeTools) => Promise<Result>,
+): Promise<Result> {
+  const tools: OpenVolumeTools = (await reachEngine(store, node, open)) ?? relayed(store, node.id);
+  const ended = new AbortController();
+  const blame = (error: unknown): never => {
+    const isOwn = error instanceof RelayError || error instanceof FixableError;
+    throw isOwn ? new VolumeError(node, error) : error;
+  };
+  const startCopier: VolumeTools["startCopier"] = async (request, signal) => {
+    const copier = await tools.startCopier(request, AbortSignal.any([ended.signal, signal])).catch(blame);
+    return async function* (input) {
+      try {
+        yield* copier(input);
+      } catch (error) {
+        blame(error);
+      }
+    };
+  };
+  try {
+    return await work({ ...eachCall((method, args) => callOn(tools, method, args).catch(blame)), startCopier });
+  } finally {
+    ended.abort();
+    tools.close();
+  }
+}
+
+/** The lines that a copier prints. */
+export async function* reportsOf(output: AsyncIterable<Uint8Array>): AsyncGenerator<CopierReport> {
+  let rest = "";
+  for await (const bytes of output) {
+    const lines = (rest + Buffer.from(bytes).toString()).split("\n");
+    rest = lines.pop()!;
+    for (const line of lines) yield JSON.parse(line) as CopierReport;
+  }
+}
