@@ -60,6 +60,7 @@ export { exclusiveProblem } from "./releases/exclusive-checks.ts";
 export * from "./releases/image-needs.ts";
 export { imagesOf, isRegistryPin } from "./releases/images.ts";
 export * from "./releases/lost-images.ts";
+export { missingMiddlewares } from "./releases/middlewares.ts";
 export * from "./releases/notices.ts";
 export { networkDrift } from "./releases/drift.ts";
 export { milestonesOf } from "./releases/order.ts";

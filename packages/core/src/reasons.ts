@@ -67,6 +67,12 @@ const sentences = {
   "port-opening": (r: { edge: string; port: string }) => `waits for the edge ${r.edge} to open port ${r.port}`,
   "port-failed": (r: { edge: string; port: string; error: string }) =>
     `the edge ${r.edge} cannot open port ${r.port}: ${r.error}`,
+  maintenance: (r: { name: string }) =>
+    `is in maintenance, so its HTTP requests get 503. To end that: baton maintenance off ${r.name}`,
+  "middleware-missing": (r: { names: string[] }) =>
+    `its routes answer 503 where they use ${r.names.join(", ")}, which that stack no longer defines. Define it there again, or deploy without it`,
+  "edge-outdated": (r: { edge: string }) =>
+    `the edge ${r.edge} runs an earlier Baton: it skips maintenance and middlewares, and answers 404 where they restrict access. Upgrade its host`,
   "awaiting-ports": () => "keeps its task until the ports are open",
 
   "task-not-ready": (r: { progress: string }) => `is ${r.progress}`,

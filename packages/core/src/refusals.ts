@@ -27,6 +27,18 @@ const invalid = {
       ? `${r.service} wants ${r.wanted}, which ${r.other} has. ${r.other} is deployed but not in the file. If it was renamed or is no longer needed, deploy with --prune.`
       : `${r.other} and ${r.service} both want ${r.wanted}. Change one, or pass --prune if one is no longer in the file.`,
   "invalid-exclusive": (r: Facts<"service" | "problem">) => `${r.service}: x-baton.exclusive ${r.problem}.`,
+  "middleware-service-missing": (r: Facts<"service" | "called">) =>
+    `A middleware of ${r.service} calls the service ${r.called}, which is not in this deploy. Deploy both together.`,
+  "middleware-not-found": (r: Facts<"service" | "route" | "name"> & { stack?: string; stacks: string[] }) =>
+    `The route ${r.route} of ${r.service} uses the middleware ${r.name}, which ${
+      r.stacks.length > 1
+        ? `the stacks ${firstOf(r.stacks, ", ")} all define. Choose one, as in ${r.stacks[0]}/${r.name}.`
+        : `${r.stack ? `the stack ${r.stack} does not define, or this token may not see` : "no stack that this token may see defines"}. Define it by labels, in this stack or one that is deployed, and deploy again.`
+    }`,
+  "invalid-pattern": (r: Facts<"service" | "problem">) =>
+    `A middleware of ${r.service} has a regex that cannot be used: ${r.problem}.`,
+  "nothing-published": (r: Facts<"name">) =>
+    `${r.name} has no port or route on the edge, so maintenance would change nothing. See: baton ls`,
   "dependency-cycle": (r: { services: string[] }) =>
     `${r.services.join(", ")} wait for one another in a circle. Remove one depends_on.`,
   "invalid-schedule": (r: Facts<"service" | "problem">) => `${r.service}: x-baton.schedule ${r.problem}.`,

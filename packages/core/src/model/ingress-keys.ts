@@ -20,3 +20,8 @@ export function listenersNeeded({ ports, routes }: Pick<Ingress, "ports" | "rout
   const shared = routes.length === 0 ? [] : routes.some(({ tls }) => tls) ? ["http", "https"] : ["http"];
   return [...ports.map(listenerKey), ...shared];
 }
+
+export const middlewareTargets = ({ middlewarePorts = [] }: Ingress): { target: number }[] =>
+  middlewarePorts.map((target) => ({ target }));
+
+export const isSameTarget = (a: { target: number }, b: { target: number }): boolean => a.target === b.target;

@@ -222,6 +222,8 @@ export interface Service {
   /** For an exclusive one-shot: the short names of the services that are suspended for it, and have no running task. */
   turn?: string[];
   restart?: Restart;
+  /** The API writes this. With the scope `stack`, the services that a deploy adds get it too. */
+  maintenance?: { since: number; scope: "stack" | "service" };
   /** The service's planner writes the rest. The stack's planner corrects it after a restore, and sets `dataVersion` too. */
   rollout?: Rollout;
   /** The generation in which its tasks were last compared with what the engines have. */

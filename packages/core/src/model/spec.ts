@@ -125,7 +125,8 @@ export type ServiceSpec = z.infer<typeof ServiceSpec>;
 export const mayBeOneShot = ({ restart, template }: ServiceSpec): boolean =>
   restart.condition === "none" && !hasPorts(template);
 
-export const hasIngress = ({ ingress }: ServiceSpec): boolean => ingress.ports.length + ingress.routes.length > 0;
+export const hasIngress = ({ ingress }: ServiceSpec): boolean =>
+  ingress.ports.length + ingress.routes.length > 0 || ingress.middlewarePorts !== undefined;
 
 export const mayShareData = ({ sharesData, job }: ServiceSpec): boolean => sharesData === true || job;
 

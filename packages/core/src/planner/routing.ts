@@ -1,6 +1,6 @@
 import { isSame } from "../digest.ts";
 import type { Ingress } from "../model/ingress.ts";
-import { portsOverlap, routeKey } from "../model/ingress-keys.ts";
+import { isSameTarget, middlewareTargets, portsOverlap, routeKey } from "../model/ingress-keys.ts";
 import type { ServiceRoutes, Backend } from "../model/routes.ts";
 import { isReady, type Task } from "../model/task.ts";
 import { callRoutesOf, sourcesOf } from "./call-routes.ts";
@@ -84,6 +84,7 @@ function isTaskExpected(pass: PassView): boolean {
 export function routesOf(pass: PassView): ServiceRoutes {
   const { service, generation } = pass.input;
   const split = splitOf(pass);
+  const middlewarePorts = withBackends(pass, middlewareTargets, isSameTarget);
   return {
     service: service.name,
     stack: service.stack,
@@ -101,5 +102,8 @@ export function routesOf(pass: PassView): ServiceRoutes {
       ({ routes }) => routes,
       (a, b) => routeKey(a) === routeKey(b),
     ),
+    middlewarePorts: middlewarePorts.length > 0 ? middlewarePorts : undefined,
+    sharedMiddlewares: pass.spec.ingress.sharedMiddlewares,
+    maintenance: service.maintenance && true,
   };
 }

@@ -1,6 +1,6 @@
 // Guarantee 7: a rewound store routes to tasks that were replaced since, and an edge that starts anew has no other
 // table. Until a deploy resumes the service, its traffic goes to the containers that are found.
-import { portsOverlap, routeKey } from "../model/ingress-keys.ts";
+import { isSameTarget, middlewareTargets, portsOverlap, routeKey } from "../model/ingress-keys.ts";
 import type { Ingress } from "../model/ingress.ts";
 import type { Node } from "../model/node.ts";
 import type { ServiceRoutes, Backend } from "../model/routes.ts";
@@ -16,7 +16,9 @@ export interface NodeContainers {
 }
 
 export const backendsOf = (routes: ServiceRoutes | undefined): Backend[] =>
-  routes ? [...routes.ports, ...routes.routes].flatMap(({ targets }) => targets) : [];
+  routes
+    ? [...routes.ports, ...routes.routes, ...(routes.middlewarePorts ?? [])].flatMap(({ targets }) => targets)
+    : [];
 
 const goneFrom = (stored: ServiceRoutes | undefined, { node, running }: Omit<NodeContainers, "ready">): string[] =>
   backendsOf(stored).flatMap((target) => (target.node === node.id && !running.has(target.task) ? target.task : []));
@@ -62,6 +64,7 @@ export function provisionalRoutes(stored: ServiceRoutes | undefined, seen: NodeC
   }
 
   const { service, stack } = stored ?? first!;
+  const middlewarePorts = corrected(stored?.middlewarePorts ?? [], middlewareTargets, isSameTarget);
   return {
     // With no generation, it replaces an edge's own routes only if those lead nowhere.
     ...(stored ?? { service, stack, generation: "", expected: false, holdTimeoutMs: 0 }),
@@ -74,5 +77,7 @@ export function provisionalRoutes(stored: ServiceRoutes | undefined, seen: NodeC
       ({ routes }) => routes,
       (a, b) => routeKey(a) === routeKey(b),
     ),
+    middlewarePorts: middlewarePorts.length > 0 ? middlewarePorts : undefined,
+    sharedMiddlewares: stored ? stored.sharedMiddlewares : first!.ingress.sharedMiddlewares,
   };
 }

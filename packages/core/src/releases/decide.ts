@@ -21,6 +21,7 @@ import { changesOf } from "./preview.ts";
 import { renewedExpiry } from "./expiry.ts";
 import { decideLifecycle, startForRelease } from "./lifecycle.ts";
 import { beginRemoval, presentServices } from "./removal.ts";
+import { lostMiddlewareWarnings } from "./middlewares.ts";
 import { refuseSecondWriters } from "./renames.ts";
 import { awaitedInventory, checkReuse } from "./reuse.ts";
 import { refuseOversizedStack, refuseOversizedScale } from "./size.ts";
@@ -32,7 +33,7 @@ import { scheduleProblem } from "../planner/runs/rules.ts";
 export function decide(pass: StackPass, change: Change): Decision | InventoryRound {
   const { request } = change;
   const warnings = new Set<string>();
-  if (request.kind === "remove") return remove(pass);
+  if (request.kind === "remove") return remove(pass, change);
   if (request.kind === "deploy")
     return acceptRelease(pass, change, draftDeploy(pass, change, request, warnings), warnings);
   // A rollback to a named release resumes a stack that is on hold, as a deploy does.
@@ -108,6 +109,9 @@ function acceptRelease(
   if (change.request.kind === "deploy") refuseOversizedStack(draft, pass.input.nodes.length);
   for (const warning of checkData(pass, change, draft)) warnings.add(warning);
   for (const warning of checkRelease(pass, draft, change.author)) warnings.add(warning);
+  for (const warning of lostMiddlewareWarnings(pass, draft.services, change.author)) warnings.add(warning);
+  if ([...pass.services.values()].some(({ maintenance }) => maintenance))
+    warnings.add(`Maintenance stays on after this release. To end it: baton maintenance off ${pass.name}`);
   const round = awaitedInventory(pass, change, draft);
   if (round) return round;
   for (const warning of checkReuse(pass, change, draft)) warnings.add(warning);
@@ -192,8 +196,9 @@ function scaleService(pass: StackPass, short: string, replicas: number): void {
   pass.retarget(short, { ...target, kind: "scale", replicas, paused: paused || undefined });
 }
 
-function remove(pass: StackPass): Decision {
+function remove(pass: StackPass, { author }: Change): Decision {
   if (!pass.stack && presentServices(pass).length === 0) throw noSuchStack(pass);
+  const warnings = lostMiddlewareWarnings(pass, {}, author);
   beginRemoval(pass);
-  return { outcome: "accepted", warnings: [] };
+  return { outcome: "accepted", warnings };
 }

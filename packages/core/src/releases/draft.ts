@@ -8,6 +8,7 @@ import { RefusedError } from "../refusals.ts";
 import { isSameVersion, rollbackTarget } from "./history.ts";
 import { refuseForeignShipments } from "./shipped.ts";
 import { pinEach, pinImage, type RunningImage } from "./images.ts";
+import { linkMiddlewares } from "./middlewares.ts";
 import { presentServices } from "./removal.ts";
 import type { StackPass } from "./stack-pass.ts";
 
@@ -58,6 +59,7 @@ function networkingFor(pass: StackPass): Template["networking"] {
 function withDerivedFields(pass: StackPass, short: string, spec: ServiceSpec): ServiceSpec {
   const { ingress, template } = spec;
   const ports = [...ingress.ports, ...ingress.routes].map(({ target }) => target);
+  ports.push(...(ingress.middlewarePorts ?? []));
   if (template.ready) ports.push(template.ready.port);
   const routedPorts = [...new Set(ports)].toSorted((a, b) => a - b);
   const hasOwnNetworks = template.networks.some(({ external, driver }) => !external && !driver);
@@ -136,7 +138,14 @@ export function draftDeploy(
   warnings: Set<string>,
 ): Release {
   const running = runningImages(pass);
-  const named = pinEach(Object.entries(request.spec.services), ([short, given]) => {
+  const carried = request.prune ? [] : [...currentVersions(pass)].map(([short, { spec }]) => [short, spec] as const);
+  const linked = linkMiddlewares(
+    pass,
+    { named: request.spec.services, carried: Object.fromEntries(carried) },
+    change.author,
+    warnings,
+  );
+  const named = pinEach(Object.entries(linked), ([short, given]) => {
     refuseForeignShipments(pass.name, pass.fullName(short), given);
     const pinned = pinImage(given, running.get(short), change, pass.input.nodes, warnings);
     const spec = withDerivedFields(pass, short, pinned);

@@ -109,10 +109,14 @@ export class StackPass {
   /** Begins a new rollout of one service. */
   retarget(short: string, target: Omit<ServiceTarget, "serial">): void {
     const before = this.services.get(short);
+    const maintenance = before
+      ? undefined
+      : [...this.services.values()].find((one) => one.maintenance?.scope === "stack")?.maintenance;
     this.services.set(short, {
       name: this.fullName(short),
       stack: this.name,
       slots: {},
+      ...(maintenance && { maintenance }),
       ...before,
       generation: this.input.generation,
       target: { ...target, serial: (before?.target.serial ?? 0) + 1 },
