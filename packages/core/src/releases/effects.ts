@@ -25,6 +25,8 @@ export interface Effect extends Forecast {
   from: RunningVersion[];
   /** Set if a rollback or an abort takes it back: the release whose version it gets. */
   backTo?: number;
+  /** The full name of an exclusive one-shot for which its tasks are stopped. */
+  excludedBy?: string;
 }
 
 /** The stack once the release under way has reached every service, and has succeeded. */
@@ -70,7 +72,7 @@ export function effectsOf(now: StackPass, decided: StackPass): Effect[] {
     if (!tasksByService.has(task.service)) tasksByService.set(task.service, []);
     tasksByService.get(task.service)!.push(task);
   }
-  return [...end.services].map(([short, after]) => {
+  const effectOn = (short: string, after: Service): Effect => {
     const tasks = tasksByService.get(after.name) ?? [];
     const input = { now: now.now, generation, nonce: "", service: after, tasks, nodes, pins, claims: [], edges: [] };
     const forecast = forecastService(input);
@@ -78,5 +80,19 @@ export function effectsOf(now: StackPass, decided: StackPass): Effect[] {
     const running = [...forecast.kept, ...forecast.stopped, ...forecast.finishing];
     const from = before ? versionsOf(now, short, before, running) : [];
     return { ...forecast, short, before, after, from, backTo: backToOf(end, after) };
+  };
+  const effects = [...end.services].map(([short, after]) => effectOn(short, after));
+
+  // An exclusive one-shot that is going to run stops the services that it names, changed or not.
+  const exclusive = effects.filter(
+    ({ after, starts }) => after.target.spec.exclusive && !after.target.paused && starts > 0,
+  );
+  return effects.map((effect) => {
+    const { short, after } = effect;
+    const excludedBy = exclusive.find((oneShot) => oneShot.after.target.spec.exclusive!.includes(short))?.after.name;
+    if (excludedBy === undefined) return effect;
+    const suspension = { cause: { kind: "exclusive" as const, service: excludedBy }, active: true };
+    const suspended = { ...after, suspensions: [...(after.suspensions ?? []), suspension] };
+    return { ...effectOn(short, suspended), canaryStep: undefined, excludedBy };
   });
 }

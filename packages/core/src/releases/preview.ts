@@ -65,6 +65,7 @@ function describePromotion(effect: Effect): string[] {
 
 function describeRollout(effect: Effect): string[] {
   if (effect.restarts === 0 || effect.isOneShot) return [];
+  if (effect.excludedBy) return [`all at once: it is stopped while ${effect.excludedBy} runs`];
   const { config, kind } = effect.after.target;
   const steps = stepsAhead(effect);
   const canary = steps.length > 0 ? `a canary at ${steps.join(", ")}, then ` : "";
