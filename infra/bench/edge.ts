@@ -7,18 +7,22 @@ import { parseArgs } from "node:util";
 import { findProgram } from "../images/programs.ts";
 import { idleMegabytes, measure, type Sample, type Scenario } from "./load.ts";
 import { freePort, Group } from "./processes.ts";
-import { LARGE_BYTES, peers, type Running, type Site, startBaton, startSite } from "./proxies.ts";
+import { LARGE_BYTES, peers, type Running, type Site, startBareNode, startBaton, startSite } from "./proxies.ts";
 
 const BUILD = ".cache/bench";
 const MANY_ROUTES = "baton, 1,000 routes";
+const BARE_NODE = "bare Node server";
 const IDLE_CONNECTIONS = 10_000;
-const WARM_UP_SECONDS = 2;
+/** V8 takes about this long to optimize the code of a busy edge. */
+const WARM_UP_SECONDS = 4;
 
 const scenarios: Record<string, Scenario> = {
   small: { title: "Small answers", scheme: "http", path: "/a/small/page", headers: [] },
   large: { title: "100 KB answers", scheme: "http", path: "/large", headers: [] },
+  chunked: { title: "100 KB in chunks", scheme: "http", path: "/chunked", headers: [] },
   connect: { title: "A new connection for each request", scheme: "http", path: "/", headers: ["Connection: close"] },
   tls: { title: "Small answers over TLS", scheme: "https", path: "/", headers: [] },
+  http2: { title: "HTTP/2 over TLS", scheme: "https", path: "/", headers: [], isHttp2: true },
 };
 
 const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
@@ -34,7 +38,9 @@ async function start(name: string, site: Site): Promise<Running> {
   const ports = { http: await freePort(), https: await freePort() };
   const group =
     peers[name]?.(findProgram(name)!, site, ports) ??
-    (await startBaton(resolve(BUILD, "baton.js"), site, ports, name === MANY_ROUTES ? 1000 : 1));
+    (name === BARE_NODE
+      ? startBareNode(site, ports)
+      : await startBaton(resolve(BUILD, "baton.js"), site, ports, name === MANY_ROUTES ? 1000 : 1));
   await group.until(
     async () => (await (await fetch(`http://localhost:${ports.http}/large`)).text()).length === LARGE_BYTES,
   );
@@ -50,10 +56,10 @@ async function compare(
 ): Promise<void> {
   const runs: { name: string; proxy: Running; samples: Sample[] }[] = [];
   for (const name of names) runs.push({ name, proxy: await start(name, site), samples: [] });
-  for (const { proxy } of runs) await measure(proxy, scenario, WARM_UP_SECONDS);
+  for (const { proxy } of runs) await measure(proxy, scenario, WARM_UP_SECONDS, site.folder);
   for (let round = 0; round < rounds; round++) {
     for (const run of round % 2 ? runs.toReversed() : runs)
-      run.samples.push(await measure(run.proxy, scenario, seconds));
+      run.samples.push(await measure(run.proxy, scenario, seconds, site.folder));
   }
   heading(scenario.title, "Proxy", "CPU µs per request", "Times Baton's CPU (range)", "Requests/s", "p99 ms", "MB");
   for (const { name, proxy, samples } of runs) {
@@ -94,12 +100,12 @@ export async function main(args: string[]): Promise<number> {
   ) {
     throw new Error(`Usage: npm run bench:edge -- [--rounds N] [--seconds N] [${known.join("|")}]...`);
   }
-  if (process.platform !== "linux" || !["wrk", "nginx", "redis-server", "openssl"].every(findProgram)) {
+  if (process.platform !== "linux" || !["wrk", "h2load", "nginx", "redis-server", "openssl"].every(findProgram)) {
     throw new Error(
-      "The benchmark needs Linux. On Debian and Ubuntu, run: sudo apt-get install wrk nginx redis-server openssl",
+      "The benchmark needs Linux. On Debian and Ubuntu, run: sudo apt-get install wrk nghttp2-client nginx redis-server openssl",
     );
   }
-  const names = ["baton", ...Object.keys(peers).filter(findProgram)];
+  const names = ["baton", ...Object.keys(peers).filter(findProgram), BARE_NODE];
   for (const name of Object.keys(peers))
     if (!names.includes(name)) console.log(`${name} is not on the PATH and is left out. conda-forge has it.`);
   execFileSync(process.execPath, ["infra/build.mjs", BUILD], { stdio: "inherit" });

@@ -52,7 +52,9 @@ export async function startSite(nginx: string, folder: string): Promise<Site> {
   execFileSync("openssl", ["req", "-x509", ...key, ...names, "-out", site.certificate], { stdio: "ignore" });
   chmodSync(folder, 0o755);
   write(folder, "large", "x".repeat(LARGE_BYTES));
-  const locations = `location / { return 200 "Hello, world\\n"; } location = /large { root ${folder}; sendfile on; }`;
+  // With server-side includes on, nginx does not know an answer's length and sends it in chunks.
+  const locations = `location / { return 200 "Hello, world\\n"; } location = /large { root ${folder}; sendfile on; }
+    location = /chunked { alias ${folder}/large; ssi on; ssi_types *; }`;
   startNginx(nginx, folder, `server { listen 127.0.0.1:${site.backendPort} backlog=4096; ${locations} }`);
   return site;
 }
@@ -106,7 +108,7 @@ export const peers: Record<string, (program: string, site: Site, ports: Ports) =
       folder,
       `upstream web { server 127.0.0.1:${backendPort}; keepalive 200; keepalive_requests 100000000; }
       server {
-        listen 127.0.0.1:${http} backlog=4096; listen 127.0.0.1:${https} ssl; server_name localhost;
+        listen 127.0.0.1:${http} backlog=4096; listen 127.0.0.1:${https} ssl http2; server_name localhost;
         ssl_certificate ${certificate}; ssl_certificate_key ${key}; ssl_protocols TLSv1.3;
         proxy_http_version 1.1; proxy_buffering off; proxy_buffer_size 64k; proxy_buffers 4 64k;
         ${headers.map((header) => `proxy_set_header ${header};`).join(" ")}
@@ -115,6 +117,11 @@ export const peers: Record<string, (program: string, site: Site, ports: Ports) =
     );
   },
 };
+
+export function startBareNode({ folder, certificate, key }: Site, { http, https }: Ports): Group {
+  const args = [`${http}`, `${https}`, certificate, key, join(folder, "large")];
+  return new Group([process.execPath, "infra/bench/bare-server.mjs", ...args], join(folder, "node.log"));
+}
 
 /** `baton serve edge` on a Redis of its own, with the table written as a worker would write it. */
 export async function startBaton(

@@ -109,7 +109,7 @@ export class ClientSession implements Session, Connection {
     const client = new ClientStream(this, stream, fields);
     this.#streams.add(client);
     this.#isUsed = true;
-    if (this.#budget.isOverrun) return this.destroy();
+
     client.admit();
     // Both wait for the end of the current read. It may contain a reset, which saves calling a task, or more requests.
     if (waiting.push(client) === 1) setImmediate(startAll);

@@ -188,6 +188,11 @@ export class ClientStream implements Client {
     const stream = this.#stream.pause();
     // A gRPC client may keep its side open, and quiet, for as long as the call lasts.
     this.#expectsBody = !fieldValue(fields, "content-type")?.startsWith("application/grpc");
+    if (stream.readableLength > 0) {
+      const early = copyOf(stream.read() as Buffer);
+      stream.unshift(early);
+      this.#charge(early.length + BUFFER_BYTES);
+    }
     const push = stream.push.bind(stream);
     stream.push = (chunk: Buffer | null): boolean => {
       if (!chunk) return push(null);

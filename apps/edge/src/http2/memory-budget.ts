@@ -2,6 +2,8 @@ import { MB } from "../limits.ts";
 import type { Log } from "../settings.ts";
 
 const CONNECTION_SHARE = 1 / 4;
+/** A connection's limit while data arrives faster than closing connections can make room for it. */
+const OVERRUN_BYTES = MB / 4;
 const WARN_EVERY_MS = 60_000;
 
 /** What one connection's open requests, and the data that waits for them, take up. */
@@ -35,11 +37,6 @@ export class MemoryBudget {
     this.#log = log;
   }
 
-  /** True while requests arrive faster than closing connections can make room for them. */
-  get isOverrun(): boolean {
-    return this.#closingBytes > this.#totalBytes;
-  }
-
   open(closeConnection: () => void): Account {
     let isOpen = true;
     const add = (bytes: number): void => {
@@ -51,7 +48,8 @@ export class MemoryBudget {
       bytes: 0,
       charge: (bytes: number): void => {
         add(bytes);
-        if (account.bytes > this.connectionBytes) this.#evict(account);
+        const isOverrun = this.#closingBytes > this.#totalBytes;
+        if (account.bytes > (isOverrun ? OVERRUN_BYTES : this.connectionBytes)) this.#evict(account);
         while (this.#bytes > this.#totalBytes) this.#evict(this.#largest());
       },
       release: (bytes: number): void => add(-bytes),

@@ -11,9 +11,11 @@ export const MAX_FIELDS = 2048;
  * Node also ends a stream that was reset with no error code, but marks it closed first, which tells the two apart.
  */
 export class EndOfStream {
-  received = false;
+  received: boolean;
 
   constructor(stream: Http2Stream, onReceived?: () => void) {
+    // The bytes that were read to detect the protocol are parsed whole before Node announces their streams.
+    this.received = !stream.closed && stream.state.remoteClose === 1;
     const push = stream.push.bind(stream);
     stream.push = (chunk: Buffer | null): boolean => {
       if (chunk === null && !stream.closed) {
