@@ -38,8 +38,7 @@ function Menu({ stacks, services, route }: Cluster & { route: Route }): JSX.Elem
                 <HealthDot health={service.health} />
                 <span class="grow">{shortName(service)}</span>
                 <small>
-                  {service.state === "unknown" ? "?" : service.replicas.ready + service.replicas.completed}/
-                  {service.replicas.wanted}
+                  {service.stale ? "?" : service.replicas.ready + service.replicas.completed}/{service.replicas.wanted}
                 </small>
               </a>
             ))}

@@ -168,7 +168,7 @@ async function rolloutMetrics(store: Store, services: Service[]): Promise<string
     ),
     counter(
       "baton_service_restarts_total",
-      "Tasks that ended by themselves, and were to be restarted.",
+      "Containers started in place of one that ended by itself.",
       services.map((one) => [labelsOf(one), records.get(one.name)?.restartsTotal ?? 0]),
     ),
     gauge("baton_service_replicas", "A service's slots.", replicas),

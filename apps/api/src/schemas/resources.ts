@@ -109,6 +109,10 @@ export const Service = named("Service", {
     "unknown",
   ]),
   expiresAt: Time.optional().describe("When its stack is removed, unless it is deployed again."),
+  stale: z
+    .boolean()
+    .optional()
+    .describe("Set if Baton is not watching its containers, so `replicas` may be out of date."),
   restarts: Count.describe("The sum of its present tasks' restarts."),
   replicas: z.object({ wanted: Count, ready: Count, upToDate: Count, completed: Count }),
   autoscale: z.object({ min: Count, max: Count }).optional(),

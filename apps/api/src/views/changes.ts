@@ -39,7 +39,7 @@ async function failuresOf(store: Store, services: { name: string }[], isOwn: (ta
 }
 
 /** These start tasks from what the stack already has, and read no secret anew. */
-const reusingKinds: model.DecidedChange["kind"][] = ["update", "scale"];
+const reusingKinds: model.DecidedChange["kind"][] = ["update", "scale", "start", "restart"];
 
 async function secretWarnings(store: Store, services: model.Service[]): Promise<string[]> {
   const warnings: string[] = [];

@@ -125,6 +125,7 @@ test("a stack on hold gives the reason and the way out", () => {
   expect(verdictsOf(world)).toMatchObject({
     web: "problem on-hold",
     stack: "problem on-hold",
+    views: [{ stale: true }, { stale: true }],
     reason: expect.stringMatching(/^Redis lost writes.*Deploy it again.*baton rollback shop --to 1$/),
   });
 });

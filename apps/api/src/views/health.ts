@@ -112,7 +112,10 @@ function judgeService(service: ServiceFacts, circumstances: Circumstances): Heal
 
 export function withHealth(facts: ServiceFacts, circumstances: Circumstances): Service {
   const service = withAbsences(facts, circumstances);
-  return { ...service, health: judgeService(service, circumstances) };
+  const health = judgeService(service, circumstances);
+  const isStale =
+    (health.level === "unknown" || service.state === "on-hold") && service.replicas.completed < service.replicas.wanted;
+  return { ...service, health, stale: isStale || undefined };
 }
 
 const rankOf = ({ level }: Health): number => Health.shape.level.options.indexOf(level);

@@ -1,9 +1,15 @@
 import type { Event, Service, Task } from "@baton/api/client";
 import { oneLine, prefixed } from "../terminal/text.ts";
 
-export function describeReplicas({ mode, replicas: { wanted, ready, completed }, state, autoscale }: Service): string {
+export function describeReplicas({
+  mode,
+  replicas: { wanted, ready, completed },
+  state,
+  stale,
+  autoscale,
+}: Service): string {
   if (mode.endsWith("-job") || state === "completed") return `${completed}/${wanted} done`;
-  return `${state === "unknown" ? "?" : ready}/${wanted}${autoscale ? ` (auto ${autoscale.min}-${autoscale.max})` : ""}`;
+  return `${stale ? "?" : ready}/${wanted}${autoscale ? ` (auto ${autoscale.min}-${autoscale.max})` : ""}`;
 }
 
 export function describeState({ state, health, canary }: Service): string {

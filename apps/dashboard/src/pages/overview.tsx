@@ -66,7 +66,7 @@ interface Props {
 
 export function Overview({ stacks, services, showsNodes }: Props): JSX.Element {
   const ready = services.reduce((sum, { replicas }) => sum + replicas.ready, 0);
-  const isKnown = services.every(({ state }) => state !== "unknown");
+  const isKnown = services.every(({ stale }) => !stale);
   const facts = [
     plural(stacks.length, "stack"),
     plural(services.length, "service"),

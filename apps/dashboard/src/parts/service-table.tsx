@@ -22,7 +22,7 @@ export function replicasOf(service: Service): string {
   if (mode.endsWith("job") || state === "completed") return `${completed}/${wanted} done`;
   const range = autoscale ? ` (${autoscale.min} to ${autoscale.max})` : "";
   const restarted = restarts > 0 ? `, ${plural(restarts, "restart")}` : "";
-  return `${state === "unknown" ? "?" : ready}/${wanted} ready${mode === "global" ? " (global)" : range}${restarted}`;
+  return `${service.stale ? "?" : ready}/${wanted} ready${mode === "global" ? " (global)" : range}${restarted}`;
 }
 
 /** What the ready tasks run, then what the service is changing to. */

@@ -36,8 +36,9 @@ export function clearEndedCrashLoops(pass: Pass): void {
   for (const [name, slot] of pass.slots) {
     const loop = slot.crashLoop;
     if (!loop) continue;
-    // No task of a sleeping service runs for long enough to show that the loop is over.
-    if (pass.scaling?.asleep && !pass.scaling.wakeFailure) slot.crashLoop = undefined;
+    // No task of a sleeping or stopped service runs for long enough to show that the loop is over.
+    const isIdle = pass.suspension?.kind === "stop" || (pass.scaling?.asleep && !pass.scaling.wakeFailure);
+    if (isIdle) slot.crashLoop = undefined;
     const task = slot.crashLoop && pass.tasksIn(name).find((one) => pass.isServing(one));
     if (!task) continue;
     const recoveredAt = recoveryTime(task, loop);

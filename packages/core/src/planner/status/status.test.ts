@@ -64,7 +64,10 @@ describe("a crash loop", () => {
     expect(codes(neverReady)).toEqual(["crash-loop", "task-not-ready"]);
   });
 
-  test("is not crashes that are minutes apart, and ends with a new version", () => {
+  test("is not crashes that are minutes apart, and ends with a new version or a stop", () => {
+    const stopped = crashAfter(crashAfter(running(), 8000), 8000);
+    stopped.ask({ kind: "stop" });
+    expect(codes(stopped.settle())).toEqual(["suspended"]);
     expect(codes(crashAfter(crashAfter(crashAfter(running(), 5000), 120_000), 5000))).toEqual([]);
     expect(codes(crashAfter(crashAfter(running(), 8000), 8000).run({ web: spec("v2") }))).toEqual([]);
   });
