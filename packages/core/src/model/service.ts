@@ -217,10 +217,12 @@ export interface Service {
   /** The store's generation at its last deploy. In any other, it is on hold: see recovery/marks.ts. */
   generation: string;
   target: ServiceTarget;
-  /** The stack's planner writes these two. They outlast a change of target. */
+  /** The stack's planner writes the next three. They outlast a change of target. */
   suspensions?: Suspension[];
   /** For an exclusive one-shot: the short names of the services that are suspended for it, and have no running task. */
   turn?: string[];
+  /** For an exclusive one-shot: those services are draining and stopping, which their own timeouts bound. */
+  awaitsDrains?: boolean;
   restart?: Restart;
   /** The API writes this. With the scope `stack`, the services that a deploy adds get it too. */
   maintenance?: { since: number; scope: "stack" | "service" };

@@ -1,4 +1,5 @@
 // The service's side of a suspension, and of an exclusive one-shot's turn. The stack's side is releases/suspensions.ts.
+import { serviceName } from "../model/basics.ts";
 import type { ServiceStatus, SuspensionStatus } from "../model/service.ts";
 import { activeCauses } from "../model/suspension.ts";
 import { hasReached, isReady, type Task } from "../model/task.ts";
@@ -6,9 +7,8 @@ import { describeSuspension, type Reason } from "../reasons.ts";
 import type { Pass, PassView } from "./pass.ts";
 import { standbyStatus } from "./standby.ts";
 
-/** A job may be half-way through its work, so only `stop` ends one, and only one that fills a slot. */
-const isLeftToFinish = (pass: PassView, task: Task): boolean =>
-  task.job && !(pass.suspension?.kind === "stop" && pass.slots.has(task.slot));
+/** A job may be half-way through its work, so only `stop` ends one. */
+const isLeftToFinish = (pass: PassView, task: Task): boolean => task.job && pass.suspension?.kind !== "stop";
 
 /** Stops the tasks of a suspended service. Except after `stop`, `fillAndReplace` then prepares their successors. */
 export function suspendTasks(pass: Pass): void {
@@ -50,7 +50,7 @@ export function withholdStarts(pass: Pass): void {
     const isCalledOff = pass.halted && pass.slots.has(task.slot);
     if (task.state === "prepared" && !isCalledOff && lacksTurn(pass)) pass.awaitsTurn = true;
   }
-  const services = pass.spec.exclusive?.map((short) => `${pass.input.service.stack}_${short}`) ?? [];
+  const services = pass.spec.exclusive?.map((short) => serviceName(pass.input.service.stack, short)) ?? [];
   if (pass.awaitsTurn) pass.explain({ code: "awaiting-turn", services });
 }
 

@@ -2,13 +2,14 @@ import { rolloutOf, type Service, upcomingOf } from "../model/service.ts";
 import type { UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import { isStopped } from "../model/suspension.ts";
+import { obstaclesTo } from "./exclusive.ts";
 import { gatesOf, isOpen } from "./order.ts";
 import { removeService } from "./removal.ts";
 import { endHandovers, formerNames, handOverData } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { acceptDataVersions, correctRollbacks, rollServicesBack } from "./roll-back.ts";
 import { resume } from "./suspensions.ts";
-import { targetOf } from "./targets.ts";
+import { revisionOf, targetOf } from "./targets.ts";
 
 const sentence = (text: string): string => (/[.!?]$/.test(text) ? text : `${text}.`);
 const failureOf = (service: Service): string => sentence(`${service.name}: ${service.rollout?.failure}`);
@@ -66,7 +67,13 @@ function advanceRolling(pass: StackPass, release: Release): void {
   const services = (): Service[] => release.members.flatMap((short) => startedService(pass, release, short) ?? []);
   const failed = services().filter((service) => rolloutOf(service)?.state === "failed");
   const fatal = failed.find(({ target }) => target.config.failureAction !== "continue");
-  if (fatal) return failRelease(pass, release, failureOf(fatal), fatal.target.config.failureAction);
+  if (fatal)
+    return failRelease(
+      pass,
+      release,
+      [failureOf(fatal), ...obstaclesTo(pass, fatal)].join(" "),
+      fatal.target.config.failureAction,
+    );
 
   for (const short of release.members) {
     const service = pass.activeService(short);
@@ -108,8 +115,19 @@ export function failRelease(
   advanceRelease(pass);
 }
 
+/** The old versions come back on what an exclusive one-shot has changed. */
+function migrationNotes(pass: StackPass, release: Release, good: Release): string[] {
+  return release.members.flatMap((short) => {
+    const { name, target, status } = startedService(pass, release, short) ?? {};
+    if (!target?.spec.exclusive || target.spec.schedule || status?.serial !== target.serial || !status.completed)
+      return [];
+    const before = good.services[short];
+    return before && revisionOf(before) === target.revision ? [] : `${name} has run, and is not undone.`;
+  });
+}
+
 function rollBack(pass: StackPass, release: Release, good: Release, reason: string): void {
-  const notes = rollServicesBack(pass, good);
+  const notes = [...migrationNotes(pass, release, good), ...rollServicesBack(pass, good)];
   pass.moveTo(release, "rolling-back", reason);
   pass.revise(release, { notes: [...release.notes, ...notes], reason: [reason, ...notes].join(" ") });
   for (const note of notes) pass.announce(note);

@@ -5,9 +5,10 @@ import { isSame } from "../digest.ts";
 import type { Service, Suspension } from "../model/service.ts";
 import type { Release } from "../model/stack.ts";
 import type { SuspensionCause } from "../model/suspension.ts";
+import { describeReason } from "../reasons.ts";
 import { hasResumed, isAdopting } from "../recovery/marks.ts";
 import type { StackPass } from "./stack-pass.ts";
-import { resume, suspend, suspendedFor } from "./suspensions.ts";
+import { isDraining, resume, suspend, suspendedFor } from "./suspensions.ts";
 import { revisionOf, targetOf } from "./targets.ts";
 
 export function advanceExclusive(pass: StackPass): void {
@@ -16,6 +17,13 @@ export function advanceExclusive(pass: StackPass): void {
   for (const { cause } of [...pass.services.values()].flatMap(({ suspensions = [] }) => suspensions))
     if (cause.kind === "exclusive" && !names.has(cause.service)) resume(pass, cause);
 }
+
+/** Why the services that a one-shot waits for cannot be stopped, in sentences. */
+export const obstaclesTo = (pass: StackPass, oneShot: Service): string[] =>
+  suspendedFor(pass, { kind: "exclusive", service: oneShot.name }).flatMap((short) => {
+    const { name, status } = pass.services.get(short)!;
+    return status?.suspension?.obstacle ? `${name} ${describeReason(status.suspension.obstacle)}.` : [];
+  });
 
 function advanceTurn(pass: StackPass, short: string): void {
   const service = pass.services.get(short)!;
@@ -29,21 +37,27 @@ function advanceTurn(pass: StackPass, short: string): void {
   if (status.exclusive === "running") {
     // With no turn, its task was adopted after lost writes.
     suspend(pass, cause, turn ?? named, { immediately: true, upcoming });
-    return setTurn(pass, short, turn ?? named);
+    return setTurn(pass, short, { turn: turn ?? named });
   }
   const wantsTurn = status.exclusive === "waiting" && !isSuspendedItself(service) && !isOvertaken(pass, short);
-  setTurn(pass, short, wantsTurn && suspend(pass, cause, named, { upcoming }) ? named : undefined);
+  const isClear = wantsTurn && suspend(pass, cause, named, { upcoming });
+  setTurn(
+    pass,
+    short,
+    isClear ? { turn: named } : { awaitsDrains: (wantsTurn && isDraining(pass, cause)) || undefined },
+  );
   // After a migration the old version must not start again while the release is on its way to the service.
-  const hasMigrated = status.completed > 0 && status.settled;
+  const hasMigrated = status.completed > 0 && status.settled && !target.spec.schedule;
   const isKept = (other: string): boolean =>
     wantsTurn ? named.includes(other) : hasMigrated && upcoming(other) !== undefined;
   const released = suspendedFor(pass, cause).filter((other) => !isKept(other));
   resume(pass, cause, released);
 }
 
-function setTurn(pass: StackPass, short: string, turn: string[] | undefined): void {
+function setTurn(pass: StackPass, short: string, { turn, awaitsDrains }: Pick<Service, "turn" | "awaitsDrains">): void {
   const service = pass.services.get(short)!;
-  if (!isSame(service.turn ?? null, turn ?? null)) pass.services.set(short, { ...service, turn });
+  if (!isSame([service.turn, service.awaitsDrains], [turn, awaitsDrains]))
+    pass.services.set(short, { ...service, turn, awaitsDrains });
 }
 
 /** This is what makes one-shots that name each other take turns. */

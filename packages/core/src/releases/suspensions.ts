@@ -24,9 +24,15 @@ function reportOf(pass: StackPass, short: string): SuspensionStatus | undefined 
   return hasResumed(service, pass.input.generation) ? service.status?.suspension : undefined;
 }
 
+/** Whether a service has been told to stop its tasks for this cause, and has yet to report that it has. */
+export const isDraining = (pass: StackPass, cause: SuspensionCause): boolean =>
+  [...pass.services].some(
+    ([short, service]) => suspensionFor(service, cause)?.active && reportOf(pass, short)?.stopped === false,
+  );
+
 function put(pass: StackPass, short: string, cause: SuspensionCause, suspension: Suspension | undefined): void {
   const service = pass.services.get(short)!;
-  if (isSame(suspensionFor(service, cause) ?? null, suspension ?? null)) return;
+  if (isSame(suspensionFor(service, cause), suspension)) return;
   const all = [
     ...(service.suspensions ?? []).filter((one) => !isSame(one.cause, cause)),
     ...(suspension ? [suspension] : []),

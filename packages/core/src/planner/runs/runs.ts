@@ -60,6 +60,7 @@ function causeToPostpone(pass: PassView, task: RunTask): string | undefined {
 function causeToCancel(pass: PassView, { run, node, desired }: RunTask): string | undefined {
   // It would otherwise start afterwards, and perhaps as an older version than the service's.
   if (desired === "prepared" && pass.suspension) return suspensionOf(pass);
+  if (pass.suspension?.kind === "stop") return "the service was stopped";
   if (pass.target.removing) return "the service was removed";
   if (pass.target.handedOver) return "another service takes over its data";
   if (pass.node(node)?.removing) return "its node was removed";

@@ -95,7 +95,10 @@ function failIfStalled(pass: Pass, slots: SlotProgress[], left: Task[]): void {
   const wasAtRest = pass.target.paused && status !== undefined && isFilled(status);
   // A finished stop counts as progress, since it may have used up the deadline. A new task's failure does not.
   const hasStopped = pass.archived.some((task) => !task.run && (!task.ending || task.createdAt < rollout.startedAt));
-  if (mark > rollout.progress.mark || isOtherGoal || wasAtRest || hasStopped) rollout.progress = { mark, at: now };
+  const { turn, awaitsDrains } = pass.input.service;
+  const isTurnNear = status?.exclusive === "waiting" && (awaitsDrains === true || turn !== undefined);
+  if (mark > rollout.progress.mark || isTurnNear || isOtherGoal || wasAtRest || hasStopped)
+    rollout.progress = { mark, at: now };
   const deadline = deadlineOf(pass);
   if (now < deadline) return pass.wakeBy(deadline);
   const job = pass.tasks.find((task) => isRunningJob(task) && !isOutdated(pass, task) && !pass.isOnLostNode(task));
