@@ -6,6 +6,7 @@ import {
   appService,
   batonProgram,
   installBaton,
+  memoize,
   scratchFolder,
   sealed,
   startHost,
@@ -29,15 +30,21 @@ const talker = (words: string) =>
     },
   );
 
-test.runIf(sealed)("logs and exec reach a unix:// engine that only its own host's worker can open", async () => {
+/** The API on this machine, and the worker on a host with an engine and a data folder of its own. */
+const cluster = memoize(async () => {
   const [host, redis] = await Promise.all([startHost({ plainTcp: false }), startRedisProcess()]);
   const env = { BATON_REDIS_URL: redis.url, BATON_SECRET_KEY: randomBytes(16).toString("hex") };
   const [baton] = await Promise.all([
     installBaton({ ...env, DOCKER_HOST: `unix://${scratchFolder("none")}/docker.sock` }),
     appImage(host),
   ]);
-  const api = baton.serve(["api"]);
-  const worker = baton.serve(["worker"], { on: host });
+  const BATON_DATA_DIR = scratchFolder("worker");
+  return { host, baton, startWorker: () => baton.serve(["worker"], { on: host, env: { BATON_DATA_DIR } }) };
+});
+
+test.runIf(sealed)("logs and exec reach a unix:// engine that only its own host's worker can open", async () => {
+  const { baton, startWorker } = await cluster();
+  const [api, worker] = [baton.serve(["api"]), startWorker()];
   await baton.ready();
   await succeeds(baton.deploy("shop", { web: talker("first") }));
   const lines = (text: string) =>
@@ -105,4 +112,62 @@ test.runIf(sealed)("logs and exec reach a unix:// engine that only its own host'
     expect.stringMatching(/^Warning: Lines of 2 tasks of shop_web .* the worker on .* that kept them does not answer/),
     expect.stringMatching(/^Warning: .*node host1 are missing/),
   ]);
+});
+
+const counter = (count: number, logging?: object) =>
+  appService(
+    { VERSION: "v1" },
+    {
+      entrypoint: ["bash", "-c", `trap exit TERM; printf 'line %s\\n' {1..${count}}; sleep 900 & wait`],
+      healthcheck: undefined,
+      logging,
+      deploy: { update_config: { monitor: "1s" } },
+    },
+  );
+
+test.runIf(sealed)("replaced and pruned tasks keep what Docker had, until their stack is removed", async () => {
+  const { host, baton, startWorker } = await cluster();
+  startWorker();
+  await until("the restarted worker's kept logs", async () => (await baton.cli("logs", "shop")).code === 0);
+  const numbered = (text: string) => text.match(/line \d+/g) ?? [];
+  const inDocker = (service: string, last: number) =>
+    until(`the lines of ${service}`, async () => {
+      const [{ Id }] = await host.docker.listContainers({ filters: { label: [`baton.service=${service}`] } });
+      const found = numbered(String(await host.docker.getContainer(Id).logs({ stdout: true })));
+      return found.at(-1) === `line ${last}` && found;
+    });
+  // Too long to be read before its container is removed.
+  const rotating = counter(50_000, { driver: "json-file", options: { "max-size": "1m", "max-file": "3" } });
+  await succeeds(baton.deploy("blog", { app: counter(803), noisy: rotating }));
+  const [before, noise] = await Promise.all([inDocker("blog_app", 803), inDocker("blog_noisy", 50_000)]);
+  expect(noise[0]).not.toBe("line 1");
+  const replacedAt = new Date().toISOString();
+  const rotation = /^Warning: Lines of blog_noisy\.1\.\w+ before \S+ may be missing: Docker rotates its log.*\n$/;
+  const fromApi = async (query: string) => (await baton.api(`/v1/logs?${query}`)).text();
+  expect(await fromApi("service=blog_noisy")).toContain('"cause":"rotation"');
+
+  await succeeds(baton.deploy("blog", { app: counter(2) }, "--prune"));
+  const after = await inDocker("blog_app", 2);
+  const [all, earlier, later, pruned, kept] = await Promise.all([
+    baton.cli("logs", "blog_app"),
+    baton.cli("logs", "--until", replacedAt, "--tail", "3", "blog_app"),
+    baton.cli("logs", "--since", replacedAt, "blog_app"),
+    baton.cli("logs", "blog_noisy.9"),
+    fromApi("service=blog_noisy"),
+  ]);
+  expect([numbered(all.stdout), all.stderr]).toEqual([[...before, ...after], ""]);
+  expect(numbered(earlier.stdout)).toEqual(before.slice(-3));
+  expect(numbered(later.stdout)).toEqual(after);
+  expect(pruned).toMatchObject({ code: 2, stderr: expect.stringContaining("blog_noisy has no task 9") });
+  expect(numbered(kept)).toEqual(noise);
+  const firstAt = JSON.parse(kept.split("\n").find((entry) => entry.includes('"kind":"line"'))!).at;
+  const beforeFirst = await baton.cli("logs", "--until", new Date(Date.parse(firstAt) - 1).toISOString(), "blog_noisy");
+  expect(beforeFirst).toMatchObject({ code: 0, stdout: "", stderr: expect.stringMatching(rotation) });
+
+  await succeeds(baton.cli("rm", "blog"));
+  await succeeds(baton.deploy("blog", { app: counter(1) }));
+  const own = await inDocker("blog_app", 1);
+  expect(numbered(await fromApi("stack=blog"))).toEqual(own);
+  expect(numbered(await (await baton.api("/v1/tasks?stack=blog&history=true")).text())).toEqual([]);
+  expect((await baton.api("/v1/logs?service=blog_noisy")).status).toBe(404);
 });

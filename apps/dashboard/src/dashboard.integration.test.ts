@@ -11,9 +11,12 @@ import {
   succeeds,
   Traffic,
   uniqueName,
+  until,
 } from "@baton/infra/bed";
+import type { Page } from "playwright-core";
 import { beforeAll, expect, test } from "vitest";
 import { expectText, saveScreenshot, openPage, signIn, tabTo } from "./testing/browser.ts";
+import { startTlsProxy } from "./testing/tls-proxy.ts";
 
 const markup = "<img src=x onerror=alert(1)>";
 const password = "hunter2-must-stay-hidden";
@@ -71,7 +74,9 @@ test("by keyboard alone it scales a service, and shows its tasks, traffic and lo
   await page.keyboard.press("ControlOrMeta+a");
   await page.keyboard.type("99999999");
   await page.keyboard.press("Enter");
-  await expectText(page.getByRole("dialog").getByRole("alert")).toMatch(/Invalid replicas/);
+  await expectText(page.getByRole("dialog").getByRole("alert")).toMatch(
+    /^Invalid \S*replicas\.web: expected at most 1000\.$/,
+  );
   await page.keyboard.press("ControlOrMeta+a");
   await page.keyboard.type("2");
   await page.keyboard.press("Enter");
@@ -196,6 +201,81 @@ test.runIf(sealed)("it maps which services call which, also on a phone", async (
   await succeeds(baton.cli("rm", name));
 });
 
+test("behind TLS and a path, and with seven pages open, its logs and figures are those of the stack", async () => {
+  const [name, ownPort, url] = [
+    uniqueName("talk"),
+    await freePort(),
+    await startTlsProxy(baton.env.BATON_URL, "/ops/baton"),
+  ];
+  const web = appService({ VERSION: "v1" }, { port: ownPort, deploy: { update_config: { monitor: "1s" } } });
+  const print = (words: string) =>
+    succeeds(baton.cli("exec", `${name}_web`, "bash", "-c", `printf ${words} >/proc/1/fd/1`));
+  const totals = async () => (await (await baton.api(`/v1/services/${name}_web/traffic`)).json()).total;
+  async function expectLatencyOf(ms: number) {
+    const answers = await Promise.all([1, 2, 3].map(() => request(ownPort, { path: `/slow?ms=${ms}` })));
+    const slowest = Math.max(...answers.map(({ sentAt, answeredAt }) => answeredAt - sentAt));
+    const { requests, latencyMs } = await until("the counts", () =>
+      totals().then((total) => total.latencyMs?.p99 > ms * 0.9 && total.requests >= 3 && total),
+    );
+    expect(requests).toBe(3);
+    expect(latencyMs.p50).toBeGreaterThan(ms * 0.9);
+    expect(latencyMs.p95).toBeLessThan(slowest * 1.1);
+  }
+  await succeeds(baton.deploy(name, { web }));
+  const page = await openPage(url, { ignoreHTTPSErrors: true, viewport: { width: 360, height: 740 }, hasTouch: true });
+  await signIn(page, baton.env.BATON_TOKEN);
+  await page.getByRole("link", { name, exact: true }).tap();
+  await expectText(page.getByRole("heading", { level: 1 })).toBe(name);
+  await page.getByRole("link", { name: "web", exact: true }).first().tap();
+  expect(page.url()).toBe(`${url}/#/services/${name}_web`);
+
+  const lines = () => page.getByRole("log").locator("span").allInnerTexts();
+  const untilLines = (expected: string[]) => expect.poll(lines, { timeout: 90_000 }).toEqual(expected);
+  const first = ["v1 is listening", "bold red link"];
+  await print(String.raw`'\e[1mbold\e(B\e[m \e[38:5:196mred \e]8;;https://a.test\e\\link\e]8;;\e\\\n'`);
+  await untilLines(first);
+  await page.getByLabel("Filter the logs").fill("196m");
+  await expectText(panel(page, "Logs")).toContain("No line matches");
+  await page.getByLabel("Filter the logs").fill("bold red");
+  await untilLines(first.slice(1));
+  await page.getByLabel("Filter the logs").fill("");
+
+  await button(page, "Pause").tap();
+  await Promise.all([print(String.raw`'%s\n' {1..300}`), expectLatencyOf(1050)]);
+  expect(await lines()).toEqual(first);
+  await button(page, "Follow").tap();
+  const numbers = (count: number) => Array.from({ length: count }, (_, index) => `${index + 1}`);
+  await untilLines([...first, ...numbers(300)]);
+  const printed = await succeeds(baton.cli("logs", `${name}_web`));
+  expect(
+    printed
+      .trimEnd()
+      .replaceAll(/^\S+ \| /gm, "")
+      .split("\n"),
+  ).toEqual(await lines());
+
+  const others: Page[] = [];
+  for (let count = 0; count < 6; count++) {
+    const other = await page.context().newPage();
+    others.push(other);
+    await other.goto(page.url());
+    await signIn(other, baton.env.BATON_TOKEN);
+    await expectText(other.getByRole("log")).toContain("bold red link");
+  }
+  expect(await page.getByRole("alert").count()).toBe(0);
+  await Promise.all(others.map((other) => other.close()));
+  await print(String.raw`'%s\n' {301..1500}`);
+  await untilLines(numbers(1500).slice(-1000));
+  await expectText(panel(page, "Logs")).toContain("Earlier lines are not shown here");
+  await saveScreenshot(page, "logs-phone");
+
+  await succeeds(baton.cli("rm", name));
+  await expectText(page.getByRole("main")).toContain("There is no such service");
+  await succeeds(baton.deploy(name, { web }));
+  expect(await totals()).toMatchObject({ requests: 0 });
+  await Promise.all([untilLines(first.slice(0, 1)), expectLatencyOf(2400)]);
+});
+
 test("a read-only token is offered no change, and is signed out when it is revoked", async () => {
   const token = (await succeeds(baton.cli("token", "create", "viewer", "--read-only"))).trim();
   const page = await open(`services/${service}`, {}, token);
@@ -213,7 +293,9 @@ test("it says so while Redis or the API is away, and keeps what it last saw", as
   await page.getByRole("link", { name: "See what is deployed" }).click();
 
   await redis.daemon.kill();
-  await expectText(page.getByRole("alert")).toContain("Redis is away.");
+  await expectText(page.getByRole("alert")).toMatch(
+    /Redis is away\..*\((the connection was (lost|closed)|nothing listens there|not connected)\)/,
+  );
   await expectText(panel(page, stack)).toContain("2/2 ready");
   await saveScreenshot(page, "redis-away");
   await redis.start();
