@@ -20,6 +20,7 @@ const problems = {
   unreachable: [502, "No task of the service can be reached."],
   broken: [502, "The service closed the connection without answering."],
   invalid: [502, "The service's answer is not valid HTTP."],
+  oversized: [502, "The headers of the service's answer are too large."],
   "no-task": [503, "The service has no running task."],
   "too-many-connections": [503, "The edge has too many connections."],
   "too-many-held": [503, "Too many requests are waiting for the service to start."],

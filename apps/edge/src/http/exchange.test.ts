@@ -195,6 +195,17 @@ describe("retrying", () => {
     expect(good.requests[0].body).toBe("again");
   });
 
+  test.each([
+    [
+      `HTTP/1.1 200 OK\r\nSet-Cookie: ${"x".repeat(70_000)}\r\n\r\n`,
+      "The headers of the service's answer are too large.\n",
+    ],
+    ["220 mail.test ESMTP\r\n", "The service's answer is not valid HTTP.\n"],
+  ])("an answer that cannot be passed on is not retried, and the client is told why (%#)", async (answer, text) => {
+    const edge = await edgeFor([await scriptedTask(answer), await httpTask()]);
+    expect(await get(edge.port)).toMatchObject({ status: 502, text });
+  });
+
   test("a GET that kills every task is given up after three", async () => {
     const tasks = await Promise.all([1, 2, 3, 4, 5].map(resetting));
     const edge = await edgeFor(tasks);

@@ -79,8 +79,11 @@ export interface Upstream extends BodyStream {
   abort(): void;
 }
 
-/** `unsent`: the task saw nothing. `broken`: it may have acted. `invalid`: it answered, but not in HTTP. */
-export type Failure = "unsent" | "broken" | "invalid";
+/**
+ * `unsent`: the task saw nothing. `broken`: it may have acted. `invalid`: it answered, but not in HTTP. `oversized`:
+ * its answer's headers are over the limit.
+ */
+export type Failure = "unsent" | "broken" | "invalid" | "oversized";
 
 /** Events from the task's end. None follows the end of the body, a protocol switch, a failure or `abort`. */
 export interface UpstreamListener {

@@ -40,6 +40,8 @@ export class ResponseReader implements ResponseParser {
   /** Where the body lies in the current read. */
   #bodyStart = 0;
   #bodyEnd = 0;
+  /** llhttp's code for what is wrong with a head. */
+  #headError: string | undefined;
 
   constructor(heads: HeadParser) {
     this.#heads = heads;
@@ -55,7 +57,7 @@ export class ResponseReader implements ResponseParser {
     let at = 0;
     while (at !== INVALID && at < data.length) at = this.#step(data, at);
     if (this.#bodyEnd > 0) this.#message!.chunks = [data.subarray(this.#bodyStart, this.#bodyEnd)];
-    return at === INVALID ? "invalid" : undefined;
+    return at === INVALID ? (this.#headError ?? "invalid") : undefined;
   }
 
   finish(): void {
@@ -111,10 +113,10 @@ export class ResponseReader implements ResponseParser {
   #feedHead(data: Buffer, at: number): number {
     const found = data.indexOf(this.inHead ? LF : HEAD_END, at);
     const end = found < 0 ? data.length : found + (this.inHead ? 1 : HEAD_END.length);
-    const error = this.#heads.feed(data.subarray(at, end));
+    this.#headError = this.#heads.feed(data.subarray(at, end));
     const count = this.#heads.messages.length;
     this.inHead = count === 0;
-    return error !== undefined || count > 1 ? INVALID : end;
+    return this.#headError !== undefined || count > 1 ? INVALID : end;
   }
 
   #readBody(data: Buffer, at: number): number {

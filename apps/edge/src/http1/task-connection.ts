@@ -113,11 +113,13 @@ class TaskConnection implements Upstream, IdleConnection {
     this.#backend.markAlive();
     if (this.#switched) return this.#socket.push(Buffer.from(data));
     if (!this.#listener) this.#fail("invalid");
-    else this.#deliver(this.#parser.feedResponse(data) === undefined);
+    else this.#deliver(this.#parser.feedResponse(data));
     return true;
   }
 
-  #deliver(isValid: boolean): void {
+  /** `error` is the parser's code for what is wrong with the answer. */
+  #deliver(error?: string): void {
+    const isValid = error === undefined;
     const { messages } = this.#parser;
     for (let message = messages[0]; message && this.#listener; message = messages[0]) {
       const listener = this.#listener;
@@ -144,7 +146,7 @@ class TaskConnection implements Upstream, IdleConnection {
       const body = listener.borrowsChunks ? chunks : chunks.map(trailers ? (chunk) => Buffer.from(chunk) : copyOf);
       return listener.onBody(body, trailers && readTrailers(trailers));
     }
-    if (!isValid) this.#fail("invalid");
+    if (!isValid) this.#fail(error === "HPE_HEADER_OVERFLOW" ? "oversized" : "invalid");
   }
 
   /** The connection is reused only if no bytes are left in either direction, or they could reach the next client. */
@@ -175,7 +177,7 @@ class TaskConnection implements Upstream, IdleConnection {
     if (this.#responding && this.#listener && this.#uploads !== "failed") {
       this.#parser.finish();
       this.#requestSent = false;
-      this.#deliver(true);
+      this.#deliver();
     }
     this.#fail("broken");
   }
