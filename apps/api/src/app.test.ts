@@ -172,8 +172,10 @@ test("no answer and no log line holds an environment value, a command, a secret 
     change: change.id,
   };
   const answers = [JSON.stringify(change)];
-  // A backup holds the environment, and exec and shipment answer only over a WebSocket.
-  for (const path of Object.keys(paths).filter((each) => paths[each].get && !/(z|backup|exec|shipment)$/.test(each))) {
+  // A backup holds the environment, and the others answer only over a WebSocket.
+  for (const path of Object.keys(paths).filter(
+    (each) => paths[each].get && !/(z|backup|exec|forward|attach|shipment)$/.test(each),
+  )) {
     const response = await request(
       "GET",
       `${path.replaceAll(/\{(\w+)\}/g, (_, name) => names[name]!)}?history=true&stack=shop`,

@@ -24,6 +24,7 @@ import { addStatsRoutes } from "./routes/stats.ts";
 import { addStackRoutes } from "./routes/stacks.ts";
 import { addTokenRoutes } from "./routes/tokens.ts";
 import { addVolumeRoutes } from "./routes/volumes.ts";
+import { addRunRoutes } from "./routes/runs.ts";
 
 export interface AppOptions extends Omit<Routing, "app"> {
   token: string;
@@ -73,6 +74,7 @@ export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
   addEventRoutes(routing);
   addLogRoutes(routing);
   addExecRoutes(routing);
+  addRunRoutes(routing);
   addInsightRoutes(routing);
   addDashboardRoutes(routing);
   addNodeRoutes(routing);

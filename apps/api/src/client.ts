@@ -237,8 +237,29 @@ export class Client {
 
   /** Where to open the WebSocket that runs a command. */
   execAddress({ service, task }: { service: string; task?: string }): { url: string; headers: Record<string, string> } {
-    const url = this.#urlOf(path`/services/${service}/exec`, { task }).replace(/^http/, "ws");
-    return { url, headers: this.#authorization() };
+    return this.#socketAddress(path`/services/${service}/exec`, { task });
+  }
+
+  /** Where to open a WebSocket for each connection to a port. */
+  forwardAddress({ service, task }: { service: string; task?: string }): ReturnType<Client["execAddress"]> {
+    return this.#socketAddress(path`/services/${service}/forward`, { task });
+  }
+
+  runs(service: string, watch?: Watch<api.Run[]>): Promise<api.Run[]> {
+    return this.#call("GET", path`/services/${service}/runs`, { watch });
+  }
+
+  startRun(service: string, body: api.RunRequest): Promise<api.Run> {
+    return this.#call("POST", path`/services/${service}/runs`, { body });
+  }
+
+  cancelRun(service: string, run: string): Promise<void> {
+    return this.#call("DELETE", path`/services/${service}/runs/${run}`);
+  }
+
+  /** Where to open the WebSocket of a run that was started with `attach`. */
+  runAddress(service: string, run: string): ReturnType<Client["execAddress"]> {
+    return this.#socketAddress(path`/services/${service}/runs/${run}/attach`, {});
   }
 
   destination(stack: string, body: api.DestinationRequest): Promise<api.Destination> {
@@ -247,10 +268,7 @@ export class Client {
 
   /** Where to open the WebSocket that ships an image or project files. */
   shipmentAddress(stack: string): { url: string; headers: Record<string, string> } {
-    return {
-      url: this.#urlOf(path`/stacks/${stack}/shipment`, {}).replace(/^http/, "ws"),
-      headers: this.#authorization(),
-    };
+    return this.#socketAddress(path`/stacks/${stack}/shipment`, {});
   }
 
   volumes(): Promise<api.Volume[]> {
@@ -282,10 +300,7 @@ export class Client {
     kind: "backup" | "restore",
     query: { node?: string; live?: boolean },
   ): { url: string; headers: Record<string, string> } {
-    return {
-      url: this.#urlOf(path`/volumes/${volume}/${kind}`, query).replace(/^http/, "ws"),
-      headers: this.#authorization(),
-    };
+    return this.#socketAddress(path`/volumes/${volume}/${kind}`, query);
   }
 
   backup(): Promise<Uint8Array> {
@@ -314,6 +329,10 @@ export class Client {
 
   revokeToken(token: string): Promise<void> {
     return this.#call("DELETE", path`/tokens/${token}`);
+  }
+
+  #socketAddress(route: string, query: Query): { url: string; headers: Record<string, string> } {
+    return { url: this.#urlOf(route, query).replace(/^http/, "ws"), headers: this.#authorization() };
   }
 
   #authorization(): Record<string, string> {

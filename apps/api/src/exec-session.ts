@@ -1,74 +1,48 @@
-import { on } from "node:events";
-import { exceededJsonLimit, type Task } from "@baton/core";
+import type { Task } from "@baton/core";
 import { type CallerPipe, RelayError, type Store } from "@baton/store";
-import type { WebSocket } from "ws";
-import { MAX_VALUES } from "./http/body-limits.ts";
-import { KEEP_ALIVE_MS } from "./http/streaming.ts";
-import { ExecControl, type ExecResult, ExecStart } from "./schemas/streams.ts";
+import type { SocketSession } from "./http/socket-session.ts";
+import { ForwardStart } from "./schemas/runs.ts";
+import { type ExecResult, ExecStart } from "./schemas/streams.ts";
 
-const streamNumbers = { stdout: 1, stderr: 2 } as const;
-const CLOSE_TIMEOUT_MS = 1000;
+type Open = (firstMessage: unknown) => Promise<CallerPipe<"exec">>;
 
-/** The client's messages in order. The socket is read no faster than they are taken. */
-async function* messagesOf(socket: WebSocket, signal: AbortSignal): AsyncGenerator<Buffer | string> {
-  for await (const [data, isBinary] of on(socket, "message", { signal, highWaterMark: 1 }))
-    yield isBinary ? (data as Buffer) : String(data);
-}
-
-function parseMessage(message: Buffer | string): unknown {
-  const excess = exceededJsonLimit(Buffer.from(message), { values: MAX_VALUES });
-  if (excess) throw new RelayError(`a message has ${excess}, which is over the limit`);
-  return JSON.parse(message.toString());
-}
-
-async function passInput(messages: AsyncIterable<Buffer | string>, pipe: CallerPipe<"exec">): Promise<void> {
-  for await (const message of messages) {
-    await pipe.send(
-      typeof message === "string" ? ExecControl.parse(parseMessage(message)) : { data: message.toString("base64") },
-    );
-  }
-}
-
-async function relayCommand(store: Store, socket: WebSocket, task: Task, signal: AbortSignal): Promise<number> {
-  const messages = messagesOf(socket, signal);
-  const start = ExecStart.parse(parseMessage((await messages.next()).value as Buffer | string));
-  const pipe = await store.relay.call(task.node, "exec", { ...start, container: task.containerId! });
-  const cut = (): void => pipe.close("the API is stopping, or the token no longer works");
-  signal.addEventListener("abort", cut);
-  if (signal.aborted) cut();
-  passInput(messages, pipe).catch(() => pipe.close("the client sent a message that is not valid"));
+async function relay(session: SocketSession, open: Open): Promise<ExecResult> {
+  const pipe = await open(await session.firstMessage());
+  session.onAbort(() => pipe.close("the API is stopping, or the token no longer works"));
+  session.passInput((input) => pipe.send(input)).catch(() => pipe.close("the client sent a message that is not valid"));
   for await (const output of pipe) {
-    if ("exitCode" in output) return output.exitCode;
-    const bytes = Buffer.concat([Buffer.of(streamNumbers[output.stream]), Buffer.from(output.data, "base64")]);
-    await new Promise((sent) => socket.send(bytes, sent));
+    if ("exitCode" in output) return output;
+    await session.write(output);
   }
   throw new RelayError("it gave no exit code");
 }
 
-/** Joins a client's WebSocket to a command in a task. `node` is the name of the task's node. */
-export async function runExec(
-  store: Store,
-  socket: WebSocket,
-  task: Task,
-  node: string,
-  lifetime: AbortController,
+/** `failure` begins the sentence for a relay that broke, and `needs` is what the first message must have. */
+function serve(
+  session: SocketSession,
+  { failure, needs }: { failure: string; needs: string },
+  open: Open,
 ): Promise<void> {
-  const keepAlive = setInterval(() => socket.ping(), KEEP_ALIVE_MS);
-  socket.on("error", () => lifetime.abort()).on("close", () => lifetime.abort());
-  // A client that has stopped reading must not hold up an API that is stopping.
-  const cutSoon = (): void => void setTimeout(() => socket.terminate(), CLOSE_TIMEOUT_MS).unref();
-  lifetime.signal.addEventListener("abort", cutSoon);
-  const result = await relayCommand(store, socket, task, lifetime.signal).then(
-    (exitCode): ExecResult => ({ exitCode }),
-    (error: unknown): ExecResult => ({
+  return session.endWith(
+    relay(session, open).catch((error: unknown) => ({
       error:
         error instanceof RelayError
-          ? `The command on the node ${node} did not finish: ${error.message.replace(/\.$/, "")}.`
-          : "The first message must be JSON with a command, as the manual's page on the API shows.",
-    }),
+          ? `${failure}: ${error.message.replace(/\.$/, "")}.`
+          : `The first message must be JSON with ${needs}, as the manual's page on the API shows.`,
+    })),
   );
-  clearInterval(keepAlive);
-  socket.removeAllListeners("message").resume();
-  socket.send(JSON.stringify(result));
-  socket.close(1000);
+}
+
+/** Joins a client's WebSocket to a command in a task. `node` is the name of the task's node. */
+export function runExec(store: Store, session: SocketSession, task: Task, node: string): Promise<void> {
+  return serve(session, { failure: `The command on the node ${node} did not finish`, needs: "a command" }, (first) =>
+    store.relay.call(task.node, "exec", { ...ExecStart.parse(first), container: task.containerId! }),
+  );
+}
+
+/** Joins it to one TCP connection to a port of the task. */
+export function runForward(store: Store, session: SocketSession, task: Task, node: string): Promise<void> {
+  return serve(session, { failure: `A connection to ${task.service} on ${node} failed`, needs: "a port" }, (first) =>
+    store.relay.call(task.node, "connect", { ...ForwardStart.parse(first), container: task.containerId! }),
+  );
 }

@@ -26,6 +26,8 @@ import { addVolumeCommand } from "./commands/volume.ts";
 import { addWhyCommand } from "./commands/why.ts";
 import { addServeCommand } from "./serve/command.ts";
 import { printError } from "./terminal/output.ts";
+import { addForwardCommand } from "./commands/forward.ts";
+import { runCommands } from "./commands/run.ts";
 
 const groups: Record<string, ((program: Command) => void)[]> = {
   "Change a stack:": [addDeployCommand, addBuildCommand, ...changeCommands],
@@ -34,11 +36,11 @@ const groups: Record<string, ((program: Command) => void)[]> = {
     addWhyCommand,
     addStatsCommand,
     addLogsCommand,
-    addExecCommand,
     addEventsCommand,
     addPlanCommand,
     addConfigCommand,
   ],
+  "Run a command, or reach a port:": [addExecCommand, ...runCommands, addForwardCommand],
   "Run the cluster:": [
     addSetupCommand,
     addContextCommand,
@@ -91,7 +93,7 @@ export function createProgram(): Command {
 /** Docker's stack commands take `--detach=false`, and scripts that were written for them pass it. */
 export function withPlainFlags(args: string[]): string[] {
   const command = args[args[0] === "--context" ? 2 : args[0]?.startsWith("--context=") ? 1 : 0];
-  if (command === "exec") return args;
+  if (command === "exec" || command === "run") return args;
   const end = args.includes("--") ? args.indexOf("--") : args.length;
   return args.flatMap((arg, i) => {
     const [, flag, value] = (i < end && /^(-d|--detach|--prune|--with-registry-auth)=(true|false)$/.exec(arg)) || [];

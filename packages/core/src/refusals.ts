@@ -132,6 +132,7 @@ const conflict = {
     `The run ${r.run} of ${r.service} is still going, and its schedule allows no overlap. Wait for it, or end it with: baton cancel ${r.service} ${r.run}`,
   "run-second-writer": (r: Facts<"service">) =>
     `That would start the command of ${r.service} a second time on the same data, which corrupts a database. Give another command, or set x-baton.shares_data: true.`,
+  "run-over": (r: Facts<"run" | "message">) => `The run ${r.run} ${r.message}`.replace(/\.?$/, "."),
   "run-not-attachable": (r: Facts<"service" | "run">) =>
     `The run ${r.run} is not waiting for this client. See its output with: baton logs ${r.service}.run.${r.run}`,
   "no-running-task": (r: { service: string; task?: string }) =>

@@ -2,6 +2,8 @@ import type { Writable } from "node:stream";
 import type {
   ContainerUsage,
   DiskSpace,
+  AttachRequest,
+  ConnectRequest,
   ExecRequest,
   ImageStreams,
   ImageSummary,
@@ -17,10 +19,13 @@ export interface Output {
   bytes: Buffer;
 }
 
-export interface Execution {
+export interface Streams {
   input: Writable;
   output: AsyncIterable<Output>;
   resize(size: TerminalSize): Promise<void>;
+}
+
+export interface Execution extends Streams {
   /** Waits for the command to end. */
   exitCode(): Promise<number>;
 }
@@ -44,6 +49,10 @@ export interface EngineTools extends ImageStreams, VolumeTools {
   streamLogs(request: LogRequest, signal: AbortSignal): AsyncIterable<LogLine[]>;
   /** `signal` detaches from the command. The engine has no way to end it. */
   exec(request: ExecRequest, signal: AbortSignal): Promise<Execution>;
+  /** Also before the container has started. The output ends when it exits. */
+  attach(request: AttachRequest, signal: AbortSignal): Promise<Streams>;
+  /** A TCP connection to a port of the container. `exitCode` rejects if nothing listened. */
+  connect(request: ConnectRequest, signal: AbortSignal): Promise<Execution>;
   /** The time on the engine's clock. */
   time(): Promise<number>;
   /** Of those of these containers that run, or of all that do. It takes a second or two. */

@@ -26,6 +26,8 @@ import { findVipProblem } from "./vips/router.ts";
 import { syncVips } from "./vips/sync.ts";
 import { startCopier } from "./volumes/copiers.ts";
 import { listMovedVolumes, volumeCalls } from "./volumes/volumes.ts";
+import { attach } from "./containers/attach.ts";
+import { connect } from "./containers/connect.ts";
 
 /** Connects at the first call, so a bad endpoint or bad credentials are reported by that call. */
 export function openEngine(endpoint: string, credentials: EngineCredentials = {}): Engine & EngineTools {
@@ -75,6 +77,8 @@ export function openEngine(endpoint: string, credentials: EngineCredentials = {}
     joinSwarm: (invitation, options) => joinSwarm(client, invitation, options),
     streamLogs: (request, signal) => streamLogs(client, request, signal),
     exec: (request, signal) => exec(client, request, signal),
+    attach: (request, signal) => attach(client, request, signal),
+    connect: (request, signal) => connect(client, request, signal),
     time: async () => Date.parse((await engineInfo(client)).SystemTime),
     measureUsage: usageMeter(client),
     measureDisk: (options) => measureDisk(client, options),

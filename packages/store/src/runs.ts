@@ -10,7 +10,7 @@ export function requestRun(
   name: string,
   request: RunRequest,
   authorize: (task: Task) => Promise<void> | void = () => {},
-): Promise<Task> {
+): Promise<RunTask> {
   const { documents } = store;
   return documents.transact(async (transaction) => {
     const [service, tasks, allNodes, allClaims, allPins] = await Promise.all([
@@ -22,7 +22,7 @@ export function requestRun(
     ]);
     if (!service) throw new RefusedError("cannot-run", { service: name, obstacle: "its first release has not begun" });
     // A commit whose reply was lost is tried again.
-    const known = tasks.find(({ id }) => id === request.id);
+    const known = tasks.filter(isRun).find(({ id }) => id === request.id);
     if (known) return known;
     const others = allClaims.filter((claim) => claim.service !== name);
     const cluster = { nodes: allNodes, claims: others, pins: allPins.flat(), edges: [] };

@@ -7,7 +7,7 @@ import type { Caller } from "./auth.ts";
 import { ProblemError } from "./problem.ts";
 
 const notForReaders =
-  /^\/v1\/(tokens|backup|volumes\/[^/]+\/(backup|restore)|services\/[^/]+\/exec|stacks\/[^/]+\/shipment)(\/|$)/;
+  /^\/v1\/(tokens|backup|volumes\/[^/]+\/(backup|restore)|services\/[^/]+\/(exec|forward|runs\/[^/]+\/attach)|stacks\/[^/]+\/shipment)(\/|$)/;
 /** These check the volume themselves. Moving and cancelling are for admins. */
 const volumeRoutes = /^\/v1\/volumes(\/[^/]+(\/(backup|restore|operations\/[^/]+))?)?$/;
 /** Every token may read these routes, which filter their answers with `maySee`. */

@@ -1,4 +1,4 @@
-import { hasReached, type Task } from "@baton/core";
+import { hasReached, isPrivateRun, type Task } from "@baton/core";
 import { type EndedTask, endedTasksOf, loggedServices, type Store } from "@baton/store";
 import { storedServices } from "../views/service.ts";
 import { isChosen, nodeNamer, storedTasks } from "../views/tasks.ts";
@@ -21,6 +21,7 @@ export interface ServiceTasks {
 }
 
 function hasLog(task: Task): boolean {
+  if (task.run && isPrivateRun(task.run)) return false;
   if (task.lastLogs !== undefined) return true;
   return task.state === "removed"
     ? task.startedAt !== undefined

@@ -26,6 +26,7 @@ import { listServices } from "../views/services.ts";
 import { viewStacks } from "../views/stack-list.ts";
 import { diskMetrics } from "./disks.ts";
 import { counter, gauge, histogram, type Sample } from "./exposition.ts";
+import { runMetrics } from "./runs.ts";
 
 const labelsOf = ({ stack, name }: Service): Record<string, string> => ({ stack, service: name });
 
@@ -183,6 +184,7 @@ export async function collectMetrics(store: Store): Promise<string> {
     callMetrics(store, services),
     workMetrics(store),
     diskMetrics(store),
+    runMetrics(store),
     rolloutMetrics(store, services),
   ]);
   return [gauge("baton_build_info", "The API's version.", [[{ version: VERSION }, 1]]), ...parts.flat()].join("");

@@ -2,6 +2,7 @@ export type * from "./insights.ts";
 export type * from "./operations.ts";
 export type * from "./requests.ts";
 export type * from "./resources.ts";
+export type * from "./runs.ts";
 export type * from "./shipping.ts";
 export type * from "./stats.ts";
 export type * from "./streams.ts";

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { Count, named, Time } from "./basics.ts";
 import { Differences, ServiceCalls } from "./insights.ts";
 import { Expectation } from "./requests.ts";
+import { Run, Schedule } from "./runs.ts";
 
 const refusalDetails = z
   .object({
@@ -41,7 +42,7 @@ export const Task = named("Task", {
   name: z.string().describe("The container's name."),
   stack: z.string(),
   service: z.string(),
-  slot: z.string().describe("A number, `canary-1` and so on, or in global mode the node's name."),
+  slot: z.string().describe("A number, `canary-1` and so on, `run`, or in global mode the node's name."),
   node: z.string(),
   release: z.int(),
   image: z.string(),
@@ -89,6 +90,7 @@ export const Service = named("Service", {
   state: z.enum([
     "ready",
     "completed",
+    "scheduled",
     "running",
     "asleep",
     "stopping",
@@ -116,6 +118,7 @@ export const Service = named("Service", {
   restarts: Count.describe("The sum of its present tasks' restarts."),
   replicas: z.object({ wanted: Count, ready: Count, upToDate: Count, completed: Count }),
   autoscale: z.object({ min: Count, max: Count }).optional(),
+  schedule: Schedule.optional(),
   canary: z
     .object({ step: z.int().describe("From 1."), steps: z.int(), percent: z.number() })
     .optional()
@@ -235,6 +238,8 @@ export const Explanation = named("Explanation", {
   summary: z.string(),
   ...reasons,
   failure: Task.optional().describe("The task to look at."),
+  schedule: Schedule.optional(),
+  runs: z.array(Run).optional().describe("Those that are going, and the last few. The newest first."),
   calls: ServiceCalls.optional().describe("Over the last 5 minutes. Unset if it has no VIP and no service to call it."),
 });
 export type Explanation = z.infer<typeof Explanation>;

@@ -30,7 +30,7 @@ export const LogEntry = z
 export type LogEntry = z.infer<typeof LogEntry>;
 
 const Extent = z.int().min(1).max(65_535);
-const TerminalSize = z.strictObject({ rows: Extent, columns: Extent });
+export const TerminalSize = z.strictObject({ rows: Extent, columns: Extent });
 
 /** The first message on an exec's WebSocket. */
 export const ExecStart = z.strictObject({

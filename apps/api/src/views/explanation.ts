@@ -10,8 +10,10 @@ import { isAtRest } from "./service.ts";
 import { storedRelease } from "./stacks.ts";
 import { listTasks, nodeNamer, storedTasks, taskToLookAt } from "./tasks.ts";
 import { withTimeLeft } from "./time-left.ts";
+import { listRuns } from "./runs.ts";
 
 const LAST_LINES = 10;
+const RUNS_SHOWN = 5;
 const LAST_LINES_TIMEOUT_MS = 2000;
 
 const failedOutcomes: Partial<Record<model.ReleaseState, string>> = {
@@ -27,6 +29,7 @@ function summaryOf({ name, state, health, release, replicas, restarts }: Service
   const predicates: Record<Service["state"], string> = {
     ready: `is ready: ${plural(replicas.ready, "task")} of release ${release}`,
     completed: `has completed, in release ${release}`,
+    scheduled: `runs on a schedule, in release ${release}`,
     running: "still runs a job whose release has ended",
     asleep: "is asleep, and wakes at its next request",
     stopping: `is stopping: ${ready}`,
@@ -146,12 +149,17 @@ export async function explain(store: Store, service: Service, maySee: MaySee): P
   const isCovered =
     task && !task.failed && !lastLogs?.length && service.reasonDetails.some((one) => one.task === task.id);
   const failure = task && !isCovered ? { ...task, lastLogs } : undefined;
+  // A console that was closed last week explains nothing about the service.
+  const all = await listRuns(store, service.name);
+  const runs = all.filter(({ hasOwnCommand, endedAt }) => !hasOwnCommand || !endedAt).slice(0, RUNS_SHOWN);
   return {
     service: service.name,
     summary: summaryOf(service),
     reasons: [...distinct.keys()],
     reasonDetails: [...distinct.values()],
     failure,
+    schedule: service.schedule,
+    runs: runs.length > 0 ? runs : undefined,
     calls: await viewServiceCalls(store, service.name, maySee),
   };
 }

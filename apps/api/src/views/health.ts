@@ -24,6 +24,7 @@ export interface Circumstances {
 const levels: Record<Service["state"], Level> = {
   ready: "ok",
   completed: "ok",
+  scheduled: "ok",
   asleep: "idle",
   stopped: "idle",
   stopping: "busy",
@@ -105,6 +106,9 @@ function judgeService(service: ServiceFacts, circumstances: Circumstances): Heal
   if (replicas.wanted === 0) {
     return { level: "idle", label: "scaled-to-0", reason: reason ?? `To start it: baton scale ${name}=1` };
   }
+  const lastRun = service.schedule?.lastRun;
+  if (lastRun && lastRun.state !== "succeeded")
+    return { level: "warning", label: `run-${lastRun.state}`, reason: `its last run ${lastRun.message}` };
   const label = rollbackLabel(circumstances);
   if (label) return { level: "warning", label, reason: messageOf(failed!) };
   return { level: reason ? "warning" : "ok", label: state, reason };
@@ -153,7 +157,9 @@ export function judgeStack(stack: StackFacts, services: Service[], failed: model
     .toSorted((a, b) => rankOf(b.health) - rankOf(a.health));
   if (!worst || rankOf(own) >= rankOf(worst.health)) return own;
   const { level, label, reason } = worst.health;
-  const others = services.filter((service) => service !== worst && service.state !== "completed");
+  const others = services.filter(
+    (service) => service !== worst && service.state !== "completed" && service.health.label !== "scheduled",
+  );
   const isOfAll = others.every(({ health }) => health.label === label);
   if (isOfAll && label === "stopped") return { level, label, reason: `To start it: baton start ${stack.name}` };
   const isAboutAll = reasonWith(worst, "no-worker") !== undefined;

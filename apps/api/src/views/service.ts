@@ -5,6 +5,7 @@ import type { Service } from "../schemas/resources.ts";
 import { byName } from "./basics.ts";
 import type { ServiceFacts } from "./health.ts";
 import { storedReasons, viewReasons } from "./reasons.ts";
+import { viewSchedule } from "./runs.ts";
 
 const rolloutStates = { update: "updating", rollback: "rolling-back", scale: "scaling" } as const;
 
@@ -29,6 +30,7 @@ function stateOf(service: model.Service, generation: string): Service["state"] {
   if (rollout.state === "rolling") return rolloutStates[target.kind];
   if (status.asleep) return "asleep";
   const isLooping = status.causes?.some(({ code }) => code === "crash-loop");
+  if (status.settled && target.spec.schedule) return "scheduled";
   if (status.settled && !isLooping) return status.completed > 0 && status.ready === 0 ? "completed" : "ready";
   if (rollout.state === "failed") return "failed";
   if (
@@ -42,7 +44,7 @@ function stateOf(service: model.Service, generation: string): Service["state"] {
 }
 
 export const isAtRest = ({ state }: ServiceFacts): boolean =>
-  state === "ready" || state === "stopped" || state === "completed" || state === "asleep";
+  state === "ready" || state === "stopped" || state === "completed" || state === "scheduled" || state === "asleep";
 
 export function describeSpec(
   spec: model.ServiceSpec,
@@ -114,6 +116,7 @@ export function viewService(store: Store, service: model.Service): ServiceFacts 
     // A sleeping service keeps a slot, but nothing in it runs.
     replicas: state === "asleep" ? { wanted: 0, ready: 0, upToDate: 0, completed: 0 } : replicasOf(service),
     canary: canaryOf(service),
+    schedule: viewSchedule(service, store.connection.generation),
     ...viewReasons(state === "on-hold" ? [{ code: "on-hold" }] : reasonsOf(service, store.now())),
   };
 }

@@ -17,9 +17,10 @@ function reasonToWait(release: model.Release, short: string, views: Map<string, 
       .map((other) => serviceName(release.stack, other))
       .filter((name) => views.get(name)?.release !== release.number || !isAtRest(views.get(name)!));
   const declared = unfinished(Object.keys(release.services[short]!.dependsOn));
-  const oneShots = release.members.filter(
-    (other) => release.services[other]!.job || release.services[other]!.restart.condition === "none",
-  );
+  const oneShots = release.members.filter((other) => {
+    const { job, restart, schedule } = release.services[other]!;
+    return (job || restart.condition === "none") && !schedule;
+  });
   const awaited = declared.length > 0 ? declared : unfinished(oneShots);
   return { code: "awaiting-services", services: awaited, release: release.number };
 }

@@ -1,5 +1,5 @@
 import type * as model from "@baton/core";
-import { containerName, describeTask, isReady } from "@baton/core";
+import { containerName, describeTask, isReady, RUN_SLOT } from "@baton/core";
 import { historyOf, nodes, type Store, tasksOf } from "@baton/store";
 import type { Service, Task } from "../schemas/resources.ts";
 import { naturally, timeOf } from "./basics.ts";
@@ -89,9 +89,11 @@ export async function listTasks(store: Store, services: Owner[], { history = fal
   );
 }
 
-/** The task that best shows what is wrong: the last that failed, else one whose probe is failing. */
+/** The task that best shows what is wrong: the last that failed, else one whose probe is failing. Runs have their own list. */
 export function taskToLookAt(tasks: Task[]): Task | undefined {
-  const newestFirst = tasks.toSorted((a, b) => naturally(b.endedAt ?? b.createdAt, a.endedAt ?? a.createdAt));
+  const newestFirst = tasks
+    .filter(({ slot }) => slot !== RUN_SLOT)
+    .toSorted((a, b) => naturally(b.endedAt ?? b.createdAt, a.endedAt ?? a.createdAt));
   return (
     // Logs are read when the container is removed.
     newestFirst.find(({ failed, state }) => failed && state === "removed") ??

@@ -4,15 +4,17 @@ import { type ExecControl, type ExecResult, type ExecStart, NoAnswerError, parse
 import { WebSocket } from "ws";
 import { CliError } from "../cli-error.ts";
 import { routeToApi } from "./connect.ts";
+import type { Readable, Writable } from "node:stream";
 
 const HANDSHAKE_TIMEOUT_MS = 15_000;
 const PING_MS = 10_000;
 /** The API pings every 10 s. */
 const SILENCE_MS = 45_000;
 const STDERR = 2;
+export const BROKEN = "The connection to Baton broke.";
 
 const { stdin, stdout, stderr } = process;
-const terminalSize = (): { rows: number; columns: number } => ({
+export const terminalSize = (): { rows: number; columns: number } => ({
   rows: stdout.rows || 24,
   columns: stdout.columns || 80,
 });
@@ -43,44 +45,53 @@ export async function openSocket({
   });
 }
 
-async function passInput(socket: WebSocket, control: (message: ExecControl) => void): Promise<void> {
-  for await (const chunk of stdin) await new Promise((sent) => socket.send(chunk as Buffer, sent));
-  control({ end: true });
+const control = (socket: WebSocket, message: ExecStart | ExecControl): void => socket.send(JSON.stringify(message));
+
+export async function passInput(socket: WebSocket, input: Readable): Promise<void> {
+  // A socket must stay open for the answer when its input has ended.
+  for await (const chunk of input.iterator({ destroyOnReturn: false }))
+    await new Promise((sent) => socket.send(chunk as Buffer, sent));
+  control(socket, { end: true });
 }
 
-function passOutput(socket: WebSocket): Promise<ExecResult> {
+/** Returns nothing if the connection breaks before the result. */
+export function passOutput(
+  socket: WebSocket,
+  streams: Record<"stdout" | "stderr", Writable>,
+): Promise<ExecResult | undefined> {
   return new Promise((resolve) => {
-    socket.on("close", () => resolve({ error: "The connection to Baton broke. The command may still be running." }));
+    socket.on("close", () => resolve(undefined));
     socket.on("message", (data: Buffer, isBinary) => {
       if (!isBinary) return resolve(JSON.parse(data.toString()) as ExecResult);
-      const stream = data[0] === STDERR ? stderr : stdout;
+      const stream = data[0] === STDERR ? streams.stderr : streams.stdout;
       if (stream.write(data.subarray(1)) || socket.isPaused) return;
       socket.pause();
       stream.once("drain", () => socket.resume());
     });
     // As for a command that SIGPIPE ends.
-    stdout.on("error", () => resolve({ exitCode: 141 }));
+    streams.stdout.on("error", () => resolve({ exitCode: 141 }));
   });
 }
 
-/** Joins this process's own streams to a command, and returns its exit code. */
+/** Joins this process's own streams to a command, and returns its exit code. A run needs no `start`. */
 export async function attach(
   address: Parameters<typeof openSocket>[0],
-  start: ExecStart,
-  { tty }: { tty: boolean },
+  { start, hasInput, tty }: { start?: ExecStart; hasInput?: boolean; tty?: boolean },
 ): Promise<number> {
   const socket = await openSocket(address);
-  const control = (message: ExecStart | ExecControl): void => socket.send(JSON.stringify(message));
-  const resize = (): void => control({ resize: terminalSize() });
-  control({ ...start, terminal: tty ? terminalSize() : undefined });
+  const resize = (): void => control(socket, { resize: terminalSize() });
+  if (start) control(socket, { ...start, stdin: hasInput, terminal: tty ? terminalSize() : undefined });
   if (tty) stdout.on("resize", resize);
-  if (tty && start.stdin) stdin.setRawMode(true);
-  if (start.stdin) passInput(socket, control).catch(() => {});
+  if (tty && hasInput) stdin.setRawMode(true);
+  if (hasInput) passInput(socket, stdin).catch(() => {});
 
-  const result = await passOutput(socket);
+  const fate = start
+    ? "The command may still be running."
+    : "The run is cancelled within a minute, unless it has ended.";
+  const result = (await passOutput(socket, { stdout, stderr })) ?? { error: `${BROKEN} ${fate}` };
   stdout.off("resize", resize);
-  if (tty && start.stdin) stdin.setRawMode(false);
-  if (start.stdin) stdin.destroy();
+  if (tty && hasInput) stdin.setRawMode(false);
+  if (hasInput) stdin.destroy();
   socket.terminate();
   if ("error" in result) throw new CliError(result.error, 1);
   return result.exitCode;

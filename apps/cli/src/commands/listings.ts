@@ -9,6 +9,7 @@ import { ago, span } from "../terminal/time.ts";
 import { servicesNamed } from "./names.ts";
 import { addReleasesCommand } from "./releases.ts";
 import { parseName, withExamples } from "./usage.ts";
+import { printSchedules } from "../progress/runs.ts";
 
 const MAX_MESSAGE_LENGTH = 100;
 const NOTHING_DEPLOYED = "Nothing is deployed. Deploy a stack with: baton deploy -c FILE STACK";
@@ -45,9 +46,14 @@ async function noteTroubles(client: Client, only: string | undefined): Promise<v
   }
 }
 
-async function tasksNamed(client: Client, name: string | undefined, history: boolean | undefined): Promise<Task[]> {
+async function tasksNamed(
+  client: Client,
+  name: string | undefined,
+  services: Service[],
+  history: boolean | undefined,
+): Promise<Task[]> {
   if (name === undefined) return client.tasks({ history });
-  const isStack = servicesNamed(name, await client.services()).some(({ stack }) => stack === name);
+  const isStack = services.some(({ stack }) => stack === name);
   return isStack ? client.tasks({ stack: name, history }) : client.serviceTasks(name, { history });
 }
 
@@ -88,7 +94,10 @@ function addTasksCommand(program: Command): void {
     .option("--no-trunc", "print each status in full");
   addFormatOption(command).action(
     async (name: string | undefined, options: FormatOptions & { all?: boolean; trunc: boolean }) => {
-      printList(await tasksNamed(connect(), name, options.all), options, {
+      const client = connect();
+      const all = await client.services();
+      const services = name === undefined ? all : servicesNamed(name, all);
+      printList(await tasksNamed(client, name, services, options.all), options, {
         empty: options.all ? "There are no tasks." : "There are no tasks. To see removed ones, add --all.",
         columns: {
           ID: ({ id }) => id,
@@ -101,6 +110,7 @@ function addTasksCommand(program: Command): void {
           STATUS: ({ message }) => (options.trunc ? shorten(oneLine(message), MAX_MESSAGE_LENGTH) : message),
         },
       });
+      if (options.format === "text") await printSchedules(client, services);
     },
   );
   withExamples(command, "ps shop", "ps --all shop_web");

@@ -9,6 +9,7 @@ import { oneLine } from "../terminal/text.ts";
 import { ago } from "../terminal/time.ts";
 import { servicesNamed } from "./names.ts";
 import { parseName, withExamples } from "./usage.ts";
+import { describeRuns, describeSchedule } from "../progress/runs.ts";
 
 /** The task may be of a release that no longer runs, and may have ended long ago. */
 const describeWithOrigin = (task: Task): string[] =>
@@ -29,9 +30,10 @@ export function addWhyCommand(program: Command): void {
     const explanations = [];
     for (const service of services) explanations.push(await client.why(service.name));
     if (format === "json") return printJson(explanations);
-    for (const { service, summary, reasons, failure, calls } of explanations) {
+    for (const { service, summary, reasons, failure, calls, schedule, runs = [] } of explanations) {
       print(summary, "bold");
       for (const line of [...reasons.map(oneLine), ...(failure ? describeWithOrigin(failure) : [])]) print(`  ${line}`);
+      for (const line of [...(schedule ? [describeSchedule(schedule)] : []), ...describeRuns(runs)]) print(`  ${line}`);
       for (const line of calls ? describeCalls(service, calls) : []) print(`  ${line}`);
     }
   });

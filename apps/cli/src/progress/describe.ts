@@ -1,5 +1,6 @@
 import type { Event, Service, Task } from "@baton/api/client";
 import { oneLine, prefixed } from "../terminal/text.ts";
+import { timeUntil } from "../terminal/time.ts";
 
 export function describeReplicas({
   mode,
@@ -7,7 +8,9 @@ export function describeReplicas({
   state,
   stale,
   autoscale,
+  schedule,
 }: Service): string {
+  if (schedule) return schedule.nextRunAt ? `next in ${timeUntil(schedule.nextRunAt)}` : "-";
   if (mode.endsWith("-job") || state === "completed") return `${completed}/${wanted} done`;
   return `${stale ? "?" : ready}/${wanted}${autoscale ? ` (auto ${autoscale.min}-${autoscale.max})` : ""}`;
 }

@@ -8,4 +8,6 @@ export function span(ms: number): string {
 
 export const ago = (time: string): string => `${span(Date.now() - Date.parse(time))} ago`;
 
+export const timeUntil = (time: string): string => span(Date.parse(time) - Date.now());
+
 export const clockTime = (time: string): string => new Date(time).toTimeString().slice(0, 8);

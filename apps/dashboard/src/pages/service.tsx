@@ -16,6 +16,7 @@ import { HealthBadge } from "../parts/state.tsx";
 import { TaskOutput } from "../timeline/task-details.tsx";
 import { Timeline } from "../timeline/timeline.tsx";
 import { Usage } from "../parts/usage.tsx";
+import { Runs } from "../parts/runs.tsx";
 
 const spans: [number, string][] = [
   [5, "5 min"],
@@ -56,7 +57,11 @@ export function ServicePage({ stack, service, mayChange, isLive }: Props): JSX.E
     // Tasks' times are on the store's clock, which this device's need not match.
     return { ...answer, clockOffset: Date.parse(answer.now) - performance.now() };
   });
-  const both = tasks.value && traffic.value && { tasks: tasks.value, clockOffset: traffic.value.clockOffset };
+  const both = tasks.value &&
+    traffic.value && {
+      tasks: tasks.value.filter(({ slot }) => slot !== "run"),
+      clockOffset: traffic.value.clockOffset,
+    };
 
   const facts = (
     <>
@@ -87,6 +92,7 @@ export function ServicePage({ stack, service, mayChange, isLive }: Props): JSX.E
           </>
         )}
       </Heading>
+      <Runs service={service} />
       <Panel
         title="Rollout"
         tools={<Choice label="Time shown" options={views} value={showsHour} onChoose={setShowsHour} />}

@@ -3,6 +3,7 @@ import type { JSX } from "preact";
 import { linkTo } from "../data/route.ts";
 import { plural, shortName } from "../format.ts";
 import { HealthBadge } from "./state.tsx";
+import { nextRunOf } from "./runs.tsx";
 
 export const addressesOf = ({ routes, ports }: Service): string[] => [
   ...routes.map(({ host = "*", path }) => `${host}${path === "/" ? "" : path}`),
@@ -19,6 +20,7 @@ export function replicasOf(service: Service): string {
     autoscale,
     restarts,
   } = service;
+  if (service.schedule) return nextRunOf(service.schedule);
   if (mode.endsWith("job") || state === "completed") return `${completed}/${wanted} done`;
   const range = autoscale ? ` (${autoscale.min} to ${autoscale.max})` : "";
   const restarted = restarts > 0 ? `, ${plural(restarts, "restart")}` : "";

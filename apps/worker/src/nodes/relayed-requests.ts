@@ -1,5 +1,5 @@
 import { clockLead } from "@baton/core";
-import type { Engine, EngineTools, Execution } from "@baton/engine";
+import type { Engine, EngineTools } from "@baton/engine";
 import {
   type RequestHandlers,
   imageFingerprints,
@@ -16,6 +16,7 @@ import { readContainerLog } from "../logs/container-log.ts";
 import type { DiskWatch } from "./disk-watch.ts";
 import type { ShippedImages } from "./shipped-images.ts";
 import { edgeNetworkName } from "../containers/networks.ts";
+import { streamHandlers } from "./relayed-streams.ts";
 
 async function* bytesOf(pipe: WorkerPipe<"load">): AsyncGenerator<Buffer> {
   for await (const message of pipe) {
@@ -23,14 +24,6 @@ async function* bytesOf(pipe: WorkerPipe<"load">): AsyncGenerator<Buffer> {
     yield Buffer.from(message.data, "base64");
   }
   throw new RelayError("the image's bytes ended early");
-}
-
-async function passInput(pipe: WorkerPipe<"exec">, execution: Execution): Promise<void> {
-  for await (const message of pipe) {
-    if ("resize" in message) await execution.resize(message.resize);
-    else if ("end" in message) execution.input.end();
-    else await new Promise((written) => execution.input.write(Buffer.from(message.data, "base64"), written));
-  }
 }
 
 /** What the API may ask of a node that this worker reaches. */
@@ -62,14 +55,7 @@ export function requestHandlers(
       for await (const lines of readContainerLog(engine, request, pipe.signal)) await pipe.send(lines);
     },
 
-    async exec(request, pipe): Promise<void> {
-      const execution = await engine.exec(request, pipe.signal);
-      // A broken pipe ends the output too.
-      passInput(pipe, execution).catch(() => {});
-      for await (const { stream, bytes } of execution.output)
-        await pipe.send({ stream, data: bytes.toString("base64") });
-      await pipe.send({ exitCode: await execution.exitCode() });
-    },
+    ...streamHandlers(engine),
 
     async images(pins, pipe): Promise<void> {
       const found: string[] = [];

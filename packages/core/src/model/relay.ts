@@ -33,7 +33,19 @@ export interface ExecRequest {
 
 /** Bytes are in base64. */
 export type ExecInput = { data: string } | { resize: TerminalSize } | { end: true };
-export type ExecOutput = { stream: "stdout" | "stderr"; data: string } | { exitCode: number };
+export type StreamOutput = { stream: "stdout" | "stderr"; data: string };
+export type ExecOutput = StreamOutput | { exitCode: number };
+
+export interface AttachRequest {
+  container: string;
+  stdin: boolean;
+  tty: boolean;
+}
+
+export interface ConnectRequest {
+  container: string;
+  port: number;
+}
 
 export interface Checkup {
   /** The version of Baton that the worker runs. */
@@ -78,6 +90,10 @@ export interface NodeRequests {
   keptTasks: { request: string; input: never; output: string[] };
   keptLog: { request: LogRange & { service: string; id: string }; input: never; output: (LogLine | LogGap)[] };
   exec: { request: ExecRequest; input: ExecInput; output: ExecOutput };
+  /** A container's own streams. The first output is null, and says that the engine has attached them. */
+  attach: { request: AttachRequest; input: ExecInput; output: StreamOutput | null };
+  /** One TCP connection. */
+  connect: { request: ConnectRequest; input: ExecInput; output: ExecOutput };
   /** Which of these pinned images the engine has. */
   images: { request: string[]; input: never; output: string[] };
   checkup: { request: null; input: never; output: Checkup };

@@ -50,6 +50,12 @@ export interface Run {
   isClosed?: true;
 }
 
+/**
+ * A console session or a dump is for its client alone, while any token that reads may see the logs. So it has none, and
+ * the webhook is not told how it ends.
+ */
+export const isPrivateRun = ({ client, hasOwnCommand }: Omit<Run, "slot">): boolean => Boolean(client && hasOwnCommand);
+
 export const runOutcomes = ["succeeded", "failed", "cancelled", "skipped", "missed"] as const;
 export type RunOutcome = (typeof runOutcomes)[number];
 
@@ -66,6 +72,8 @@ export interface RunRecord extends Pick<Run, "scheduledFor" | "token" | "hasOwnC
   startedAt?: number;
   durationMs?: number;
   exitCode?: number;
+  /** Its command ended by itself, so `exitCode` is its own. */
+  hasExited?: boolean;
 }
 
 export interface RunHistory {

@@ -33,6 +33,7 @@ export interface SystemContainer {
   script: string;
   attachments: Attachment[];
   options: Template["options"];
+  sidecarOf?: string;
 }
 
 /** Another worker was at the same engine. That is worth another try, and says nothing about the host. */
@@ -40,7 +41,7 @@ export const removedMeanwhile = (name: string): Error => unreachable(`The contai
 
 /** Creates it unless it exists, and starts it unless it runs. */
 export async function runSystemContainer(client: Client, wanted: SystemContainer): Promise<ContainerDetails> {
-  const { name, labels, script, attachments, options } = wanted;
+  const { name, labels, script, attachments, options, sidecarOf } = wanted;
   await ensureSystemImage(client);
   const template = Template.parse({
     image: systemImage,
@@ -54,7 +55,7 @@ export async function runSystemContainer(client: Client, wanted: SystemContainer
     ],
     options: { capDrop: ["ALL"], securityOpt: ["no-new-privileges", "label=disable"], ...options },
   });
-  const id = await createContainer(client, { name, labels, template, attachments, contents: {} });
+  const id = await createContainer(client, { name, labels, template, attachments, contents: {}, sidecarOf });
   await client
     .call(`start ${name}`, (docker) => containerOf(docker, id).start(), { timeoutMs: 60_000 })
     .catch((error: unknown) => {

@@ -1,6 +1,5 @@
-import type { Run } from "../../model/run.ts";
-import { RUN_SLOT } from "../../model/run.ts";
-import type { Task, Version } from "../../model/task.ts";
+import { isPrivateRun, type Run, RUN_SLOT } from "../../model/run.ts";
+import type { RunTask, Version } from "../../model/task.ts";
 import type { Template } from "../../model/template.ts";
 import { claimsByNode, sumClaims } from "../../placement/claims.ts";
 import { place } from "../../placement/place.ts";
@@ -42,8 +41,7 @@ function templateOfRun({ template }: Version, run: Omit<Run, "slot">, overrides:
       // Docker's DNS answers for a container's host name too.
       ...(!keepsIdentity && { hostname: undefined, macAddress: undefined }),
       ...(client && { tty: client.terminal !== undefined, stdinOpen: client.stdin }),
-      // A console session or a dump is for its client alone, while any token that reads may see the logs.
-      ...(client && hasOwnCommand && { logging: { driver: "none" } }),
+      ...(isPrivateRun(run) && { logging: { driver: "none" } }),
     },
   };
 }
@@ -59,7 +57,7 @@ export function newRun(
   id: string,
   run: Omit<Run, "slot">,
   overrides: RunOverrides = {},
-): Task | { rejections: string[] } {
+): RunTask | { rejections: string[] } {
   const { service, nodes, claims } = pass.input;
   const own = claimsByNode([...pass.tasksBySlot.values(), ...pass.runs.map((task) => [task])], !pass.startsFirst);
   const others = sumClaims(claims);

@@ -1,11 +1,10 @@
-import type { RunRecord } from "../../model/run.ts";
+import { isPrivateRun, type RunRecord } from "../../model/run.ts";
 import type { RunTask } from "../../model/task.ts";
 import type { Pass } from "../pass.ts";
 
 /** As many as the service keeps removed tasks, which have the logs. */
 const RECORDS_KEPT = 20;
 
-/** `notifies` is false where a failure has been shown to the one person whom it concerns. */
 export function addRecord(pass: Pass, record: RunRecord, notifies = true): void {
   const { outcome, endedAt, hasOwnCommand } = record;
   const isFailure = outcome === "failed" || outcome === "missed";
@@ -24,14 +23,24 @@ export function addRecord(pass: Pass, record: RunRecord, notifies = true): void 
   if (isFailure && notifies) pass.failedRuns.push(record);
 }
 
-function outcomeOf({ ending, exitCode, signalledAt, stop, run }: RunTask): Pick<RunRecord, "outcome" | "message"> {
+function outcomeOf({
+  ending,
+  exitCode,
+  signalledAt,
+  stop,
+  run,
+}: RunTask): Pick<RunRecord, "outcome" | "message" | "hasExited"> {
   if (ending) {
-    const isClean = ending.kind === "exited" && ending.exitCode === 0;
-    return { outcome: isClean ? "succeeded" : "failed", message: ending.message };
+    const hasExited = ending.kind === "exited";
+    return { outcome: hasExited && ending.exitCode === 0 ? "succeeded" : "failed", message: ending.message, hasExited };
   }
   // It had exited before the stop reached it, as when no worker ran for longer than its timeout.
   if (exitCode !== undefined && signalledAt === undefined)
-    return { outcome: exitCode === 0 ? "succeeded" : "failed", message: `exited with code ${exitCode}` };
+    return {
+      outcome: exitCode === 0 ? "succeeded" : "failed",
+      message: `exited with code ${exitCode}`,
+      hasExited: true,
+    };
   if (run.cancelled) return { outcome: "cancelled", message: `was cancelled: ${run.cancelled}` };
   return { outcome: "failed", message: `was stopped: ${stop!.reason}` };
 }
@@ -41,9 +50,9 @@ export function closeRun(pass: Pass, task: RunTask): void {
   const { id, release, node, startedAt, ending, ranMs, exitCode, run } = task;
   if (run.isClosed) return;
   task.run = { ...run, isClosed: true };
-  const { scheduledFor, token, hasOwnCommand, client } = run;
+  const { scheduledFor, token, hasOwnCommand } = run;
   const endedAt = ending?.at ?? task.removedAt ?? pass.now;
   const durationMs = ranMs ?? (startedAt === undefined ? undefined : Math.max(0, endedAt - startedAt));
   const facts = { id, release, node, scheduledFor, token, hasOwnCommand, startedAt, endedAt, durationMs };
-  addRecord(pass, { ...outcomeOf(task), ...facts, exitCode: ending?.exitCode ?? exitCode }, !(client && hasOwnCommand));
+  addRecord(pass, { ...outcomeOf(task), ...facts, exitCode: ending?.exitCode ?? exitCode }, !isPrivateRun(run));
 }

@@ -1,7 +1,7 @@
 // `baton run`. The API makes the task with this, so that a refusal comes at once. The planner then starts it.
 import { MAX_RUNS_AT_ONCE, type Run } from "../../model/run.ts";
 import { goesBackOnData } from "../../model/service.ts";
-import type { Task } from "../../model/task.ts";
+import type { RunTask } from "../../model/task.ts";
 import { hasWritableData } from "../../placement/data.ts";
 import { hasResumed, isAdopting, isOnHold } from "../../recovery/marks.ts";
 import { describeReason } from "../../reasons.ts";
@@ -40,7 +40,7 @@ function refuseSecondCopy(pass: PassView): void {
   }
 }
 
-export function planRun(input: ServiceInput, { id, token, client, ...overrides }: RunRequest): Task {
+export function planRun(input: ServiceInput, { id, token, client, ...overrides }: RunRequest): RunTask {
   const pass = new Pass(input);
   const service = input.service.name;
   if (isOnHold(input.service, input.generation)) throw new RefusedError("on-hold", { name: service });

@@ -1,0 +1,68 @@
+import type * as model from "@baton/core";
+import { describeTask, hasReached, isOnHold, isRun } from "@baton/core";
+import { services, type Store } from "@baton/store";
+import type { Run, Schedule } from "../schemas/runs.ts";
+import { timeOf } from "./basics.ts";
+import { nodeNamer, type NodeNamer, storedTasks } from "./tasks.ts";
+
+function viewRecord(service: string, record: model.RunRecord): Run {
+  const { id, outcome, message, token, release, node, durationMs, exitCode } = record;
+  return {
+    id,
+    service,
+    state: outcome,
+    message,
+    scheduledFor: timeOf(record.scheduledFor),
+    token,
+    hasOwnCommand: record.hasOwnCommand === true,
+    release,
+    node,
+    startedAt: timeOf(record.startedAt),
+    endedAt: timeOf(record.endedAt),
+    durationMs: durationMs && Math.round(durationMs),
+    exitCode,
+  };
+}
+
+export function viewRunTask(task: model.RunTask, nameOf: NodeNamer): Run {
+  const { id, service, release, run } = task;
+  return {
+    id,
+    service,
+    state: hasReached(task, "running") || task.startedAt !== undefined ? "running" : "starting",
+    message: describeTask(task),
+    scheduledFor: timeOf(run.scheduledFor),
+    token: run.token,
+    hasOwnCommand: run.hasOwnCommand === true,
+    release,
+    node: nameOf(task.node),
+    startedAt: timeOf(task.startedAt),
+  };
+}
+
+/** The newest first, beginning with those that are going. */
+export async function listRuns(store: Store, name: string): Promise<Run[]> {
+  const tasks = (await storedTasks(store, name, true)).filter(isRun);
+  const records = (await store.documents.get(services, name))?.runHistory?.last ?? [];
+  const nameOf = await nodeNamer(store);
+  const going = tasks
+    .filter(({ id, state, run }) => state !== "removed" && !run.isClosed && !records.some((one) => one.id === id))
+    .toSorted((a, b) => b.createdAt - a.createdAt);
+  const logsOf = ({ id }: model.RunRecord): string[] | undefined => tasks.find((task) => task.id === id)?.lastLogs;
+  return [
+    ...going.map((task) => viewRunTask(task, nameOf)),
+    ...records.map((record) => ({ ...viewRecord(name, record), lastLogs: logsOf(record) })),
+  ];
+}
+
+export function viewSchedule(service: model.Service, generation: string): Schedule | undefined {
+  const { name, target, schedule, runHistory } = service;
+  if (!target.spec.schedule) return undefined;
+  const { cron, timezone } = target.spec.schedule;
+  return {
+    cron,
+    timezone,
+    nextRunAt: isOnHold(service, generation) ? undefined : timeOf(schedule?.next),
+    lastRun: runHistory?.lastResult && viewRecord(name, runHistory.lastResult),
+  };
+}
