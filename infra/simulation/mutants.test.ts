@@ -10,7 +10,7 @@ test.each(mutants.filter(({ isRare }) => !isRare))("$name breaks guarantee $brea
   const { name, breaks, edits } = mutant;
   const { runHistory } = await load(`test-${name}`, edits);
   const broken = new Set();
-  for await (const { violation } of histories(runHistory, 1, 2000, seedStepOf(mutant))) {
+  for await (const { violation } of histories(runHistory, mutant.firstSeed ?? 1, 2000, seedStepOf(mutant))) {
     if (broken.add(violation?.rule).has(breaks)) break;
   }
   expect(broken).toContain(breaks);

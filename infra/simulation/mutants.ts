@@ -1,5 +1,5 @@
 import type { Edit } from "./bundle.ts";
-import { TWO_HOPS_EVERY } from "./search.ts";
+import { SUSPENSION_SEEDS, TWO_HOPS_EVERY } from "./search.ts";
 
 /** Baton with one fault put in, at bundle time. The simulation has to find it. */
 export interface Mutant {
@@ -9,6 +9,8 @@ export interface Mutant {
   edits: Edit[];
   /** It takes too many histories for the test suite. */
   isRare?: boolean;
+  /** Where its search begins, if only some seeds can show it. */
+  firstSeed?: number;
 }
 
 /** Only services that call each other can show a fault in guarantee 10, so its search keeps to their seeds. */
@@ -178,7 +180,17 @@ const guardsRemoved: Mutant[] = [
   },
 ];
 
-export const mutants = [...knownFaults, ...guardsRemoved];
+const suspensionFaults: Mutant[] = [
+  {
+    name: "turn-before-exit",
+    breaks: "exclusive",
+    edits: [planner("suspension", "obstacles.length === running.length", "true")],
+  },
+  { name: "starts-while-suspended", breaks: "exclusive", edits: [planner("suspension", "!isHolding(pass) &&", "")] },
+  { name: "stop-unseen", breaks: "9", edits: [core("lifecycle-outcome", "stopped === true", "true")] },
+].map((mutant) => ({ ...mutant, firstSeed: SUSPENSION_SEEDS.first }));
+
+export const mutants = [...knownFaults, ...guardsRemoved, ...suspensionFaults];
 
 /** No random history has found this fault, so apps/worker/src/recovery/recovery.test.ts scripts one that does. */
 export const trustsEdgesWhileAdopting = ["drain", "sleep"].map((name) =>

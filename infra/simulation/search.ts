@@ -4,6 +4,9 @@ const TRACE_LINES = 40;
 /** The history of every fourth seed has services that call each other. */
 export const TWO_HOPS_EVERY = 4;
 
+/** The histories of these seeds have an exclusive one-shot, and their users also stop, start and restart. */
+export const SUSPENSION_SEEDS = { first: 2_000_000, last: 2_999_999 };
+
 /** The commands and faults, and the last of what happened. */
 export function describeResult({ seed, trace, violation, steps }: Result, { whole } = { whole: false }): string {
   const lines = trace

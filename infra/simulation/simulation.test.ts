@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { load } from "./bundle.ts";
-import { describeResult, histories } from "./search.ts";
+import { describeResult, histories, SUSPENSION_SEEDS } from "./search.ts";
 
 const HISTORIES = 300;
 const timeout = 900_000;
@@ -8,6 +8,13 @@ const timeout = 900_000;
 test(`${HISTORIES} histories keep every guarantee, and converge`, { timeout }, async () => {
   const { runHistory } = await load("test");
   for await (const result of histories(runHistory, 1, HISTORIES)) {
+    expect(result.violation, result.violation && describeResult(result)).toBeUndefined();
+  }
+});
+
+test("so do histories with an exclusive one-shot, stop, start and restart", { timeout }, async () => {
+  const { runHistory } = await load("test-suspensions");
+  for await (const result of histories(runHistory, SUSPENSION_SEEDS.first, 40)) {
     expect(result.violation, result.violation && describeResult(result)).toBeUndefined();
   }
 });

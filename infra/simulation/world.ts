@@ -4,7 +4,7 @@ import type { Machine, Network } from "./machine/machine.ts";
 import type { Process } from "./process.ts";
 import { Random } from "./random.ts";
 import { RedisServer } from "./redis/server.ts";
-import { TWO_HOPS_EVERY } from "./search.ts";
+import { SUSPENSION_SEEDS, TWO_HOPS_EVERY } from "./search.ts";
 
 /** What the program in an image does. Times are from its start, but for `shutdownMs`. */
 export interface App {
@@ -69,6 +69,7 @@ export class World {
   readonly files = new Map<string, string>();
   /** Its stack's first service calls the second.  */
   readonly hasTwoHops: boolean;
+  readonly hasSuspensions: boolean;
   /** By service, the one that it calls while it answers a request. */
   readonly callees = new Map<string, string>();
   readonly trace: { at: number; text: string }[] = [];
@@ -84,6 +85,7 @@ export class World {
   constructor(seed: number) {
     this.random = new Random(seed);
     this.hasTwoHops = seed % TWO_HOPS_EVERY === 0;
+    this.hasSuspensions = seed >= SUSPENSION_SEEDS.first && seed <= SUSPENSION_SEEDS.last;
     this.redis = new RedisServer(this);
   }
 

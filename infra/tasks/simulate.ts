@@ -40,7 +40,12 @@ async function huntMutants(chosen: Mutant[], from: number, count: number): Promi
   for (const mutant of chosen) {
     const { name, breaks, edits } = mutant;
     let verdict: string | undefined;
-    for await (const result of histories((await load(name, edits)).runHistory, from, count, seedStepOf(mutant))) {
+    for await (const result of histories(
+      (await load(name, edits)).runHistory,
+      Math.max(from, mutant.firstSeed ?? 1),
+      count,
+      seedStepOf(mutant),
+    )) {
       if (result.violation?.rule !== breaks) continue;
       verdict = headline(result);
       break;

@@ -17,6 +17,7 @@ import { Life } from "./life.ts";
 import { Loss } from "./loss.ts";
 import { Records } from "./records.ts";
 import { Results } from "./results.ts";
+import { Suspensions } from "./suspensions.ts";
 import { Terms } from "./terms.ts";
 import { drainedBeforeSignalled, heldNotRefused, readyBeforeNamed, readyBeforeRouted } from "./traffic.ts";
 import { Volumes } from "./volumes.ts";
@@ -28,6 +29,7 @@ export class Checker implements Observer, EdgeObserver {
   readonly world: World;
   readonly records: Records;
   readonly results = new Results(this);
+  readonly suspensions = new Suspensions(this);
   /** All that ever ran. */
   readonly edges: Edge[] = [];
   readonly lives: Life[] = [];
@@ -97,6 +99,7 @@ export class Checker implements Observer, EdgeObserver {
       exitedBeforeReplaced(this, life);
       this.#volumes.staysWithItsData(life);
       this.#data.neverGoesBack(life);
+      this.suspensions.starts(life);
       namesBeforeStart(this, life);
     } else if (action !== "pause") signalledInOrder(this, life, action);
     if (action !== "signal" && action !== "kill") return;
@@ -146,6 +149,7 @@ export class Checker implements Observer, EdgeObserver {
       if (kind === "routes") this.#routesChanged(id, before as ServiceRoutes | undefined);
       if (kind === "changes" && before && !this.records.changes.has(id)) {
         this.results.decided(before as Change);
+        this.suspensions.decided(before as Change);
         this.#loss?.decided(before as Change);
       }
     }
@@ -165,6 +169,7 @@ export class Checker implements Observer, EdgeObserver {
     this.results.storeLostWrites();
     this.#volumes.storeLostWrites();
     this.#data.storeLostWrites();
+    this.suspensions.storeLostWrites();
     for (const life of this.lives) life.outlivedLoss = true;
   }
 

@@ -50,7 +50,7 @@ export function signalledInOrder(
   }
 }
 
-/** The ready tasks among these that are stopped to be replaced: not for scaling, sleep, a canary or a node that is gone. */
+/** The ready tasks among these that are stopped to be replaced: not for scaling, sleep, a suspension, a canary or a node that is gone. */
 export function takedowns({ lives, records }: Checker, stopped: Task[]): Life[] {
   return stopped.flatMap((task) => {
     const life = lives.find((each) => each.task === task.id && each.container.isRunning);
@@ -59,7 +59,8 @@ export function takedowns({ lives, records }: Checker, stopped: Task[]): Life[] 
     if (life.endingKnownAt !== undefined || life.isCanary || life.wasNodeLost || life.wasNodeRemoved) return [];
     const isScaledAway = life.terms.spec.mode === "replicated" && !service.slots[life.slot];
     const fallsAsleep = service.scaling?.asleep && life.terms.spec.autoscale?.sleep === "stop";
-    return service.target.removing || isScaledAway || fallsAsleep ? [] : life;
+    const isSuspended = service.suspensions?.some(({ active }) => active);
+    return service.target.removing || isSuspended || isScaledAway || fallsAsleep ? [] : life;
   });
 }
 

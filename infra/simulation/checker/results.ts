@@ -74,6 +74,7 @@ export class Results {
       if (outcome.state === "running") continue;
       world.note(`${change.id} ${outcome.state}: ${outcome.message}`);
       this.#following.delete(change);
+      if (outcome.state === "succeeded") this.#checker.suspensions.succeeded(decided);
       if (
         outcome.state === "succeeded" &&
         release &&

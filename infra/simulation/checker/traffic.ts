@@ -59,6 +59,7 @@ export function heldNotRefused({ records, terms, world, lives }: Checker, name: 
   const [service, entry] = [records.services.get(name), records.routes.get(name)];
   const { spec, mayFinish, drainTimeoutMs } = terms.get(name)!;
   if (!service || service.target.removing || spec.ingress.ports.length === 0 || mayFinish) return;
+  if (service.suspensions?.some(({ cause, active }) => active && cause.kind === "stop")) return;
   if (
     backendsOf(entry).length > 0 ||
     (spec.mode === "global" ? Object.keys(service.slots).length : service.target.replicas) === 0

@@ -101,6 +101,7 @@ export class Files {
       const condition = this.#runsOnce("db") ? "completed" : random.pick(["started", "healthy"] as const);
       this.#outlines.get("web")!.settings.dependsOn = { db: condition };
     }
+    if (world.hasSuspensions) this.#addMigration();
   }
 
   get services(): string[] {
@@ -110,11 +111,13 @@ export class Files {
   /** A `sound` file can be deployed on any cluster that is well. */
   next({ sound }: { sound: boolean }): StackSpec {
     const { random } = this.#world;
-    const named = this.services.filter((short) => short === "web" || sound || random.chance(0.9));
+    const named = this.services.filter(
+      (short) => short === "web" || sound || this.#world.hasSuspensions || random.chance(0.9),
+    );
     const services = named.map((short) => {
       const input = this.#version(short, sound);
       this.#last.set(short, input);
-      const dependsOn = named.includes("db") ? input.dependsOn : {};
+      const dependsOn = named.includes("db") || this.#world.hasSuspensions ? input.dependsOn : {};
       return [short, ServiceSpec.parse({ ...input, dependsOn })] as const;
     });
     return { services: Object.fromEntries(services) };
@@ -155,6 +158,19 @@ export class Files {
       template.networks = [{ name: `${stack}_default` }];
       if (random.chance(0.7)) settings.drainTimeoutMs = 30_000;
     }
+  }
+
+  /** A job that excludes `web`, and `db` too unless it depends on that. */
+  #addMigration(): void {
+    const { random } = this.#world;
+    const outline = drawOutline(random, this.stack, "migrate", "job", 0);
+    const excludesDb = this.#outlines.has("db") && random.chance(0.6);
+    outline.settings.exclusive = excludesDb ? ["web", "db"] : ["web"];
+    if (this.#outlines.has("db") && !excludesDb && !this.#runsOnce("db"))
+      outline.settings.dependsOn = { db: "healthy" };
+    const { settings } = this.#outlines.get("web")!;
+    if (random.chance(0.5)) settings.dependsOn = { ...settings.dependsOn, migrate: "completed" };
+    this.#outlines.set("migrate", outline);
   }
 
   #runsOnce(short: string): boolean {

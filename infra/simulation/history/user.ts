@@ -22,7 +22,13 @@ function describe(request: ChangeRequest): string {
   if (request.kind !== "deploy") return JSON.stringify(request).replaceAll('"', "");
   const services = Object.entries(request.spec.services).map(([short, spec]) => {
     const { template, update, replicas, job, autoscale, canary, onNodeLoss, restart } = spec;
-    const traits = Object.entries({ job, canary, volume: template.mounts[0], "host-port": template.hostPorts[0] });
+    const traits = Object.entries({
+      job,
+      exclusive: spec.exclusive,
+      canary,
+      volume: template.mounts[0],
+      "host-port": template.hostPorts[0],
+    });
     return [
       `${short}=${template.image}`,
       replicas === undefined ? "global" : `x${replicas}`,
@@ -95,10 +101,14 @@ export class User {
     const { stack } = files;
     const service = random.pick(files.services);
     const [machine, remote] = [random.pick(machines), machines.length > 1 ? random.pick(machines.slice(1)) : undefined];
+    const scope = (): { service?: string } => (random.chance(0.5) ? { service } : {});
     const actions = {
       deploy: () => this.deploy(stack, files.next({ sound: false }), random.chance(0.5)),
       update: () => this.submit(stack, { kind: "update", service, image: files.image(service, false) }),
-      restart: () => this.submit(stack, { kind: "update", service, force: true }),
+      force: () => this.submit(stack, { kind: "update", service, force: true }),
+      stop: () => this.submit(stack, { kind: "stop", ...scope() }),
+      start: () => this.submit(stack, { kind: "start", ...scope() }),
+      restart: () => this.submit(stack, { kind: "restart", ...scope(), spread: random.chance(0.5) }),
       scale: () => this.submit(stack, { kind: "scale", replicas: { [service]: random.between(0, 4) } }),
       rollback: () => this.submit(stack, { kind: "rollback" }),
       promote: () => this.submit(stack, { kind: "promote", full: random.chance(0.5) }),
@@ -111,8 +121,10 @@ export class User {
       network: () => this.enableNetwork(),
       traffic: () => this.#cluster.sendTraffic(`${stack}_${service}`, random.span(10, 4000), random.pick([1, 1, 6])),
     };
-    const changes = { deploy: 12, update: 2, restart: 1, scale: 4, rollback: 2, promote: 1, abort: 1, remove: 1 };
-    actions[random.weighted({ ...changes, drain: 2, label: 1, addNode: 1, removeNode: 1, network: 0.3, traffic: 3 })]();
+    const changes = { deploy: 12, update: 2, force: 1, scale: 4, rollback: 2, promote: 1, abort: 1, remove: 1 };
+    const others = { drain: 2, label: 1, addNode: 1, removeNode: 1, network: 0.3, traffic: 3 };
+    const lifecycle = this.#world.hasSuspensions ? { stop: 4, start: 4, restart: 4 } : {};
+    actions[random.weighted<keyof typeof actions>({ ...changes, ...others, ...lifecycle })]();
   }
 
   #removeNode(name: string, force: boolean): void {
