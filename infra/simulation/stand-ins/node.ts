@@ -2,7 +2,7 @@
 import { hkdfSync as derive } from "node:crypto";
 import { currentProcess } from "../process.ts";
 
-export { createCipheriv, createDecipheriv, createHash, createHmac } from "node:crypto";
+export { createCipheriv, createDecipheriv, createHash, createHmac, X509Certificate } from "node:crypto";
 
 const keys = new Map<string, ArrayBuffer>();
 
