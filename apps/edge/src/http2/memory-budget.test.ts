@@ -21,7 +21,8 @@ const WARNING = expect.stringContaining("raise BATON_EDGE_HTTP2_MB");
 async function edgeWith(megabytes) {
   const task = await httpTask((_request, response) => response.end(BODY));
   const edge = await edgeFor([task], { env: { BATON_EDGE_HTTP2_MB: `${megabytes}` } });
-  return { ...edge, task, ...connectHttp2(`http://127.0.0.1:${edge.port}`) };
+  // With Node's default of 10 MB, the client would refuse answers while its own uploads wait.
+  return { ...edge, task, ...connectHttp2(`http://127.0.0.1:${edge.port}`, { maxSessionMemory: 100 }) };
 }
 
 const closing = (socket) => new Promise((closed) => socket.on("close", closed));
