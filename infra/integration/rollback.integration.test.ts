@@ -1,5 +1,10 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import {
   appImage,
+  appImageName,
+  appService,
+  scratchFolder,
   appVariant,
   idsOf,
   listed,
@@ -11,6 +16,7 @@ import {
   versionsOf,
 } from "@baton/infra/bed";
 import { describe, expect } from "vitest";
+import { shell } from "./cluster/testing/cluster.ts";
 import { fuse, strictCheck, test } from "./testing/stack.ts";
 
 const sick = (VERSION) => ({ VERSION, HEALTHY: "false" });
@@ -134,3 +140,95 @@ test.concurrent("`update` changes the image and `rollback` brings the last one b
 
   expect(await traffic.stop()).toEqual([]);
 });
+
+test.concurrent(
+  "previews and the history name what Docker then does to a database, a secret and a job",
+  async ({ stack }) => {
+    const { baton, name, history } = stack;
+    const secret = join(scratchFolder(), "password");
+    const quickly = { update_config: { monitor: "100ms" } };
+    const deploy = (VERSION: string, api = {}, ...flags: string[]) => {
+      writeFileSync(secret, `password of ${VERSION}`);
+      const after = { depends_on: { db: { condition: "service_healthy" } }, deploy: quickly };
+      const services = {
+        db: appService({ VERSION }, { volumes: ["data:/data"], secrets: ["password"], deploy: quickly }),
+        migrate: {
+          image: appImageName,
+          command: ["sh", "-c", `: ${VERSION}`],
+          restart: "no",
+          ...after,
+          deploy: { mode: "replicated-job" },
+        },
+        api: appService({ VERSION, ...api }, after),
+      };
+      return baton.deploy(
+        name,
+        JSON.stringify({ services, volumes: { data: {} }, secrets: { password: { file: secret } } }),
+        ...flags,
+      );
+    };
+    const post = async (path: string, body = {}): Promise<any> =>
+      (await baton.api(`/v1/stacks/${name}/${path}`, { method: "POST", body })).json();
+    /** Previews an action, runs its command, and compares the counts with the engine's events. */
+    async function carryOut(kind: string, ...flags: string[]) {
+      const [{ plan }, before] = [await post(`${kind}/plan`), idsOf(await stack.running())];
+      const known = idsOf(await stack.started());
+      const { code, output } = await baton.cli(kind, name, ...flags);
+      expect(code, output).toBe(0);
+      await history.caughtUp();
+      for (const { service, tasks } of plan) {
+        const ran = history.started(service).filter(({ id }) => before.includes(id));
+        const keep = ran.filter(({ exitedAt }) => exitedAt === undefined).length;
+        const start = history.started(service).filter(({ id }) => !known.includes(id)).length;
+        expect({ service, ...tasks }).toEqual({ service, start, stop: ran.length - keep, keep });
+      }
+      return output;
+    }
+    const database = async () => {
+      const [{ id, version }] = history.running(`${name}_db`);
+      return [version, await shell(await localEngine(), id, "cat /run/secrets/password")];
+    };
+    await succeeds(deploy("v1"));
+    await succeeds(deploy("v2", { HEALTHY: "false" }, "--detach"));
+    await until("the new api to be probed", async () =>
+      /waiting to be healthy/.test(await (await baton.api(`/v1/services/${name}_api/tasks`)).text()),
+    );
+
+    const abort = await baton.cli("abort", name, "--dry-run");
+    expect(abort.stdout).toMatch(
+      /would:\s+update \S+_api\s+version: release 2 -> 1.*Left as they are:\s+keep \S+_db.*--expect 2$/ms,
+    );
+    expect(abort.stderr).toMatch(/_migrate has run for release 2.*_db stays on its new version/s);
+    await carryOut("abort", "--expect", "2");
+    expect(await database()).toEqual(["v2", "password of v2"]);
+
+    const started = await stack.started();
+    const rollback = await baton.cli("rollback", name, "--dry-run");
+    expect(rollback.stdout).toMatch(/update \S+_db\s+version: release 2 -> 1.*restarts 1 task.*keep \S+_api/s);
+    const warnings = /_db goes back .* its data in \S+_data does not.*had for \/run\/secrets\/password/s;
+    expect(rollback.stderr).toMatch(warnings);
+    expect(await baton.cli("rollback", name, "--expect", "1")).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("decided on release 1"),
+    });
+    expect(await stack.started()).toEqual(started);
+    expect(await carryOut("rollback")).toMatch(warnings);
+    expect(await database()).toEqual(["v1", "password of v1"]);
+
+    // The file sets no count, so the one that was scaled to stays.
+    await succeeds(deploy("v3"));
+    await succeeds(baton.cli("scale", `${name}_api=2`));
+    const output = await carryOut("rollback");
+    expect(output).toMatch(/_migrate runs again, in its version of release 3/);
+    expect(output).not.toContain("replicas:");
+    expect(versionsOf(history.running(`${name}_api`))).toEqual(["v1", "v1"]);
+
+    await succeeds(baton.cli("update", "--force", `${name}_db`));
+    const releases = await succeeds(baton.cli("releases", name));
+    expect(releases).toMatch(/^6 +succeeded +restart .* db restarted$/m);
+    expect(releases).toMatch(/^3 +succeeded +rollback to 1 .* db \(version: release 2 -> 1\)$/m);
+    expect(await succeeds(baton.cli("releases", name, "4"))).toMatch(
+      /_api changed\s+environment: VERSION\n.*labels\s+restarts 1 task\n/,
+    );
+  },
+);

@@ -13,7 +13,7 @@ import {
   uniqueName,
   until,
 } from "@baton/infra/bed";
-import type { Page } from "playwright-core";
+import type { Page, Route } from "playwright-core";
 import { beforeAll, expect, test } from "vitest";
 import { expectText, saveScreenshot, openPage, signIn, tabTo } from "./testing/browser.ts";
 import { startTlsProxy } from "./testing/tls-proxy.ts";
@@ -74,12 +74,20 @@ test("by keyboard alone it scales a service, and shows its tasks, traffic and lo
   await page.keyboard.press("ControlOrMeta+a");
   await page.keyboard.type("99999999");
   await page.keyboard.press("Enter");
+<<<<<<< Updated upstream
   await expectText(page.getByRole("dialog").getByRole("alert")).toMatch(
     /^Invalid \S*replicas\.web: expected at most 1000\.$/,
   );
+=======
+  await expectText(page.getByRole("dialog").getByRole("alert")).toMatch(/Invalid replicas/);
+  await button(page.getByRole("dialog"), "Close").waitFor();
+>>>>>>> Stashed changes
   await page.keyboard.press("ControlOrMeta+a");
   await page.keyboard.type("2");
+  await expectText(page.getByRole("dialog")).toMatch(/replicas: 1 → 2\s+starts 1 task/);
   await page.keyboard.press("Enter");
+  await expectText(panel(page, "Sent actions")).toContain(`Done. ${service} has 2 replicas.`);
+  await expectText(panel(page, "CPU and memory")).toMatch(/web\.1\s.*\d\.\d\d\s+[\d.]+ MiB\s+web\.2\s/s);
 
   await expectText(page.getByRole("status")).toContain("is ready: 2 tasks");
   await tabTo(page, page.getByRole("button", { name: /^Slot 2, release 1/ }));
@@ -159,6 +167,56 @@ test("it is not green after a rollback, nor while the worker is frozen, and coun
   await shop.getByRole("link", { name: "web" }).click();
   await expectText(panel(page, "Rollout")).toMatch(/has had 1 restart.*\(release \d\) exited with code 1/s);
   await saveScreenshot(page, "restarted");
+});
+
+test("an open dialog does not act on a later release, and a sent action cannot look cancelled", async () => {
+  const canary = { steps: [{ percent: 50, manual: true }] };
+  const untilCanary = (version: string) =>
+    until(
+      `${version} to be on trial`,
+      async () => (await request(port, { headers: { "baton-canary": "always" } })).version === version,
+    );
+  const stable = async () => (await request(port, { headers: { "baton-canary": "never" } })).version;
+  const page = await open(`services/${service}`);
+  const dialog = page.getByRole("dialog");
+  await page.getByRole("link", { name: `${stack}, release` }).click();
+  await page.getByText("Release 2", { exact: true }).click();
+  await button(page, "Roll back to 2").click();
+  await expectText(dialog).toContain("restarts 2 tasks");
+  await deploy({ VERSION: "v5" }, canary, "--detach");
+  await expectText(dialog.getByRole("alert")).toContain("is 5, but this was decided on release 4");
+  expect(await button(dialog, "Roll back").getAttribute("aria-disabled")).toBe("true");
+  await button(dialog, "Cancel").click();
+
+  await page.goBack();
+  await untilCanary("v5");
+  await button(page, "Promote").click();
+  await expectText(dialog).toContain("traffic: 50% → 100%");
+  // The preview does not learn of this deploy, as if it came just before the click.
+  await page.route("**/plan", () => {});
+  await deploy({ VERSION: "v6" }, canary, "--detach");
+  await untilCanary("v6");
+  await button(dialog, "Promote").click();
+  await expectText(dialog.getByRole("alert")).toContain("is 6, but this was decided on release 5");
+  expect(await stable()).toBe(markup);
+  await page.unrouteAll({ behavior: "ignoreErrors" });
+
+  await page.reload();
+  const held = new Promise<Route>((resolve) => void page.route("**/abort?*", resolve));
+  await button(page, "Abort").click();
+  await expectText(dialog).toContain("stops 1 canary task");
+  await button(dialog, "Abort the release").click();
+  await expectText(dialog).toMatch(/It cannot be cancelled\.\s+Close/);
+  await page.keyboard.press("Escape");
+  await expectText(panel(page, "Sent actions")).toContain("Sent, and waiting for an answer.");
+  await (await held).continue();
+  await expectText(panel(page, "Sent actions")).toContain(`Done. Release 6 of ${stack} was rolled back`);
+  expect((await request(port, { headers: { "baton-canary": "always" } })).version).toBe(markup);
+
+  await button(page, "Scale").click();
+  await expectText(dialog).toContain("This has nothing to change.");
+  await button(dialog, "Scale").click();
+  await expectText(panel(page, "Sent actions")).toContain("Scale: Nothing had to change.");
 });
 
 test.runIf(sealed)("it maps which services call which, also on a phone", async () => {

@@ -68,7 +68,9 @@ export function reportSuspension(pass: Pass): Pick<ServiceStatus, "suspension" |
   const { service } = pass.input;
   const running = pass.tasksAndRuns.filter(isPossiblyRunning);
   const isExclusive = pass.spec.exclusive !== undefined || service.turn !== undefined;
-  const exclusive = isExclusive && running.length > 0 ? "running" : pass.awaitsTurn ? "waiting" : undefined;
+  // An abort can make a service exclusive again while a task that needed no turn has exited and awaits its removal.
+  const isAtWork = running.some((task) => service.turn !== undefined || !task.ending);
+  const exclusive = isExclusive && isAtWork ? "running" : pass.awaitsTurn ? "waiting" : undefined;
   if (!service.suspensions) return { exclusive };
 
   const obstacles = running.flatMap((task) => obstacleOf(pass, task) ?? []);

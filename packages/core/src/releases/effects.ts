@@ -83,9 +83,10 @@ export function effectsOf(now: StackPass, decided: StackPass): Effect[] {
   };
   const effects = [...end.services].map(([short, after]) => effectOn(short, after));
 
-  // An exclusive one-shot that is going to run stops the services that it names, changed or not.
+  // An exclusive one-shot that runs, or is going to, stops the services that it names, changed or not.
   const exclusive = effects.filter(
-    ({ after, starts }) => after.target.spec.exclusive && !after.target.paused && starts > 0,
+    ({ after: { target }, starts, kept, finishing }) =>
+      target.spec.exclusive && (target.paused ? 0 : starts) + kept.length + finishing.length > 0,
   );
   return effects.map((effect) => {
     const { short, after } = effect;
