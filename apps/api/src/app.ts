@@ -16,6 +16,7 @@ import { addExecRoutes } from "./routes/exec.ts";
 import { addHealthRoutes } from "./routes/health.ts";
 import { addInsightRoutes } from "./routes/insights.ts";
 import { addLogRoutes } from "./routes/logs.ts";
+import { addMaintenanceRoutes } from "./routes/maintenance.ts";
 import { addNodeRoutes } from "./routes/nodes.ts";
 import { addSecretRoutes } from "./routes/secrets.ts";
 import { addServiceRoutes } from "./routes/services.ts";
@@ -70,6 +71,7 @@ export function createApp({ token, ...shared }: AppOptions): OpenAPIHono {
   addChangeRoutes(routing);
   addShippingRoutes(routing);
   addServiceRoutes(routing);
+  addMaintenanceRoutes(routing);
   addStatsRoutes(routing);
   addEventRoutes(routing);
   addLogRoutes(routing);

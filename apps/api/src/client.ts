@@ -131,6 +131,15 @@ export class Client {
     return this.#call("POST", path`/stacks/${stack}/${kind}`, { body, ...options });
   }
 
+  setMaintenance(
+    kind: "stacks" | "services",
+    name: string,
+    body: api.MaintenanceRequest,
+    wait = 30,
+  ): Promise<api.Maintenance> {
+    return this.#call("PUT", path`/${kind}/${name}/maintenance`, { body, wait });
+  }
+
   removeStack(stack: string, options?: SubmitOptions): Promise<api.Change> {
     return this.#call("DELETE", path`/stacks/${stack}`, options);
   }

@@ -14,6 +14,7 @@ import { addExecCommand } from "./commands/exec.ts";
 import { withEquivalent } from "./commands/docker-equivalents.ts";
 import { listingCommands } from "./commands/listings.ts";
 import { addLogsCommand } from "./commands/logs.ts";
+import { addMaintenanceCommand } from "./commands/maintenance.ts";
 import { addNetworkCommand } from "./commands/network.ts";
 import { addNodeCommand } from "./commands/node.ts";
 import { addRegistryCommand } from "./commands/registry.ts";
@@ -30,7 +31,7 @@ import { addForwardCommand } from "./commands/forward.ts";
 import { runCommands } from "./commands/run.ts";
 
 const groups: Record<string, ((program: Command) => void)[]> = {
-  "Change a stack:": [addDeployCommand, addBuildCommand, ...changeCommands],
+  "Change a stack:": [addDeployCommand, addBuildCommand, ...changeCommands, addMaintenanceCommand],
   "Look:": [
     ...listingCommands,
     addWhyCommand,

@@ -5,6 +5,7 @@ import type { RouteConfig } from "@hono/zod-openapi";
 import type { Context, MiddlewareHandler } from "hono";
 import { z } from "zod";
 import { limitDeployProblems } from "../http/body-limits.ts";
+import { refuseBadPatterns } from "../http/patterns.ts";
 import { ProblemError } from "../http/problem.ts";
 import { addRoute, authorOf, body, json, type Json, problems, type Routing } from "../http/routing.ts";
 import { Cursor, Seconds, ServicePath, StackPath } from "../schemas/parameters.ts";
@@ -153,9 +154,10 @@ export function addChangeRoutes(routing: Routing): void {
       middleware: limitDeployProblems,
       query: DeployQuery,
       body: body(DeployRequest),
-      toSubmission: (stack, { spec, prune, credentials, expiresInSeconds }, context) => {
+      toSubmission: async (stack, { spec, prune, credentials, expiresInSeconds }, context) => {
         // The planner checks again, with the nodes and the current counts. This keeps such a spec out of Redis.
         refuseOversizedStack(spec, 1);
+        await refuseBadPatterns(spec);
         const dryRun = route.operationId === "plan";
         const canShip = context.req.query("canShip") === "true" || undefined;
         return {

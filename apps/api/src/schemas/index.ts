@@ -1,4 +1,5 @@
 export type * from "./insights.ts";
+export type * from "./maintenance.ts";
 export type * from "./operations.ts";
 export type * from "./requests.ts";
 export type * from "./resources.ts";

@@ -118,6 +118,7 @@ export const Service = named("Service", {
   restarts: Count.describe("The sum of its present tasks' restarts."),
   replicas: z.object({ wanted: Count, ready: Count, upToDate: Count, completed: Count }),
   autoscale: z.object({ min: Count, max: Count }).optional(),
+  maintenanceSince: Time.optional().describe("Set while the edges answer its HTTP requests with 503."),
   schedule: Schedule.optional(),
   canary: z
     .object({ step: z.int().describe("From 1."), steps: z.int(), percent: z.number() })

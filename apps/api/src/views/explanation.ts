@@ -4,6 +4,7 @@ import { nodes, services, stacks, type Store } from "@baton/store";
 import { TaskLog } from "../logs/task-log.ts";
 import type { Explanation, Service, Task } from "../schemas/resources.ts";
 import { type MaySee, viewServiceCalls } from "./calls.ts";
+import { outdatedEdgesFor } from "./edge-reasons.ts";
 import { viewReasons } from "./reasons.ts";
 import { secretsBehind } from "./secrets.ts";
 import { isAtRest } from "./service.ts";
@@ -128,7 +129,7 @@ export async function explain(store: Store, service: Service, maySee: MaySee): P
   const record = await store.documents.get(services, service.name);
   const live = await storedTasks(store, service.name, false);
   const hasWorker = (await store.presence.workerCount()) > 0;
-  const outcomes = record ? await remarksOn(store, record) : [];
+  const outcomes = record ? [...(await remarksOn(store, record)), ...(await outdatedEdgesFor(store, record))] : [];
   if (newest && failedOutcome)
     outcomes.push({ code: "release-failed", release: newest.number, outcome: failedOutcome, cause: newest.reason });
   else if (service.state === "failed") {

@@ -90,7 +90,7 @@ function judgeService(service: ServiceFacts, circumstances: Circumstances): Heal
 
   const doubt = reasonWith(service, "no-worker") ?? (isEmpty ? reasonWith(service, "node-unreachable") : undefined);
   if (doubt) return { level: "unknown", label: "unknown", reason: doubt };
-  for (const label of ["crash-loop", "wake-failed", "no-edge"] as const) {
+  for (const label of ["crash-loop", "wake-failed", "no-edge", "middleware-missing"] as const) {
     const cause = reasonWith(service, label);
     if (cause) return { level: "problem", label, reason: cause };
   }
@@ -99,6 +99,9 @@ function judgeService(service: ServiceFacts, circumstances: Circumstances): Heal
   if (isDown && state !== "failed") return { level: "problem", label: "down", reason: blocker ?? reason };
 
   const level = levels[state];
+  const maintenance = reasonWith(service, "maintenance");
+  if (maintenance && (level === "ok" || level === "idle"))
+    return { level: "warning", label: "maintenance", reason: maintenance };
   if (level === "busy" && blocker) return { level: "warning", label: state, reason: blocker };
   if (level === "busy" || level === "idle") return { level, label: state };
   if (level !== "ok") return { level, label: state, reason: reason ?? (failed && messageOf(failed)) };
@@ -165,7 +168,7 @@ export function judgeStack(stack: StackFacts, services: Service[], failed: model
   const isAboutAll = reasonWith(worst, "no-worker") !== undefined;
   return {
     level,
-    label: isOfAll ? label : (partialLabels[level] ?? label),
+    label: isOfAll || label === "maintenance" ? label : (partialLabels[level] ?? label),
     reason: isAboutAll ? reason : `${worst.name} (${label})${reason ? `: ${reason}` : ""}`,
   };
 }

@@ -5,6 +5,7 @@ import { isOnHold, RefusedError, serviceName } from "@baton/core";
 import { stacks, type Store } from "@baton/store";
 import type { Service } from "../schemas/resources.ts";
 import { byName, timeOf } from "./basics.ts";
+import { edgeReasons, isInMaintenance } from "./edge-reasons.ts";
 import { failedRelease, type ServiceFacts, withHealth } from "./health.ts";
 import { viewReasons } from "./reasons.ts";
 import { describeSpec, isAtRest, storedServices, viewService } from "./service.ts";
@@ -47,10 +48,23 @@ function waitingViews(release: model.Release, views: Map<string, ServiceFacts>):
   });
 }
 
+function withEdgeFacts(view: ServiceFacts, service: model.Service, all: model.Service[]): ServiceFacts {
+  const { reasons, reasonDetails } = viewReasons(edgeReasons(service, all));
+  return {
+    ...view,
+    maintenanceSince: isInMaintenance(service) ? timeOf(service.maintenance!.since) : undefined,
+    reasons: [...view.reasons, ...reasons],
+    reasonDetails: [...view.reasonDetails, ...reasonDetails],
+  };
+}
+
 /** The services of one stack or of all, with those that a release has yet to reach. */
 export async function listServices(store: Store, stackName?: string): Promise<Service[]> {
-  const [stored, census] = await Promise.all([storedServices(store, stackName), store.presence.census()]);
-  const views = new Map(stored.map((service) => [service.name, viewService(store, service)]));
+  const [all, census] = await Promise.all([storedServices(store), store.presence.census()]);
+  const stored = all.filter(({ stack }) => stackName === undefined || stack === stackName);
+  const views = new Map(
+    stored.map((service) => [service.name, withEdgeFacts(viewService(store, service), service, all)]),
+  );
   const failures = new Map<string, model.Release | undefined>();
   const expiries = new Map<string, string | undefined>();
   for (const stack of await store.documents.list(stacks)) {

@@ -15,10 +15,11 @@ export function describeReplicas({
   return `${stale ? "?" : ready}/${wanted}${autoscale ? ` (auto ${autoscale.min}-${autoscale.max})` : ""}`;
 }
 
-export function describeState({ state, health, canary }: Service): string {
+export function describeState({ state, health, canary, maintenanceSince }: Service): string {
   // An earlier API sends no health.
   const { level, label } = health ?? { level: "busy", label: state };
-  return canary && level === "busy" ? `canary ${canary.step}/${canary.steps} at ${canary.percent}%` : label;
+  const shown = canary && level === "busy" ? `canary ${canary.step}/${canary.steps} at ${canary.percent}%` : label;
+  return maintenanceSince && label !== "maintenance" ? `${shown}, maintenance` : shown;
 }
 
 /** A job's lines keep their spacing, and each is marked so that none can pass for Baton's own. */

@@ -70,6 +70,7 @@ export function ServicePage({ stack, service, mayChange, isLive }: Props): JSX.E
       </a>
       <span>{replicasOf(service)}</span>
       {canary && <span>canary at {canary.percent}%</span>}
+      {service.maintenanceSince && <span>in maintenance</span>}
       <code>{imagesOf(service)}</code>
       {addressesOf(service).map((address) => (
         <span key={address}>{address}</span>

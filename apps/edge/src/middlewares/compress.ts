@@ -93,6 +93,11 @@ class CompressLayer extends Layer {
     const compressor = this.#compressor;
     if (!compressor) return this.outer.send(chunks, trailers);
     if (response) this.outer.send(NO_CHUNKS, undefined);
+    if (!trailers && this.#pipeline.exchange.isEnded) {
+      // An error page has replaced this answer, so the rest of it will never come.
+      compressor.destroy();
+      return true;
+    }
     const data = chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
     this.#trailers = trailers;
     if (trailers) compressor.end(data);

@@ -43,6 +43,7 @@ class PageLayer extends Layer {
   readonly #pipeline: Pipeline;
   readonly #pages: Pages;
   #replaced: Response | undefined;
+  #hasBegun = false;
 
   constructor(outer: Client, pipeline: Pipeline, pages: Pages) {
     super(outer);
@@ -59,7 +60,8 @@ class PageLayer extends Layer {
     const replaced = this.#replaced;
     if (!replaced) return this.outer.send(chunks, trailers);
     // A compressor between this layer and the task may still pass on parts of the replaced body.
-    this.send = () => true;
+    if (this.#hasBegun) return true;
+    this.#hasBegun = true;
     this.#pipeline.exchange.dropAnswer();
     const { statuses } = this.#pages;
     const rewrite = statuses.find((range) => range.becomes !== undefined && covers([range], replaced.status));

@@ -13,8 +13,10 @@ const cache = new Map<string, Pattern>();
 
 /** Throws if the pattern is not valid. The library is loaded here, since most edges never need it. */
 export function compilePattern(source: string): Pattern {
+  const known = cache.get(source);
+  if (known) return known;
   const library = createRequire(import.meta.url)("re2js") as { RE2JS: typeof RE2JS };
-  const pattern = cache.get(source) ?? library.RE2JS.compile(source);
+  const pattern = library.RE2JS.compile(source);
   if (cache.size >= MAX_CACHED) cache.clear();
   cache.set(source, pattern);
   return pattern;

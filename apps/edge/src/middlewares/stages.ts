@@ -41,6 +41,7 @@ export class StageBuilder {
   readonly #sources: StageSources;
   readonly #byName: Map<string, ServiceRoutes>;
   readonly #shared = new Map<string, Defined[]>();
+  readonly #calls = new Map<string, Call>();
   readonly #maintenanceAnswers = new Map<ServiceRoutes, Answer>();
 
   constructor(sources: StageSources) {
@@ -135,13 +136,17 @@ export class StageBuilder {
 
   /** A release may reach the called service after its caller, so calls are held until the table has that port. */
   #callTo(caller: ServiceRoutes, { service, port }: ServiceAddress): Call {
+    const key = `middleware ${caller.stack} ${service} ${port}`;
+    const known = this.#calls.get(key);
+    if (known) return known;
     const found = this.#byName.get(`${caller.stack}_${service}`);
     // The name is not enough: `a_b_auth` may belong to the stack `a` or to `a_b`.
     const called = found?.stack === caller.stack ? found : undefined;
     const entries = called ? [...(called.middlewarePorts ?? []), ...called.routes, ...called.ports] : [];
     const entry = entries.find(({ target }) => target === port);
     const owned = entry ? { owner: called!, entry } : { owner: { ...caller, expected: true }, entry: { targets: [] } };
-    const pool = this.#sources.poolFor(`middleware ${caller.stack} ${service} ${port}`, owned);
-    return callTo(this.#sources.context, { pool, protocol: "http" });
+    const call = callTo(this.#sources.context, { pool: this.#sources.poolFor(key, owned), protocol: "http" });
+    this.#calls.set(key, call);
+    return call;
   }
 }

@@ -1,7 +1,7 @@
 // Values that both `x-baton.routes` and Traefik's labels give to middlewares.
-import { createRequire } from "node:module";
+
 import { type Content, type HttpRoute, type Middleware, ServiceAddress, serviceName, StatusRange } from "@baton/core";
-import type { RE2JS } from "re2js";
+
 import type { Project } from "../load/load-project.ts";
 import { filled, own, sortedEntries } from "../records.ts";
 import type { Service } from "../schema/service.ts";
@@ -15,17 +15,6 @@ export const usersContent = (users: string[]): Content | undefined =>
   users.length > 0 && users.every((user) => USER.test(user))
     ? { data: Buffer.from(users.join("\n")).toString("base64") }
     : undefined;
-
-/** What is wrong with a regular expression. The library is loaded here, since few files have one. */
-export function patternProblem(pattern: string): string | undefined {
-  const library = createRequire(import.meta.url)("re2js") as { RE2JS: typeof RE2JS };
-  try {
-    library.RE2JS.compile(pattern);
-    return undefined;
-  } catch (error) {
-    return (error as Error).message.replace("error parsing regexp: ", "");
-  }
-}
 
 /** Reads `404` or `500-599`. */
 export function statusRangeOf(text: string): StatusRange | undefined {

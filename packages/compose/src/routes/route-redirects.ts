@@ -3,7 +3,7 @@ import { quote, type Report } from "../problems.ts";
 import type { z } from "zod";
 import { flag, section, text, withShortForm } from "../schema/fields.ts";
 import { hostOf, pathOf } from "./addresses.ts";
-import { patternProblem } from "./middleware-values.ts";
+import { regexProblem } from "./patterns.ts";
 
 export const RedirectKeys = withShortForm(
   section({ to: text, regex: text, permanent: flag }, { required: ["to"] }),
@@ -38,7 +38,7 @@ export function redirectOf(
   route: Pick<HttpRoute, "host" | "path">,
   report: Report,
 ): Middleware[] {
-  const problem = regex === undefined ? undefined : patternProblem(regex);
+  const problem = regex === undefined ? undefined : regexProblem(regex);
   if (problem) report.at("regex").error(problem);
   const rewrite = regex === undefined ? moveOf(to, route) : { pattern: regex, replacement: to };
   if (typeof rewrite === "object") return [{ kind: "redirect", ...rewrite, permanent }];

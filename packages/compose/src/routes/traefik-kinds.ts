@@ -8,19 +8,19 @@ import { labelGroupsOf, localName, traefikLabelsOf } from "./labels.ts";
 import {
   ADDRESS_EXPECTED,
   hstsValue,
-  patternProblem,
   serviceAddressOf,
   statusRangeOf,
   USERS_EXPECTED,
   usersContent,
 } from "./middleware-values.ts";
+import { regexProblem } from "./patterns.ts";
 import { type Options, unreadable } from "./traefik-options.ts";
 
 type Reader = (options: Options, project: Project) => Middleware[];
 
 function checked(pattern: string): string {
-  const problem = patternProblem(pattern);
-  return problem === undefined ? pattern : unreadable(`has a regex that is not valid: ${problem}`);
+  const problem = regexProblem(pattern);
+  return problem === undefined ? pattern : unreadable(`has a regex that cannot be used: ${problem}`);
 }
 
 const redirectscheme: Reader = (options) =>

@@ -13,3 +13,20 @@ export const restrictsAccess = ({ kind }: { kind: string }): boolean =>
 /** Whether a route without it would serve pages that the route with it does not. */
 export const isUnsafeToSkip = (middleware: { kind: string }): boolean =>
   restrictsAccess(middleware) || middleware.kind === "strip-prefix";
+
+/** A match takes up to this many steps for each character of a URL. */
+const MAX_INSTRUCTIONS = 2000;
+
+/** What is wrong with a middleware's pattern. `engine` is RE2, which the core may not import. */
+export function patternProblem(
+  pattern: string,
+  engine: { compile(pattern: string): { programSize(): number } },
+): string | undefined {
+  try {
+    return engine.compile(pattern).programSize() > MAX_INSTRUCTIONS
+      ? "it is too complex; use smaller repeats"
+      : undefined;
+  } catch (error) {
+    return (error as Error).message.replace("error parsing regexp: ", "");
+  }
+}
