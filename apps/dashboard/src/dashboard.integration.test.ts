@@ -74,14 +74,10 @@ test("by keyboard alone it scales a service, and shows its tasks, traffic and lo
   await page.keyboard.press("ControlOrMeta+a");
   await page.keyboard.type("99999999");
   await page.keyboard.press("Enter");
-<<<<<<< Updated upstream
   await expectText(page.getByRole("dialog").getByRole("alert")).toMatch(
     /^Invalid \S*replicas\.web: expected at most 1000\.$/,
   );
-=======
-  await expectText(page.getByRole("dialog").getByRole("alert")).toMatch(/Invalid replicas/);
   await button(page.getByRole("dialog"), "Close").waitFor();
->>>>>>> Stashed changes
   await page.keyboard.press("ControlOrMeta+a");
   await page.keyboard.type("2");
   await expectText(page.getByRole("dialog")).toMatch(/replicas: 1 → 2\s+starts 1 task/);
