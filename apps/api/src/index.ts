@@ -11,6 +11,7 @@ import { Watcher } from "./http/watcher.ts";
 import { serveWebSockets, WebSocketsOnly } from "./http/web-sockets.ts";
 import { readSettings, type Settings } from "./settings.ts";
 import { followRenewals, readKeyPair } from "./tls.ts";
+import { systemReason } from "./system-errors.ts";
 
 const STOP_GRACE_MS = 2000;
 
@@ -38,7 +39,7 @@ async function listen(server: Server, { host, port, tls }: Settings): Promise<st
     await once(server.listen(port, host), "listening");
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
-    const next = code === "EADDRINUSE" ? "the port is taken. Stop what has it, or set" : `${code}. Set`;
+    const next = code === "EADDRINUSE" ? "the port is taken. Stop what has it, or set" : `${systemReason(code)}. Set`;
     throw new Error(`The API cannot listen on ${shown}:${port}: ${next} BATON_LISTEN to another address.`, {
       cause: error,
     });

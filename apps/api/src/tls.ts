@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import type { Server } from "node:https";
 import { createSecureContext } from "node:tls";
 import type { Logger } from "pino";
+import { systemReason } from "./system-errors.ts";
 
 const REREAD_EVERY_MS = 60_000;
 
@@ -17,7 +18,9 @@ export function readKeyPair(files: TlsFiles): { cert: Buffer; key: Buffer } {
     } catch (error) {
       // The value is not repeated: a common slip is to give the key itself in place of its path.
       const { code } = error as NodeJS.ErrnoException;
-      throw new Error(`${variable} names no file that can be read (${code}). Give the path of a PEM file.`);
+      throw new Error(
+        `${variable} names no file that can be read (${systemReason(code)}). Give the path of a PEM file.`,
+      );
     }
   };
   const pair = { cert: read(files.cert, "BATON_API_TLS_CERT"), key: read(files.key, "BATON_API_TLS_KEY") };

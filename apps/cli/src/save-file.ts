@@ -1,5 +1,6 @@
 import { rmSync } from "node:fs";
 import { lstat, rename, rm, writeFile } from "node:fs/promises";
+import { systemReason } from "@baton/api/system-errors";
 import { CliError } from "./cli-error.ts";
 
 /** An earlier backup of that name stays whole until this one is on the disk. */
@@ -19,7 +20,10 @@ export async function saveFile(file: string, bytes: Uint8Array | AsyncIterable<U
   } catch (error) {
     await rm(draft, { force: true }).catch(() => {});
     if (!(error instanceof Error && "syscall" in error)) throw error;
-    throw new CliError(`Cannot write ${file} (${(error as NodeJS.ErrnoException).code}). Give another path.`, 1);
+    throw new CliError(
+      `Cannot write ${file} (${systemReason((error as NodeJS.ErrnoException).code)}). Give another path.`,
+      1,
+    );
   } finally {
     process.off("SIGINT", interrupt);
   }

@@ -57,7 +57,7 @@ export function lossFinder(store: Store): (task: LoggedTask) => Promise<Loss | u
     if (!held.has(key)) held.set(key, ask(saved.archive, task.service));
     const ids = await held.get(key);
     if (!ids) return unreachableArchive(saved.host);
-    const why = `the worker on ${saved.host} no longer has them, as happens at BATON_LOG_MAX_SIZE`;
+    const why = `the worker on ${saved.host} dropped them at BATON_LOG_MAX_SIZE, or failed to save them`;
     return ids.has(task.id) ? undefined : { cause: "limit", why };
   };
 }

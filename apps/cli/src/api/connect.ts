@@ -1,4 +1,5 @@
 import { Client } from "@baton/api/client";
+import { systemReason } from "@baton/api/system-errors";
 import { isWellFormedToken, readTokenFile, tokenPath } from "@baton/api/token-file";
 import { CliError } from "../cli-error.ts";
 import { type Selection, selectContext } from "../contexts/select.ts";
@@ -42,7 +43,11 @@ function readLocalToken(env: NodeJS.ProcessEnv): string | undefined {
     return readTokenFile(dataDir(env));
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
-    throw new CliError(`Cannot read ${tokenPath(dataDir(env))} (${code}).`, 1, "Run as its owner, or set BATON_TOKEN.");
+    throw new CliError(
+      `Cannot read ${tokenPath(dataDir(env))} (${systemReason(code)}).`,
+      1,
+      "Run as its owner, or set BATON_TOKEN.",
+    );
   }
 }
 

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import type { ExecResult } from "@baton/api/client";
+import { systemReason } from "@baton/api/system-errors";
 import { CliError } from "../cli-error.ts";
 import { warn } from "../terminal/output.ts";
 import { BROKEN, openSocket, passInput, passOutput } from "./attach.ts";
@@ -49,7 +50,8 @@ export async function listen(address: Address, ports: { local: number; remote: n
   server.maxConnections = MAX_CONNECTIONS;
   server.on("drop", () => warn(`A connection was refused, since ${MAX_CONNECTIONS} are open.`));
   await once(server.listen(ports.local, "127.0.0.1"), "listening").catch(({ code }: NodeJS.ErrnoException) => {
-    const cause = { EADDRINUSE: "is in use", EACCES: "needs root" }[code!] ?? `cannot be opened (${code})`;
+    const cause =
+      { EADDRINUSE: "is in use", EACCES: "needs root" }[code!] ?? `cannot be opened (${systemReason(code)})`;
     const advice = `Choose another as LOCAL:${ports.remote}, or give 0:${ports.remote} for any free one.`;
     throw new CliError(`Port ${ports.local} on this machine ${cause}.`, 1, advice);
   });

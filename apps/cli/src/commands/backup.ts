@@ -1,4 +1,5 @@
 import type { Client, Service, Stack } from "@baton/api/client";
+import { systemReason } from "@baton/api/system-errors";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
 import { CliError } from "../cli-error.ts";
@@ -13,7 +14,7 @@ const MAX_FILE_BYTES = 128 * 2 ** 20;
 
 async function load(file: string): Promise<Buffer> {
   const bytes = await readAtMost(file, MAX_FILE_BYTES).catch(({ code }: NodeJS.ErrnoException) => {
-    throw new CliError(`Cannot read ${file} (${code}). Give a file that baton backup wrote.`, 2);
+    throw new CliError(`Cannot read ${file} (${systemReason(code)}). Give a file that baton backup wrote.`, 2);
   });
   if (bytes.length > MAX_FILE_BYTES) throw new CliError(`${file} is larger than any backup. Give another file.`, 2);
   return bytes;

@@ -1,3 +1,4 @@
+import { systemReason } from "@baton/api/system-errors";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
 import { CliError } from "../cli-error.ts";
@@ -12,7 +13,10 @@ async function readSecret(file: string): Promise<Buffer> {
   if (file === "-" && process.stdin.isTTY) printNote("Type the secret, then Ctrl-D.");
   const bytes = await readAtMost(file, contentBytes).catch(({ code }: NodeJS.ErrnoException) => {
     // The path is not repeated: a common slip is to give the secret itself in its place.
-    throw new CliError(`Cannot read the secret's file (${code}). Give a file's path, or - for standard input.`, 2);
+    throw new CliError(
+      `Cannot read the secret's file (${systemReason(code)}). Give a file's path, or - for standard input.`,
+      2,
+    );
   });
   if (bytes.length === 0) throw new CliError("The secret is empty. Give a file, or pipe its value in.", 2);
   if (bytes.length > contentBytes) throw new CliError(`A secret may have up to ${contentBytes / 2 ** 20} MiB.`, 2);

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { open } from "node:fs/promises";
 import type { Readable } from "node:stream";
 import type { Volume } from "@baton/api/client";
+import { systemReason } from "@baton/api/system-errors";
 import { byteSize } from "@baton/core/words";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
@@ -84,7 +85,10 @@ function addBackup(volume: Command): void {
 
 async function openBackup(file: string): Promise<{ bytes: AsyncIterable<Buffer>; stream: Readable }> {
   const unreadable = ({ code }: NodeJS.ErrnoException): never => {
-    throw new CliError(`Cannot read ${file} (${code}). Give a .tar.gz, such as baton volume backup writes.`, 2);
+    throw new CliError(
+      `Cannot read ${file} (${systemReason(code)}). Give a .tar.gz, such as baton volume backup writes.`,
+      2,
+    );
   };
   const stream = file === "-" ? process.stdin : (await open(file).catch(unreadable)).createReadStream();
   async function* bytes(): AsyncGenerator<Buffer> {

@@ -1,6 +1,7 @@
 // The saved clusters. The file holds their tokens, so only its owner may read it.
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
+import { systemReason } from "@baton/api/system-errors";
 import { CliError } from "../cli-error.ts";
 import { homeOf } from "../credentials/files.ts";
 
@@ -54,7 +55,11 @@ export function writeContexts(env: NodeJS.ProcessEnv, contexts: Contexts): void 
   } catch (error) {
     if (existsSync(draft)) rmSync(draft);
     const { code } = error as NodeJS.ErrnoException;
-    throw new CliError(`Cannot write ${path} (${code}).`, 1, "Make its folder writable, or set XDG_CONFIG_HOME.");
+    throw new CliError(
+      `Cannot write ${path} (${systemReason(code)}).`,
+      1,
+      "Make its folder writable, or set XDG_CONFIG_HOME.",
+    );
   }
 }
 

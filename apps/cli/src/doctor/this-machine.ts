@@ -4,6 +4,7 @@ import { accessSync, constants, existsSync } from "node:fs";
 import { createServer } from "node:net";
 import { dirname } from "node:path";
 import { DEFAULT_LISTEN, parseListen } from "@baton/api/settings";
+import { systemReason } from "@baton/api/system-errors";
 import { clockLead, type Finding, findings } from "@baton/core";
 import { type Engine, type EngineTools, localCredentials, localEndpoint, openEngine } from "@baton/engine";
 import { checkDisk, checkRedisAt, judgeRedisVersion } from "@baton/store";
@@ -69,7 +70,7 @@ async function checkPort(
         ? [`${port} is taken.`, "Stop what has it (sudo ss -ltnp shows it), or set"]
         : code === "EACCES"
           ? [`This user may not open ${port}.`, "Run Baton by its systemd unit, which may, or set"]
-          : [`${variable} cannot be listened on (${code}).`, "Correct"];
+          : [`${variable} cannot be listened on (${systemReason(code)}).`, "Correct"];
     return report("Ports", message, `${fix} ${variable}.`);
   }
 }

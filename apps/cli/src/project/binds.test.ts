@@ -92,7 +92,7 @@ test.each([true, false])(
 test("data that cannot be read starts empty if git ignores it, and is refused if not", async () => {
   const { write, plan } = project({ "locked/a": "" });
   const volumes = { web: ["./locked:/db"] };
-  await expect(plan(volumes)).rejects.toThrow("cannot be read (EACCES)");
+  await expect(plan(volumes)).rejects.toThrow("cannot be read (permission denied)");
   for (const pattern of ["locked/", "locked/*"]) {
     write(".gitignore", pattern);
     expect(await namesIn((await plan(volumes)).cargoes[0])).toEqual([]);

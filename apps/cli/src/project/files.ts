@@ -2,6 +2,7 @@
 import { createHash, type Hash } from "node:crypto";
 import { createReadStream, lstatSync, readdirSync, readlinkSync, realpathSync, type Stats, statSync } from "node:fs";
 import { join, posix } from "node:path";
+import { systemReason } from "@baton/api/system-errors";
 import { byteSize, entryProblem, FILES_ROOT, shippingLimits, SINGLE_FILE } from "@baton/core";
 import { type TarEntry, writeTar } from "@baton/engine/archive";
 import { CliError } from "../cli-error.ts";
@@ -49,7 +50,9 @@ const unreadable =
   (name: string) =>
   (error: unknown): never => {
     const { code, path } = error as NodeJS.ErrnoException;
-    throw code ? new CliError(`${name} cannot be shipped: ${path ?? "a file"} cannot be read (${code}).`, 2) : error;
+    throw code
+      ? new CliError(`${name} cannot be shipped: ${path ?? "a file"} cannot be read (${systemReason(code)}).`, 2)
+      : error;
   };
 
 /** `name` is how the user knows it. A source that does not exist is an empty folder. Sockets, devices and .git are left out. */

@@ -4,6 +4,7 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer, isIP, type Server, type Socket } from "node:net";
 import { isLoopback, isPrivate } from "@baton/api/addresses";
+import { systemReason } from "@baton/api/system-errors";
 import { CliError } from "../cli-error.ts";
 import { prepareFolders, redisSocket } from "./folders.ts";
 import { createLog } from "./log.ts";
@@ -88,7 +89,7 @@ export async function shareRedis(env: NodeJS.ProcessEnv): Promise<void> {
   const log = createLog("redis-gateway", env);
   const server = createGateway(redisSocket(prepareFolders(env)), password);
   await once(server.listen(port, host), "listening").catch(({ code }: NodeJS.ErrnoException) => {
-    throw new CliError(`Cannot listen on ${host}:${port} (${code}).`, 1, "Check BATON_REDIS_LISTEN.");
+    throw new CliError(`Cannot listen on ${host}:${port} (${systemReason(code)}).`, 1, "Check BATON_REDIS_LISTEN.");
   });
   server.on("error", (error) => log.error({ err: error }, "could not accept a connection"));
   log.info({ host, port }, "sharing the embedded Redis");

@@ -15,7 +15,7 @@ const SEGMENT_BYTES = 512 * 1024;
 const LINE_BYTES = 70;
 const SWEEP_EVERY_MS = 10 * 60_000;
 /** A removal waits this long for its log. A longer log is saved afterwards. */
-const SAVE_WAIT_MS = 100;
+const SAVE_WAIT_MS = 50;
 const ENGINE_SILENCE_MS = 20_000;
 
 type TaskName = Pick<Task, "service" | "id">;
@@ -88,7 +88,8 @@ export class LogArchive {
       await Promise.race([saving, sleep(SAVE_WAIT_MS, undefined, { ref: false })]);
       return { kind: "saved", archive, host, from: head.value[0]!.at, expiresAt: store.now() + limits.maxAgeMs };
     } catch (error) {
-      if (!saving) report(error);
+      // A save reports its own failure, and an engine's words reach the user in the gap.
+      if (!saving && !(error instanceof EngineError)) report(error);
       return { kind: "failed", problem: problemOf(error) };
     } finally {
       if (!saving) end();
