@@ -55,9 +55,12 @@ export class Loss {
     if (edge.process.heardByRedisAt <= this.#at) return;
     for (const [service, entry] of before) {
       const kept = backendsOf(edge.table.get(service));
+      // A resync takes a task that it found not running out of the routes.
+      const isGone = (task: string): boolean =>
+        !this.#checker.lives.some((life) => life.task === task && life.container.isRunning);
       if (
         !this.#isHeldFor(edge.process, entry.stack) ||
-        backendsOf(entry).every(({ task }) => kept.some((target) => target.task === task))
+        backendsOf(entry).every(({ task }) => isGone(task) || kept.some((target) => target.task === task))
       )
         continue;
       this.#checker.world.fail(

@@ -58,11 +58,22 @@ test("a token is stored hashed, shown once, and ends when revoked or expired", a
 test.each([
   [{ name: "admin", role: "read" }, "server's own token"],
   [{ name: "ci", role: "deploy" }, "expected stacks"],
+  [{ name: "ci", role: "deploy", stacks: ["pr-*-*"] }, "a pattern with one '*'"],
   [{ name: "ci", role: "read", stacks: ["shop"] }, "neither stacks nor grants"],
   [{ name: "ci", role: "deploy", stacks: ["shop"], grants: ["root"] }, "expected privileged"],
 ])("%j is refused", async (body, advice) => {
   const { request } = await startCluster();
   expect((await expectProblem(request("POST", "/v1/tokens", body), 422, "invalid")).detail).toContain(advice);
+});
+
+test("a pattern opens the stacks that match it, and no other", async () => {
+  const cluster = await startCluster();
+  const { send } = await actAs(cluster, { stacks: ["pr-*"] });
+  const statusOf = async (method: string, path: string) => (await send(method, `/v1${path}`)).status;
+  expect(await statusOf("POST", "/stacks/pr-12/stop?wait=0")).toBe(202);
+  expect(await statusOf("POST", "/stacks/prod/stop?wait=0")).toBe(403);
+  expect(await statusOf("GET", "/services?stack=pr-12")).toBe(404);
+  expect(await statusOf("GET", "/services?stack=prod")).toBe(403);
 });
 
 test("a grant that could match nothing is refused", () => {

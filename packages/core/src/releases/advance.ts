@@ -2,13 +2,13 @@ import { rolloutOf, type Service, upcomingOf } from "../model/service.ts";
 import type { UpdateConfig } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import { isStopped } from "../model/suspension.ts";
-import { obstaclesTo } from "./exclusive.ts";
+
 import { gatesOf, isOpen } from "./order.ts";
 import { removeService } from "./removal.ts";
 import { endHandovers, formerNames, handOverData } from "./renames.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { acceptDataVersions, correctRollbacks, rollServicesBack } from "./roll-back.ts";
-import { resume } from "./suspensions.ts";
+import { obstaclesTo, resume } from "./suspensions.ts";
 import { revisionOf, targetOf } from "./targets.ts";
 
 const sentence = (text: string): string => (/[.!?]$/.test(text) ? text : `${text}.`);

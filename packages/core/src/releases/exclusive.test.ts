@@ -187,6 +187,17 @@ describe("a lost node", () => {
   });
 });
 
+test.each(["emptied", "rewound"])("after Redis was %s, a deploy adopts and stops the named tasks first", (loss) => {
+  const before = deployed(both("v1"));
+  const world = loss === "emptied" ? new World() : before;
+  world.generation = "g2";
+  world.setNode("n1", { surveyed: "g2", orphans: loss === "emptied" ? before.tasks : [] }).deploy(both("v2"));
+  expect(world.prepare().adopt().show("migrate")).toEqual(["1 v2 prepared"]);
+  expect(world.settle().show("migrate")).toEqual(["1 v2 starting"]);
+  expect(runningOf(world)).toEqual([]);
+  expect(finish(world).settle().show()).toEqual(["1 v2 ready", "2 v2 ready"]);
+});
+
 test("one-shots that name each other take turns", () => {
   const world = new World();
   world.deploy({ migrate: migrate("v1", { exclusive: ["seed"] }), seed: migrate("v1", { exclusive: ["migrate"] }) });

@@ -5,8 +5,9 @@ import { isSame } from "../digest.ts";
 import type { Service, Suspension } from "../model/service.ts";
 import type { Release } from "../model/stack.ts";
 import type { SuspensionCause } from "../model/suspension.ts";
-import { describeReason } from "../reasons.ts";
+
 import { hasResumed, isAdopting } from "../recovery/marks.ts";
+import { beginService } from "./advance.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { isDraining, resume, suspend, suspendedFor } from "./suspensions.ts";
 import { revisionOf, targetOf } from "./targets.ts";
@@ -17,13 +18,6 @@ export function advanceExclusive(pass: StackPass): void {
   for (const { cause } of [...pass.services.values()].flatMap(({ suspensions = [] }) => suspensions))
     if (cause.kind === "exclusive" && !names.has(cause.service)) resume(pass, cause);
 }
-
-/** Why the services that a one-shot waits for cannot be stopped, in sentences. */
-export const obstaclesTo = (pass: StackPass, oneShot: Service): string[] =>
-  suspendedFor(pass, { kind: "exclusive", service: oneShot.name }).flatMap((short) => {
-    const { name, status } = pass.services.get(short)!;
-    return status?.suspension?.obstacle ? `${name} ${describeReason(status.suspension.obstacle)}.` : [];
-  });
 
 function advanceTurn(pass: StackPass, short: string): void {
   const service = pass.services.get(short)!;
@@ -40,7 +34,8 @@ function advanceTurn(pass: StackPass, short: string): void {
     return setTurn(pass, short, { turn: turn ?? named });
   }
   const wantsTurn = status.exclusive === "waiting" && !isSuspendedItself(service) && !isOvertaken(pass, short);
-  const isClear = wantsTurn && suspend(pass, cause, named, { upcoming });
+  const isAdoption = wantsTurn && adoptNamed(pass, named);
+  const isClear = wantsTurn && suspend(pass, cause, named, { upcoming, immediately: isAdoption });
   setTurn(
     pass,
     short,
@@ -52,6 +47,20 @@ function advanceTurn(pass: StackPass, short: string): void {
     wantsTurn ? named.includes(other) : hasMigrated && upcoming(other) !== undefined;
   const released = suspendedFor(pass, cause).filter((other) => !isKept(other));
   resume(pass, cause, released);
+}
+
+/**
+ * After lost writes a service can stop its tasks only once it has a target, which its release would give it only after
+ * the one-shot. So it gets that now, and must be suspended at once. Returns whether any did.
+ */
+function adoptNamed(pass: StackPass, named: string[]): boolean {
+  const { newest } = pass;
+  if (newest?.state !== "rolling") return false;
+  const isUnknown = (short: string): boolean =>
+    pass.services.has(short) ? pass.isServiceOnHold(short) : pass.orphansOf(short).length > 0;
+  const unknown = named.filter((short) => newest.members.includes(short) && isUnknown(short));
+  for (const short of unknown) beginService(pass, newest, short);
+  return unknown.length > 0;
 }
 
 function setTurn(pass: StackPass, short: string, { turn, awaitsDrains }: Pick<Service, "turn" | "awaitsDrains">): void {

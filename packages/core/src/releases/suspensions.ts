@@ -2,6 +2,7 @@
 import { isSame } from "../digest.ts";
 import type { Service, Suspension, SuspensionStatus } from "../model/service.ts";
 import type { SuspensionCause } from "../model/suspension.ts";
+import { describeReason } from "../reasons.ts";
 import { hasResumed } from "../recovery/marks.ts";
 import type { StackPass } from "./stack-pass.ts";
 
@@ -29,6 +30,13 @@ export const isDraining = (pass: StackPass, cause: SuspensionCause): boolean =>
   [...pass.services].some(
     ([short, service]) => suspensionFor(service, cause)?.active && reportOf(pass, short)?.stopped === false,
   );
+
+/** Why the services that a one-shot waits for cannot be stopped, in sentences. */
+export const obstaclesTo = (pass: StackPass, oneShot: Service): string[] =>
+  suspendedFor(pass, { kind: "exclusive", service: oneShot.name }).flatMap((short) => {
+    const { name, status } = pass.services.get(short)!;
+    return status?.suspension?.obstacle ? `${name} ${describeReason(status.suspension.obstacle)}.` : [];
+  });
 
 function put(pass: StackPass, short: string, cause: SuspensionCause, suspension: Suspension | undefined): void {
   const service = pass.services.get(short)!;
@@ -100,6 +108,8 @@ export function suspend(
   } else if (!options.immediately && shorts.some((short) => own(short).active && hasObstacle(short))) {
     activate(shorts, undefined);
   }
+  // After lost writes, a service may have containers and no record.
+  if (names.some((short) => !shorts.includes(short) && pass.orphansOf(short).length > 0)) return false;
   return shorts.every((short) => hasStopped(short) && isPrepared(short) && !hasObstacle(short));
 }
 
