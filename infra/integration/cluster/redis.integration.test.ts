@@ -123,7 +123,9 @@ describe.runIf(sealed)("each role apart, on a Redis with a password and TLS", ()
     await untilWorkerHasLooked();
 
     expect(await succeeds(baton.cli("why", `${stack.name}_web`))).toContain("Redis lost writes");
-    expect((await baton.cli("ls", stack.name)).stderr).toMatch(/\(on-hold\): Redis lost writes.*Deploy it again/);
+    expect((await baton.cli("ls", stack.name)).stderr).toMatch(
+      /\(on-hold\): Redis lost writes.*To resume: baton deploy/,
+    );
     expect(await stack.created()).toEqual(before);
     await untilAnswering(stack.traffic(), running);
     await stack.deploy(rolling(stack, "v2", 3));
@@ -144,6 +146,9 @@ describe.runIf(sealed)("each role apart, on a Redis with a password and TLS", ()
 
     const nodes = await listed<{ name: string }>(baton, "node", "ls");
     expect(nodes.map(({ name }) => name).toSorted()).toEqual(["host1", "local"]);
+    await until("ls to tell of the containers", async () =>
+      new RegExp(`containers of .*${stack.name}.*no record`).test((await baton.cli("ls")).stderr),
+    );
     expect(await stack.created()).toEqual(before);
     await untilAnswering(stack.traffic(), before);
     await stack.deploy(rolling(stack, "v1"));

@@ -250,6 +250,7 @@ export const Node = NodeSummary.extend({
   tasks: Count,
   services: z.array(z.string()).describe("The services that have tasks on it."),
   pinned: z.array(z.string()).describe("The services whose data is on it."),
+  problem: z.string().optional().describe("Set if it has containers of a stack that Redis has lost, with the way out."),
 }).meta({ id: "Node" });
 export type Node = z.infer<typeof Node>;
 

@@ -3,6 +3,7 @@ import { plural, shortNameOf } from "@baton/core";
 import { nodes, services, stacks, type Store } from "@baton/store";
 import { TaskLog } from "../logs/task-log.ts";
 import type { Explanation, Service, Task } from "../schemas/resources.ts";
+import { timeOf } from "./basics.ts";
 import { type MaySee, viewServiceCalls } from "./calls.ts";
 import { outdatedEdgesFor } from "./edge-reasons.ts";
 import { viewReasons } from "./reasons.ts";
@@ -79,7 +80,7 @@ async function remarksOn(store: Store, { stack, target, status }: model.Service)
     remarks.push({
       code: "restarted",
       count,
-      agoMs: Math.round((store.now() - lastAt) / 1000) * 1000,
+      at: timeOf(lastAt),
       cause: lastCause,
     });
   }
@@ -124,7 +125,8 @@ export async function explain(store: Store, service: Service, maySee: MaySee): P
   const stack = await store.documents.get(stacks, service.stack);
   const newest = stack && (await storedRelease(store, stack.name, stack.release));
   const isMember = newest?.members.includes(shortNameOf({ stack: service.stack, service: service.name }));
-  const failedOutcome = newest && isMember ? failedOutcomes[newest.state] : undefined;
+  const failedOutcome =
+    newest && isMember && stack?.acknowledged !== newest.number ? failedOutcomes[newest.state] : undefined;
 
   const record = await store.documents.get(services, service.name);
   const live = await storedTasks(store, service.name, false);

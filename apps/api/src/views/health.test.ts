@@ -126,7 +126,7 @@ test("a stack on hold gives the reason and the way out", () => {
     web: "problem on-hold",
     stack: "problem on-hold",
     views: [{ stale: true }, { stale: true }],
-    reason: expect.stringMatching(/^Redis lost writes.*Deploy it again.*baton rollback shop --to 1$/),
+    reason: expect.stringMatching(/^Redis lost writes.*baton deploy shop$/),
   });
 });
 
@@ -153,6 +153,13 @@ test("once the last worker is silent, the API vouches for no service, task or no
   expect((await client.service("shop_web")).health).toMatchObject({ label: "no-edge" });
 });
 
+test("a node names the stacks that it runs and that Redis has lost whole", async () => {
+  const { client, script } = await startCluster();
+  await script.deployed();
+  await script.node("n1", { orphans: [{ stack: "blog" }, { stack: "blog" }, { stack: "shop" }] as any });
+  expect((await client.nodes())[0].problem).toMatch(/^n1 has containers of blog, of which Redis has no record/);
+});
+
 test("why shows the newest failure, of the running release or of the one that was rolled back", async () => {
   const { client, script } = await startCluster();
   await script.deployed();
@@ -174,7 +181,7 @@ test("why shows the newest failure, of the running release or of the one that wa
   expect(await client.why("shop_web")).toMatchObject({
     failure: { id: "after" },
     reasons: [
-      expect.stringMatching(/^has had 1 restart in this version.* ago a task exited with code 9$/),
+      expect.stringMatching(/^has had 1 restart in this version. At 1970\S+ a task exited with code 9$/),
       expect.stringContaining("rolled back"),
     ],
   });

@@ -128,14 +128,14 @@ export function withHealth(facts: ServiceFacts, circumstances: Circumstances): S
 const rankOf = ({ level }: Health): number => Health.shape.level.options.indexOf(level);
 
 /** What the stack's own record says, whatever its services do. */
-function judgeReleases({ name, state, reason, release }: StackFacts, failed: model.Release | undefined): Health {
+function judgeReleases({ name, state, reason }: StackFacts, failed: model.Release | undefined): Health {
   if (state === "on-hold") {
     const cause = reason ? `It was restored from a backup, but ${reason}.` : "Redis lost writes.";
-    const wayOut = `Deploy it again, or to run release ${release}: baton rollback ${name} --to ${release}`;
+
     return {
       level: "problem",
       label: state,
-      reason: `${cause} Its containers are left as they are, and nothing heals them. ${wayOut}`,
+      reason: `${cause} Its containers are left as they are, and nothing heals them. To resume: baton deploy ${name}`,
     };
   }
   if (failed) return { level: "warning", label: failed.state, reason: messageOf(failed) };
@@ -156,7 +156,7 @@ export function judgeStack(stack: StackFacts, services: Service[], failed: model
   const own = judgeReleases(stack, failed);
   // A sleeping service is as it should be, since it answers its next request.
   const [worst] = services
-    .filter(({ health }) => health.level !== "idle" || health.label !== "asleep")
+    .filter(({ health }) => health.label !== "asleep")
     .toSorted((a, b) => rankOf(b.health) - rankOf(a.health));
   if (!worst || rankOf(own) >= rankOf(worst.health)) return own;
   const { level, label, reason } = worst.health;

@@ -1,18 +1,23 @@
 import { NodeSummary, RefusedError } from "@baton/core";
-import { claims, cluster, nodes, pins, type Store } from "@baton/store";
+import { claims, cluster, nodes, pins, stacks, type Store } from "@baton/store";
 import type { Network, Node } from "../schemas/resources.ts";
 import { byName } from "./basics.ts";
 
+const describeLoss = (node: string, lost: string[]): string =>
+  `${node} has containers of ${lost.toSorted().join(", ")}, of which Redis has no record, so nothing heals them. To adopt them, restore a backup or deploy again.`;
+
 export async function listNodes(store: Store): Promise<Node[]> {
-  const [all, allClaims, pinLists, { workersSilentSince }] = await Promise.all([
+  const [all, allClaims, pinLists, known, { workersSilentSince }] = await Promise.all([
     store.documents.list(nodes),
     store.documents.list(claims),
     store.documents.list(pins),
+    store.documents.listVersioned(stacks),
     store.presence.census(),
   ]);
   return all.toSorted(byName).map((node) => {
     const users = allClaims.filter((claim) => claim.nodes[node.id]);
     const pinned = pinLists.flat().filter((pin) => pin.node === node.id);
+    const lost = [...new Set(node.orphans.map(({ stack }) => stack))].filter((stack) => !known.documents.has(stack));
     return {
       // Parsing drops the credentials, with every other field that the schema does not name.
       ...NodeSummary.parse(node),
@@ -22,6 +27,7 @@ export async function listNodes(store: Store): Promise<Node[]> {
       tasks: users.reduce((sum, claim) => sum + claim.nodes[node.id]!.tasks, 0),
       services: users.map(({ service }) => service).toSorted(),
       pinned: [...new Set(pinned.map(({ service }) => service))].toSorted(),
+      problem: lost.length > 0 ? describeLoss(node.name, lost) : undefined,
     };
   });
 }

@@ -1,4 +1,4 @@
-import type { Client, Service, Task } from "@baton/api/client";
+import { ApiError, type Client, type Service, type Task } from "@baton/api/client";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
 import { describeReplicas, describeState } from "../progress/describe.ts";
@@ -39,11 +39,19 @@ const describeExpiry = ({ expiresAt }: Service): string =>
   expiresAt ? `in ${span(Date.parse(expiresAt) - Date.now())}` : "";
 
 /** A table has no room for what is wrong with a stack, or for the way out. */
-async function noteTroubles(client: Client, only: string | undefined): Promise<void> {
-  for (const { name, health } of await client.stacks()) {
-    if (!health?.reason || health.level === "idle" || name !== (only ?? name)) continue;
-    printNote(`\n${name} (${health.label}): ${oneLine(health.reason)}`);
-  }
+async function troublesOf(client: Client, only: string | undefined): Promise<string[]> {
+  const troubles = (await client.stacks()).flatMap(({ name, health }) =>
+    health?.reason && health.level !== "idle" && name === (only ?? name)
+      ? `${name} (${health.label}): ${health.reason}`
+      : [],
+  );
+  if (only !== undefined) return troubles;
+  const nodes = await client.nodes().catch((error: unknown) => {
+    // A deploy token may not see nodes.
+    if (error instanceof ApiError && error.problem.code === "forbidden") return [];
+    throw error;
+  });
+  return [...troubles, ...nodes.flatMap(({ problem }) => problem ?? [])];
 }
 
 async function tasksNamed(
@@ -65,8 +73,9 @@ function addListCommand(program: Command): void {
   addFormatOption(command).action(async (stack: string | undefined, options: FormatOptions) => {
     const client = connect();
     const services = await client.services({ stack });
+    const troubles = options.format === "text" ? await troublesOf(client, stack) : [];
     printList(services, options, {
-      empty: NOTHING_DEPLOYED,
+      empty: troubles.length > 0 ? "No service is on record." : NOTHING_DEPLOYED,
       columns: {
         STACK: (service) => service.stack,
         SERVICE: ({ name }) => name,
@@ -80,7 +89,7 @@ function addListCommand(program: Command): void {
         PORTS: describePorts,
       },
     });
-    if (options.format === "text") await noteTroubles(client, stack);
+    for (const trouble of troubles) printNote(`\n${oneLine(trouble)}`);
   });
   withExamples(command, "ls", "ls shop --format json");
 }

@@ -43,6 +43,14 @@ function Nodes(): JSX.Element {
   const loadable = usePoll<Node[]>("", 2000, (client, watch) => client.nodes(watch));
   return (
     <Panel title="Nodes">
+      {loadable.value?.map(
+        ({ id, problem }) =>
+          problem && (
+            <p key={id} class="notice bad">
+              {problem}
+            </p>
+          ),
+      )}
       <Loaded loadable={loadable}>
         {(nodes) =>
           nodes.length > 0 ? (
