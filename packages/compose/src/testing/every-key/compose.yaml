@@ -190,6 +190,7 @@ services:
     image: shop/report:1
     x-baton:
       schedule: { cron: "0 3 * * *", timezone: Europe/Berlin, overlap: queue, timeout: 10m, catch_up: 2h }
+      exclusive: [api]
 
   debug:
     image: shop/debug:1
