@@ -10,6 +10,7 @@ const longest = [
   "stacks/call-faults.integration",
   "integration/guarantees.integration",
   "integration/processes.integration",
+  "cluster/volumes.integration",
   "stacks/services.integration",
   "setup/setup.integration",
   "cluster/redis.integration",

@@ -14,3 +14,7 @@ export const megabytes = (pid: number, field: string): number =>
 export const nameOf = (pid: number): string =>
   /\0serve\0(api|worker|edge)?/.exec(read(pid, "cmdline"))?.[0].replaceAll("\0", " ").trim() ??
   read(pid, "comm").trim();
+
+/** In millions of bytes. `VmHWM` is the peak of `VmRSS`. */
+export const statusMegabytes = (pid: number, field: "VmRSS" | "VmHWM"): number =>
+  (Number(new RegExp(`^${field}:\\s*(\\d+)`, "m").exec(read(pid, "status"))?.[1]) * 1024) / 1e6;

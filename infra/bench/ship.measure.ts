@@ -1,14 +1,13 @@
 // `npm run bench:ship`: what it costs to get an image onto three nodes. docs/performance.md has the method.
 import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { appendFileSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { loadavg, tmpdir } from "node:os";
+import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { loadavg } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import {
-  atEnd,
   dockerCommand,
   localEngine,
   type RunningCli,
@@ -19,6 +18,8 @@ import {
   until,
 } from "../bed/index.ts";
 import { followProgress } from "../images/local-image.ts";
+import { folderOnDisk } from "./on-disk.ts";
+import { familyOf, statusMegabytes } from "./proc.ts";
 import { median, printTable, printTargets, timed } from "./table.ts";
 
 const MB = 1e6;
@@ -26,28 +27,14 @@ const ROUNDS = 3;
 const LAST_LAYERS_MB = [1, 20];
 const LARGE_MB = 2000;
 
-function folderOnDisk(): string {
-  const folder = mkdtempSync(join(tmpdir(), "baton-bench-"));
-  atEnd(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
-}
-
 /** Random bytes, so that compression hides nothing. */
 function fill(path: string, megabytes: number): void {
   writeFileSync(path, "");
   for (let left = megabytes; left > 0; left -= 20) appendFileSync(path, randomBytes(Math.min(left, 20) * MB));
 }
 
-const read = (pid: number, file: string): string => readFileSync(`/proc/${pid}/${file}`, "utf8");
-const familyOf = (pid: number): number[] => [
-  pid,
-  ...readdirSync(`/proc/${pid}/task`).flatMap((id) =>
-    read(pid, `task/${id}/children`).split(" ").filter(Boolean).map(Number).flatMap(familyOf),
-  ),
-];
-const megabytes = (pid: number, field: "VmRSS" | "VmHWM"): number =>
-  (Number(new RegExp(`^${field}:\\s*(\\d+)`, "m").exec(read(pid, "status"))?.[1]) * 1024) / MB;
-const bytesSent = (): number => Number(/eth0:(?:\s+\d+){8}\s+(\d+)/.exec(read(process.pid, "net/dev"))?.[1]);
+const bytesSent = (): number =>
+  Number(/eth0:(?:\s+\d+){8}\s+(\d+)/.exec(readFileSync("/proc/self/net/dev", "utf8"))?.[1]);
 
 /** From the line that ends the build to the one that ends the shipment, so that reading the image is counted. */
 async function shippingMs(deploy: RunningCli): Promise<number> {
@@ -132,7 +119,7 @@ test("ship", async () => {
   const peakOf = async (command: RunningCli): Promise<number> => {
     let peak = 0;
     const timer = setInterval(
-      () => command.child.exitCode === null && (peak = megabytes(command.child.pid!, "VmHWM") || peak),
+      () => command.child.exitCode === null && (peak = statusMegabytes(command.child.pid!, "VmHWM") || peak),
       20,
     );
     await succeeds(command).finally(() => clearInterval(timer));
@@ -144,13 +131,13 @@ test("ship", async () => {
   await baton.ready();
   const cliAtRest = await peakOf(deploy());
   const family = familyOf(daemon.pid);
-  const atRest = family.map((pid) => megabytes(pid, "VmRSS"));
+  const atRest = family.map((pid) => statusMegabytes(pid, "VmRSS"));
   // This resets each process's peak.
   for (const pid of family) writeFileSync(`/proc/${pid}/clear_refs`, "5");
   fill(join(ours, "source"), LARGE_MB - 199);
   const cliGrowth = (await peakOf(deploy())) - cliAtRest;
   expect(familyOf(daemon.pid)).toEqual(family);
-  const serverGrowth = family.reduce((sum, pid, i) => sum + megabytes(pid, "VmHWM") - atRest[i]!, 0);
+  const serverGrowth = family.reduce((sum, pid, i) => sum + statusMegabytes(pid, "VmHWM") - atRest[i]!, 0);
   printTable("Memory for an image of 2 GB", [
     ["Processes", "Growth, MB"],
     ["The server's", serverGrowth.toFixed(0)],

@@ -36,7 +36,10 @@ function overwritePage() {
 }
 
 function state() {
-  const writes = read("pages").split("\n").filter(Boolean).map((line) => line.split(" "));
+  const writes = read("pages")
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => line.split(" "));
   const newest = new Map(writes.map((write) => [`${write[0]} ${write[1]}`, write]));
   const start = Buffer.alloc(8);
   const wrong = [...newest.values()].filter(([table, page, hex]) => {
@@ -59,7 +62,9 @@ async function answer(request) {
 setInterval(() => {
   for (owed += (perSecond * TICK_MS) / 1000; owed >= 1; owed--) overwritePage();
 }, TICK_MS);
-const server = createServer((request, response) => void answer(request).then((body) => response.end(JSON.stringify(body))));
+const server = createServer(
+  (request, response) => void answer(request).then((body) => response.end(JSON.stringify(body))),
+);
 server.keepAliveTimeout = 0;
 server.listen(80);
 process.on("SIGTERM", () => process.exit());

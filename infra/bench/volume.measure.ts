@@ -27,18 +27,34 @@ function copierMegabytes(): number {
       return 0;
     }
   };
-  return Math.max(0, ...readdirSync("/proc").filter((name) => /^\d+$/.test(name)).map(peakOf));
+  return Math.max(
+    0,
+    ...readdirSync("/proc")
+      .filter((name) => /^\d+$/.test(name))
+      .map(peakOf),
+  );
 }
 
 test("volume", async () => {
   const onDisk = (): ReturnType<typeof startHost> => startHost({ flags: () => [`--data-root=${folderOnDisk()}`] });
   const { docker } = await localEngine();
-  const [baton, port, ...hosts] = await Promise.all([startBaton({}, ["--no-local-node"]), freePort(), onDisk(), onDisk()]);
+  const [baton, port, ...hosts] = await Promise.all([
+    startBaton({}, ["--no-local-node"]),
+    freePort(),
+    onDisk(),
+    onDisk(),
+  ]);
   await buildNodeImage(docker, "tables:1", fileURLToPath(new URL("volume-app.mjs", import.meta.url)));
   for (const host of hosts) await followProgress(await host.docker.loadImage(await docker.getImage("tables:1").get()));
   for (const { name, endpoint } of hosts) await succeeds(baton.cli("node", "add", name, endpoint));
-  const db = { image: "tables:1", pull_policy: "never", ports: [`${port}:80`], volumes: ["data:/data"], deploy: { update_config: { monitor: "100ms" } } };
-  
+  const db = {
+    image: "tables:1",
+    pull_policy: "never",
+    ports: [`${port}:80`],
+    volumes: ["data:/data"],
+    deploy: { update_config: { monitor: "100ms" } },
+  };
+
   await succeeds(baton.cli("node", "drain", hosts[1].name));
   await succeeds(baton.deploy("bench", stringify({ services: { db }, volumes: { data: {} } })));
   await succeeds(baton.cli("node", "activate", hosts[1].name));
@@ -89,15 +105,21 @@ test("volume", async () => {
     runs.map(({ totalMs }) => (totalMs / 1000).toFixed(1)).join(", "),
     runs.map(({ changed }) => changed.toFixed(2)).join(", "),
   ];
-  printTable(`A volume of ${VOLUME_MB} MB, at a load of ${loadBefore.toFixed(1)} before and ${loadavg()[0]!.toFixed(1)} after`, [
-    ["", "Held, ms", "The command, s", "Changed meanwhile, %"],
-    row("Restart", restarts),
-    row("Move", busy),
-    row("Move, with the large files at rest", [quiet]),
-  ]);
+  printTable(
+    `A volume of ${VOLUME_MB} MB, at a load of ${loadBefore.toFixed(1)} before and ${loadavg()[0]!.toFixed(1)} after`,
+    [
+      ["", "Held, ms", "The command, s", "Changed meanwhile, %"],
+      row("Restart", restarts),
+      row("Move", busy),
+      row("Move, with the large files at rest", [quiet]),
+    ],
+  );
   printTable("Peak memory", [
     ["Processes", "MB"],
-    ["The server's, growth in all", family.reduce((sum, pid, i) => sum + statusMegabytes(pid, "VmHWM") - atRest[i]!, 0).toFixed(0)],
+    [
+      "The server's, growth in all",
+      family.reduce((sum, pid, i) => sum + statusMegabytes(pid, "VmHWM") - atRest[i]!, 0).toFixed(0),
+    ],
     ["The largest copier", copierPeak.toFixed(0)],
   ]);
   const heldMs = (runs: (typeof quiet)[]): number => median(runs.map((run) => run.heldMs));

@@ -16,6 +16,7 @@ const everywhere: SystemPackage[] = [
   { name: "nginx", programs: ["nginx"], units: ["nginx"] },
   { name: "postgresql", programs: ["pg_ctlcluster", "initdb"], units: ["postgresql"] },
   { name: "prometheus", programs: ["promtool"], units: ["prometheus"] },
+  { name: "python3", programs: ["python3"] },
   { name: "zsh", programs: ["zsh"] },
   { name: "fish", programs: ["fish"] },
   { name: "openssh-client", programs: ["ssh-keygen"] },

@@ -1,6 +1,19 @@
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { appImage, appImageName, freePort, installBaton, localEngine, run, scratchFolder, sealed, startRedisProcess, succeeds, Traffic, until } from "@baton/infra/bed";
+import {
+  appImage,
+  appImageName,
+  freePort,
+  installBaton,
+  localEngine,
+  run,
+  scratchFolder,
+  sealed,
+  startRedisProcess,
+  succeeds,
+  Traffic,
+  until,
+} from "@baton/infra/bed";
 import { beforeAll, describe, expect, test } from "vitest";
 import { describeTree, fillWithOddities } from "../../../packages/engine/src/testing/trees.ts";
 import { followProgress } from "../../images/local-image.ts";
@@ -12,11 +25,14 @@ import { startAppHost, untilNode } from "./testing/cluster.ts";
 describe.runIf(sealed)("PostgreSQL's volume, while an app on its bridge network writes to it", () => {
   let baton, redis, local, host, worker, port, traffic, file, disk, gate, oddities;
   const volumes = async (): Promise<any> => (await baton.api("/v1/volumes")).json();
-  const copies = async () => (await volumes()).map(({ name, node, state }) => `${name.replace(/-.*/, "")} ${node} ${state}`).toSorted();
-  const untilCopies = (...wanted: string[]) => until(`only ${wanted.join(", ")}`, async () => `${await copies()}` === `${wanted}`);
+  const copies = async () =>
+    (await volumes()).map(({ name, node, state }) => `${name.replace(/-.*/, "")} ${node} ${state}`).toSorted();
+  const untilCopies = (...wanted: string[]) =>
+    until(`only ${wanted.join(", ")}`, async () => `${await copies()}` === `${wanted}`);
   const folderOn = async (engine, name = "shop_data") => (await engine.docker.getVolume(name).inspect()).Mountpoint;
   const volumeCommand = (...args: string[]) => baton.cli("volume", ...args);
-  const runningOn = async (engine) => (await engine.docker.listContainers({ filters: { label: ["baton.task"] } })).length;
+  const runningOn = async (engine) =>
+    (await engine.docker.listContainers({ filters: { label: ["baton.task"] } })).length;
   const rows = async () => new Set((await (await fetch(`http://127.0.0.1:${port}/rows`)).json()) as string[]);
 
   /** Waits for a further write, and checks that no request has failed and no acknowledged row is missing. */
@@ -88,7 +104,7 @@ describe.runIf(sealed)("PostgreSQL's volume, while an app on its bridge network 
     await setHost("drain");
     await succeeds(baton.cli("deploy", "-c", file, "shop"));
     await setHost("active");
-    
+
     const folder = scratchFolder("odd");
     fillWithOddities(folder);
     await run("cp", "-a", join(folder, "odd"), await folderOn(local));
@@ -100,14 +116,22 @@ describe.runIf(sealed)("PostgreSQL's volume, while an app on its bridge network 
     const { blocks, bfree, bsize } = statfsSync(disk);
     await run("mount", "-o", `remount,size=${(blocks - bfree) * bsize + 20e6}`, disk);
     const full = await volumeCommand("move", "shop_data", "host1");
-    expect(full).toMatchObject({ code: 1, stderr: expect.stringContaining("on host1, its disk is full. The volume is as it was.") });
+    expect(full).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("on host1, its disk is full. The volume is as it was."),
+    });
     await until("the partial copy to go", async () => (await host.docker.listVolumes()).Volumes.length === 0);
     await run("mount", "-o", "remount,size=2g", disk);
 
-    const crashed = await interrupted(["move", "shop_data", "host1"], () => host.crash());
+    const crashed = interrupted(["move", "shop_data", "host1"], () => host.crash());
+    await until(
+      "the move to wait",
+      async () => ((await (await baton.api("/v1/nodes/host1")).json()) as any).state !== "ready",
+    );
 
-    expect(crashed).toMatchObject({ code: 1, stderr: expect.stringMatching(/host1.*The volume is as it was/) });
     await expectNothingLost();
+    await volumeCommand("cancel", "shop_data");
+    expect(await crashed).toMatchObject({ code: 1, stderr: expect.stringContaining("The volume is as it was.") });
     await host.start();
     await untilNode(baton, host, "ready");
     await until("the clean-up", async () => (await redis.cli("exists", "baton:documents:volume-operations")) === "0");
@@ -167,16 +191,28 @@ describe.runIf(sealed)("PostgreSQL's volume, while an app on its bridge network 
     await redis.cli("flushall");
     await Promise.all([untilNode(baton, local, "ready"), untilNode(baton, host, "ready")]);
     await succeeds(baton.cli("deploy", "-c", file, "shop"));
-    expect(await copies()).toEqual(["shop_data host1 in-use", "shop_data local old-copy", "shop_data.old host1 old-copy"]);
+    expect(await copies()).toEqual([
+      "shop_data host1 in-use",
+      "shop_data local old-copy",
+      "shop_data.old host1 old-copy",
+    ]);
 
     await succeeds(baton.cli("node", "drain", "--move-volumes", "host1"));
 
     await expectNothingLost();
-    expect(await copies()).toEqual(["shop_data host1 old-copy", "shop_data local in-use", "shop_data.old host1 old-copy", "shop_data.old local old-copy"]);
+    expect(await copies()).toEqual([
+      "shop_data host1 old-copy",
+      "shop_data local in-use",
+      "shop_data.old host1 old-copy",
+      "shop_data.old local old-copy",
+    ]);
     await succeeds(volumeCommand("rm", "shop_data"));
     expect((await host.docker.listVolumes()).Volumes).toEqual([]);
     expect((await local.docker.listVolumes()).Volumes.map(({ Name }) => Name)).toEqual(["shop_data"]);
-    expect(await volumeCommand("rm", "shop_data")).toMatchObject({ code: 1, stderr: expect.stringContaining("mounted by shop_db") });
+    expect(await volumeCommand("rm", "shop_data")).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("mounted by shop_db"),
+    });
     await succeeds(baton.cli("node", "rm", "host1"));
     await expectNothingLost();
   });

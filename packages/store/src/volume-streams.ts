@@ -5,6 +5,7 @@ import {
   type Copier,
   FixableError,
   type Node,
+  type RelayedRefusal,
   type VolumeCalls,
   type VolumeTools,
 } from "@baton/core";
@@ -28,10 +29,25 @@ async function sendAll(
   }
 }
 
-async function* receiveAll(messages: AsyncIterable<string | null>): AsyncGenerator<Buffer> {
+class RelayedRefusalError extends RelayError {
+  readonly kind = "refused";
+}
+
+function unlessRefused<Message>(message: Message | RelayedRefusal): Message {
+  if (typeof message === "object" && message !== null && "refusal" in message)
+    throw new RelayedRefusalError(message.refusal);
+  return message;
+}
+
+const passingRefusals =
+  (pipe: { send(message: RelayedRefusal): Promise<void> }) =>
+  (error: Error & { kind?: string }): Promise<void> =>
+    error.kind === "refused" ? pipe.send({ refusal: error.message }) : Promise.reject(error);
+
+async function* receiveAll(messages: AsyncIterable<string | null | RelayedRefusal>): AsyncGenerator<Buffer> {
   for await (const data of messages) {
     if (data === null) return;
-    yield Buffer.from(data, "base64");
+    yield Buffer.from(unlessRefused(data), "base64");
   }
   throw new RelayError("the copy was cut off");
 }
@@ -46,7 +62,7 @@ async function startRelayedCopier(
   if (signal.aborted) pipe.close();
   signal.addEventListener("abort", () => pipe.close(), { signal: pipe.signal });
   // The first message says that it has started.
-  await pipe[Symbol.asyncIterator]().next();
+  await receiveAll(pipe).next();
   return async function* (input) {
     let inputFailure: unknown;
     sendAll(pipe, input)
@@ -75,25 +91,29 @@ const callOn = (calls: VolumeCalls, ...[method, args]: Parameters<Call>): Promis
   (calls[method] as (...args: unknown[]) => Promise<unknown>)(...args);
 
 const relayed = (store: Store, node: string): OpenVolumeTools => ({
-  ...eachCall((method, args) => askNode(store, node, "volumes", { method, args })),
+  ...eachCall(async (method, args) => unlessRefused(await askNode(store, node, "volumes", { method, args })).result),
   startCopier: (request, signal) => startRelayedCopier(store, node, request, signal),
   close(): void {},
 });
 
 /** A worker's end of those calls. */
 export const volumeHandlers = (engine: VolumeTools): Pick<RequestHandlers, "volumes" | "copier"> => ({
-  volumes: async ({ method, args }, pipe) => pipe.send((await callOn(engine, method, args)) ?? null),
-  async copier(request, pipe): Promise<void> {
-    const copier = await engine.startCopier(request, pipe.signal);
-    await pipe.send("");
-    await sendAll(pipe, copier(receiveAll(pipe)));
-    await pipe.send(null);
-  },
+  volumes: ({ method, args }, pipe) =>
+    callOn(engine, method, args).then((result) => pipe.send({ result }), passingRefusals(pipe)),
+  copier: (request, pipe) =>
+    engine
+      .startCopier(request, pipe.signal)
+      .then(async (copier) => {
+        await pipe.send("");
+        await sendAll(pipe, copier(receiveAll(pipe)));
+        await pipe.send(null);
+      })
+      .catch(passingRefusals(pipe)),
 });
 
 /** A node failed a call about its volumes. The message names the node. */
 export class VolumeError extends Error {
-  /** The engine answered, so another try will not help. Unknown, and so false, through a worker. */
+  /** The engine answered, so another try will not help.  */
   readonly isRefusal: boolean;
 
   constructor(node: Node, cause: Error & { kind?: string }) {

@@ -21,7 +21,7 @@ test.each<[Partial<HostFacts>, string[]]>([
   [{ os: "ubuntu", osVersion: "22.04" }, ["docker.io", ...rest]],
   [{ os: "ubuntu", osVersion: "24.04" }, ["docker.io", ...rest]],
   [{ docker }, rest],
-  [{ programs: ["apt-get", "dockerd", "valkey-server", "nft", "iptables"] }, ["iproute2", "openssh-client"]],
+  [{ programs: ["apt-get", "dockerd", "valkey-server", "nft", "iptables"] }, ["iproute2", "openssh-client", "python3"]],
   [{ docker, settings: { BATON_REDIS_URL: "redis://db" } }, ["nftables", "iptables"]],
   [{ docker, unfinishedPackages: ["docker.io", "nftables"] }, [...rest, "docker.io"]],
 ])("a host with %j gets %j", (facts, packages) => {

@@ -47,6 +47,8 @@ function missingPackages(facts: HostFacts, needsRedis: boolean): string[] {
     iptables: lacks("iptables"),
     iproute2: lacks("ip"),
     "openssh-client": lacks("ssh"),
+    // It copies volumes.
+    python3: lacks("python3"),
   };
   const missing = Object.entries(needed).flatMap(([name, isNeeded]) => (isNeeded ? [name] : []));
   return [...new Set([...missing, ...facts.unfinishedPackages])];

@@ -41,7 +41,8 @@ class Attempt {
     } catch (error) {
       if (this.#ended.signal.aborted) return;
       if (!(error instanceof VolumeError)) throw error;
-      await this.#record({ failure: error.message });
+      const isLast = error.isRefusal || this.#operation.attempts >= MAX_ATTEMPTS;
+      await this.#record(isLast ? { failure: error.message } : { attempt: undefined, copied: undefined });
     } finally {
       this.#ended.abort();
       this.#commands.end();

@@ -55,10 +55,13 @@ export async function runVolumeStep(context: NodeContext, item: { node: string; 
     return using(node, (tools) => runChore({ ...context, operation, node, tools, sourceLabels }));
   }
   if (!source || !target || node !== source || !needsCopying(operation)) return undefined;
+  // The planner gives up on a node that stays away.
+  if (source.state !== "ready" || target.state !== "ready") return store.now() + RETRY_MS;
   await using(source, (from) =>
     target === source
       ? copyVolumes(store, operation.id, from, from)
       : using(target, (to) => copyVolumes(store, operation.id, from, to)),
   );
-  return undefined;
+  // If the copy was interrupted, the next run begins it anew.
+  return store.now() + RETRY_MS;
 }

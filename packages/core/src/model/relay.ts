@@ -74,6 +74,11 @@ export interface ImageOffer {
   isWhole: boolean;
 }
 
+/** The engine answered with an error, as opposed to a call that broke and is worth another try. */
+export interface RelayedRefusal {
+  refusal: string;
+}
+
 export interface NodeRequests {
   /** Whether the node has the image, and if not, its lowest layers that the node has. */
   offer: { request: ImageOffer; input: never; output: { isPresent: boolean; base: HeldLayer[] } };
@@ -81,9 +86,13 @@ export interface NodeRequests {
   obtain: { request: { pin: string; platform?: string }; input: never; output: null };
   summary: { request: string; input: never; output: ImageSummary | null };
   load: { request: ImageLoad; input: { data: string } | { end: true }; output: null };
-  volumes: { request: { method: keyof VolumeCalls; args: unknown[] }; input: never; output: unknown };
+  volumes: {
+    request: { method: keyof VolumeCalls; args: unknown[] };
+    input: never;
+    output: { result?: unknown } | RelayedRefusal;
+  };
   /** Bytes in base64, and `null` for their end. */
-  copier: { request: CopierRequest; input: string | null; output: string | null };
+  copier: { request: CopierRequest; input: string | null; output: string | null | RelayedRefusal };
   save: { request: string; input: never; output: string };
   logs: { request: LogRequest; input: never; output: (LogLine | LogGap)[] };
   /** Asked of a log archive: the ids of a service's tasks whose logs it has. */

@@ -162,8 +162,10 @@ function awaitStops(pass: OperationPass): void {
   // A copy that begins anew unsets `copied`. The services do not wait for that, nor for a node or a deploy.
   const isOutdated = !operation.copied || operation.targets !== pass.targets;
   if (silentNode || isOutdated || (operation.phase === "stopped" && !haveStopped)) {
-    const mayHaveMadeLastPass = operation.phase === "stopped" && operation.kind !== "restore" && operation.copied;
-    if (mayHaveMadeLastPass) pass.set({ attempt: undefined, copied: undefined });
+    // The copiers end with their last pass, and with their connection.
+    const hasCopyEnded = operation.phase === "stopped" || silentNode !== undefined;
+    if (hasCopyEnded && operation.kind !== "restore" && operation.copied)
+      pass.set({ attempt: undefined, copied: undefined });
     return pass.resume("copying");
   }
   if (haveStopped) return pass.set({ phase: "stopped" });

@@ -1,15 +1,33 @@
 import { describe, expect, test } from "vitest";
-import { beginOperation, chooseForRemoval, chooseVolume, describeFailure, type EngineVolume, listVolumes, pinnedTo, planVolumeOperation, type VolumeOperation, type VolumeRequest, withMarks } from "../index.ts";
+import {
+  beginOperation,
+  chooseForRemoval,
+  chooseVolume,
+  describeFailure,
+  type EngineVolume,
+  listVolumes,
+  pinnedTo,
+  planVolumeOperation,
+  type VolumeOperation,
+  type VolumeRequest,
+  withMarks,
+} from "../index.ts";
 import { network, node, port, spec, volume } from "../testing/fixtures.ts";
 import { World } from "../testing/world.ts";
 
 const plain = (name: string, rest = {}): EngineVolume => ({ name, labels: {}, isPlain: true, containers: [], ...rest });
-const mounting = (...mounts: object[]) => ({ mounts: mounts.map((mount, i) => ({ type: "volume", target: `/${i}`, ...mount })) });
+const mounting = (...mounts: object[]) => ({
+  mounts: mounts.map((mount, i) => ({ type: "volume", target: `/${i}`, ...mount })),
+});
 const db = (version = "v1", rest = {}) => spec(version, { template: volume, ...port, ...rest });
 
 /** A stack that runs on n1, with the planner of one operation. A test does the worker's part. */
 class Shop extends World {
-  found = new Map<string, EngineVolume[]>([["n1", [plain("shop_data")]], ["n2", []], ["n3", []]]);
+  found = new Map<string, EngineVolume[]>([
+    ["n1", [plain("shop_data")]],
+    ["n2", []],
+    ["n3", []],
+  ]);
 
   constructor(services: object = { db: db() }) {
     super(node("n1"));
@@ -53,12 +71,18 @@ class Shop extends World {
     const { node: from, to, volumes } = this.operation;
     this.pins = this.pins.map((pin) => (moved.includes(pin) ? pinnedTo(pin, to) : pin));
     this.nodes = this.nodes.map((one) => (one.id === from ? withMarks(one, volumes, { to, at: this.now }) : one));
-    this.found.set(to, volumes.map((name) => plain(name)));
+    this.found.set(
+      to,
+      volumes.map((name) => plain(name)),
+    );
   }
 
   /** Up to where the services are told to stop. */
   copy() {
-    return this.step({ chores: {} }).step({ chores: {}, copied: this.operation.kind === "restore" ? "whole" : "nearly" });
+    return this.step({ chores: {} }).step({
+      chores: {},
+      copied: this.operation.kind === "restore" ? "whole" : "nearly",
+    });
   }
 
   stop() {
@@ -109,19 +133,40 @@ describe("a move", () => {
   test.each<[string, () => Shop]>([
     ["shop_db cannot run there: n2 does not meet node.hostname", () => new Shop({ db: db("v1", onN1) })],
     ["n2 is drained", () => new Shop().setNode("n2", { availability: "drain" })],
-    ["n2 has a shop_data of its own, for other_db", () => {
-      const shop = new Shop();
-      shop.pins.push({ service: "other_db", slot: "1", node: "n2", data: ["shop_data"] });
-      return shop;
-    }],
+    [
+      "n2 has a shop_data of its own, for other_db",
+      () => {
+        const shop = new Shop();
+        shop.pins.push({ service: "other_db", slot: "1", node: "n2", data: ["shop_data"] });
+        return shop;
+      },
+    ],
     ["shop_db is global", () => new Shop({ db: db("v1", { mode: "global" }) })],
-    ["shop_db also writes to /srv/db", () => new Shop({ db: db("v1", { template: mounting({ source: "shop_data" }, { type: "bind", source: "/srv/db" }) }) })],
-    ["has a driver or driver_opts", () => Object.assign(new Shop(), { found: new Map([["n1", [plain("shop_data", { isPlain: false })]], ["n2", []]]) })],
-    ["the container mine uses shop_data", () => {
-      const shop = new Shop();
-      shop.found.get("n1")![0]!.containers.push({ name: "mine", writes: false, isTask: false });
-      return shop;
-    }],
+    [
+      "shop_db also writes to /srv/db",
+      () =>
+        new Shop({
+          db: db("v1", { template: mounting({ source: "shop_data" }, { type: "bind", source: "/srv/db" }) }),
+        }),
+    ],
+    [
+      "has a driver or driver_opts",
+      () =>
+        Object.assign(new Shop(), {
+          found: new Map([
+            ["n1", [plain("shop_data", { isPlain: false })]],
+            ["n2", []],
+          ]),
+        }),
+    ],
+    [
+      "the container mine uses shop_data",
+      () => {
+        const shop = new Shop();
+        shop.found.get("n1")![0]!.containers.push({ name: "mine", writes: false, isTask: false });
+        return shop;
+      },
+    ],
   ])("is refused where %s", (cause, open) => {
     expect(() => open().move()).toThrow(cause);
   });
@@ -146,7 +191,9 @@ describe("a move", () => {
     shop.settle().step();
 
     expect([shop.show("db"), shop.nodesOf("db")]).toEqual([["1 v1 ready"], ["n1"]]);
-    expect(shop.operation).toMatchObject(failure ? { phase: "ended", failure, chores: { n2: "discard" } } : { phase: "copying" });
+    expect(shop.operation).toMatchObject(
+      failure ? { phase: "ended", failure, chores: { n2: "discard" } } : { phase: "copying" },
+    );
   });
 
   test("gives way to a deploy, even after its last pass, and goes on when that is over", () => {
@@ -166,7 +213,9 @@ describe("a move", () => {
 
     shop.run({ db: db("v2", { template: mounting({ source: "shop_data" }, { source: "shop_new" }) }) }).step();
 
-    expect(describeFailure(shop.operation)).toBe("The move of shop_data failed: a deploy has tied shop_new to it meanwhile. The volume is as it was.");
+    expect(describeFailure(shop.operation)).toBe(
+      "The move of shop_data failed: a deploy has tied shop_new to it meanwhile. The volume is as it was.",
+    );
   });
 
   test("outlasts the removal of the stack, whose next deploy finds the data", () => {
@@ -186,7 +235,9 @@ describe("a move", () => {
 
     shop.start().end("db").step();
 
-    expect(describeFailure(shop.operation)).toBe("shop_data was moved, but shop_db is not ready. See: baton why shop_db");
+    expect(describeFailure(shop.operation)).toBe(
+      "shop_data was moved, but shop_db is not ready. See: baton why shop_db",
+    );
   });
 });
 
@@ -213,7 +264,11 @@ describe("a backup or a restore", () => {
 
     shop.wait(16_000).step();
 
-    expect(shop.operation).toMatchObject({ phase: "ended", failure: "its client went away", chores: { n1: "discard" } });
+    expect(shop.operation).toMatchObject({
+      phase: "ended",
+      failure: "its client went away",
+      chores: { n1: "discard" },
+    });
   });
 
   test("a restore that may have swapped the files neither starts a task nor discards anything until it knows", () => {
@@ -232,19 +287,30 @@ describe("after lost writes", () => {
     const { pins, tasks } = shop;
     const orphans = isRunning ? shop.move().finish().tasks : [];
     const marks = isMarked ? { shop_data: { to: "n2", at: 1 } } : undefined;
-    Object.assign(shop, { generation: "g2", volumeOperations: [], pins: hasPin ? pins : [], tasks: hasPin ? tasks : [] });
-    shop.setNode("n1", { surveyed: "g2", movedVolumes: marks }).setNode("n2", { surveyed: "g2", orphans }).setNode("n3", { surveyed: "g2" });
+    Object.assign(shop, {
+      generation: "g2",
+      volumeOperations: [],
+      pins: hasPin ? pins : [],
+      tasks: hasPin ? tasks : [],
+    });
+    shop
+      .setNode("n1", { surveyed: "g2", movedVolumes: marks })
+      .setNode("n2", { surveyed: "g2", orphans })
+      .setNode("n3", { surveyed: "g2" });
     shop.deploy({ db: db() });
     const ending = { kind: "interrupted", message: "is gone", at: shop.now } as const;
     return { orphans, shop: shop.adopt((task) => (task.node === "n1" ? { ending } : {})).settle() };
   }
 
-  test.each([{}, { isMarked: false }, { isRunning: false }, { isRunning: false, hasPin: false }])("the old copy is never started: %o", (state) => {
-    const { shop, orphans } = rewound(state);
+  test.each([{}, { isMarked: false }, { isRunning: false }, { isRunning: false, hasPin: false }])(
+    "the old copy is never started: %o",
+    (state) => {
+      const { shop, orphans } = rewound(state);
 
-    expect([shop.nodesOf("db"), shop.pins.map((pin) => pin.node)]).toEqual([["n2"], ["n2"]]);
-    expect(shop.tasks).toMatchObject([{ state: "ready", ...(orphans[0] && { id: orphans[0].id }) }]);
-  });
+      expect([shop.nodesOf("db"), shop.pins.map((pin) => pin.node)]).toEqual([["n2"], ["n2"]]);
+      expect(shop.tasks).toMatchObject([{ state: "ready", ...(orphans[0] && { id: orphans[0].id }) }]);
+    },
+  );
 
   test("an operation ends, and removes nothing, since its copy may be the real one by now", () => {
     const shop = new Shop().move().step({ failure: "it was cancelled" });
@@ -265,7 +331,8 @@ describe("after lost writes", () => {
 
 test("rm takes only old copies while a service mounts the volume, and nothing while it is being copied", () => {
   const shop = new Shop();
-  const removed = (isOldOnly = false) => chooseForRemoval(listVolumes(shop.survey), "shop_data", undefined, isOldOnly).map(({ node }) => node.name);
+  const removed = (isOldOnly = false) =>
+    chooseForRemoval(listVolumes(shop.survey), "shop_data", undefined, isOldOnly).map(({ node }) => node.name);
   expect(removed).toThrow("is mounted by shop_db");
   shop.move();
   expect(removed).toThrow("A move of shop_data is under way");

@@ -53,7 +53,7 @@ probe() {
   [ "$(uname -s)" = Linux ] && [ -d "$root/run/systemd/system" ] || return 0
   fact systemd yes
   fact free-kb "$(df -Pk "$root/opt" | awk 'NR == 2 { print $4 }')"
-  for name in apt-get dockerd docker redis-server valkey-server nft ip iptables ssh apparmor_parser update-ca-certificates; do
+  for name in apt-get dockerd docker redis-server valkey-server nft ip iptables ssh python3 apparmor_parser update-ca-certificates; do
     ! has "$name" || fact program "$name"
   done
   [ "$(cat "$root/sys/module/apparmor/parameters/enabled" 2>/dev/null)" != Y ] || fact apparmor yes

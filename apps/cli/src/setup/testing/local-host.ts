@@ -43,7 +43,7 @@ export const bareServer = (facts: Partial<HostFacts> = {}): HostFacts => ({
   osVersion: "12",
   arch: "x64",
   hasSystemd: true,
-  programs: ["apt-get", "ip", "ssh", "update-ca-certificates"],
+  programs: ["apt-get", "ip", "ssh", "python3", "update-ca-certificates"],
   addresses: ["203.0.113.7", "10.0.0.7"],
   ...facts,
 });
