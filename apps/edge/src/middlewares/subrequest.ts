@@ -95,7 +95,8 @@ export function callTo(context: Context, destination: Destination): Call {
       acceptsTrailers: false,
     };
     let isOver = false;
-    let wasHeld = false;
+    const isHeld = (): boolean => waitsForTask && destination.pool.state.backends.length === 0;
+    let wasHeld = isHeld();
     const end = (): void => {
       isOver = true;
       clearInterval(timer);
@@ -107,9 +108,8 @@ export function callTo(context: Context, destination: Destination): Call {
       onReply(reply);
     };
     const timer = setInterval(() => {
-      const isHeld = waitsForTask && destination.pool.state.backends.length === 0;
-      if (!isHeld && !wasHeld) finish(undefined);
-      wasHeld = isHeld;
+      if (!isHeld() && !wasHeld) finish(undefined);
+      wasHeld = isHeld();
     }, timeoutMs);
     // Deferred, so that the next stage does not run in the middle of a read from the service's socket.
     const collector = new Collector(pipeline.peer, (reply) => queueMicrotask(() => finish(reply)));

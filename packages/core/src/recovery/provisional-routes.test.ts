@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { needsProvisionalRoutes, provisionalRoutes, backendsOf } from "./provisional-routes.ts";
-import { replacesOwnRoutes } from "./route-table.ts";
+import { mergeTables, replacesOwnRoutes } from "./route-table.ts";
 
 const port = { published: 80, target: 3000 };
 const table = (...targets: string[]): any => ({
@@ -57,4 +57,13 @@ test.each([
 ])("an edge whose routes are %s takes the resync's: %#", (_whose, own, expected) => {
   expect(replacesOwnRoutes(provisionalRoutes(table("old"), seen(["new"], task("new")))!, own)).toBe(expected);
   expect(replacesOwnRoutes(table("new"), own)).toBe(false);
+});
+
+test("an edge that takes the resync's tasks keeps its own middlewares and maintenance", () => {
+  const route = (id, fields = {}) => ({ path: "/", match: "prefix", targets: [{ task: id }], ...fields });
+  const middlewares = [{ kind: "allow", ranges: ["10.0.0.0/8"] }];
+  const own = { ...table(), routes: [route("old", { middlewares })], maintenance: true };
+  const stored = { ...table(), routes: [route("new")], provisional: { gone: ["old"] } };
+  const merged = mergeTables(new Map([["shop_web", own]]), new Map([["shop_web", stored]]), "g2", false);
+  expect(merged.get("shop_web")).toMatchObject({ routes: [route("new", { middlewares })], maintenance: true });
 });

@@ -1,3 +1,4 @@
+import { routeKey } from "../model/ingress-keys.ts";
 import type { RouteTable, ServiceRoutes } from "../model/routes.ts";
 import { backendsOf } from "./provisional-routes.ts";
 
@@ -10,10 +11,17 @@ export function mergeTables(current: RouteTable, stored: RouteTable, generation:
   for (const [service, entry] of stored) {
     const own = current.get(service);
     if (isFirst || entry.generation === generation) table.set(service, entry);
-    // A resync corrects only ports and routes.
-    else if (replacesOwnRoutes(entry, own)) table.set(service, { ...entry, calls: own?.calls, sources: own?.sources });
+    else if (replacesOwnRoutes(entry, own)) table.set(service, withOwnSettings(entry, own));
   }
   return table;
+}
+
+/** A resync corrects only where ports and routes lead. Its routes may be older, and lack an access check that the edge has. */
+function withOwnSettings(entry: ServiceRoutes, own: ServiceRoutes | undefined): ServiceRoutes {
+  const known = new Map(own?.routes.map((route) => [routeKey(route), route]));
+  const routes = entry.routes.map((route) => ({ ...(known.get(routeKey(route)) ?? route), targets: route.targets }));
+  const { sharedMiddlewares, maintenance } = own ?? entry;
+  return { ...entry, routes, sharedMiddlewares, maintenance, calls: own?.calls, sources: own?.sources };
 }
 
 export function replacesOwnRoutes(stored: ServiceRoutes, own: ServiceRoutes | undefined): boolean {
