@@ -120,6 +120,22 @@ test("a database that a failed release had finished with is not paused", () => {
   expect(verdictsOf(world.end("db")).views[0].state).toBe("degraded");
 });
 
+test("a stack with a schedule is green, and once it is stopped, idle with the way back", () => {
+  const world = new World().run({ ...both(), report: spec("v1", { job: true, schedule: { cron: "0 3 * * *" } }) });
+  expect(verdictsOf(world)).toMatchObject({ report: "ok scheduled", stack: "ok ready" });
+  expect(verdictsOf(world, { workersSilentSince: 0 }).report).toBe("unknown unknown");
+  world.ask({ kind: "stop" });
+  expect(verdictsOf(world.settle())).toMatchObject({
+    web: "idle stopped",
+    report: "idle stopped",
+    stack: "idle stopped",
+    reason: "To start it: baton start shop",
+  });
+  world.ask({ kind: "start" });
+  expect(verdictsOf(world).stack).toBe("busy starting");
+  expect(verdictsOf(world.settle()).stack).toBe("ok ready");
+});
+
 test("a stack on hold gives the reason and the way out", () => {
   const world = Object.assign(running(), { generation: "g2" });
   expect(verdictsOf(world)).toMatchObject({
