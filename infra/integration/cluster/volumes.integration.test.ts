@@ -28,7 +28,7 @@ describe.runIf(sealed)("PostgreSQL's volume, while an app on its bridge network 
   const copies = async () =>
     (await volumes()).map(({ name, node, state }) => `${name.replace(/-.*/, "")} ${node} ${state}`).toSorted();
   const untilCopies = (...wanted: string[]) =>
-    until(`only ${wanted.join(", ")}`, async () => `${await copies()}` === `${wanted}`);
+    until(`only ${wanted.join(", ")}`, async () => (await copies()).join() === wanted.join());
   const folderOn = async (engine, name = "shop_data") => (await engine.docker.getVolume(name).inspect()).Mountpoint;
   const volumeCommand = (...args: string[]) => baton.cli("volume", ...args);
   const runningOn = async (engine) =>
