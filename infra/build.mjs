@@ -75,6 +75,8 @@ await Promise.all([
   }),
 ]);
 chmodSync(`${outdir}/baton.js`, 0o755);
+// This is bundled into the command too, so that starting it loads one package fewer.
+cpSync(`${root}node_modules/strip-ansi-7/license`, `${outdir}/strip-ansi.license`);
 // `baton setup` takes these to the host.
 cpSync(`${root}apps/cli/src/setup/host`, `${outdir}/host`, { recursive: true });
 cpSync(`${root}infra/systemd`, `${outdir}/systemd`, { recursive: true });
