@@ -1,5 +1,5 @@
 import type { Edit } from "./bundle.ts";
-import { SUSPENSION_SEEDS, TWO_HOPS_EVERY } from "./search.ts";
+import { SCHEDULE_SEEDS, SUSPENSION_SEEDS, TWO_HOPS_EVERY } from "./search.ts";
 
 /** Baton with one fault put in, at bundle time. The simulation has to find it. */
 export interface Mutant {
@@ -190,7 +190,18 @@ const suspensionFaults: Mutant[] = [
   { name: "stop-unseen", breaks: "9", edits: [core("lifecycle-outcome", "stopped === true", "true")] },
 ].map((mutant) => ({ ...mutant, firstSeed: SUSPENSION_SEEDS.first }));
 
-export const mutants = [...knownFaults, ...guardsRemoved, ...suspensionFaults];
+const scheduleFaults: Mutant[] = [
+  {
+    name: "run-repeated",
+    edits: [planner("runs/runs", 'hasReached(task, "starting") || hasOutlivedLoss(task)', "false")],
+  },
+  {
+    name: "time-forgotten",
+    edits: [planner("runs/schedule", "progress.due = { at, obstacle, isQueued };", "progress.due = undefined;")],
+  },
+].map((mutant) => ({ ...mutant, breaks: "schedule", firstSeed: SCHEDULE_SEEDS.first }));
+
+export const mutants = [...knownFaults, ...guardsRemoved, ...suspensionFaults, ...scheduleFaults];
 
 /** No random history has found this fault, so apps/worker/src/recovery/recovery.test.ts scripts one that does. */
 export const trustsEdgesWhileAdopting = ["drain", "sleep"].map((name) =>

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { load } from "./bundle.ts";
-import { describeResult, histories, SUSPENSION_SEEDS } from "./search.ts";
+import { describeResult, histories, SCHEDULE_SEEDS, SUSPENSION_SEEDS } from "./search.ts";
 
 const HISTORIES = 300;
 const timeout = 900_000;
@@ -15,6 +15,13 @@ test(`${HISTORIES} histories keep every guarantee, and converge`, { timeout }, a
 test("so do histories with an exclusive one-shot, stop, start and restart", { timeout }, async () => {
   const { runHistory } = await load("test-suspensions");
   for await (const result of histories(runHistory, SUSPENSION_SEEDS.first, 40)) {
+    expect(result.violation, result.violation && describeResult(result)).toBeUndefined();
+  }
+});
+
+test("so do histories with a schedule, each time of which has one run or is reported", { timeout }, async () => {
+  const { runHistory } = await load("test-schedules");
+  for await (const result of histories(runHistory, SCHEDULE_SEEDS.first, 25)) {
     expect(result.violation, result.violation && describeResult(result)).toBeUndefined();
   }
 });

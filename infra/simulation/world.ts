@@ -4,7 +4,7 @@ import type { Machine, Network } from "./machine/machine.ts";
 import type { Process } from "./process.ts";
 import { Random } from "./random.ts";
 import { RedisServer } from "./redis/server.ts";
-import { SUSPENSION_SEEDS, TWO_HOPS_EVERY } from "./search.ts";
+import { SCHEDULE_SEEDS, SUSPENSION_SEEDS, TWO_HOPS_EVERY } from "./search.ts";
 
 /** What the program in an image does. Times are from its start, but for `shutdownMs`. */
 export interface App {
@@ -70,6 +70,7 @@ export class World {
   /** Its stack's first service calls the second.  */
   readonly hasTwoHops: boolean;
   readonly hasSuspensions: boolean;
+  readonly hasSchedule: boolean;
   /** By service, the one that it calls while it answers a request. */
   readonly callees = new Map<string, string>();
   readonly trace: { at: number; text: string }[] = [];
@@ -86,6 +87,7 @@ export class World {
     this.random = new Random(seed);
     this.hasTwoHops = seed % TWO_HOPS_EVERY === 0;
     this.hasSuspensions = seed >= SUSPENSION_SEEDS.first && seed <= SUSPENSION_SEEDS.last;
+    this.hasSchedule = seed >= SCHEDULE_SEEDS.first && seed <= SCHEDULE_SEEDS.last;
     this.redis = new RedisServer(this);
   }
 

@@ -21,6 +21,7 @@ import { Suspensions } from "./suspensions.ts";
 import { Terms } from "./terms.ts";
 import { drainedBeforeSignalled, heldNotRefused, readyBeforeNamed, readyBeforeRouted } from "./traffic.ts";
 import { Volumes } from "./volumes.ts";
+import { Schedules } from "./schedules.ts";
 
 const LOST_AFTER_MS = 15_000;
 
@@ -30,6 +31,7 @@ export class Checker implements Observer, EdgeObserver {
   readonly records: Records;
   readonly results = new Results(this);
   readonly suspensions = new Suspensions(this);
+  readonly schedules = new Schedules(this);
   /** All that ever ran. */
   readonly edges: Edge[] = [];
   readonly lives: Life[] = [];
@@ -85,6 +87,7 @@ export class Checker implements Observer, EdgeObserver {
     life.wasNodeRemoved = node ? node.removing === true : !life.outlivedLoss;
     life.wasNodeLost = node?.state === "lost";
     this.lives.push(life);
+    this.schedules.created(life);
     this.world.note(`${this.world.actor!.name} creates ${container.title}`);
   }
 
@@ -100,6 +103,7 @@ export class Checker implements Observer, EdgeObserver {
       this.#volumes.staysWithItsData(life);
       this.#data.neverGoesBack(life);
       this.suspensions.starts(life);
+      this.schedules.starts(life);
       namesBeforeStart(this, life);
     } else if (action !== "pause") signalledInOrder(this, life, action);
     if (action !== "signal" && action !== "kill") return;
@@ -145,6 +149,7 @@ export class Checker implements Observer, EdgeObserver {
       if (kind === "tasks") this.#taskChanged(id, before as Task | undefined, stopped);
       if (kind === "nodes") this.#nodeChanged(this.records.nodes.get(id), before as Node | undefined);
       if (kind === "services") this.results.serviceChanged(id, before as Service | undefined);
+      if (kind === "services") this.schedules.serviceChanged(id, before as Service | undefined);
       if (kind === "releases" && text && !before) this.#data.releaseBegan(JSON.parse(text) as Release);
       if (kind === "routes") this.#routesChanged(id, before as ServiceRoutes | undefined);
       if (kind === "changes" && before && !this.records.changes.has(id)) {
@@ -170,6 +175,7 @@ export class Checker implements Observer, EdgeObserver {
     this.#volumes.storeLostWrites();
     this.#data.storeLostWrites();
     this.suspensions.storeLostWrites();
+    this.schedules.storeLostWrites();
     for (const life of this.lives) life.outlivedLoss = true;
   }
 

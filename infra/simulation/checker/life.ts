@@ -1,5 +1,6 @@
 import type { Container } from "../machine/container.ts";
 import type { Terms } from "./terms.ts";
+import type { Run, Task } from "@baton/core";
 
 /** A container that Baton made, and when Baton's records said what of it. */
 export class Life {
@@ -9,6 +10,7 @@ export class Life {
   readonly stack: string;
   readonly service: string;
   readonly slot: string;
+  readonly run: Run | undefined;
   /** When its stop was stored, or its record dropped. */
   dismissedAt: number | undefined;
   /** When its own end was stored. */
@@ -30,6 +32,7 @@ export class Life {
     this.stack = labels["baton.stack"]!;
     this.service = labels["baton.service"]!;
     this.slot = labels["baton.slot"]!;
+    this.run = (JSON.parse(labels["baton.record"]!) as { task: Task }).task.run;
   }
 
   get isCanary(): boolean {

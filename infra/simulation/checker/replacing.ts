@@ -12,7 +12,7 @@ export function exitedBeforeReplaced(checker: Checker, life: Life): void {
   if (checker.lives.some((other) => other !== life && other.task === life.task && hasRun(other))) {
     return world.fail("7", `${container.title} runs a second time`);
   }
-  if (life.isCanary || life.isWrittenOff) return;
+  if (life.isCanary || life.run || life.isWrittenOff) return;
   const others = checker
     .present(life.service)
     .filter((other) => other !== life && hasRun(other) && !other.isWrittenOff && !other.isCanary);

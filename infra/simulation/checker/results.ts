@@ -112,6 +112,8 @@ export class Results {
     const { lives, terms, now } = this.#checker;
     const { spec, runsOnce, monitorMs } = terms.get(name)!;
     const isOfImage = ({ container }: Life): boolean => container.request.template.image === image;
+    const isPrepared = replicas === 0 || lives.some((life) => life.service === name && isOfImage(life));
+    if (spec.schedule) return isPrepared ? undefined : `no container of ${name} was ever created`;
     const old = this.#checker
       .present(name)
       .find((life) => life.container.isRunning && !isOfImage(life) && !life.wasNodeLost && !life.isWrittenOff);

@@ -41,7 +41,7 @@ export class Suspensions {
     if (["deploy", "update", "rollback", "start"].includes(request.kind))
       for (const service of this.#stopped) if (own(service)) this.#stopped.delete(service);
     if (request.kind !== "restart") return;
-    const isOld = (life: Life): boolean => own(life.service) && life.container.isRunning && !life.isCanary;
+    const isOld = (life: Life): boolean => own(life.service) && life.container.isRunning && !life.isCanary && !life.run;
     this.#toRestart.set(id, this.#checker.lives.filter(isOld));
   }
 

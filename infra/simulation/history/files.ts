@@ -2,6 +2,7 @@ import { ServiceSpec, type StackSpec, type StackSpecInput } from "@baton/core";
 import { appCheck } from "../machine/container.ts";
 import type { Random } from "../random.ts";
 import type { App, World } from "../world.ts";
+import { everySeconds } from "../checker/schedules.ts";
 
 type Input = StackSpecInput["services"][string];
 type Kind = "plain" | "global" | "volume" | "host-port" | "worker" | "job" | "one-shot" | "autoscale" | "canary";
@@ -102,6 +103,7 @@ export class Files {
       this.#outlines.get("web")!.settings.dependsOn = { db: condition };
     }
     if (world.hasSuspensions) this.#addMigration();
+    if (world.hasSchedule) this.#addSchedule();
   }
 
   get services(): string[] {
@@ -135,7 +137,10 @@ export class Files {
     if (flaw === "crash") app.exit = { afterMs: random.span(5, 5000), code: random.pick([0, 1]) };
     if (flaw === "hang") app.hangsAfterMs = random.span(500, 5000);
     if (this.#runsOnce(short)) {
-      app.exit = { afterMs: random.span(5, 1000), code: flaw === "crash" ? 1 : 0 };
+      app.exit = {
+        afterMs: short === "cron" ? random.span(200, 6000) : random.span(5, 1000),
+        code: flaw === "crash" ? 1 : 0,
+      };
       app.prints = ["done"];
     }
     const reference = `${flaw === "none" ? "good" : flaw}:${registry.size + 1}`;
@@ -171,6 +176,22 @@ export class Files {
     const { settings } = this.#outlines.get("web")!;
     if (random.chance(0.5)) settings.dependsOn = { ...settings.dependsOn, migrate: "completed" };
     this.#outlines.set("migrate", outline);
+  }
+
+  #addSchedule(): void {
+    const { random } = this.#world;
+    const outline = drawOutline(random, this.stack, "cron", "job", 0);
+    const isExclusive = random.chance(0.15);
+    outline.settings.schedule = {
+      // An exclusive one must leave `web` the time to get through a rollout.
+      cron: everySeconds(isExclusive ? 30 : random.pick([2, 3, 5])),
+      overlap: random.pick(["skip", "skip", "queue", "replace", "allow"]),
+      timeoutMs: random.pick([undefined, undefined, 2500]),
+      catchUpMs: random.pick([undefined, 0]),
+    };
+    if (isExclusive) outline.settings.exclusive = ["web"];
+    if (random.chance(0.2)) outline.template.mounts = [{ type: "volume", target: "/data" }];
+    this.#outlines.set("cron", outline);
   }
 
   #runsOnce(short: string): boolean {

@@ -85,6 +85,10 @@ class History {
     await this.#until(() => (user.unsent > 0 ? "a command never reached the store" : undefined));
     await this.#until(() => this.#activateNodes() ?? this.#unfinished() ?? discrepancy(checker));
 
+    const wellSince = checker.now;
+    if (this.world.hasSchedule)
+      await this.#until(() => checker.schedules.outstanding(wellSince), TIMEOUT_MS, "schedule");
+
     const ending = this.world.random.weighted({ rest: checker.losses > 0 ? 0 : 6, deploy: 2, remove: 2 });
     if (ending === "rest") return;
     const { generation } = checker.records;
@@ -138,12 +142,12 @@ class History {
     });
   }
 
-  async #until(problem: () => string | undefined, timeoutMs = TIMEOUT_MS): Promise<void> {
+  async #until(problem: () => string | undefined, timeoutMs = TIMEOUT_MS, rule = "convergence"): Promise<void> {
     const { world } = this;
     for (const deadline = world.clock.now + timeoutMs; !world.violation; await this.#pass(LOOK_EVERY_MS)) {
       const found = problem();
       if (found === undefined) return;
-      if (world.clock.now > deadline) world.fail("convergence", found);
+      if (world.clock.now > deadline) world.fail(rule, found);
     }
   }
 }

@@ -3,6 +3,7 @@ import {
   addNode,
   enableNetwork,
   removeNode,
+  requestRun,
   Store,
   StoreUnavailableError,
   submitChange,
@@ -25,6 +26,7 @@ function describe(request: ChangeRequest): string {
     const traits = Object.entries({
       job,
       exclusive: spec.exclusive,
+      [`"${spec.schedule?.cron}"/${spec.schedule?.overlap}`]: spec.schedule,
       canary,
       volume: template.mounts[0],
       "host-port": template.hostPorts[0],
@@ -118,13 +120,21 @@ export class User {
       label: () => this.updateNode(machine.name, { addLabels: { away: random.pick(["yes", "no"]) } }),
       addNode: () => remote && this.addNode(remote),
       removeNode: () => remote && this.#removeNode(remote.name, random.chance(0.7)),
+      run: () => this.#run(`${stack}_cron`),
       network: () => this.enableNetwork(),
       traffic: () => this.#cluster.sendTraffic(`${stack}_${service}`, random.span(10, 4000), random.pick([1, 1, 6])),
     };
     const changes = { deploy: 12, update: 2, force: 1, scale: 4, rollback: 2, promote: 1, abort: 1, remove: 1 };
     const others = { drain: 2, label: 1, addNode: 1, removeNode: 1, network: 0.3, traffic: 3 };
     const lifecycle = this.#world.hasSuspensions ? { stop: 4, start: 4, restart: 4 } : {};
-    actions[random.weighted<keyof typeof actions>({ ...changes, ...others, ...lifecycle })]();
+    const runs = this.#world.hasSchedule ? { run: 4, stop: 1, start: 1 } : {};
+    actions[random.weighted<keyof typeof actions>({ ...changes, ...others, ...lifecycle, ...runs })]();
+  }
+
+  #run(service: string): void {
+    const { random } = this.#world;
+    const request = { id: random.hex(12), command: random.pick([undefined, ["other"]]) };
+    this.#command(`run ${service} ${request.command?.join() ?? ""}`, (store) => requestRun(store, service, request));
   }
 
   #removeNode(name: string, force: boolean): void {
