@@ -133,8 +133,8 @@ export class User {
 
   #run(service: string): void {
     const { random } = this.#world;
-    const request = { id: random.hex(12), command: random.pick([undefined, ["other"]]) };
-    this.#command(`run ${service} ${request.command?.join() ?? ""}`, (store) => requestRun(store, service, request));
+    const request = { id: random.hex(12), entrypoint: random.pick([undefined, ["other"]]) };
+    this.#command(`run ${service} ${request.entrypoint?.join() ?? ""}`, (store) => requestRun(store, service, request));
   }
 
   #removeNode(name: string, force: boolean): void {
