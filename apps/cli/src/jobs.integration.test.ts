@@ -3,12 +3,14 @@ import { spawn } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
-import { connect } from "node:net";
+import { createServer } from "node:http";
+import { type AddressInfo, connect } from "node:net";
 import { join } from "node:path";
-import { buffer } from "node:stream/consumers";
+import { buffer, json } from "node:stream/consumers";
 import {
   appImage,
   appService,
+  Baton,
   batonProgram,
   installBaton,
   listed,
@@ -20,6 +22,7 @@ import {
   until,
 } from "@baton/infra/bed";
 import { beforeAll, describe, expect, test } from "vitest";
+import { pathWithSshConfig, startSshd } from "../../../packages/engine/src/testing/servers.ts";
 
 /** Answers on the container's loopback alone, and only once the client has ended its input. */
 const echo = `require("net").createServer({ allowHalfOpen: true }, async (socket) => {
@@ -50,12 +53,12 @@ function file(VERSION: string) {
 
 describe.runIf(sealed)("on a node that only its own worker reaches", () => {
   let host, baton, worker;
+  const notices: unknown[] = [];
   const startWorker = () => (worker = baton.serve(["worker"], { on: host }));
   const runContainers = () => host.docker.listContainers({ all: true, filters: { label: ["baton.slot=run"] } });
 
   /** Starts a command, and waits for its first output. */
-  async function begin(...args: string[]) {
-    const command = baton.cli(...args);
+  async function begin(command) {
     const [first] = await Promise.race([once(command.child.stdout, "data"), command.then(({ output }) => [output])]);
     return { command, first: String(first) };
   }
@@ -63,7 +66,17 @@ describe.runIf(sealed)("on a node that only its own worker reaches", () => {
   beforeAll(async () => {
     const redis = await startRedisProcess();
     host = await startHost({ plainTcp: false });
-    const env = { BATON_REDIS_URL: redis.url, BATON_SECRET_KEY: randomBytes(16).toString("hex") };
+    const { hostname } = new URL(redis.url);
+    const receiver = createServer(
+      (request, response) => void json(request).then((body) => response.end(`${notices.push(body)}`)),
+    );
+    await once(receiver.listen(0, hostname).unref(), "listening");
+    const env = {
+      BATON_REDIS_URL: redis.url,
+      BATON_SECRET_KEY: randomBytes(16).toString("hex"),
+      BATON_WEBHOOK_URL: `http://${hostname}:${(receiver.address() as AddressInfo).port}`,
+      BATON_WEBHOOK_SECRET: randomBytes(16).toString("hex"),
+    };
     const DOCKER_HOST = `unix://${scratchFolder("none")}/docker.sock`;
     [baton] = await Promise.all([installBaton({ ...env, DOCKER_HOST }), appImage(host)]);
     baton.serve(["api"]);
@@ -114,6 +127,10 @@ describe.runIf(sealed)("on a node that only its own worker reaches", () => {
     expect(ps).toMatch(/Next run: \d{4}-02-29T00:00:00Z.*\n.*\n.* failed +3 /);
     expect(why).toMatch(/exited with code 3, in [\d.]+ s\n +\| made v1/);
     expect(metrics).toContain('baton_runs_total{stack="shop",service="shop_report",outcome="failed"} 1');
+    // The runs of the test before had their own commands and a client, so they sent none.
+    const failures = () => notices.filter((notice: any) => notice.type === "run.failed");
+    await until("the webhook", () => failures().length > 0);
+    expect(failures()).toMatchObject([{ data: { service: "shop_report", exitCode: 3 } }]);
   });
 
   test("a console has no name, outlasts a deploy and its worker, and a run ends with its client", async () => {
@@ -122,7 +139,9 @@ describe.runIf(sealed)("on a node that only its own worker reaches", () => {
     const shell = spawn("script", ["-qec", line, "/dev/null"], { env: baton.env });
     let screen = "";
     shell.stdout.on("data", (text) => (screen += text));
-    const { command: left } = await begin("run", "shop_db", "node", "-e", "console.log(); setInterval(() => {}, 1000)");
+    const { command: left } = await begin(
+      baton.cli("run", "shop_db", "node", "-e", "console.log(); setInterval(() => {}, 1000)"),
+    );
     await until("a prompt", () => screen.includes("# "));
     left.child.kill("SIGKILL");
     const [{ Id }] = await until("one run to be left", async () =>
@@ -149,8 +168,12 @@ describe.runIf(sealed)("on a node that only its own worker reaches", () => {
     expect(await runContainers()).toEqual([]);
   });
 
-  test("forward reaches a port that is open only inside a task on an internal network", async () => {
-    const { command, first } = await begin("forward", "shop_db", "0:7", "0:9");
+  test("forward reaches, over ssh, a port that is open only inside a task on an internal network", async () => {
+    const { port: sshPort, userKey, hostKey } = await startSshd();
+    const PATH = pathWithSshConfig([`IdentityFile ${userKey.path}`], [`[127.0.0.1]:${sshPort} ${hostKey.publicKey}`]);
+    const BATON_URL = `ssh://root@127.0.0.1:${sshPort}?api=${baton.env.BATON_URL}`;
+    const remote = new Baton(await batonProgram(), { ...baton.env, PATH, BATON_URL });
+    const { command, first } = await begin(remote.cli("forward", "shop_db", "0:7", "0:9"));
     let printed = first;
     command.child.stdout.on("data", (text) => (printed += text));
     const [open, closed] = await until("both ports", () => {

@@ -330,6 +330,22 @@ test("behind TLS and a path, and with seven pages open, its logs and figures are
   await Promise.all([untilLines(first.slice(0, 1)), expectLatencyOf(2400)]);
 });
 
+test("it shows a schedule's next run, and its last runs with their logs", async () => {
+  const name = uniqueName("jobs");
+  const entrypoint = ["sh", "-c", "echo $$VERSION; exit 3"];
+  const report = appService({ VERSION: markup }, { entrypoint, "x-baton": { schedule: "*/2 * * * * *" } });
+  await succeeds(baton.deploy(name, { report }));
+  const page = await open(`services/${name}_report`);
+  const runs = panel(page, "Runs");
+  await expectText(runs).toMatch(/\(UTC\), next run .*failed\s+exited with code 3\s+scheduled, took/s);
+  await succeeds(baton.cli("scale", `${name}_report=0`));
+  await expectText(runs).toContain("no next run");
+  await runs.getByText("exited with code 3").last().click();
+  await expectText(runs).toContain(markup);
+  await saveScreenshot(page, "runs");
+  await succeeds(baton.cli("rm", name));
+});
+
 test("a read-only token is offered no change, and is signed out when it is revoked", async () => {
   const token = (await succeeds(baton.cli("token", "create", "viewer", "--read-only"))).trim();
   const page = await open(`services/${service}`, {}, token);

@@ -42,6 +42,15 @@ const faultsOfCalls: Weights = {
   restartEngine: 1,
 };
 
+const faultsOfRuns: Weights = {
+  killWorker: 3,
+  freezeWorker: 2,
+  restartRedis: 1,
+  restartEngine: 3,
+  removeContainer: 2,
+  cutNode: 2,
+};
+
 /** Each fault mends itself after a while. */
 export class Faults {
   /** Those that have not mended yet. */
@@ -56,7 +65,7 @@ export class Faults {
     this.#cluster = cluster;
     this.#checker = checker;
     const theme = world.hasTwoHops && world.random.chance(0.5) ? faultsOfCalls : world.random.pick(themes);
-    this.#weights = world.random.chance(0.5) ? weights : theme;
+    this.#weights = world.random.chance(0.5) ? weights : world.hasSchedule ? faultsOfRuns : theme;
   }
 
   beginNoise(): void {

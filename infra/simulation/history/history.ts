@@ -55,6 +55,8 @@ class History {
       this.#user.deploy(files.stack, files.next({ sound: random.chance(0.9) }), false);
     if (random.chance(0.85)) await this.#until(() => this.#unfinished());
     if (random.chance(0.2)) this.#addForeignContainer();
+    // The storm should find a run under way.
+    if (this.world.hasSchedule) await this.#pass(random.between(1000, 6000));
   }
 
   async #storm(): Promise<void> {

@@ -89,7 +89,7 @@ export class Attachment {
       try {
         const { task } = await this.#until((one) => hasReached(one, "prepared"));
         if (task?.containerId && !task.ending) await this.#attach(task.containerId);
-        return;
+        break;
       } catch (error) {
         if (this.#done.signal.aborted) break;
         if (!(error instanceof RelayError || error instanceof StoreUnavailableError)) throw error;
@@ -97,6 +97,7 @@ export class Attachment {
         await sleep(RETRY_MS);
       }
     }
+    // Output that was cut off must not be followed by an exit code.
     this.#session.signal.throwIfAborted();
   }
 
@@ -129,8 +130,8 @@ export class Attachment {
   async #begin(pipe: CallerPipe<"attach">): Promise<void> {
     const isFirst = this.#pipe === undefined;
     this.#pipe = pipe;
-    await this.#renew({ isAttached: true });
     if (isFirst) this.#passInput().catch(() => {});
+    await this.#renew({ isAttached: true });
   }
 
   async #passInput(): Promise<void> {

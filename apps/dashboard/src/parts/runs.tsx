@@ -47,7 +47,7 @@ function Entry({ run }: { run: Run }): JSX.Element {
 
 /** A service with no schedule has this panel only once it has had a run. */
 export function Runs({ service: { name, schedule } }: { service: Service }): JSX.Element | null {
-  const loadable = usePoll<Run[]>("", 1000, (client, watch) => client.runs(name, watch));
+  const loadable = usePoll("", 2000, (client) => client.runs(name));
   if (!schedule && !loadable.value?.length) return null;
   const times = schedule && (
     <span class="muted">

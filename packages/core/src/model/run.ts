@@ -84,6 +84,8 @@ export interface RunHistory {
   lastSuccessAt?: number;
   /** The last that succeeded, failed or was missed. */
   lastResult?: RunRecord;
+  /** When the webhook was last told of a failure. */
+  notifiedAt?: number;
 }
 
 /** How far a service has come in its schedule. */

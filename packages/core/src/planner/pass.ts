@@ -29,7 +29,7 @@ export interface ServiceInput {
   /** Those of all services. */
   pins: Pin[];
   edges: LiveEdge[];
-  /** What it depends on. Needed only while it recovers from an interruption or a suspension. */
+  /** What it depends on. Needed only while it recovers from an interruption or a suspension, or a run is due. */
   prerequisites?: Prerequisite[];
 }
 

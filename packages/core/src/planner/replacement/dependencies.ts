@@ -19,7 +19,8 @@ const waitEnd = ({ interruptedAt = -Infinity }: Slot): number => interruptedAt +
 const isResuming = ({ suspended, resumedAt }: Slot): boolean => suspended === true || resumedAt !== undefined;
 
 /** Whether the planner needs the service's prerequisites in this pass. */
-export const isRecovering = ({ slots }: Service, tasks: Task[], now: number): boolean =>
+export const isRecovering = ({ slots, schedule }: Service, tasks: Task[], now: number): boolean =>
+  (schedule?.due?.at ?? schedule?.next ?? Infinity) <= now + POLL_MS ||
   tasks.some(({ ending }) => ending?.kind === "interrupted") ||
   Object.values(slots).some((slot) => now < waitEnd(slot) || isResuming(slot));
 
@@ -54,6 +55,13 @@ function isAwaited(pass: PassView, slot: Slot, { service, tasks, condition }: Pr
   const isUp = (task: Task): boolean =>
     condition === "healthy" ? isReady(task) : hasReached(task, "running") && task.desired === "running" && !task.ending;
   return !tasks.some((task) => isUp(task) && !mayHaveStopped(pass, slot, task));
+}
+
+/** What a scheduled run that could have started at `since` still waits for. */
+export function awaitedByRun(pass: PassView, since: number): string[] {
+  const slot = { failures: [], interruptedAt: since };
+  const awaited = pass.now < waitEnd(slot) ? pass.input.prerequisites?.filter((one) => isAwaited(pass, slot, one)) : [];
+  return [...new Set(awaited?.map(({ service }) => service.name))];
 }
 
 /** Whether the slot's next task must wait before it starts. If so, it says for what. */

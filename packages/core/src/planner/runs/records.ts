@@ -4,6 +4,8 @@ import type { Pass } from "../pass.ts";
 
 /** As many as the service keeps removed tasks, which have the logs. */
 const RECORDS_KEPT = 20;
+/** A job that fails every second would otherwise fill the webhook's backlog. */
+const NOTICE_GAP_MS = 30_000;
 
 export function addRecord(pass: Pass, record: RunRecord, notifies = true): void {
   const { outcome, endedAt, hasOwnCommand } = record;
@@ -20,7 +22,10 @@ export function addRecord(pass: Pass, record: RunRecord, notifies = true): void 
       ...((outcome === "succeeded" || isFailure) && { lastResult: record }),
     }),
   };
-  if (isFailure && notifies) pass.failedRuns.push(record);
+  const isRepeat = !hasOwnCommand && Math.abs(pass.now - (before.notifiedAt ?? -Infinity)) < NOTICE_GAP_MS;
+  if (!isFailure || !notifies || isRepeat) return;
+  pass.failedRuns.push(record);
+  if (!hasOwnCommand) pass.runHistory.notifiedAt = pass.now;
 }
 
 function outcomeOf({

@@ -153,6 +153,20 @@ describe("a schedule", () => {
     expect(world.end("migrate", { exitCode: 0 }).settle().wait(1).show()).toEqual(["run v2 starting"]);
   });
 
+  test("catches up only once what it depends on is up, or has had a minute", () => {
+    const world = new World();
+    world.now = 0;
+    const web = spec("v1", { schedule: { cron: "0 3 * * *" }, dependsOn: { db: "healthy" } });
+    world.run({ db: spec("v1"), web }).wait(3.5 * HOUR);
+    expect(runs(world)).toEqual([]);
+    expect(runs(world.end("db", { kind: "interrupted" }).remove().wait(30_000))).toEqual([]);
+    expect(times(world.boot("db"))).toEqual(["03:00"]);
+
+    finish(world).end("db").remove();
+    expect(runs(world.wait(23.5 * HOUR).wait(MINUTE - 1))).toEqual([]);
+    expect(times(world.wait(1))).toEqual(["03:00"]);
+  });
+
   test("is refused where it cannot work", () => {
     const world = scheduled();
     expect(JSON.stringify(world.ask({ kind: "scale", replicas: { web: 2 } }))).toContain("replicas must be 1");

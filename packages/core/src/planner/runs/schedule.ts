@@ -13,11 +13,14 @@ import { newRun } from "./new-run.ts";
 import { addRecord, closeRun } from "./records.ts";
 import { cancelRun, isAwaitedOnLostNode, isGoing, runsOfJob, suspensionOf } from "./runs.ts";
 import { isStopped } from "../../model/suspension.ts";
+import { awaitedByRun } from "../replacement/dependencies.ts";
 
 /** Even `catch_up: 0s` allows for the time that one worker needs to take over from another. */
 const LEAST_CATCH_UP_MS = 10_000;
-/** Another service freeing room does not wake this planner. */
-const RETRY_MS = 2000;
+/** Another service that frees room or gets ready does not wake this planner. */
+const RETRY_MS = 1000;
+/** After an outage, a task that has stopped may still be on record as ready for this long. */
+const RESYNC_MS = 5000;
 const STRETCHES_KEPT = 10;
 
 type NextTime = (after: number) => number | undefined;
@@ -75,6 +78,16 @@ function advance(pass: Pass, schedule: Schedule, progress: ScheduleProgress, fir
   Object.assign(progress, { due: { at }, done, next: next(pass.now), plannedAt: pass.now });
 }
 
+/** A run that catches up after a reboot would otherwise start before its database. */
+function dependencyOf(pass: PassView, { plannedAt }: ScheduleProgress, at: number): string | undefined {
+  const { nodes, prerequisites = [] } = pass.input;
+  const since = Math.max(plannedAt, ...nodes.map(({ returnedAt = 0 }) => returnedAt));
+  const awaited = awaitedByRun(pass, since);
+  if (awaited.length > 0) return `it depends on ${awaited.join(", ")}, which is not up`;
+  const isUnsure = prerequisites.length > 0 && since - at > LEAST_CATCH_UP_MS && pass.now < since + RESYNC_MS;
+  return isUnsure ? "what it depends on is being checked after an outage" : undefined;
+}
+
 /** Gives the due time a task or skips it, or returns what it must wait for. */
 function runDue(pass: Pass, { overlap }: Schedule, progress: ScheduleProgress, at: number): string | undefined {
   const suspension = suspensionOf(pass);
@@ -87,6 +100,9 @@ function runDue(pass: Pass, { overlap }: Schedule, progress: ScheduleProgress, a
   const seen = overlap === "skip" && going.find(({ seenRunningAt = -Infinity }) => seenRunningAt >= at);
   if (seen) return void dropDue(pass, progress, "skipped", `the run ${seen.id} was still going`);
   if (going[0]) return `the run ${going[0].id} has not ended`;
+
+  const dependency = dependencyOf(pass, progress, at);
+  if (dependency) return dependency;
 
   const id = digest([pass.input.service.name, at, pass.input.nonce]).slice(0, 12);
   const task = newRun(pass, id, { scheduledFor: at });
