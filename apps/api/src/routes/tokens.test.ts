@@ -98,7 +98,7 @@ describe("a deploy token", () => {
     await cluster.script.deployed();
     await cluster.script.event("Release 1 began.");
     const { send, client } = await actAs(cluster, { stacks: ["sho", "shop_web"] });
-    const lists = ["stacks", "services", "tasks", "events", "logs", "whoami"].map((name) => `GET /v1/${name}`);
+    const lists = ["stacks", "services", "tasks", "stats", "events", "logs", "whoami"].map((name) => `GET /v1/${name}`);
     expect((await openRoutes(cluster, send, "shop")).filter((route) => !lists.includes(route))).toEqual([]);
     expect(await cluster.client.events()).toMatchObject({ events: [{ stack: "shop" }] });
     const seen = [await client.stacks(), await client.services(), await client.tasks(), (await client.events()).events];
