@@ -50,7 +50,7 @@ function differenceOf(pass: StackPass): string | undefined {
 function resume(pass: StackPass, short: string, service: Service): void {
   const { target, scaling, status } = service;
   const found = slotsOf(pass.orphansOf(short));
-  const resumed: Service = { ...service, generation: pass.input.generation, restart: undefined };
+  const resumed: Service = { ...service, generation: pass.input.generation, restart: undefined, turn: undefined };
   if (isStopped(service)) return void pass.services.set(short, resumed);
   if (scaling) {
     resumed.scaling = { replicas: found || 1, asleep: found === 0 || undefined, proven: scaling.proven };

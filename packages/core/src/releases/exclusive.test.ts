@@ -198,6 +198,14 @@ test.each(["emptied", "rewound"])("after Redis was %s, a deploy adopts and stops
   expect(finish(world).settle().show()).toEqual(["1 v2 ready", "2 v2 ready"]);
 });
 
+test("a turn from before Redis lost writes lets nothing start", () => {
+  const world = migrating();
+  const running = deployed(both("v2")).tasks;
+  Object.assign(world, { generation: "g2", tasks: [] });
+  world.setNode("n1", { surveyed: "g2", orphans: running }).deploy(both("v3"));
+  expect(world.prepare().adopt().show("migrate")).toEqual(["1 v3 prepared"]);
+});
+
 test("one-shots that name each other take turns", () => {
   const world = new World();
   world.deploy({ migrate: migrate("v1", { exclusive: ["seed"] }), seed: migrate("v1", { exclusive: ["migrate"] }) });

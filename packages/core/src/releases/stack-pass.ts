@@ -118,6 +118,8 @@ export class StackPass {
       slots: {},
       ...(maintenance && { maintenance }),
       ...before,
+      // After lost writes, the services that a stored turn vouches for may be running again.
+      ...(before?.turn && this.isServiceOnHold(short) && { turn: undefined }),
       generation: this.input.generation,
       target: { ...target, serial: (before?.target.serial ?? 0) + 1 },
     });
