@@ -12,6 +12,8 @@ export interface Conversation<Message> {
   send(message: Message): void;
   /** Waits while the client is behind. */
   sendBytes(bytes: Uint8Array): Promise<void>;
+  /** Waits until the client has read all that was sent. Closing before then could cut that off. */
+  flush(): Promise<void>;
   nextJson(): Promise<unknown>;
   nextBytes(): Promise<Buffer>;
 }
@@ -42,6 +44,10 @@ function conversationOn(socket: WebSocket, lifetime: AbortController): Conversat
     send: (message) => socket.send(JSON.stringify(message)),
     sendBytes: (bytes) =>
       new Promise((resolve, reject) => socket.send(bytes, (error) => (error ? reject(error) : resolve()))),
+    async flush(): Promise<void> {
+      socket.ping("flush");
+      for await (const [data] of on(socket, "pong", { signal: lifetime.signal })) if (String(data) === "flush") return;
+    },
     nextBytes: () => next(true),
     async nextJson(): Promise<unknown> {
       const message = await next(false);

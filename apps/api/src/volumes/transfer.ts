@@ -48,6 +48,8 @@ export class Transfer {
 
   async run(): Promise<VolumeMessage> {
     const { id, kind } = this.#operation;
+    // A client may miss what arrives together with the handshake, so it speaks first.
+    await this.#client.nextJson();
     await submitVolumeOperation(this.#store, this.#operation);
     await this.#report();
     const renewal = setInterval(() => void renewVolumeClient(this.#store, id).catch(() => {}), CLIENT_LEASE_MS / 5);

@@ -12,14 +12,18 @@ type Address = ReturnType<Client["volumeAddress"]>;
 /** Yields the bytes that the API sends, until it says that it is done. */
 async function* listen(socket: WebSocket, notes: OperationNotes, ifCut: string): AsyncGenerator<Buffer> {
   keepAlive(socket);
+  socket.send("{}");
+  let received = 0;
   try {
     for await (const [data, isBinary] of on(socket, "message", { close: ["close", "error"], highWaterMark: 16 })) {
       if (isBinary) {
+        received += (data as Buffer).length;
         yield data as Buffer;
         continue;
       }
       const message = JSON.parse(String(data)) as VolumeMessage;
-      if ("done" in message) return;
+      if ("done" in message && (received === 0 || received === message.done.bytes)) return;
+      if ("done" in message) break;
       if ("error" in message) throw new CliError(message.error, message.code === "backup-unusable" ? 2 : 1);
       notes.show(message.operation);
     }
@@ -45,6 +49,7 @@ export async function upload(address: Address, bytes: AsyncIterable<Buffer>, not
     }
     socket.send(Buffer.of());
   };
+  // This sends the first message, before any bytes.
   const answer = listen(socket, notes, "See whether the restore goes on with: baton volume ls").next();
   await Promise.race([answer, send().then(() => answer)]).finally(() => socket.terminate());
 }

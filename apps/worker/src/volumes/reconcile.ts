@@ -45,7 +45,7 @@ async function moveTo(
   await wakeEverything(store, transaction);
 }
 
-function announce(transaction: Transaction, { now, nodes }: VolumeCluster, operation: VolumeOperation): void {
+function announce(transaction: Transaction, { now, nodes, services }: VolumeCluster, operation: VolumeOperation): void {
   const { kind, volumes, to, stacks } = operation;
   const done = {
     backup: "backed up",
@@ -54,7 +54,9 @@ function announce(transaction: Transaction, { now, nodes }: VolumeCluster, opera
   };
   const message =
     describeFailure(operation) ?? `${volumes.join(", ")} ${volumes.length > 1 ? "were" : "was"} ${done[kind]}.`;
-  for (const stack of stacks) transaction.append(eventsOf(stack), { at: now, kind: "release", message });
+  // The events of a removed stack are left to expire.
+  for (const stack of stacks.filter((name) => services.some((service) => service.stack === name)))
+    transaction.append(eventsOf(stack), { at: now, kind: "release", message });
 }
 
 function wakeOthers(

@@ -6,6 +6,18 @@ import { anonymousVolumePrefix, localData } from "../placement/data.ts";
 import type { PassView } from "../planner/pass.ts";
 import { pinnedVolumes, volumeName } from "./users.ts";
 
+const markedLists = new WeakMap<Node[], Node[]>();
+
+/** A pass asks once for each slot and node, and mostly there are none. */
+function markedOf(nodes: Node[]): Node[] {
+  if (!markedLists.has(nodes))
+    markedLists.set(
+      nodes,
+      nodes.filter(({ movedVolumes }) => movedVolumes),
+    );
+  return markedLists.get(nodes)!;
+}
+
 /** The id of the node that has the real data of one node's volume. Each move is later than the one before it. */
 export function homeOf(nodes: Node[], volume: string, node: string): string {
   for (let [home, since] = [node, 0]; ;) {
@@ -34,7 +46,8 @@ export const pinnedTo = (pin: Pin, node: string): Pin => ({
 
 /** Pins as they are once they have followed their volumes. A store that has lost writes may still have the old ones. */
 export function followMoves(pins: Pin[], nodes: Node[]): Pin[] {
-  const marked = nodes.filter(({ movedVolumes }) => movedVolumes);
+  const marked = markedOf(nodes);
+  if (marked.length === 0) return pins;
   return pins.map((pin) => {
     const node = marked.find(({ id }) => id === pin.node);
     const homes = node ? pinnedVolumes(pin, node).map((volume) => homeOf(nodes, volume, node.id)) : [];
@@ -46,7 +59,7 @@ export function followMoves(pins: Pin[], nodes: Node[]): Pin[] {
 /** A placement filter. A slot with no pin, as after lost writes, goes to where its volume has moved. */
 export function movedVolumeRejection({ input, spec }: PassView, slot: string, node: Node): string | undefined {
   const { nodes, pins, service } = input;
-  const marked = nodes.filter(({ movedVolumes }) => movedVolumes);
+  const marked = markedOf(nodes);
   if (marked.length === 0) return undefined;
   const own = { service: service.name, slot };
   const named = localData(spec.template, service.name, slot).map((data) => volumeName(data, own, node, service));
