@@ -172,9 +172,9 @@ test("no answer and no log line holds an environment value, a command, a secret 
     change: change.id,
   };
   const answers = [JSON.stringify(change)];
-  // A backup holds the environment, and the others answer only over a WebSocket.
+  // A backup holds the environment, volumes need a node's engine, and the others answer only over a WebSocket.
   for (const path of Object.keys(paths).filter(
-    (each) => paths[each].get && !/(z|backup|exec|forward|attach|shipment)$/.test(each),
+    (each) => paths[each].get && !/(z|backup|exec|forward|attach|shipment)$|volumes/.test(each),
   )) {
     const response = await request(
       "GET",

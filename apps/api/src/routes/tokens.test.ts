@@ -26,7 +26,9 @@ async function openRoutes(
 ) {
   const { paths } = (await (await request("GET", "/v1/openapi.json")).json()) as any;
   const open: string[] = [];
-  for (const path of Object.keys(paths).filter((one) => !one.endsWith("z"))) {
+  // These ask the nodes, so volumes.test.ts, which plays one, tries them with each role.
+  const asksNodes = /^\/v1\/volumes(\/\{volume\}(\/(backup|restore|operations.*))?)?$/;
+  for (const path of Object.keys(paths).filter((one) => !one.endsWith("z") && !asksNodes.test(one))) {
     const filled = path
       .replace("{stack}", stack)
       .replace("{service}", `${stack}_web`)

@@ -103,7 +103,10 @@ test("a deploy token sees, reads and removes only its own stacks' volumes, and a
   await own.client.removeVolume("shop_left");
 
   expect(parts.at(-1)).toEqual({ done: { bytes: archive.length } });
-  expect(Buffer.concat(parts.filter(Buffer.isBuffer)).equals(archive)).toBe(true);
+  const operation = `shop_data/operations/${(parts[0] as any).operation.id}`;
+  expect((await own.send("GET", operation)).status).toBe(200);
+  await expectProblem((await as({ stacks: ["sho"] })).send("GET", operation), 404, "not-found");
+  expect(Buffer.concat(parts.filter((part) => Buffer.isBuffer(part))).equals(archive)).toBe(true);
   expect(await listed(own.client)).toEqual(["shop_data in-use"]);
   expect(await store.documents.list(pins)).toEqual([]);
 });

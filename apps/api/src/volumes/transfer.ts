@@ -124,6 +124,7 @@ export class Transfer {
           await this.#client.sendBytes(chunk);
           bytes += chunk.length;
         }
+        await this.#client.flush();
         return { bytes };
       },
     );

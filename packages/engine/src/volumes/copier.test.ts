@@ -73,8 +73,8 @@ describe.runIf(process.platform === "linux")("the copier", () => {
   test("sends only the changed blocks of a file, also if its size and time are as before, or it is written through a map", async () => {
     const { root, from, to } = folders();
     inFolder(from, "head -c 8M /dev/urandom >table; head -c 1M /dev/urandom >mapped");
-    const script = `import mmap, sys
-pages = mmap.mmap(open("mapped", "r+b").detach(), 0)
+    const script = `import mmap, os, sys
+pages = mmap.mmap(os.open("mapped", os.O_RDWR), 0)
 for line in sys.stdin: pages[:5] = line.encode(); print(1, flush=True)`;
     const writer = spawn(python, ["-c", script], { cwd: from });
     onTestFinished(() => void writer.stdin.end());
