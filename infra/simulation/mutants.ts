@@ -186,7 +186,11 @@ const suspensionFaults: Mutant[] = [
     breaks: "exclusive",
     edits: [planner("suspension", "obstacles.length === running.length", "true")],
   },
-  { name: "starts-while-suspended", breaks: "exclusive", edits: [planner("suspension", "!isHolding(pass) &&", "")] },
+  {
+    name: "resumed-before-exit",
+    breaks: "exclusive",
+    edits: [releases("exclusive", 'if (status.exclusive === "running")', "if (false)")],
+  },
   { name: "stop-unseen", breaks: "9", edits: [core("lifecycle-outcome", "stopped === true", "true")] },
 ].map((mutant) => ({ ...mutant, firstSeed: SUSPENSION_SEEDS.first }));
 
