@@ -27,8 +27,8 @@ describe.runIf(sealed)("PostgreSQL's volume, while an app on its bridge network 
   const volumes = async (): Promise<any> => (await baton.api("/v1/volumes")).json();
   const copies = async () =>
     (await volumes()).map(({ name, node, state }) => `${name.replace(/-.*/, "")} ${node} ${state}`).toSorted();
-  const untilCopies = (...wanted: string[]) =>
-    until(`only ${wanted.join(", ")}`, async () => (await copies()).join() === wanted.join());
+  const untilCleanedUp = () =>
+    until("the clean-up", async () => (await redis.cli("exists", "baton:documents:volume-operations")) === "0");
   const folderOn = async (engine, name = "shop_data") => (await engine.docker.getVolume(name).inspect()).Mountpoint;
   const volumeCommand = (...args: string[]) => baton.cli("volume", ...args);
   const runningOn = async (engine) =>
@@ -120,7 +120,8 @@ describe.runIf(sealed)("PostgreSQL's volume, while an app on its bridge network 
       code: 1,
       stderr: expect.stringContaining("on host1, its disk is full. The volume is as it was."),
     });
-    await until("the partial copy to go", async () => (await host.docker.listVolumes()).Volumes.length === 0);
+    await untilCleanedUp();
+    expect((await host.docker.listVolumes()).Volumes).toEqual([]);
     await run("mount", "-o", "remount,size=2g", disk);
 
     const crashed = interrupted(["move", "shop_data", "host1"], () => host.crash());
@@ -134,7 +135,7 @@ describe.runIf(sealed)("PostgreSQL's volume, while an app on its bridge network 
     expect(await crashed).toMatchObject({ code: 1, stderr: expect.stringContaining("The volume is as it was.") });
     await host.start();
     await untilNode(baton, host, "ready");
-    await until("the clean-up", async () => (await redis.cli("exists", "baton:documents:volume-operations")) === "0");
+    await untilCleanedUp();
     expect((await host.docker.listVolumes()).Volumes).toEqual([]);
   });
 
@@ -143,7 +144,8 @@ describe.runIf(sealed)("PostgreSQL's volume, while an app on its bridge network 
 
     await interrupted(["backup", "shop_data", path], async (command) => command.child.kill("SIGKILL") && command);
 
-    await untilCopies("shop_data local in-use");
+    await untilCleanedUp();
+    expect(await copies()).toEqual(["shop_data local in-use"]);
     await expectNothingLost();
     expect(existsSync(path)).toBe(false);
   });
@@ -172,7 +174,8 @@ describe.runIf(sealed)("PostgreSQL's volume, while an app on its bridge network 
     expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining("the backup is cut short") });
     await expectNothingLost();
     const later = [...traffic.versions].at(-1);
-    await untilCopies("shop_data host1 in-use", "shop_data local old-copy");
+    await untilCleanedUp();
+    expect(await copies()).toEqual(["shop_data host1 in-use", "shop_data local old-copy"]);
 
     await succeeds(volumeCommand("restore", "shop_data", path));
 

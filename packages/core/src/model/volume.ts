@@ -149,9 +149,11 @@ export interface VolumeTools extends VolumeCalls {
 export const copyName = ({ kind, id }: Pick<VolumeOperation, "kind" | "id">, volume: string): string =>
   `${volume}.${kind === "backup" ? "backup" : "old"}-${id}`;
 
-/** It has not ended, nor has its client read the whole backup. */
-export const isUnderWay = ({ phase, clientUntil }: VolumeOperation): boolean =>
-  phase !== "ended" && (phase !== "sending" || clientUntil !== undefined);
+/** False from the moment that its client is told the outcome, so that the next command is not refused. */
+export function isUnderWay({ kind, phase, clientUntil, failure }: VolumeOperation): boolean {
+  if (phase === "sending") return clientUntil !== undefined && !failure;
+  return phase !== "ended" && !(phase === "copying" && failure && kind !== "move");
+}
 
 /** Whether a failure now would leave everything as it was. */
 export const canCancel = ({ kind, phase }: VolumeOperation): boolean =>

@@ -37,12 +37,13 @@ function obstacleOn(survey: VolumeSurvey, tied: Tied, from: Node, to: Node): str
   if (to.id === from.id) return `it is on ${to.name} already`;
   const there = foundOn(survey, to, tied.volumes);
   const unfinished = survey.operations.find(
-    ({ chores, volumes }) => (chores[to.id] ?? chores[from.id]) && volumes.some((name) => tied.volumes.includes(name)),
+    ({ kind, chores, volumes }) =>
+      kind === "move" && (chores[to.id] ?? chores[from.id]) && volumes.some((name) => tied.volumes.includes(name)),
   );
   return (
     obstacleToArriving(survey, tied, from, to) ??
     (survey.found.has(to.id) ? undefined : `${to.name} does not answer`) ??
-    (unfinished && `an earlier ${unfinished.kind} is still being cleaned up. Try again in a moment`) ??
+    (unfinished && "an earlier move is still being cleaned up. Try again in a moment") ??
     notPlain(there, to) ??
     containerInTheWay({ kind: "move" }, there, { ignoresTasks: false })
   );
