@@ -6,6 +6,7 @@ import { answerTo } from "./http/answers.ts";
 import { peerOf } from "./http/forwarding.ts";
 import type { Handler } from "./http/message.ts";
 import { ClientConnection } from "./http1/client-connection.ts";
+import { noteAccepted } from "./http1/writer.ts";
 import { ClientSession } from "./http2/client-session.ts";
 import { MemoryBudget } from "./http2/memory-budget.ts";
 import { type CallHooks, ProtocolDetector } from "./tcp/protocol-detector.ts";
@@ -69,6 +70,7 @@ export class Acceptor {
   }
 
   accept(key: string, port: number, socket: Socket, frontend: Frontend): void {
+    noteAccepted();
     socket.on("error", ignore);
     if (this.#accepted.size >= this.#context.settings.limits.connections)
       return this.#rejectOverLimit(port, socket, frontend);

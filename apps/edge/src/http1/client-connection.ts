@@ -145,7 +145,7 @@ export class ClientConnection implements Client, Session {
     const { headMs, stallMs } = this.#context.settings.limits;
     const elapsed = this.#context.clock.now - this.#since - TICK_MS;
     if (this.#fin !== "none" && this.#listener) this.#probeHalfClosed(elapsed);
-    if (this.#socket.writableLength > 0) {
+    if (!this.#writer.isFlushed) {
       if (elapsed >= stallMs) this.abort();
       else if (!this.#listener) this.#isFlushing = true;
     } else if (this.#isFlushing) {

@@ -8,9 +8,24 @@ import { lastChunk } from "./wire.ts";
 const JOIN_BYTES = 2048;
 const MAX_BATCH_BYTES = 16 * 1024;
 
+const MAX_BATCH_MS = 3;
+
 let batching: Writer[] = [];
+let batchingSince = 0;
+let hasAccepted = false;
+
+/**
+ * Node accepts only one connection in each event loop turn, so their requests would be written one by one. While
+ * connections keep coming, a batch therefore stays open for more turns, up to `MAX_BATCH_MS`.
+ */
+export function noteAccepted(): void {
+  hasAccepted = true;
+}
 
 function flushAll(): void {
+  const isExtended = hasAccepted && performance.now() - batchingSince < MAX_BATCH_MS;
+  hasAccepted = false;
+  if (isExtended) return void setImmediate(flushAll);
   const writers = batching;
   batching = [];
   for (const writer of writers) writer.flush();
@@ -58,7 +73,10 @@ export class Writer {
 
     for (const chunk of chunks) before += chunk.toString("latin1");
     if (!mayWait || this.#batch.length > MAX_BATCH_BYTES) return this.write(before + after);
-    if (this.#batch === "" && batching.push(this) === 1) setImmediate(flushAll);
+    if (this.#batch === "" && batching.push(this) === 1) {
+      batchingSince = performance.now();
+      setImmediate(flushAll);
+    }
     this.#batch += before + after;
   }
 
