@@ -346,6 +346,25 @@ test("it shows a schedule's next run, and its last runs with their logs", async 
   await succeeds(baton.cli("rm", name));
 });
 
+test("it stops and starts a stack, and says when one expires", async () => {
+  const name = uniqueName("preview");
+  const web = appService({}, { deploy: { update_config: { monitor: "100ms" } } });
+  await succeeds(baton.deploy(name, { web }, "--expires", "1h"));
+  const page = await open(`stacks/${name}`);
+  await expectText(page.locator("main")).toContain("expires");
+  for (const [verb, state] of [
+    ["Stop", /web\s+stopped\s+0\/1/],
+    ["Start", /web\s+ready\s+1\/1/],
+  ] as const) {
+    await button(page, verb).click();
+    await button(page.getByRole("dialog"), verb).click();
+    await expectText(panel(page, "Services")).toMatch(state);
+  }
+  await button(page, "Restart").click();
+  await saveScreenshot(page, "restart");
+  await succeeds(baton.cli("rm", name));
+});
+
 test("a read-only token is offered no change, and is signed out when it is revoked", async () => {
   const token = (await succeeds(baton.cli("token", "create", "viewer", "--read-only"))).trim();
   const page = await open(`services/${service}`, {}, token);
