@@ -58,7 +58,9 @@ test("a run whose output had a gap goes on, and does not end with its command's 
   const task = async () => (await store.documents.get(tasksOf("shop_web"), id!))!;
   await script.task({ ...(await task()), state: "prepared", containerId: "c2" });
   const socket = await open(client.runAddress("shop_web", id!));
-  const result = new Promise((resolve) => socket.on("message", (data, isBinary) => isBinary || resolve(String(data))));
+  const result = new Promise((resolve) =>
+    socket.on("message", (data: Buffer, isBinary) => isBinary || resolve(String(data))),
+  );
 
   await eventually(async () => expect((await task()).run!.client!.isAttached).toBe(true));
   attached[0]!.close("its worker is stopping");

@@ -216,6 +216,14 @@ describe("a one-off run", () => {
     expect(outcomes(world.wait(1).remove())).toEqual(["cancelled"]);
   });
 
+  test("fails for its client when its node is lost, and is still awaited for its data", () => {
+    const world = scheduled({ cron: "@daily" }, { template: volume });
+    ask(world, { client: { stdin: false, isAttached: true, leaseEnd: Infinity } });
+    expect(outcomes(world.boot().setNode("n1", { state: "lost" }))).toEqual(["failed"]);
+    expect(runs(world).map(({ desired, abandoned }) => [desired, abandoned])).toEqual([["stopped", undefined]]);
+    expect(outcomes(world.setNode("n1", { state: "ready" }).remove())).toEqual(["failed"]);
+  });
+
   test("is refused beside a scheduled run, and past the limit", () => {
     const world = scheduled().wait(MINUTE);
     expect(() => ask(world, {})).toThrow("allows no overlap");

@@ -70,7 +70,9 @@ function causeToCancel(pass: PassView, { run, node, desired }: RunTask): string 
 function causeToFail(pass: PassView, task: RunTask): string | undefined {
   const { state, createdAt, startedAt, run } = task;
   const { progressDeadlineMs } = pass.spec;
-  if (pass.isOnLostNode(task) && !hasReached(task, "starting")) return `${pass.node(task.node)!.name} was lost`;
+  // A client would otherwise wait for as long as the node is away.
+  if (pass.isOnLostNode(task) && (run.client || !hasReached(task, "starting")))
+    return `${pass.node(task.node)!.name} was lost`;
   if (state === "pending" && hasPassed(pass, createdAt + progressDeadlineMs))
     return `it had no container after ${duration(progressDeadlineMs)}`;
   if (run.timeoutMs && startedAt !== undefined && hasPassed(pass, startedAt + run.timeoutMs))
@@ -101,6 +103,7 @@ export function endRuns(pass: Pass): void {
     if (isStranded && (!isAwaitedOnLostNode(pass, task) || task.run.hasOwnCommand)) abandon(pass, task);
     if (archiveIfGone(pass, task) || task.abandoned) closeRun(pass, task);
     else pinToData(pass, task);
+    if (isStranded && task.run.client) closeRun(pass, task);
   }
 }
 
