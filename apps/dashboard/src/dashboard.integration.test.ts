@@ -340,8 +340,9 @@ test("it shows a schedule's next run, and its last runs with their logs", async 
   await expectText(runs).toMatch(/\(UTC\), next run .*failed\s+exited with code 3\s+scheduled, took/s);
   await succeeds(baton.cli("scale", `${name}_report=0`));
   await expectText(runs).toContain("no next run");
-  await runs.getByText("exited with code 3").last().click();
+  await runs.getByText("exited with code 3").first().click();
   await expectText(runs).toContain(markup);
+  await expectText(runs).toContain("Release 1 on local.");
   await saveScreenshot(page, "runs");
   await succeeds(baton.cli("rm", name));
 });

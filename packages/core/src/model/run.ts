@@ -68,6 +68,7 @@ export interface RunRecord extends Pick<Run, "scheduledFor" | "token" | "hasOwnC
   /** Its task's id. The fields below are unset too if it had none. */
   id?: string;
   release?: number;
+  /** By name, since the record may outlive the node. */
   node?: string;
   startedAt?: number;
   durationMs?: number;

@@ -52,10 +52,11 @@ function outcomeOf({
 
 /** Puts a run's outcome on record, once. */
 export function closeRun(pass: Pass, task: RunTask): void {
-  const { id, release, node, startedAt, ending, ranMs, exitCode, run } = task;
+  const { id, release, startedAt, ending, ranMs, exitCode, run } = task;
   if (run.isClosed) return;
   task.run = { ...run, isClosed: true };
   const { scheduledFor, token, hasOwnCommand } = run;
+  const node = pass.node(task.node)?.name;
   const endedAt = ending?.at ?? task.removedAt ?? pass.now;
   const durationMs = ranMs ?? (startedAt === undefined ? undefined : Math.max(0, endedAt - startedAt));
   const facts = { id, release, node, scheduledFor, token, hasOwnCommand, startedAt, endedAt, durationMs };
