@@ -1,7 +1,7 @@
 import { hasReached, isPrivateRun, type Task } from "@baton/core";
 import { type EndedTask, endedTasksOf, loggedServices, type Store } from "@baton/store";
 import { storedServices } from "../views/service.ts";
-import { isChosen, nodeNamer, storedTasks } from "../views/tasks.ts";
+import { isChosen, nodeNamer, tasksOfStack } from "../views/tasks.ts";
 
 /** What is needed of a task to read its log. Only the last few removed tasks of a service have all of it. */
 export type LoggedTask = EndedTask & Pick<Task, "service" | "state" | "containerId" | "lastLogs" | "ending">;
@@ -38,8 +38,7 @@ export async function listLoggedTasks(store: Store, scope: LogScope, endedAfter 
   ]);
   const all = [...present.map(({ name }) => name), ...past.flatMap((one) => (one.stack === stack ? one.service : []))];
   const listOne = async (service: string): Promise<ServiceTasks> => {
-    // Two stacks can give a service the same full name, one after the other.
-    const recent = (await storedTasks(store, service, true)).filter((task) => task.stack === stack && hasLog(task));
+    const recent = (await tasksOfStack(store, stack, service, true)).filter(hasLog);
     const journal = endedTasksOf({ stack, service });
     const ended = (await store.journals.read(journal, `${Math.max(0, Math.floor(endedAfter))}`)).map(
       ({ entry }): LoggedTask => ({ ...entry, service, state: "removed" }),

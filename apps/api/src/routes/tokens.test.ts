@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { get } from "node:https";
 import { join } from "node:path";
-import { tokens } from "@baton/store";
+import { routes, tokens } from "@baton/store";
 import { pino } from "pino";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Client } from "../client.ts";
@@ -99,14 +99,35 @@ describe("a deploy token", () => {
     const cluster = await startCluster();
     await cluster.script.deployed();
     await cluster.script.event("Release 1 began.");
+    await cluster.script.task({ containerId: "c1" });
+    await cluster.script.node("n1", { state: "lost" });
+    const routed = { service: "shop_web", stack: "shop", ports: [], routes: [{ host: "shop.test", tls: "auto" }] };
+    await cluster.script.put(routes, "shop_web", routed as never);
     const { send, client } = await actAs(cluster, { stacks: ["sho", "shop_web"] });
-    const lists = ["stacks", "services", "tasks", "stats", "events", "logs", "whoami"].map((name) => `GET /v1/${name}`);
-    expect((await openRoutes(cluster, send, "shop")).filter((route) => !lists.includes(route))).toEqual([]);
-    expect(await cluster.client.events()).toMatchObject({ events: [{ stack: "shop" }] });
-    const seen = [await client.stacks(), await client.services(), await client.tasks(), (await client.events()).events];
-    expect(seen.flat()).toEqual([]);
+    const listsOf = async (caller: Client) => ({
+      stacks: await caller.stacks(),
+      services: await caller.services(),
+      tasks: await caller.tasks(),
+      stats: (await caller.stats()).tasks,
+      events: (await caller.events()).events,
+      certificates: await caller.certificates(),
+    });
+    const [all, seen] = [await listsOf(cluster.client), await listsOf(client)];
+    for (const name of Object.keys(all)) expect([all[name].length, seen[name]], name).toEqual([1, []]);
+    const filtered = [...Object.keys(all), "logs", "whoami"].map((name) => `GET /v1/${name}`);
+    expect((await openRoutes(cluster, send, "shop")).filter((route) => !filtered.includes(route))).toEqual([]);
+    await expectProblem(send("GET", "/v1/logs?stack=shop"), 403, "forbidden");
+    await expectProblem(send("GET", "/v1/logs?service=shop_web"), 404, "not-found");
     await expectProblem(send("GET", "/v1/events?stack=shop"), 403, "forbidden");
     await expectProblem(send("GET", "/v1/stacks/%73hop"), 403, "forbidden");
+  });
+
+  test("sees none of the tasks that another stack once had under its service's full name", async () => {
+    const cluster = await startCluster();
+    await cluster.script.deployed();
+    await cluster.script.task({ id: "foreign", stack: "other", state: "removed", lastLogs: ["not for shop"] });
+    const { client } = await actAs(cluster, { stacks: ["shop"] });
+    expect(await client.serviceTasks("shop_web", { history: true })).toMatchObject([{ id: "t1" }]);
   });
 
   test("hands its limits to the planner with each change, and the secrets that the spec names", async () => {

@@ -10,6 +10,7 @@ import { listServices } from "./services.ts";
 import { storedRelease } from "./stacks.ts";
 import { listTasks, nodeNamer, taskToLookAt } from "./tasks.ts";
 
+type Named = Pick<model.Service, "name" | "stack">;
 type Progress = Pick<Change, "state" | "message"> & Partial<Change>;
 
 async function pendingProgress(store: Store, { lookups }: model.Change): Promise<Progress> {
@@ -24,16 +25,13 @@ async function pendingProgress(store: Store, { lookups }: model.Change): Promise
 }
 
 /** Only names, because a rollback removes a service that the release added and leaves just its task history. */
-function concernedBy(
-  { stack, replicas, decision }: model.DecidedChange,
-  release?: model.Release,
-): { name: string }[] | undefined {
+function concernedBy({ stack, replicas, decision }: model.DecidedChange, release?: model.Release): Named[] | undefined {
   const named = replicas ? Object.keys(replicas) : "services" in decision ? decision.services : undefined;
   const shortNames = named ?? (release && [...release.members, ...release.prune]);
-  return shortNames?.map((short) => ({ name: serviceName(stack, short) }));
+  return shortNames?.map((short) => ({ stack, name: serviceName(stack, short) }));
 }
 
-async function failuresOf(store: Store, services: { name: string }[], isOwn: (task: Task) => boolean): Promise<Task[]> {
+async function failuresOf(store: Store, services: Named[], isOwn: (task: Task) => boolean): Promise<Task[]> {
   const tasks = (await listTasks(store, services, { history: true })).filter(isOwn);
   return services.flatMap(({ name }) => taskToLookAt(tasks.filter(({ service }) => service === name)) ?? []);
 }

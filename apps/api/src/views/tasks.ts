@@ -16,8 +16,8 @@ function hasFailed({ ending, job }: model.Task): boolean {
   return ending !== undefined && !(job && ending.kind === "exited" && ending.exitCode === 0);
 }
 
-/** A service whose record is gone is known by its name alone. */
-type Owner = Pick<Service, "name"> & Partial<Service>;
+/** A service whose record is gone is known by its names alone. */
+type Owner = Pick<Service, "name" | "stack"> & Partial<Service>;
 
 function messageOf(task: model.Task, { reasonDetails = [] }: Owner, isStale: boolean): string {
   const phrase = describeTask(task);
@@ -74,6 +74,14 @@ export async function storedTasks(store: Store, service: string, history: boolea
   return [...new Map([...current, ...past].map((task) => [task.id, task])).values()];
 }
 
+/** Two stacks can give a service the same full name, one after the other, and then share its history. */
+export const tasksOfStack = async (
+  store: Store,
+  stack: string,
+  service: string,
+  history: boolean,
+): Promise<model.Task[]> => (await storedTasks(store, service, history)).filter((task) => task.stack === stack);
+
 /** By service, then slot, then age. With `history`, the last removed tasks too. */
 export async function listTasks(store: Store, services: Owner[], { history = false } = {}): Promise<Task[]> {
   const nameOf = await nodeNamer(store);
@@ -81,7 +89,7 @@ export async function listTasks(store: Store, services: Owner[], { history = fal
   const { workersSilentSince } = await store.presence.census();
   const isWatched = ({ node }: model.Task, { state }: Owner): boolean =>
     workersSilentSince === undefined && state !== "on-hold" && documents.get(node)?.state === "ready";
-  const lists = await Promise.all(services.map(({ name }) => storedTasks(store, name, history)));
+  const lists = await Promise.all(services.map(({ stack, name }) => tasksOfStack(store, stack, name, history)));
   return services.flatMap((owner, i) =>
     lists[i]!.map((task) => viewTask(task, owner, nameOf, isWatched(task, owner))).toSorted(
       (a, b) => naturally(a.slot, b.slot) || naturally(a.createdAt, b.createdAt),
