@@ -1,6 +1,6 @@
 // Which tasks a stack has had, and where their logs are. A worker's archive is read only through this list, and the
 // list ends with its stack, so a later stack of the same name cannot read the logs.
-import type { Task } from "@baton/core";
+import { isPrivateRun, type Task } from "@baton/core";
 import { historyOf } from "./collections.ts";
 import type { Journal } from "./journal.ts";
 import type { Collection } from "./listing.ts";
@@ -25,6 +25,8 @@ export function archiveTask(transaction: Transaction, task: Task): void {
   const { stack, service, id, slot, node, startedAt, removedAt, keptLog } = task;
   transaction.append(historyOf(service), { ...task, template: { ...task.template, environment: {} } });
   transaction.put(loggedServices, idOf(task), { stack, service });
+  // A private run has no log on purpose, so it leaves no gap.
+  if (task.run && isPrivateRun(task.run)) return;
   if (startedAt !== undefined || keptLog)
     transaction.append(endedTasksOf(task), { id, slot, node, startedAt, removedAt, keptLog });
 }

@@ -1,5 +1,5 @@
 // Why lines are missing, and the sentences that say so.
-import { archiveAddress, type GapCause, type KeptLog, type LogGap, plural } from "@baton/core";
+import { archiveAddress, type GapCause, type KeptLog, type LogGap, type Node, plural } from "@baton/core";
 import { askNode, RelayError, type Store } from "@baton/store";
 import type { LogEntry } from "../schemas/streams.ts";
 import { timeOf } from "../views/basics.ts";
@@ -27,10 +27,11 @@ const taskName = ({ service, slot, id }: LoggedTask, nameOf: NodeNamer): string 
 export const savedLogOf = ({ keptLog }: LoggedTask): Extract<KeptLog, { kind: "saved" }> | undefined =>
   keptLog?.kind === "saved" ? keptLog : undefined;
 
-export const unreachableArchive = (host: string): Loss => ({
-  cause: "unreachable",
-  why: `the worker on ${host} that kept them does not answer`,
-});
+/** A worker whose host was retired does not come back, and must not make `baton logs` fail for a week. */
+export function unreachableArchive(host: string, hasNode: boolean): Loss {
+  const why = `the worker on ${host} that kept them does not answer`;
+  return hasNode ? { cause: "unreachable", why } : { cause: "not-kept", why: `their node was removed, and ${why}` };
+}
 
 /** What a removed task's own record says is missing. */
 export function recordedLoss({ keptLog, lastLogs }: LoggedTask, now: number): Loss | undefined {
@@ -43,7 +44,10 @@ export function recordedLoss({ keptLog, lastLogs }: LoggedTask, now: number): Lo
 }
 
 /** Finds out which removed tasks' logs are missing, with one question to each archive about each service. */
-export function lossFinder(store: Store): (task: LoggedTask) => Promise<Loss | undefined> {
+export function lossFinder(
+  store: Store,
+  nodes: ReadonlyMap<string, Node>,
+): (task: LoggedTask) => Promise<Loss | undefined> {
   const held = new Map<string, Promise<Set<string> | undefined>>();
   const ask = (archive: string, service: string): Promise<Set<string> | undefined> =>
     askNode(store, archiveAddress(archive), "keptTasks", service).then(
@@ -56,7 +60,7 @@ export function lossFinder(store: Store): (task: LoggedTask) => Promise<Loss | u
     const key = `${saved.archive} ${task.service}`;
     if (!held.has(key)) held.set(key, ask(saved.archive, task.service));
     const ids = await held.get(key);
-    if (!ids) return unreachableArchive(saved.host);
+    if (!ids) return unreachableArchive(saved.host, nodes.has(task.node));
     const why = `the worker on ${saved.host} dropped them at BATON_LOG_MAX_SIZE, or failed to save them`;
     return ids.has(task.id) ? undefined : { cause: "limit", why };
   };

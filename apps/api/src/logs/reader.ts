@@ -131,7 +131,7 @@ export class LogReader {
 
   /** Thousands of removed tasks can have lost their logs for one reason, so those of a service share a gap. */
   async #findLosses(): Promise<Gap[]> {
-    const findLoss = lossFinder(this.#store);
+    const findLoss = lossFinder(this.#store, this.#nodes);
     const ended = [...this.#logs.values()].filter(({ task }) => hasEnded(task));
     const losses = await Promise.all(ended.map(({ task }) => findLoss(task)));
     const groups = new Map<string, { loss: Loss; tasks: LoggedTask[] }>();

@@ -82,7 +82,7 @@ export class TaskLog {
         this.#hasLines = true;
       } catch (error) {
         if (!(error instanceof RelayError)) throw error;
-        loss = unreachableArchive(saved.host);
+        loss = unreachableArchive(saved.host, this.#nodes().has(this.task.node));
       }
     }
     if (loss) yield [gapOfLoss([this.task], loss, this.#nameOf, this.#store.now())];

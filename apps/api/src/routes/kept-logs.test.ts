@@ -1,5 +1,6 @@
-import { archiveAddress, type KeptLog, type LogLine } from "@baton/core";
-import { expect, onTestFinished, test } from "vitest";
+import { archiveAddress, type LogLine, type Task } from "@baton/core";
+import { RelayError } from "@baton/store";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { Client, LogCursor, type LogEntry, type LogQuery } from "../client.ts";
 import { logTime } from "../logs/gaps.ts";
 import { startCluster } from "../testing/cluster.ts";
@@ -45,7 +46,7 @@ async function withArchive() {
   const saved = (ms: number) =>
     ({ kind: "saved", archive: "a1", host: "h1", from: logTime(ms), expiresAt: start + HOUR }) as const;
   /** A task that ran for a second, so many hours ago, and printed its id. */
-  async function ran(id: string, hoursAgo: number, fields: { service?: string; keptLog?: KeptLog } = {}) {
+  async function ran(id: string, hoursAgo: number, fields: Partial<Task> = {}) {
     const startedAt = start - hoursAgo * HOUR;
     say(id, id, startedAt);
     await script.task({
@@ -99,6 +100,26 @@ test("tasks whose logs are missing for one reason share a gap, which shows only 
     "kept",
   ]);
   expect(await read({ stack: "shop", since: start - 5.5 * HOUR })).toEqual(["kept"]);
+});
+
+test("a console, which has no log on purpose, leaves no gap", async () => {
+  const { ran, read } = await withArchive();
+  const run = { client: {}, hasOwnCommand: true } as Task["run"];
+  await ran("console", 2, { run, keptLog: { kind: "failed", problem: "its logging driver keeps nothing" } });
+  await ran("kept", 1);
+  expect(await read({ stack: "shop" })).toEqual(["kept"]);
+});
+
+test("logs that a silent worker kept may come back, unless their node has been removed", async () => {
+  const { ran, read, store } = await withArchive();
+  await ran("retired", 2, { node: "id-gone" });
+  await ran("away", 1);
+  const call = vi.spyOn(Object.getPrototypeOf(store.relay), "call").mockRejectedValue(new RelayError("no answer"));
+  onTestFinished(() => call.mockRestore());
+  expect(await read({ stack: "shop" })).toEqual([
+    expect.stringMatching(/^not-kept: Lines of shop_web\.1\.retired .*their node was removed/),
+    expect.stringMatching(/^unreachable: Lines of shop_web\.1\.away .*the worker on h1/),
+  ]);
 });
 
 test("a pruned service's logs are its stack's alone", async () => {
