@@ -72,7 +72,11 @@ export async function showPreview(
   print(`To do this unless ${stack} moves on first, pass: ${to}--expect ${formatExpectation(preview.expected)}`);
 }
 
-/** Prints what the action will do, and sends it with the release and steps that this was worked out on. */
+/** A canary that moves on by itself must not get the user's abort or rollback refused. */
+const expectationOf = ({ kind }: Guarded, { expected }: Preview): Expectation =>
+  kind === "promote" ? expected : { release: expected.release };
+
+/** Prints what the action will do, and sends it with what that was worked out on. */
 export async function runAction(client: Client, stack: string, given: Guarded, options: ActionOptions): Promise<void> {
   let action = { ...given, expected: options.expect };
   if (options.dryRun) return showPreview(client, stack, action, options);
@@ -82,7 +86,8 @@ export async function runAction(client: Client, stack: string, given: Guarded, o
   });
   if (preview) {
     if (!preview.unchanged) printPreview(stack, action, preview, "will");
-    action = { ...action, expected: preview.expected, ...(preview.restores && { to: preview.restores }) };
+    const expected = options.expect ?? expectationOf(given, preview);
+    action = { ...action, expected, ...(preview.restores && { to: preview.restores }) };
   }
   await runChanges(client, options, (submitting) => client.act(stack, action, submitting));
 }
