@@ -8,6 +8,7 @@ import {
   mapContents,
   RefusedError,
   type RegistryCredential,
+  type ServiceSpec,
 } from "@baton/core";
 import { blobsOf, changesOf, decisionOf, secrets } from "./collections.ts";
 import type { Store } from "./store.ts";
@@ -23,6 +24,19 @@ export interface Submission {
   author?: Author;
   /** By registry. */
   credentials?: Record<string, RegistryCredential>;
+}
+
+/** A blob does not say which secret it came from. */
+function secretNamesOf(spec: ServiceSpec): Pick<ServiceSpec, "externalSecrets" | "secretFiles"> {
+  const used = new Set(contentsOf(spec).flatMap((content) => ("secret" in content ? content.secret : [])));
+  const { files } = spec.template;
+  const named = files.flatMap(({ target, content }) =>
+    "secret" in content ? [[target, content.secret] as const] : [],
+  );
+  return {
+    externalSecrets: used.size > 0 ? [...used].toSorted() : undefined,
+    secretFiles: files.length > 1 && named.length > 0 ? Object.fromEntries(named) : undefined,
+  };
 }
 
 /** Moves a spec's secret bytes into encrypted blobs, named by content so that only a real edit changes the spec. */
@@ -51,13 +65,9 @@ async function sealContents(
     written.add(blob);
     return { blob };
   };
-  const services = Object.entries(request.spec.services).map(([name, spec]) => {
-    const used = new Set(contentsOf(spec).flatMap((content) => ("secret" in content ? content.secret : [])));
-    return [
-      name,
-      { ...mapContents(spec, seal), externalSecrets: used.size > 0 ? [...used].toSorted() : undefined },
-    ] as const;
-  });
+  const services = Object.entries(request.spec.services).map(
+    ([name, spec]) => [name, { ...mapContents(spec, seal), ...secretNamesOf(spec) }] as const,
+  );
   return { ...request, spec: { services: Object.fromEntries(services) } };
 }
 

@@ -1,4 +1,4 @@
-import { secrets } from "@baton/store";
+import { secrets, services } from "@baton/store";
 import { expect, test } from "vitest";
 import { expectProblem, startCluster } from "../testing/cluster.ts";
 
@@ -15,6 +15,26 @@ test("a secret's bytes are stored exactly, and overwritten only when asked", asy
 
   await client.removeSecret("key");
   await expectProblem(request("DELETE", "/v1/secrets/key"), 404, "not-found");
+});
+
+test("a service is behind on two secrets that have swapped their values", async () => {
+  const { client, script, store } = await startCluster();
+  await script.service();
+  const put = async (current: string, previous: string) => {
+    await client.putSecret("current", { data: current, replace: true });
+    await client.putSecret("previous", { data: previous, replace: true });
+  };
+  const behind = async () => (await client.secrets()).flatMap((secret) => secret.behind);
+  await put("AAAA", "BBBB");
+  const files = ["current", "previous"].map((secret) => ({ target: `/keys/${secret}`, content: { secret } }));
+  await client.deploy("shop", { spec: { services: { web: { template: { image: "app:1", files } } } } }, { wait: 0 });
+  const [{ request }] = (await script.pending()) as any;
+  const { target } = (await store.documents.get(services, "shop_web"))!;
+  await script.service({}, { target: { ...target, spec: request.spec.services.web } });
+  expect(await behind()).toEqual([]);
+
+  await put("BBBB", "AAAA");
+  expect(await behind()).toEqual(["shop_web", "shop_web"]);
 });
 
 test("a secret has from one byte to 1 MiB, in base64", async () => {

@@ -21,14 +21,19 @@ async function presentBlob({ documents, vault }: Store, name: string): Promise<s
 
 type Holder = Pick<model.ServiceSpec, "template" | "ingress">;
 
-const lacks = (holder: Holder, blob: string | undefined): boolean =>
-  blob !== undefined && !contentsOf(holder).some((content) => "blob" in content && content.blob === blob);
+/** `secretFiles` tells the files apart where one secret now has the value that another had, as when keys are rotated. */
+function isBehind(holder: Holder, { secretFiles }: model.ServiceSpec, name: string, blob: string | undefined): boolean {
+  if (blob === undefined) return false;
+  const isPresent = (content: model.Content): boolean => "blob" in content && content.blob === blob;
+  const files = holder.template.files.filter(({ target }) => secretFiles?.[target] === name);
+  return !contentsOf(holder).some(isPresent) || !files.every(({ content }) => isPresent(content));
+}
 
 /** The secrets of which a spec has another value than the stored one. */
 export async function secretsBehind(store: Store, spec: model.ServiceSpec): Promise<string[]> {
   const names = spec.externalSecrets ?? [];
   const blobs = await Promise.all(names.map((name) => presentBlob(store, name)));
-  return names.filter((_, i) => lacks(spec, blobs[i]));
+  return names.filter((name, i) => isBehind(spec, spec, name, blobs[i]));
 }
 
 export async function listSecrets(store: Store): Promise<Secret[]> {
@@ -41,7 +46,8 @@ export async function listSecrets(store: Store): Promise<Secret[]> {
     for (const user of users) {
       // Old tasks keep the old value until the rollout has replaced them.
       const tasks = (await storedTasks(store, user.name, false)).filter((task) => !isRebuiltFromLabels(task));
-      if ([user.target.spec, ...tasks].some((holder) => lacks(holder, blob))) behind.push(user.name);
+      const { spec } = user.target;
+      if ([spec, ...tasks].some((holder) => isBehind(holder, spec, name, blob))) behind.push(user.name);
     }
     views.push({ name, createdAt: timeOf(createdAt), usedBy: users.map((user) => user.name), behind });
   }

@@ -248,6 +248,7 @@ export const requiredPermissions = fields<ServiceSpec>({
   ...each("mode", "job", "replicas", "imageSource", "labels", "dependsOn", "onNodeLoss", "sharesData", "endpointMode"),
   ...each("drainTimeoutMs", "holdTimeoutMs", "progressDeadlineMs", "exclusive"),
   imageNodes: setByBaton,
+  secretFiles: setByBaton,
   imagePlatforms: harmless,
   livePaths: plain("node", "sources"),
   externalSecrets: (names) => names.map((name): Permission => `secret:${name}`),

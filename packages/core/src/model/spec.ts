@@ -97,6 +97,8 @@ export const ServiceSpec = z.strictObject({
   livePaths: z.strictObject({ node: z.string(), sources: z.array(z.string()) }).optional(),
   /** The names of the `baton secret`s that its contents came from, set by Baton. */
   externalSecrets: z.array(z.string()).optional(),
+  /** By a file's target: which of those it came from. Set by Baton, for a service with several files. */
+  secretFiles: Strings.optional(),
   labels: Strings.default({}),
   ingress: Ingress.prefault({}),
   placement: Placement.prefault({}),

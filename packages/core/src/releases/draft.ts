@@ -1,3 +1,4 @@
+import { isSame } from "../digest.ts";
 import type { ServiceSpec } from "../model/spec.ts";
 import type { Change, ChangeRequest, Release } from "../model/stack.ts";
 import { isStopped } from "../model/suspension.ts";
@@ -78,6 +79,12 @@ function withDerivedFields(pass: StackPass, short: string, spec: ServiceSpec): S
   };
 }
 
+/** An earlier Baton stored no `secretFiles`, and that alone must not make a release of an unchanged file. */
+function storedIfSame(pass: StackPass, short: string, spec: ServiceSpec): ServiceSpec {
+  const stored = pass.activeService(short)?.target.spec;
+  return stored && spec.secretFiles && isSame(stored, { ...spec, secretFiles: undefined }) ? stored : spec;
+}
+
 interface DraftInput extends Pick<Release, "cause" | "restores"> {
   /** The services that the change names, each with the count to use if its spec gives none. */
   named: Map<string, { spec: ServiceSpec; replicas?: number }>;
@@ -148,7 +155,7 @@ export function draftDeploy(
   const named = pinEach(Object.entries(linked), ([short, given]) => {
     refuseForeignShipments(pass.name, pass.fullName(short), given);
     const pinned = pinImage(given, running.get(short), change, pass.input.nodes, warnings);
-    const spec = withDerivedFields(pass, short, pinned);
+    const spec = storedIfSame(pass, short, withDerivedFields(pass, short, pinned));
     // A service that stops autoscaling keeps the count that it has reached.
     const reached = spec.autoscale ? undefined : pass.activeService(short)?.scaling?.replicas;
     return [short, { spec, replicas: spec.replicas ?? reached }] as const;

@@ -14,6 +14,7 @@ const versionOf = (spec: ServiceSpec): ServiceSpec => ({
   ...spec,
   replicas: undefined,
   imageNodes: undefined,
+  secretFiles: undefined,
   template: { ...spec.template, restartCount: undefined, networking: undefined },
 });
 

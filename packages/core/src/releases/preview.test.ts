@@ -247,6 +247,11 @@ test("neither scaling nor pruning rewrites what a release changed, and a restart
   expect(world.releases[0]).toMatchObject({ number: 4, changes: [{ name: "shop_web", change: "changed" }] });
 });
 
+test("a file that was deployed before the secrets of files were recorded is still unchanged", () => {
+  const world = new World().run({ web: spec("v1") });
+  expect(world.deploy({ web: spec("v1", { secretFiles: { "/key": "key" } }) }).outcome).toBe("unchanged");
+});
+
 describe("an action that names what it was decided on", () => {
   const web = (version: string) => ({ web: spec(version, { ...port, replicas: 2, canary: manual(10, 50) }) });
   const onTrial = () => new World().run(web("v1")).run(web("v2"));
