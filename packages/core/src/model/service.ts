@@ -241,6 +241,9 @@ export interface Service {
   dataVersion?: Version;
 }
 
+/** An exclusive one-shot has its turn, or only drains are left before it. */
+export const isTurnNear = ({ turn, awaitsDrains }: Service): boolean => turn !== undefined || awaitsDrains === true;
+
 export const upcomingOf = ({ suspensions = [] }: Service): Suspension["upcoming"] =>
   suspensions.find(({ upcoming }) => upcoming)?.upcoming;
 

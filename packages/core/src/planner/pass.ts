@@ -213,6 +213,12 @@ export class Pass {
   wakeBy(time: number): void {
     this.wakeAt = Math.min(this.wakeAt ?? time, time);
   }
+
+  /** If the deadline is still ahead, this asks for a pass at that time. */
+  hasPassed(deadline: number): boolean {
+    if (this.now < deadline) this.wakeBy(deadline);
+    return this.now >= deadline;
+  }
 }
 
 export const isOutdated = (pass: PassView, task: Task): boolean =>

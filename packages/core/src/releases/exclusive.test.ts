@@ -79,6 +79,22 @@ describe("the old version comes back", () => {
     expect(runningOf(finish(world))).toEqual(["1 v1 starting", "2 v1 starting"]);
   });
 
+  test.each([
+    ["rollback", "rolled-back"],
+    ["pause", "paused"],
+    ["continue", "failed"],
+  ])("once a one-shot that hangs is stopped at its deadline, with failure_action: %s", (failureAction, state) => {
+    const world = deployed(both("v1"));
+    const rest = { update: { failureAction }, restart: { condition: "none" } };
+    world.deploy({ migrate: migrate("v2", rest), web: web("v2") });
+    expect(world.settle().wait(599_000).show("migrate")).toEqual(["1 v2 starting"]);
+    expect(world.wait(1000).show("migrate")).toEqual(["1 v2 leaving"]);
+    expect(runningOf(world)).toEqual([]);
+    expect(world.settle().show()).toEqual(["1 v1 ready", "2 v1 ready"]);
+    expect(world.release).toMatchObject({ state, reason: expect.stringContaining("raise x-baton.progress_deadline") });
+    expect(world.show("migrate")).toEqual([]);
+  });
+
   test("and the one-shot never runs, if the release is aborted during the drain", () => {
     const world = deployed(both("v1"));
     world.deploy(both("v2"));
@@ -122,6 +138,21 @@ test("after the migration, the old version stays stopped while the new one waits
   world.deploy(all("v2"));
   expect(runningOf(finish(world.settle()))).toEqual([]);
   expect(world.settle().show()).toEqual(["1 v2 ready", "2 v2 ready"]);
+});
+
+test("after the migration, a newer release does not let the old version start either", () => {
+  const all = (version, later = version) => ({
+    db: spec("v1"),
+    migrate: migrate(version, { dependsOn: { db: "healthy" } }),
+    api: spec(later),
+    web: web(later, { dependsOn: { api: "healthy" } }),
+  });
+  const world = deployed(all("v1"));
+  world.deploy(all("v2"));
+  finish(world.settle()).deploy(all("v2", "v3"));
+  expect(runningOf(world.remove().prepare("web"))).toEqual([]);
+  expect(world.service().suspensions).toMatchObject([{ active: true }]);
+  expect(world.settle().show()).toEqual(["1 v3 ready", "2 v3 ready"]);
 });
 
 test.each([

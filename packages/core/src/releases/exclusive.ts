@@ -41,10 +41,10 @@ function advanceTurn(pass: StackPass, short: string): void {
     short,
     isClear ? { turn: named } : { awaitsDrains: (wantsTurn && isDraining(pass, cause)) || undefined },
   );
-  // After a migration the old version must not start again while the release is on its way to the service.
+  // After a migration the old version must not start again while a release is on its way to the service.
   const hasMigrated = status.completed > 0 && status.settled && !target.spec.schedule;
   const isKept = (other: string): boolean =>
-    wantsTurn ? named.includes(other) : hasMigrated && upcoming(other) !== undefined;
+    wantsTurn ? named.includes(other) : hasMigrated && isAboutToChange(pass, other);
   const released = suspendedFor(pass, cause).filter((other) => !isKept(other));
   resume(pass, cause, released);
 }
@@ -84,11 +84,17 @@ function isOvertaken(pass: StackPass, short: string): boolean {
   return newest?.state === "rolling" && (hasYetToReach(pass, newest, short) || newest.prune.includes(short));
 }
 
-/** The new version that the one-shot's release has for a service, and has not given it yet. */
+/** The release under way has a new version of this service, and has not given it that yet. */
+function isAboutToChange(pass: StackPass, short: string): boolean {
+  const { newest } = pass;
+  if (!newest || !hasYetToReach(pass, newest, short)) return false;
+  const spec = newest.services[short]!;
+  return !spec.job && revisionOf(spec) !== pass.services.get(short)!.target.revision;
+}
+
+/** That version, if it is of the one-shot's own release. */
 function upcomingTarget(pass: StackPass, oneShot: Service, short: string): Suspension["upcoming"] {
   const { newest } = pass;
-  if (newest?.number !== oneShot.target.release || !hasYetToReach(pass, newest, short)) return undefined;
-  const spec = newest.services[short]!;
-  if (spec.job || revisionOf(spec) === pass.services.get(short)!.target.revision) return undefined;
+  if (newest?.number !== oneShot.target.release || !isAboutToChange(pass, short)) return undefined;
   return targetOf(pass, newest, short, newest.cause === "rollback" ? "rollback" : "update");
 }

@@ -44,20 +44,31 @@ export function archiveRemoved(pass: Pass): void {
 /** Ends a task that never gets ready. During a rollout, `progress_deadline` does that instead. */
 function terminationIfStuck(pass: PassView, task: Task): Termination | undefined {
   const hasDeadline = pass.rollout.state === "rolling" && !hasOutlivedLoss(task);
-  if (hasDeadline || task.job || task.state !== "running" || pass.isOnLostNode(task)) return undefined;
+  if (hasDeadline || task.state !== "running" || pass.isOnLostNode(task)) return undefined;
   const allowance = Math.max(pass.spec.progressDeadlineMs, task.startAllowanceMs ?? 0);
-  const deadline = (task.startedAt ?? task.createdAt) + allowance;
-  if (pass.now >= deadline)
-    return { kind: "unhealthy", message: `was not ready after ${duration(allowance)}`, at: pass.now };
-  pass.wakeBy(deadline);
-  return undefined;
+  if (!pass.hasPassed((task.startedAt ?? task.createdAt) + allowance)) return undefined;
+  return { kind: "unhealthy", message: `was not ready after ${duration(allowance)}`, at: pass.now };
+}
+
+/**
+ * Ends an exclusive one-shot that outlasts `progress_deadline`, since the services that it names are down until it exits.
+ * Its own rollout fails first, with the advice to raise the deadline.
+ */
+function terminationIfOverdue(pass: PassView, task: Task): Termination | undefined {
+  const { startedAt } = task;
+  const hasDeadline = pass.rollout.state === "rolling" && !pass.halted && !pass.slots.get(task.slot)?.finished;
+  if (!pass.input.service.turn || hasDeadline || startedAt === undefined || pass.isOnLostNode(task)) return undefined;
+  const { progressDeadlineMs } = pass.spec;
+  if (!pass.hasPassed(startedAt + progressDeadlineMs)) return undefined;
+  return { kind: "unhealthy", message: `was still running after ${duration(progressDeadlineMs)}`, at: pass.now };
 }
 
 /** Stops each task that has terminated, and records in its slot whether it completed or failed. */
 export function stopTerminated(pass: Pass): void {
   countStartedRestarts(pass);
   for (const task of pass.tasks) {
-    const termination = task.desired === "stopped" ? undefined : (task.ending ?? terminationIfStuck(pass, task));
+    if (task.desired === "stopped") continue;
+    const termination = task.ending ?? (task.job ? terminationIfOverdue(pass, task) : terminationIfStuck(pass, task));
     if (!termination) continue;
     pass.stop(task, termination.message);
     const slot = pass.slots.get(task.slot);

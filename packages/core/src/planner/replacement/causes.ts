@@ -17,9 +17,7 @@ function isOutOfReach(pass: PassView, task: Task, node: Node): boolean {
 function isLeftToFinish(pass: PassView, task: Task): boolean {
   if (!task.job || !hasReached(task, "starting")) return false;
   if (!isOutdated(pass, task)) return true;
-  const deadline = (task.startedAt ?? task.createdAt) + pass.spec.progressDeadlineMs;
-  if (pass.now < deadline) pass.wakeBy(deadline);
-  return pass.now < deadline;
+  return !pass.hasPassed((task.startedAt ?? task.createdAt) + pass.spec.progressDeadlineMs);
 }
 
 /** Every cause of a replacement is here, so that all of them go through the one budget. */

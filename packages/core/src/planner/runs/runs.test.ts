@@ -153,6 +153,27 @@ describe("a schedule", () => {
     expect(world.end("migrate", { exitCode: 0 }).settle().wait(1).show()).toEqual(["run v2 starting"]);
   });
 
+  test("fails an exclusive run that cannot get its turn, and lets the named service have runs again", () => {
+    const world = new World(node("n1"), node("n2"));
+    world.now = Date.parse("2030-01-01T00:00:30Z");
+    const web = spec("v1", { schedule: { cron: "@hourly" }, exclusive: ["api"] });
+    world.run({ web, api: spec("v1", { replicas: 2 }) }).setNode("n2", { state: "lost" });
+    world.settle().wait(HOUR).settle();
+    expect(world.wait(10 * MINUTE - 1).show()).toEqual(["run v1 prepared"]);
+    expect(world.wait(1).settle().service().runHistory!.last).toMatchObject([
+      { outcome: "failed", message: expect.stringContaining("could not be stopped within 10 min") },
+    ]);
+    expect(world.service("api").suspensions).toBeUndefined();
+  });
+
+  test("starts no run on a volume until the task from before the schedule has exited", () => {
+    const world = new World().run({ web: spec("v1", { template: volume }) });
+    world.deploy({ web: spec("v2", { template: volume, schedule: { cron: "* * * * *" } }) });
+    expect(world.prepare().wait(MINUTE).show()).toContain("1 v1 leaving");
+    expect(runs(world)).toEqual([]);
+    expect(runs(world.remove())).toHaveLength(1);
+  });
+
   test("catches up only once what it depends on is up, or has had a minute", () => {
     const world = new World();
     world.now = 0;

@@ -1,4 +1,5 @@
 // The life of a run, whatever asked for it. Neither a deploy nor a drain stops one, and none is started again.
+import { isTurnNear } from "../../model/service.ts";
 import { hasReached, type RunTask, type Task } from "../../model/task.ts";
 import { hasWritableData } from "../../placement/data.ts";
 import { hasOutlivedLoss } from "../../recovery/marks.ts";
@@ -43,11 +44,6 @@ function postponeRun(pass: Pass, task: RunTask, obstacle: string): boolean {
   return true;
 }
 
-function hasPassed(pass: PassView, deadline: number): boolean {
-  if (pass.now < deadline) pass.wakeBy(deadline);
-  return pass.now >= deadline;
-}
-
 function causeToPostpone(pass: PassView, task: RunTask): string | undefined {
   const { ending, node, desired, run } = task;
   if (run.cancelled) return undefined;
@@ -64,8 +60,12 @@ function causeToCancel(pass: PassView, { run, node, desired }: RunTask): string 
   if (pass.target.removing) return "the service was removed";
   if (pass.target.handedOver) return "another service takes over its data";
   if (pass.node(node)?.removing) return "its node was removed";
-  return run.cancelled ?? (run.client && hasPassed(pass, run.client.leaseEnd) ? "its client went away" : undefined);
+  return run.cancelled ?? (run.client && pass.hasPassed(run.client.leaseEnd) ? "its client went away" : undefined);
 }
+
+/** An exclusive one-shot gets no turn while a service that it names has a run going, or a task on a lost node. */
+const isKeptWaiting = ({ input: { service } }: PassView): boolean =>
+  service.status?.exclusive === "waiting" && !isTurnNear(service);
 
 function causeToFail(pass: PassView, task: RunTask): string | undefined {
   const { state, createdAt, startedAt, run } = task;
@@ -73,9 +73,11 @@ function causeToFail(pass: PassView, task: RunTask): string | undefined {
   // A client would otherwise wait for as long as the node is away.
   if (pass.isOnLostNode(task) && (run.client || !hasReached(task, "starting")))
     return `${pass.node(task.node)!.name} was lost`;
-  if (state === "pending" && hasPassed(pass, createdAt + progressDeadlineMs))
+  if (state === "pending" && pass.hasPassed(createdAt + progressDeadlineMs))
     return `it had no container after ${duration(progressDeadlineMs)}`;
-  if (run.timeoutMs && startedAt !== undefined && hasPassed(pass, startedAt + run.timeoutMs))
+  if (task.desired === "prepared" && isKeptWaiting(pass) && pass.hasPassed(createdAt + progressDeadlineMs))
+    return `the services that it excludes could not be stopped within ${duration(progressDeadlineMs)}`;
+  if (run.timeoutMs && startedAt !== undefined && pass.hasPassed(startedAt + run.timeoutMs))
     return `it reached its timeout of ${duration(run.timeoutMs)}`;
   return undefined;
 }

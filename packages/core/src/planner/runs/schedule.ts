@@ -3,6 +3,7 @@
 import { cronTimes } from "../../cron.ts";
 import { digest } from "../../digest.ts";
 import { MAX_RUNS_AT_ONCE, type Schedule, type ScheduleProgress } from "../../model/run.ts";
+import { hasWritableData } from "../../placement/data.ts";
 import { describeReason } from "../../reasons.ts";
 import { duration } from "../../words.ts";
 import { abandon } from "../failures/node-loss.ts";
@@ -101,6 +102,8 @@ function runDue(pass: Pass, { overlap }: Schedule, progress: ScheduleProgress, a
   if (seen) return void dropDue(pass, progress, "skipped", `the run ${seen.id} was still going`);
   if (going[0]) return `the run ${going[0].id} has not ended`;
 
+  const writer = !pass.spec.sharesData && pass.tasks.some((task) => pass.mayBeRunning(task) && hasWritableData(task));
+  if (writer) return "a task from before it had a schedule still has its data";
   const dependency = dependencyOf(pass, progress, at);
   if (dependency) return dependency;
 

@@ -1,4 +1,4 @@
-import { isFilled, isOnTrial, type ServiceStatus, type Slot } from "../../model/service.ts";
+import { isFilled, isOnTrial, isTurnNear, type ServiceStatus, type Slot } from "../../model/service.ts";
 import { hasPassedMonitor, hasReached, type Task } from "../../model/task.ts";
 import { duration } from "../../words.ts";
 import { extendedMonitorEnd } from "../failures/crash-loop.ts";
@@ -95,9 +95,8 @@ function failIfStalled(pass: Pass, slots: SlotProgress[], left: Task[]): void {
   const wasAtRest = pass.target.paused && status !== undefined && isFilled(status);
   // A finished stop counts as progress, since it may have used up the deadline. A new task's failure does not.
   const hasStopped = pass.archived.some((task) => !task.run && (!task.ending || task.createdAt < rollout.startedAt));
-  const { turn, awaitsDrains } = pass.input.service;
-  const isTurnNear = status?.exclusive === "waiting" && (awaitsDrains === true || turn !== undefined);
-  if (mark > rollout.progress.mark || isTurnNear || isOtherGoal || wasAtRest || hasStopped)
+  const isAboutToRun = status?.exclusive === "waiting" && isTurnNear(pass.input.service);
+  if (mark > rollout.progress.mark || isAboutToRun || isOtherGoal || wasAtRest || hasStopped)
     rollout.progress = { mark, at: now };
   const deadline = deadlineOf(pass);
   if (now < deadline) return pass.wakeBy(deadline);
