@@ -29,6 +29,8 @@ TIME_STEP_NS = 1_100_000_000
 # The host gives each file its own label.
 HOST_ATTRIBUTE = "security.selinux"
 CHANGED_MEANWHILE = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.EINVAL, errno.ENODATA)
+# Up to this many changed files are flushed one by one, so that a last pass does not wait for the whole disk.
+FEW_FILES = 100
 PUNCH_HOLE = 3
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 TAR_OPTIONS = ["--numeric-owner", "--xattrs", "--xattrs-include=*", "--xattrs-exclude=" + HOST_ATTRIBUTE]
@@ -59,12 +61,17 @@ def volumes_in(root):
     return [os.path.join(root, name) for name in sorted(os.listdir(root))]
 
 
-def flush_disk(folder):
-    fd = os.open(folder, os.O_RDONLY)
+def flush(path, call=libc.fsync):
+    fd = os.open(path, os.O_RDONLY)
     try:
-        check(libc.syncfs(fd))
+        check(call(fd))
     finally:
         os.close(fd)
+
+
+def flush_disk(folder):
+    """This also waits for all that other programs have written there."""
+    flush(folder, libc.syncfs)
 
 
 def require_room(path, size):
@@ -154,7 +161,8 @@ class Sender:
             # In a file system that is kept in memory, nothing is ever flushed.
             is_in_memory = self.types.get(volume) in ("tmpfs", "ramfs")
             self.settled_before = 0 if is_in_memory else time.time_ns() - TIME_STEP_NS
-            flush_disk(volume)
+            if not self.is_last:
+                flush_disk(volume)
             self.first_links = {}
             self.update(volume, self.volumes.setdefault(volume, Entry(None)), os.lstat(volume))
         self.send("end", self.root)
@@ -276,6 +284,7 @@ class Receiver:
         self.root = root
         self.file = None
         self.bytes = 0
+        self.changed = []
         self.reported_at = time.monotonic()
 
     def on_remove(self, path):
@@ -330,10 +339,17 @@ class Receiver:
         if not stat.S_ISLNK(mode):
             os.chmod(path, stat.S_IMODE(mode))
         os.utime(path, ns=tuple(times), follow_symlinks=False)
+        if (stat.S_ISREG(mode) or stat.S_ISDIR(mode)) and len(self.changed) <= FEW_FILES:
+            self.changed.append(path)
 
     def on_end(self, _root):
-        for volume in volumes_in(self.root):
-            flush_disk(volume)
+        if len(self.changed) <= FEW_FILES and all(map(os.path.lexists, self.changed)):
+            for path in self.changed:
+                flush(path)
+        else:
+            for volume in volumes_in(self.root):
+                flush_disk(volume)
+        self.changed = []
         report(bytes=self.bytes, isWhole=True)
 
 
@@ -417,7 +433,8 @@ def swap(spare, volume, folder=None):
         raise Failure("it was called off")
     if str(os.stat(spare).st_ino) == folder if folder else not os.listdir(spare):
         check(libc.renameat2(AT_FDCWD, os.fsencode(spare), AT_FDCWD, os.fsencode(volume), RENAME_EXCHANGE))
-    flush_disk(volume)
+    for path in (spare, volume):
+        flush(os.path.dirname(path))
 
 
 def main(command, *arguments):
