@@ -5,6 +5,7 @@ import { type Path, type SourceLocation, quote, type Report } from "../problems.
 import { isMapping } from "../records.ts";
 import { plainScalar } from "./scalars.ts";
 import { suggestion } from "./suggest.ts";
+import { describeYamlError } from "./yaml-errors.ts";
 import { asStandardYaml, firstExceededLimit, tooDeep } from "./yaml-tokens.ts";
 
 export interface YamlDocument {
@@ -28,13 +29,6 @@ interface Source {
 
 const standardTag = "tag:yaml.org,2002:";
 const knownTags = /^(!|!reset|!override|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge|timestamp|binary))$/;
-
-const advice: Partial<Record<YAMLError["code"], string>> = {
-  TAB_AS_INDENT: "indent with spaces",
-  BLOCK_AS_IMPLICIT_KEY: 'check the indentation, and put a value that holds ": " in quotes',
-  BAD_INDENT: "check the indentation",
-  MULTILINE_IMPLICIT_KEY: 'check the indentation, and that each key has ": " after it',
-};
 
 /** Turns one document into plain values, with aliases and merge keys expanded. */
 class Expander {
@@ -192,14 +186,11 @@ export function parseYaml(text: string, file: string, budget: Budget, report: Re
   const { documents, lines, error } = repaired === text ? strict : parse(repaired);
   if (error && strict.error) {
     // Report the first parse's error, which points closest to an unclosed quote or bracket.
-    const { code, message, pos } = strict.error;
-    const { line } = strict.lines.linePos(pos[0]);
-    const hint = text.split("\n")[line - 1]?.includes("\u00a0")
-      ? "replace the line's no-break space with a plain one"
-      : advice[code];
+    const { line } = strict.lines.linePos(strict.error.pos[0]);
+    const problem = describeYamlError(strict.error, text.split("\n")[line - 1]);
     report
       .on({ file, line })
-      .fail(code === "RESOURCE_EXHAUSTION" ? tooDeep : `not valid YAML: ${message}${hint ? `; ${hint}` : ""}`);
+      .fail(strict.error.code === "RESOURCE_EXHAUSTION" ? tooDeep : `not valid YAML: ${problem}`);
   }
   return documents
     .map((document, i) => {
