@@ -3,6 +3,7 @@ import { createServer, type Server } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import { type AddressInfo, isIPv6 } from "node:net";
 import { Store, type StoreSettings } from "@baton/store";
+import { systemReason } from "@baton/store/system-errors";
 import { getRequestListener } from "@hono/node-server";
 import type { Logger } from "pino";
 import { createApp } from "./app.ts";
@@ -11,7 +12,6 @@ import { Watcher } from "./http/watcher.ts";
 import { serveWebSockets, WebSocketsOnly } from "./http/web-sockets.ts";
 import { readSettings, type Settings } from "./settings.ts";
 import { followRenewals, readKeyPair } from "./tls.ts";
-import { systemReason } from "./system-errors.ts";
 
 const STOP_GRACE_MS = 2000;
 

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import type { Server } from "node:https";
 import { createSecureContext } from "node:tls";
+import { systemReason } from "@baton/store/system-errors";
 import type { Logger } from "pino";
-import { systemReason } from "./system-errors.ts";
 
 const REREAD_EVERY_MS = 60_000;
 

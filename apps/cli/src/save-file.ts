@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { lstat, rename, rm, writeFile } from "node:fs/promises";
-import { systemReason } from "@baton/api/system-errors";
+import { systemReason } from "@baton/store/system-errors";
 import { CliError } from "./cli-error.ts";
 
 /** An earlier backup of that name stays whole until this one is on the disk. */

@@ -1,5 +1,6 @@
 import { closeSync, openSync } from "node:fs";
 import type { StoreSettings } from "@baton/store/edge";
+import { systemReason } from "@baton/store/system-errors";
 import { childFlag } from "./process/messages.ts";
 import { Parent } from "./process/parent.ts";
 import { type Log, readSettings } from "./settings.ts";
@@ -18,7 +19,7 @@ function checkWritable(accessLog: string): void {
   } catch (cause) {
     const { code } = cause as NodeJS.ErrnoException;
     throw new Error(
-      `BATON_ACCESS_LOG cannot be written (${code}): set it to stdout or to a file in a folder that exists.`,
+      `BATON_ACCESS_LOG cannot be written (${systemReason(code)}): set it to stdout or to a file in a folder that exists.`,
       { cause },
     );
   }

@@ -1,6 +1,6 @@
 import { Client } from "@baton/api/client";
-import { systemReason } from "@baton/api/system-errors";
 import { isWellFormedToken, readTokenFile, tokenPath } from "@baton/api/token-file";
+import { systemReason } from "@baton/store/system-errors";
 import { CliError } from "../cli-error.ts";
 import { type Selection, selectContext } from "../contexts/select.ts";
 import { dataDir } from "../data-dir.ts";

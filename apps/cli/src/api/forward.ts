@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import type { ExecResult } from "@baton/api/client";
-import { systemReason } from "@baton/api/system-errors";
+import { systemReason } from "@baton/store/system-errors";
 import { CliError } from "../cli-error.ts";
 import { warn } from "../terminal/output.ts";
 import { BROKEN, openSocket, passInput, passOutput } from "./attach.ts";

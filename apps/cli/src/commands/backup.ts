@@ -1,5 +1,5 @@
 import type { Client, Service, Stack } from "@baton/api/client";
-import { systemReason } from "@baton/api/system-errors";
+import { systemReason } from "@baton/store/system-errors";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
 import { CliError } from "../cli-error.ts";

@@ -1,4 +1,4 @@
-import { systemReason } from "@baton/api/system-errors";
+import { systemReason } from "@baton/store/system-errors";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
 import { CliError } from "../cli-error.ts";

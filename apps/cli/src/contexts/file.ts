@@ -1,7 +1,7 @@
 // The saved clusters. The file holds their tokens, so only its owner may read it.
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
-import { systemReason } from "@baton/api/system-errors";
+import { systemReason } from "@baton/store/system-errors";
 import { CliError } from "../cli-error.ts";
 import { homeOf } from "../credentials/files.ts";
 

@@ -4,10 +4,10 @@ import { accessSync, constants, existsSync } from "node:fs";
 import { createServer } from "node:net";
 import { dirname } from "node:path";
 import { DEFAULT_LISTEN, parseListen } from "@baton/api/settings";
-import { systemReason } from "@baton/api/system-errors";
 import { clockLead, type Finding, findings } from "@baton/core";
 import { type Engine, type EngineTools, localCredentials, localEndpoint, openEngine } from "@baton/engine";
 import { checkDisk, checkRedisAt, judgeRedisVersion } from "@baton/store";
+import { systemReason } from "@baton/store/system-errors";
 import { dataDir } from "../data-dir.ts";
 import { findProgram, versionOf } from "../serve/redis-program.ts";
 

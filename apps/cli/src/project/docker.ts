@@ -3,6 +3,7 @@ import { execFile, spawn } from "node:child_process";
 import { text } from "node:stream/consumers";
 import { type ImageSummary, platformOf } from "@baton/core";
 import { summaryOf } from "@baton/engine/identity";
+import { systemReason } from "@baton/store/system-errors";
 import { CliError } from "../cli-error.ts";
 import { oneLine } from "../terminal/text.ts";
 
@@ -27,7 +28,7 @@ export async function* dockerOutput(args: string[]): AsyncGenerator<Buffer> {
     const end = await ended;
     if (end instanceof Error)
       throw new CliError(
-        `The docker command cannot be run here (${end.code}).`,
+        `The docker command cannot be run here (${systemReason(end.code)}).`,
         1,
         "Install Docker, or deploy images from a registry.",
       );

@@ -2,9 +2,9 @@
 import { createHash, type Hash } from "node:crypto";
 import { createReadStream, lstatSync, readdirSync, readlinkSync, realpathSync, type Stats, statSync } from "node:fs";
 import { join, posix } from "node:path";
-import { systemReason } from "@baton/api/system-errors";
 import { byteSize, entryProblem, FILES_ROOT, shippingLimits, SINGLE_FILE } from "@baton/core";
 import { type TarEntry, writeTar } from "@baton/engine/archive";
+import { systemReason } from "@baton/store/system-errors";
 import { CliError } from "../cli-error.ts";
 import { type Cargo, gzipped } from "./cargo.ts";
 import type { Ignored } from "./git-ignore.ts";

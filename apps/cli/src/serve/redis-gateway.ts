@@ -4,7 +4,7 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer, isIP, type Server, type Socket } from "node:net";
 import { isLoopback, isPrivate } from "@baton/api/addresses";
-import { systemReason } from "@baton/api/system-errors";
+import { systemReason } from "@baton/store/system-errors";
 import { CliError } from "../cli-error.ts";
 import { prepareFolders, redisSocket } from "./folders.ts";
 import { createLog } from "./log.ts";

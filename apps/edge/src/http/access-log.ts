@@ -1,3 +1,4 @@
+import { systemReason } from "@baton/store/system-errors";
 import { destination } from "pino";
 import type { Log } from "../settings.ts";
 import { answerTo, type Problem } from "./answers.ts";
@@ -29,9 +30,10 @@ export class AccessLog {
     let lastProblem: string | undefined;
     const options = { sync: false, maxLength: MAX_PENDING_BYTES, append: true, mode: 0o640 };
     this.#output = destination({ dest: where === "stdout" ? 1 : where, ...options });
-    this.#output.on("error", ({ message }: Error) => {
-      if (message !== lastProblem) log.error(`The access log cannot be written (${message}). Check BATON_ACCESS_LOG.`);
-      lastProblem = message;
+    this.#output.on("error", ({ code, message }: NodeJS.ErrnoException) => {
+      const problem = systemReason(code ?? message);
+      if (problem !== lastProblem) log.error(`The access log cannot be written (${problem}). Check BATON_ACCESS_LOG.`);
+      lastProblem = problem;
     });
   }
 

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ServiceRoutes } from "@baton/core";
 import type { IssuedCertificate, RouteTable, Vault } from "@baton/store/edge";
+import { systemReason } from "@baton/store/system-errors";
 import type { Log } from "../settings.ts";
 
 /** A rollout changes the table many times a second, and each write costs the process that carries the traffic. */
@@ -94,7 +95,7 @@ export class SavedTable {
       this.#hasWarned = false;
     } catch (error) {
       await rm(draft, { force: true }).catch(() => {});
-      const cause = `${this.#path} cannot be written (${(error as NodeJS.ErrnoException).code})`;
+      const cause = `${this.#path} cannot be written (${systemReason((error as NodeJS.ErrnoException).code)})`;
       if (!this.#hasWarned)
         this.#log.warn(`${cause}, so a restart without Redis would serve older routes. Check the disk.`);
       this.#hasWarned = true;
