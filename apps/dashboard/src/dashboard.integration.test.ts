@@ -349,7 +349,7 @@ test("it shows a schedule's next run, and its last runs with their logs", async 
 
 test("it stops and starts a stack, and says when one expires", async () => {
   const name = uniqueName("preview");
-  const web = appService({}, { deploy: { update_config: { monitor: "100ms" } } });
+  const web = appService({}, { pull_policy: "never", deploy: { update_config: { monitor: "100ms" } } });
   await succeeds(baton.deploy(name, { web }, "--expires", "1h"));
   const page = await open(`stacks/${name}`);
   await expectText(page.locator("main")).toContain("expires");

@@ -237,6 +237,19 @@ test("a turn from before Redis lost writes lets nothing start", () => {
   expect(world.prepare().adopt().show("migrate")).toEqual(["1 v3 prepared"]);
 });
 
+test("a scheduled run stops what it names and brings the same version back, and stop cancels it", () => {
+  const world = new World().run({ migrate: migrate("v1", { schedule: { cron: "* * * * *" } }), web: web("v1") });
+  expect(world.show()).toEqual(["1 v1 ready", "2 v1 ready"]);
+  expect(world.wait(60_000).prepare().show("migrate")).toEqual(["run v1 prepared"]);
+  expect(world.settle().show("migrate")).toEqual(["run v1 starting"]);
+  expect(runningOf(world)).toEqual([]);
+  expect(finish(world).settle().show()).toEqual(["1 v1 ready", "2 v1 ready"]);
+
+  world.wait(60_000).settle().ask({ kind: "stop", service: "migrate" });
+  expect([world.show("migrate"), runningOf(world)]).toEqual([["run v1 leaving"], []]);
+  expect(world.settle().show()).toEqual(["1 v1 ready", "2 v1 ready"]);
+});
+
 test("one-shots that name each other take turns", () => {
   const world = new World();
   world.deploy({ migrate: migrate("v1", { exclusive: ["seed"] }), seed: migrate("v1", { exclusive: ["migrate"] }) });
