@@ -225,6 +225,8 @@ const conflict = {
 
 /** Something that the request needs is missing. */
 const unavailable = {
+  "worker-outdated": (r: Facts<"feature" | "problem" | "fix">) =>
+    `${r.problem} It would get ${r.feature} wrong, so nothing was changed. ${r.fix}`,
   "volume-node-away": (r: Facts<"name" | "node">) =>
     `${r.name} is on ${r.node}, which does not answer. See: baton node ls`,
   "volume-operation-failed": (r: { problem: string }) => r.problem,

@@ -5,7 +5,7 @@ export type { Collection, Listing, Version } from "./listing.ts";
 export { hostId } from "./host-id.ts";
 export * from "./work-item.ts";
 export { channels } from "./keys.ts";
-export { type Census, EDGE_LEASE_MS, HEARTBEAT_MS, type LastSeen } from "./presence.ts";
+export { type Census, EDGE_LEASE_MS, HEARTBEAT_MS, type LastSeen, type LiveWorker } from "./presence.ts";
 export type { Consumer } from "./queues.ts";
 export { parseRedisUrl, type StoreSettings } from "./settings.ts";
 export { Store } from "./store.ts";

@@ -6,6 +6,11 @@ import { entriesOf, script } from "./script.ts";
 export const HEARTBEAT_MS = 1000;
 export const EDGE_LEASE_MS = 10_000;
 const WORKER_LEASE_MS = 5000;
+/**
+ * Raise this when the API can store something that earlier workers would get wrong. A worker's entry begins with it. Those
+ * from before there were levels have a bare id.
+ */
+const WORKER_LEVEL = 1;
 /** If no process has called for this long, Redis itself was down. */
 const OUTAGE_MS = 2500;
 
@@ -32,6 +37,10 @@ const heartbeatScript = script<{ worker: string; reached: string[] }, [number, s
 
 const workersScript = script<null, number>(
   `return redis.call('ZCOUNT', '${keys.workers}', whole(now - ${WORKER_LEASE_MS}), '+inf')`,
+);
+
+const workerEntriesScript = script<null, string[]>(
+  `return redis.call('ZRANGEBYSCORE', '${keys.workers}', whole(now - ${WORKER_LEASE_MS}), '+inf', 'WITHSCORES')`,
 );
 
 const censusScript = script<null, [workers: number, edges: number, workerPulse: string]>(`
@@ -70,6 +79,15 @@ export interface Census {
   hasEdge: boolean;
 }
 
+export interface LiveWorker {
+  /** An outdated worker may not have given it. */
+  host?: string;
+  isOutdated: boolean;
+  seenAt: number;
+}
+
+const entryOf = (worker: string): string => `${WORKER_LEVEL}/${worker}`;
+
 const timesOf = (hash: string[]): Record<string, number> =>
   Object.fromEntries(entriesOf(hash).map(([node, time]) => [node, Number(time)]));
 
@@ -81,13 +99,15 @@ export class Presence {
     this.#connection = connection;
   }
 
+  /** `worker` is `HOST/ID`. */
   async heartbeat(worker: string, reached: string[]): Promise<LastSeen> {
-    const [since, byWorker, byEdge] = (await this.#connection.run(heartbeatScript, { worker, reached })).output;
+    const input = { worker: entryOf(worker), reached };
+    const [since, byWorker, byEdge] = (await this.#connection.run(heartbeatScript, input)).output;
     return { since, byWorker: timesOf(byWorker), byEdge: timesOf(byEdge) };
   }
 
   async leave(worker: string): Promise<void> {
-    await this.#connection.call((redis) => redis.zrem(keys.workers, worker));
+    await this.#connection.call((redis) => redis.zrem(keys.workers, entryOf(worker)));
   }
 
   async forgetNode(node: string): Promise<void> {
@@ -98,6 +118,14 @@ export class Presence {
 
   async workerCount(): Promise<number> {
     return (await this.#connection.run(workersScript, null)).output;
+  }
+
+  async workers(): Promise<LiveWorker[]> {
+    const { output } = await this.#connection.run(workerEntriesScript, null);
+    return entriesOf(output).map(([entry, seenAt]) => {
+      const [, level = 0, host] = /^(\d+)\/([^/]*)/.exec(entry) ?? [];
+      return { host, isOutdated: Number(level) < WORKER_LEVEL, seenAt: Number(seenAt) };
+    });
   }
 
   async census(): Promise<Census> {

@@ -8,6 +8,7 @@ import { limitDeployProblems } from "../http/body-limits.ts";
 import { refuseBadPatterns } from "../http/patterns.ts";
 import { ProblemError } from "../http/problem.ts";
 import { addRoute, authorOf, body, json, type Json, problems, type Routing } from "../http/routing.ts";
+import { newFeatureOf, requireCurrentWorkers } from "../outdated-workers.ts";
 import { Cursor, Seconds, ServicePath, StackPath } from "../schemas/parameters.ts";
 import {
   AbortRequest,
@@ -77,6 +78,7 @@ async function submit(routing: Routing, context: Context, wait: number, submissi
   const id = key
     ? store.vault.digest(canonical([key, stack, request, { token, confinement }])).slice(0, ID_BYTES * 2)
     : randomBytes(ID_BYTES).toString("hex");
+  await requireCurrentWorkers(store, newFeatureOf(request));
   await submitChange(store, { ...submission, id, author });
   const read = (): Promise<Change> => viewChange(store, stack, id);
   const change = await watcher.until(context, wait, read, ({ state }) => state !== "pending");
@@ -133,6 +135,8 @@ function addActionRoutes(routing: Routing, kind: Action["kind"], summary: string
   };
   app.openapi(preview, async (context) => {
     const { stack } = context.req.valid("param");
+    // A client passes the preview's `expected` on to the action. With no preview, `baton rollback` still works.
+    if (kind !== "scale") await requireCurrentWorkers(store, `a previewed ${kind}`);
     const { input } = await store.documents.transact((transaction) =>
       readStackInput(store, transaction, stack, { isPreview: true }),
     );

@@ -6,6 +6,7 @@ import { addRoute, json, problems, type Routing } from "../http/routing.ts";
 import { SocketSession } from "../http/socket-session.ts";
 import { streamLifetime } from "../http/streaming.ts";
 import { acceptWebSocket } from "../http/web-sockets.ts";
+import { requireCurrentWorkers } from "../outdated-workers.ts";
 import { Attachment, LEASE_MS } from "../runs/attachment.ts";
 import { ServicePath } from "../schemas/parameters.ts";
 import { Run, RunId, RunRequest } from "../schemas/runs.ts";
@@ -40,6 +41,7 @@ export function addRunRoutes(routing: Routing): void {
     answer: json(Run, "The run."),
     async handle({ service, body: { attach, ...overrides } }, context) {
       const { name } = await findService(store, service);
+      await requireCurrentWorkers(store, "baton run");
       const client = attach && { ...attach, leaseEnd: store.now() + LEASE_MS };
       const request = { ...overrides, id: randomBytes(6).toString("hex"), token: context.get("caller").name, client };
       const task = await requestRun(store, name, request, (one) => authorizeAccess(routing, context, one));

@@ -32,6 +32,7 @@ import { converse } from "../http/conversation.ts";
 import { addRoute, authorOf, json, problems, type Routing } from "../http/routing.ts";
 import { streamLifetime } from "../http/streaming.ts";
 import { acceptWebSocket } from "../http/web-sockets.ts";
+import { requireCurrentWorkers } from "../outdated-workers.ts";
 import { Flag } from "../schemas/parameters.ts";
 import {
   MoveVolumeRequest,
@@ -75,6 +76,7 @@ async function prepareOperation(
   { volume: name, node }: { volume: string; node?: string },
   requestFor: (survey: VolumeSurvey) => VolumeRequest,
 ): Promise<Operation> {
+  await requireCurrentWorkers(routing.store, "a volume's backup, restore or move");
   const survey = await surveyFor(routing, context);
   const volume = chooseVolume(survey.volumes, name, nodeNamed(survey, node));
   authorize(routing, context, survey, volume);

@@ -51,15 +51,16 @@ export class Script {
   }
 
   heartbeat() {
-    return this.#store.presence.heartbeat("worker", []);
+    return this.#store.presence.heartbeat("host/worker", []);
   }
 
   /** A worker or an edge whose lease does not run out, or with `isAlive` false, one whose lease has. */
   async lease(role: "workers" | "edgeLeases", isAlive = true) {
     if (role === "workers") await this.heartbeat();
-    await this.#store.connection.call((redis) =>
-      redis.zadd(keys[role], isAlive ? "+inf" : 0, role === "workers" ? "worker" : "edge"),
-    );
+    await this.#store.connection.call(async (redis) => {
+      const [entry = "edge"] = role === "workers" ? await redis.zrange(keys.workers, "0", "0") : [];
+      await redis.zadd(keys[role], isAlive ? "+inf" : 0, entry);
+    });
   }
 
   pending(stack = "shop") {

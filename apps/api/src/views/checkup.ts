@@ -23,6 +23,7 @@ import {
   VaultError,
   VERSION,
 } from "@baton/store";
+import { describeOutdated } from "../outdated-workers.ts";
 import { firstAnswer } from "../first-answer.ts";
 import { checkDisks } from "./disks.ts";
 import { byName } from "./basics.ts";
@@ -112,7 +113,8 @@ async function checkState(store: Store): Promise<Finding[]> {
 export async function checkUp(store: Store): Promise<Finding[]> {
   const redis = await checkRedis(store.connection, "the API");
   if (redis.some(({ level }) => level === "problem")) return redis;
-  const [workers, all] = await Promise.all([store.presence.workerCount(), store.documents.list(nodes)]);
+  const [live, all] = await Promise.all([store.presence.workers(), store.documents.list(nodes)]);
+  const [workers, outdated] = [live.length, describeOutdated(live)];
   const noNode = problem(
     "Docker",
     "There is no node.",
@@ -129,6 +131,7 @@ export async function checkUp(store: Store): Promise<Finding[]> {
     workers > 0
       ? ok("Workers", `${workers} running.`)
       : problem("Workers", "None is running.", "Run: baton serve worker"),
+    ...(outdated ? [findings.warning("Workers", outdated.problem, outdated.fix)] : []),
     ...(all.length === 0 ? [noNode] : engines.flat()),
     ...room,
     ...images,

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
 import type { Node } from "@baton/core";
 import { channels, cluster, HEARTBEAT_MS, nodes } from "@baton/store";
 import type { Logger } from "pino";
@@ -19,7 +20,7 @@ export interface FleetSettings extends LinkSettings {
 
 /** This worker's heartbeat, and its links to all the nodes. */
 export class Fleet {
-  readonly #id = randomUUID();
+  readonly #id = `${hostname()}/${randomUUID()}`;
   readonly #settings: FleetSettings;
   readonly #links = new Map<string, NodeLink>();
   readonly #clusterFile: ClusterFile;
