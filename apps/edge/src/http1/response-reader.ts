@@ -15,6 +15,7 @@ const INVALID = -1;
 export interface HeadParser {
   readonly messages: Message[];
   feed(data: Buffer): string | undefined;
+  reset(): void;
   close(): void;
 }
 
@@ -116,6 +117,8 @@ export class ResponseReader implements ResponseParser {
     this.#headError = this.#heads.feed(data.subarray(at, end));
     const count = this.#heads.messages.length;
     this.inHead = count === 0;
+    // llhttp refuses every byte after a head with `Connection: close`, but the trailers are still to come.
+    if (this.#heads.messages[0]?.keepAlive === false) this.#heads.reset();
     return this.#headError !== undefined || count > 1 ? INVALID : end;
   }
 

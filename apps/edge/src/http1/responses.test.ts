@@ -47,6 +47,12 @@ describe.each([
     await fc.assert(property, { seed: 9112, numRuns: 300 });
   });
 
+  test("an answer that closes its connection may have trailers, and its last line may be cut", async () => {
+    const start = "HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n";
+    expect(await read(`${start}A: b\r\n\r\n`)).toMatchObject({ isValid: true, body: "x", trailers: ["A", "b"] });
+    expect(await read(`${start}\r\n`, [start.length])).toMatchObject({ isValid: true, body: "x", trailers: [] });
+  });
+
   test.each([
     ["no size", "\r\nx\r\n0\r\n\r\n"],
     ["a signed size", "+1\r\nx\r\n0\r\n\r\n"],
