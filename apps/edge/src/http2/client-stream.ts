@@ -63,6 +63,8 @@ export class ClientStream implements Client {
   readonly #head: RawRequest;
   readonly #request: Request | Problem;
   #listener: ClientListener | undefined;
+  /** Set once the whole request has come. Node ends an empty body even while it is paused, and so before `start`. */
+  #trailers: Fields | undefined;
   #response: Response | undefined;
   #waitsForTrailers = false;
   #expectsBody = false;
@@ -86,7 +88,8 @@ export class ClientStream implements Client {
       .on("error", leave)
       .on("aborted", leave)
       .on("close", () => this.#onClose());
-    if (typeof this.#request !== "string" && !stream.endAfterHeaders) this.#readBody(this.#request);
+    if (stream.endAfterHeaders) this.#trailers = NO_FIELDS;
+    else if (typeof this.#request !== "string") this.#readBody(this.#request);
   }
 
   /** Charges for the request, which may close the connection. */
@@ -106,7 +109,7 @@ export class ClientStream implements Client {
     }
     if (!this.#isOpen) return;
     this.resume();
-    this.#listener = handler(this, request, NO_CHUNKS, this.#stream.endAfterHeaders ? NO_FIELDS : undefined);
+    this.#listener = handler(this, request, NO_CHUNKS, this.#trailers);
     if (!this.#isOpen) this.#listener.onClientGone();
   }
 
@@ -154,7 +157,7 @@ export class ClientStream implements Client {
   tick(): void {
     const stream = this.#stream;
     const { clock, settings } = this.#connection.context;
-    const isWaitingOnClient = stream.writableLength > 0 || (this.#expectsBody && !stream.isPaused());
+    const isWaitingOnClient = stream.writableLength > 0 || (this.#expectsBody && !this.#trailers && !stream.isPaused());
     // After a reset with no error code, Node would wait for ever to write the rest of the answer.
     if (stream.closed) stream.destroy();
     else if (isWaitingOnClient && clock.now - this.#progressAt > settings.limits.stallMs) this.abort();
@@ -207,7 +210,7 @@ export class ClientStream implements Client {
       this.#keptBytes += kept;
       this.#release(bytes - kept);
       this.#progressAt = this.#connection.context.clock.now;
-      if (trailers) this.#expectsBody = false;
+      this.#trailers = trailers;
       if (!stream.aborted) this.#listener?.onRequestBody(chunks, trailers);
     });
   }

@@ -84,6 +84,15 @@ test("a body with no length that ends in the connection's first bytes is whole",
   await expectSoon(() => task.requests).toMatchObject([{ body: "xx" }]);
 });
 
+test("an empty body that ends in the same read as its head is whole", async () => {
+  const { port, task } = await edgeWith(4);
+  const emptyPost = (id) => [postFrame(id), dataFrame(id, "", true)];
+  const socket = sendFrames(port, emptyPost(1));
+  await expectSoon(() => task.requests).toHaveLength(1);
+  socket.write(Buffer.concat(emptyPost(3)));
+  await expectSoon(() => task.requests).toHaveLength(2);
+});
+
 test("a body that comes a byte at a time counts what its pieces take", async () => {
   const { port, proxy, publish, logged } = await edgeWith(4);
   await publish([], { expected: true });
