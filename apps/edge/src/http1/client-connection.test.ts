@@ -206,6 +206,21 @@ describe("HTTP/1", () => {
     expect(task.requests[0].headers.upgrade).toBeUndefined();
   });
 
+  test("a request with a body that asks for an upgrade is served without one", async () => {
+    const task = await httpTask();
+    const port = await portFor(task);
+    const body = head("GET /inner");
+    const framings = [
+      [`Content-Length: ${body.length}`, body],
+      [CHUNKED, `${body.length.toString(16)}\r\n${body}\r\n0\r\n\r\n`],
+    ];
+    for (const [field, bytes] of framings)
+      await (await connect(port, head("POST /", ...UPGRADE, field) + bytes)).received("200 OK");
+    expect(task.requests.map((one) => [one.url, one.body, one.headers.upgrade])).toEqual(
+      framings.map(() => ["/", body, undefined]),
+    );
+  });
+
   test("a client that does not read stops the task from writing", async () => {
     const written = [];
     const task = await streamingTask(

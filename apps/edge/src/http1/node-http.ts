@@ -1,6 +1,6 @@
 // HTTP/1 parsing through the slower, public node:http, which reads from a stream that stands in for the socket.
 // What node:http writes to that stream is discarded.
-import { createServer, type IncomingMessage, request, type Server, type ServerResponse } from "node:http";
+import { createServer, IncomingMessage, request, type Server, type ServerResponse } from "node:http";
 import { Duplex } from "node:stream";
 import { NO_CHUNKS, NO_FIELDS } from "../http/message.ts";
 import type { Message, Parsers, RequestParser, ResponseParser } from "./parser.ts";
@@ -15,6 +15,7 @@ interface OpenMessage {
 }
 
 const ignore = (): void => {};
+const hasBody = ({ headers }: Head): boolean => "transfer-encoding" in headers || Number(headers["content-length"]) > 0;
 
 /** Its limit is never reached, because node:http stops reading while its own writes are queued. */
 const standIn = (): Duplex =>
@@ -44,7 +45,10 @@ abstract class NodeParser {
   }
 
   onMessage(incoming: IncomingMessage, outgoing?: ServerResponse): void {
-    this.#open.push({ message: this.queue(incoming), incoming: incoming.on("error", ignore), outgoing });
+    const message = this.queue(incoming);
+    // node:http drops what follows such a request in the same read, so no further request can be trusted.
+    if (incoming instanceof IncomingRequest && incoming.asksForUpgrade) message.keepAlive = false;
+    this.#open.push({ message, incoming: incoming.on("error", ignore), outgoing });
   }
 
   onUpgrade(head: Head, rest: Buffer): void {
@@ -94,6 +98,22 @@ abstract class NodeParser {
   }
 }
 
+/**
+ * node:http does not parse the body of a request that asks for an upgrade, as a POST from Java's client does for h2c.
+ * The edge never switches for such a request, so node:http is told that it asks for nothing.
+ */
+class IncomingRequest extends IncomingMessage {
+  declare asksForUpgrade: boolean | null;
+
+  get upgrade(): boolean {
+    return this.asksForUpgrade === true && !hasBody(this);
+  }
+
+  set upgrade(asks: boolean | null) {
+    this.asksForUpgrade = asks;
+  }
+}
+
 const parserOf = new WeakMap<Duplex, NodeParser>();
 const servers = new Map<number, Server>();
 
@@ -103,14 +123,10 @@ function serverFor(maxHeaderSize: number): Server {
   if (known) return known;
   const onMessage = (incoming: IncomingMessage, outgoing: ServerResponse): void =>
     parserOf.get(incoming.socket)?.onMessage(incoming, outgoing);
-  const onUpgrade = (incoming: IncomingMessage, _stream: Duplex, rest: Buffer): void => {
-    const parser = parserOf.get(incoming.socket);
-    // node:http does not parse the body of such a request, which would then pass for the next request.
-    const hasBody = "transfer-encoding" in incoming.headers || Number(incoming.headers["content-length"]) > 0;
-    if (hasBody) parser?.onError("HPE_INVALID_UPGRADE");
-    else parser?.onUpgrade(incoming, rest);
-  };
-  const server = createServer({ maxHeaderSize, insecureHTTPParser: false, requireHostHeader: false })
+  const onUpgrade = (incoming: IncomingMessage, _stream: Duplex, rest: Buffer): void =>
+    parserOf.get(incoming.socket)?.onUpgrade(incoming, rest);
+  const options = { maxHeaderSize, insecureHTTPParser: false, requireHostHeader: false };
+  const server = createServer({ ...options, IncomingMessage: IncomingRequest })
     .on("request", onMessage)
     .on("checkContinue", onMessage)
     .on("checkExpectation", onMessage)
