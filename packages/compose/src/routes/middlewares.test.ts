@@ -67,6 +67,9 @@ describe("the keys of a route", () => {
   test.each([
     ["host: www.a.test", "a.test", "http://www.a.test/x/y?z", "http://a.test/x/y?z"],
     ["host: www.a.test", "https://A.test:8443/", "http://www.a.test:80/x?z", "https://a.test:8443/x?z"],
+    ["host: www.a.test", "a.test", "http://www.a.test:8080/x", "http://a.test:8080/x"],
+    ["host: www.a.test", "https://a.test", "http://www.a.test:8080/x", "https://a.test/x"],
+    ["path: /old", "/new", "http://[::1]:8080/old", "http://[::1]:8080/new"],
     ["path: /old", "/new", "https://a.test/old/x?z", "https://a.test/new/x?z"],
     ["path: /old", "/", "https://a.test/old?z", "https://a.test/?z"],
     ["path: /old", "b.test", "https://a.test/old", "https://b.test/old"],

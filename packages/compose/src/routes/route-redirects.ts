@@ -27,9 +27,10 @@ function moveOf(to: string, route: Pick<HttpRoute, "host" | "path">): Rewrite | 
   const from = path === undefined ? "" : prefix.replace(/[$()*+.]/g, "\\$&");
   // Without a slash of its own, the new path would make a URL such as https://example.com?a.
   const [start, end] = path === "/" ? ["/", "(?:/|$|(\\?))(.*)"] : [withoutFinalSlash(path ?? ""), "(?:$|([/?])(.*))"];
+  const authority = host ? host + (port || (scheme ? "" : "${3}")) : "${2}${3}";
   return {
-    pattern: `^(https?)://([^/]*)${from}${end}`,
-    replacement: `${scheme ?? "${1}"}://${host ? host + port : "${2}"}${start.split("$").join("$$")}\${3}\${4}`,
+    pattern: `^(https?)://([^/]*?)(:\\d+)?${from}${end}`,
+    replacement: `${scheme ?? "${1}"}://${authority}${start.split("$").join("$$")}\${4}\${5}`,
   };
 }
 
