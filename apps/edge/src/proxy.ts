@@ -123,10 +123,10 @@ export class Proxy implements RouteFollower, Routing {
     this.#routeHandler = routeHandler(this.#context, this);
   }
 
-  async apply(table: RouteTable): Promise<void> {
+  async apply(table: RouteTable, withoutRedis = false): Promise<void> {
     const services = [...table.values()];
     const routes = services.flatMap((service) => service.routes);
-    await this.#secrets.load(services);
+    await this.#secrets.load(services, withoutRedis);
     this.#keyring.update(services, this.#secrets);
     this.#acceptor.setDefaultCertificate(await this.#keyring.defaultCertificate());
     await this.#certificates.want(

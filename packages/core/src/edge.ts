@@ -14,7 +14,7 @@ export {
   withCoarseLatency,
 } from "./traffic.ts";
 export * from "./findings.ts";
-export { mergeTables } from "./recovery/route-table.ts";
+export { mergeTables, withSavedSettings } from "./recovery/route-table.ts";
 
 export { calledPort, redirectPrefix } from "./calls/encoding.ts";
 export { callAddress } from "./calls/networks.ts";

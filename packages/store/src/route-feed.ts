@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import type { EdgeReport, ServiceRoutes } from "@baton/core";
-import { mergeTables, type RouteTable } from "@baton/core/edge";
+import { mergeTables, type RouteTable, withSavedSettings } from "@baton/core/edge";
 import { routes } from "./collections.ts";
 import { type Connection, StoreUnavailableError } from "./connection.ts";
 import { applyDelta, type Delta, deltaFunction, type Listing } from "./listing.ts";
@@ -17,10 +17,12 @@ const UNREACHED_AFTER_MS = 5000;
 export interface RouteFollower {
   /** The table of the edge process that this one replaces. It is kept if the store has lost writes. */
   inherited?: RouteTable | undefined;
+  /** The table that the edge had on disk at its start. Its routes' settings are kept if the store has lost writes. */
+  saved?: RouteTable | undefined;
   /** The table to serve by if Redis has not answered by the first heartbeat. It then counts as inherited. */
   withoutRedis?: RouteTable | undefined;
   /** Once it returns, no new request may go to a task outside the table. Unchanged entries keep their identity. */
-  apply(table: RouteTable): Promise<void> | void;
+  apply(table: RouteTable, withoutRedis: boolean): Promise<void> | void;
   report(): EdgeReport;
   /** Asks the edge to try nodes that no worker can reach. */
   probe(nodeIds: string[]): void;
@@ -121,12 +123,12 @@ export class RouteFeed {
   }
 
   async #serveWithoutRedis(table: RouteTable): Promise<void> {
-    await this.#apply(table);
+    await this.#apply(table, true);
     this.#log.warn("Redis does not answer, so the edge serves its last routes until it does.");
   }
 
-  async #apply(table: RouteTable): Promise<void> {
-    await this.#follower.apply(table);
+  async #apply(table: RouteTable, withoutRedis = false): Promise<void> {
+    await this.#follower.apply(table, withoutRedis);
     this.#table = table;
     this.#withoutRedis = undefined;
   }
@@ -164,7 +166,8 @@ export class RouteFeed {
     if (listing) {
       await this.#connection.replicate(position);
       const documents = this.#keepingIdentity(listing.documents);
-      await this.#apply(mergeTables(this.#table ?? new Map(), documents, generation, !this.#table));
+      const stored = withSavedSettings(documents, this.#follower.saved, generation);
+      await this.#apply(mergeTables(this.#table ?? new Map(), stored, generation, !this.#table));
       this.#applied = { ...listing, documents };
     }
     this.#again = true;

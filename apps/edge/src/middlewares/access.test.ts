@@ -1,6 +1,8 @@
-import { describe, expect, test } from "vitest";
+import { setTimeout as sleep } from "node:timers/promises";
+import { StoreUnavailableError } from "@baton/store/edge";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { connect, connectHttp2, expectSoon, get, head, post, request, statuses } from "../testing/clients.ts";
-import { content, routed, service } from "../testing/edge.ts";
+import { content, routed, service, startProxy } from "../testing/edge.ts";
 import { helperAddress, helperEntry, siteWith } from "../testing/site.ts";
 import { httpTask, scriptedTask, slowTask, streamingTask } from "../testing/tasks.ts";
 import { Buckets } from "./rate-limit.ts";
@@ -179,6 +181,19 @@ describe("forward auth", () => {
     expect(task.connections).toBe(0);
   });
 
+  test("lets nothing through if the service takes over 30 s", async () => {
+    const helper = await slowTask();
+    const { task, port } = await siteWith([auth], { others: [helperEntry([helper])] });
+    vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+    onTestFinished(() => void vi.useRealTimers());
+    const answer = get(port);
+    while (helper.waiting.length === 0) await sleep(5);
+    vi.advanceTimersByTime(30_000);
+    vi.useRealTimers();
+    expect([(await answer).status, task.connections]).toEqual([503, 0]);
+    await expectSoon(() => helper.sockets.size).toBe(0);
+  });
+
   test("holds requests until the service is there, and never calls another stack's of the same full name", async () => {
     const [foreign, helper] = [await httpTask(), await httpTask()];
     const { edge, entry, port } = await siteWith([auth], { others: [helperEntry([foreign], { stack: "other" })] });
@@ -224,4 +239,16 @@ test("a middleware of a newer Baton closes its route, and no other", async () =>
   const { task, edge, port } = await siteWith([]);
   await edge.route(routed([task]), { ...routed([task], { path: "/new" }), middlewares: [{ kind: "novel" }] });
   expect([(await get(port)).status, (await get(port, "/new")).status]).toEqual([200, 503]);
+});
+
+test("without Redis, passwords that were not saved close their route, and no other", async () => {
+  const read = () => Promise.reject(new StoreUnavailableError("Redis is away.", "Start it."));
+  const { proxy, ports } = startProxy({ store: { now: Date.now, vault: { read } } });
+  const task = await httpTask();
+  const routes = [routed([task]), routed([task], { path: "/admin", basicAuth: { realm: "r", users: content("x") } })];
+  const table = new Map([["shop_web", service({ routes })]]);
+  await expect(proxy.apply(table)).rejects.toThrow("Redis is away.");
+  await proxy.apply(table, true);
+  await proxy.listening();
+  expect([(await get(ports.http)).status, (await get(ports.http, "/admin")).status]).toEqual([200, 503]);
 });

@@ -53,8 +53,8 @@ export async function startChild(
   });
   const trafficFeed = store.feedTraffic(() => proxy.takeCounts());
 
-  const apply = async (table: RouteTable): Promise<void> => {
-    await proxy.apply(table);
+  const apply = async (table: RouteTable, withoutRedis: boolean): Promise<void> => {
+    await proxy.apply(table, withoutRedis);
     if (!last) void proxy.listening().then(() => tellParent({ kind: "serving" }));
     const changed = [...table.values()].filter((entry) => last?.get(entry.service) !== entry);
     void tellParent({ kind: "table", changed, services: [...table.keys()] });
@@ -88,6 +88,7 @@ export async function startChild(
       const inherited = message.inherited && tableOf(message.inherited);
       feed = store.followRoutes({
         inherited,
+        saved: saved?.table,
         // While older children serve, this one waits for its lease, so that no drain overlooks it.
         withoutRedis: inherited ? (message.isAlone ? inherited : undefined) : saved?.table,
         apply,

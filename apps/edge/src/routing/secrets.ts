@@ -22,8 +22,11 @@ export class Secrets {
     return this.#known;
   }
 
-  /** An unreadable secret is skipped, which closes its route but does not block the rest of the table. */
-  async load(services: ServiceRoutes[]): Promise<void> {
+  /**
+   * An unreadable secret is skipped, which closes its route but does not block the rest of the table. If Redis is away,
+   * it throws so that the table is tried again, unless the table is to be served `withoutRedis`.
+   */
+  async load(services: ServiceRoutes[], withoutRedis: boolean): Promise<void> {
     const known = new Map<string, Buffer>();
     for (const { service, stack, routes, sharedMiddlewares = [] } of services) {
       const contents = routes.flatMap(({ tls, basicAuth }) => [
@@ -39,7 +42,7 @@ export class Secrets {
         try {
           known.set(key, known.get(key) ?? this.#known.get(key) ?? (await this.#read(stack, content)));
         } catch (error) {
-          if (error instanceof StoreUnavailableError) throw error;
+          if (error instanceof StoreUnavailableError && !withoutRedis) throw error;
           this.#log.error(`A route of ${service} is closed. ${(error as Error).message}`);
         }
       }

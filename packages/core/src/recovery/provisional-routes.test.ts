@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { needsProvisionalRoutes, provisionalRoutes, backendsOf } from "./provisional-routes.ts";
-import { mergeTables, replacesOwnRoutes } from "./route-table.ts";
+import { mergeTables, replacesOwnRoutes, withSavedSettings } from "./route-table.ts";
 
 const port = { published: 80, target: 3000 };
 const table = (...targets: string[]): any => ({
@@ -66,4 +66,18 @@ test("an edge that takes the resync's tasks keeps its own middlewares and mainte
   const stored = { ...table(), routes: [route("new")], provisional: { gone: ["old"] } };
   const merged = mergeTables(new Map([["shop_web", own]]), new Map([["shop_web", stored]]), "g2", false);
   expect(merged.get("shop_web")).toMatchObject({ routes: [route("new", { middlewares })], maintenance: true });
+});
+
+test("an edge that starts after lost writes keeps the access checks that it saved, but not the addresses", () => {
+  const allow = [{ kind: "allow", ranges: ["192.0.2.1"] }];
+  const tableWith = (fields, name, middlewares?) => {
+    const routes = [{ path: "/", match: "prefix", middlewares, targets: [{ task: name }] }];
+    return new Map([["shop_web", { ...table(), routes, ...fields }]]);
+  };
+  const saved = tableWith({ release: 2 }, "gone", allow);
+  const routeAfter = (fields) => withSavedSettings(tableWith(fields, "found"), saved, "g2").get("shop_web")!.routes[0];
+
+  expect(routeAfter({ generation: "" })).toMatchObject({ middlewares: allow, targets: [{ task: "found" }] });
+  expect(routeAfter({ generation: "g2" })!.middlewares).toBeUndefined();
+  expect(routeAfter({ release: 3 })!.middlewares).toBeUndefined();
 });

@@ -11,9 +11,23 @@ export function mergeTables(current: RouteTable, stored: RouteTable, generation:
   for (const [service, entry] of stored) {
     const own = current.get(service);
     if (isFirst || entry.generation === generation) table.set(service, entry);
-    else if (replacesOwnRoutes(entry, own)) table.set(service, withOwnSettings(entry, own));
+    else if (replacesOwnRoutes(entry, own))
+      table.set(service, { ...withOwnSettings(entry, own), calls: own?.calls, sources: own?.sources });
   }
   return table;
+}
+
+/**
+ * For an edge that has started since writes were lost. The addresses that it saved may be out of date, but the settings
+ * are newer than those of a service that has not resumed.
+ */
+export function withSavedSettings(stored: RouteTable, saved: RouteTable | undefined, generation: string): RouteTable {
+  return new Map(
+    [...stored].map(([service, entry]) => {
+      const own = entry.generation === generation ? undefined : saved?.get(service);
+      return [service, own && own.release >= entry.release ? withOwnSettings(entry, own) : entry];
+    }),
+  );
 }
 
 /** A resync corrects only where ports and routes lead. Its routes may be older, and lack an access check that the edge has. */
@@ -21,7 +35,7 @@ function withOwnSettings(entry: ServiceRoutes, own: ServiceRoutes | undefined): 
   const known = new Map(own?.routes.map((route) => [routeKey(route), route]));
   const routes = entry.routes.map((route) => ({ ...(known.get(routeKey(route)) ?? route), targets: route.targets }));
   const { sharedMiddlewares, maintenance } = own ?? entry;
-  return { ...entry, routes, sharedMiddlewares, maintenance, calls: own?.calls, sources: own?.sources };
+  return { ...entry, routes, sharedMiddlewares, maintenance };
 }
 
 export function replacesOwnRoutes(stored: ServiceRoutes, own: ServiceRoutes | undefined): boolean {
