@@ -1,4 +1,5 @@
 import type { LiveEdge } from "../model/routes.ts";
+import { reachable } from "../reachable.ts";
 
 /**
  * The services that a request to `service` may lead to, going by the calls that the edges have seen. If one of them
@@ -7,7 +8,5 @@ import type { LiveEdge } from "../model/routes.ts";
 export function servicesDownstream(service: string, edges: LiveEdge[]): string[] {
   const calleesOf = (caller: string): string[] =>
     edges.flatMap(({ callers = {} }) => Object.keys(callers).filter((callee) => callers[callee]!.includes(caller)));
-  const found = new Set(calleesOf(service));
-  for (const caller of found) for (const callee of calleesOf(caller)) found.add(callee);
-  return [...found].toSorted();
+  return [...reachable(calleesOf(service), calleesOf)].toSorted();
 }

@@ -1,6 +1,7 @@
 import type { ServiceSpec } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
 import { fixedHostPorts } from "../placement/claims.ts";
+import { reachable } from "../reachable.ts";
 import { RefusedError } from "../refusals.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { revisionOf } from "./targets.ts";
@@ -19,8 +20,7 @@ export interface ExclusiveProblem {
 export function exclusiveProblem(services: Specs, short: string): ExclusiveProblem | undefined {
   const { exclusive = [], job } = services[short]!;
   if (exclusive.length > 0 && !job) return { message: 'is only for a service that runs once: give it restart: "no"' };
-  const needed = new Set(exclusive.length > 0 ? [short] : []);
-  for (const name of needed) for (const other of Object.keys(services[name]?.dependsOn ?? {})) needed.add(other);
+  const needed = reachable(exclusive.length > 0 ? [short] : [], (name) => Object.keys(services[name]?.dependsOn ?? {}));
   for (const [index, name] of exclusive.entries()) {
     if (name === short) return { index, message: `cannot name ${short} itself` };
     if (!Object.hasOwn(services, name))

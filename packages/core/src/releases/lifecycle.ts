@@ -2,6 +2,7 @@
 import { isRestarting, type Restart } from "../model/service.ts";
 import type { Decision, LifecycleRequest, Release } from "../model/stack.ts";
 import { isStopped } from "../model/suspension.ts";
+import { reachable } from "../reachable.ts";
 import { RefusedError } from "../refusals.ts";
 import { currentVersion } from "./draft.ts";
 import type { StackPass } from "./stack-pass.ts";
@@ -15,9 +16,7 @@ function setRestart(pass: StackPass, short: string, restart: Restart | undefined
 
 /** These services, and all that they depend on. */
 function withDependencies(pass: StackPass, roots: string[]): string[] {
-  const all = new Set(roots);
-  for (const short of all)
-    for (const name of Object.keys(pass.activeService(short)?.target.spec.dependsOn ?? {})) all.add(name);
+  const all = reachable(roots, (short) => Object.keys(pass.activeService(short)?.target.spec.dependsOn ?? {}));
   return [...all].filter((short) => pass.activeService(short));
 }
 

@@ -1,17 +1,12 @@
 import { goesBackOnData, rolloutOf, type Service } from "../model/service.ts";
 import { Dependency, mayBeOneShot, type ServiceSpec } from "../model/spec.ts";
 import type { Release } from "../model/stack.ts";
+import { reachable } from "../reachable.ts";
 import { isAdopting } from "../recovery/marks.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { revisionOf } from "./targets.ts";
 
 export type Gate = { service: string; condition: ServiceSpec["dependsOn"][string] };
-
-function withDependencies(release: Release, roots: string[]): Set<string> {
-  const all = new Set(roots);
-  for (const short of all) for (const name of Object.keys(release.services[short]?.dependsOn ?? {})) all.add(name);
-  return all;
-}
 
 /**
  * What each member of a release waits for: its `depends_on`, and, if it has tasks already, every one-shot service of
@@ -30,7 +25,7 @@ export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> 
       (service?.target.revision !== revisionOf(spec) || rolloutOf(service)?.state !== "complete")
     );
   });
-  const goFirst = withDependencies(release, oneShots);
+  const goFirst = reachable(oneShots, (short) => Object.keys(release.services[short]?.dependsOn ?? {}));
   return new Map(
     release.members.map((short) => {
       const declared = Object.entries(release.services[short]!.dependsOn).filter(([name]) => members.has(name));
@@ -49,8 +44,7 @@ export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> 
 
 /** The members that one waits for, directly or through others. */
 export function awaitedBy(gates: Map<string, Gate[]>, short: string): Set<string> {
-  const awaited = new Set([short]);
-  for (const name of awaited) for (const { service } of gates.get(name) ?? []) awaited.add(service);
+  const awaited = reachable([short], (name) => gates.get(name)?.map(({ service }) => service) ?? []);
   awaited.delete(short);
   return awaited;
 }

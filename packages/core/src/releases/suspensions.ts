@@ -2,6 +2,7 @@
 import { isSame } from "../digest.ts";
 import type { Service, Suspension, SuspensionStatus } from "../model/service.ts";
 import type { SuspensionCause } from "../model/suspension.ts";
+import { reachable } from "../reachable.ts";
 import { describeReason } from "../reasons.ts";
 import { hasResumed } from "../recovery/marks.ts";
 import type { StackPass } from "./stack-pass.ts";
@@ -50,15 +51,12 @@ function put(pass: StackPass, short: string, cause: SuspensionCause, suspension:
 
 /** The services that a request to this one may lead to, by `depends_on` and by the calls that edges have seen. */
 function calleesOf(pass: StackPass, short: string): Set<string> {
-  const found = new Set([short]);
-  for (const caller of found) {
-    for (const name of Object.keys(pass.services.get(caller)?.target.spec.dependsOn ?? {})) found.add(name);
-    for (const [name, callee] of pass.services) {
-      const isSeen = pass.input.callers?.some((seen) => seen[callee.name]?.includes(pass.fullName(caller)));
-      if (isSeen) found.add(name);
-    }
-  }
-  return found;
+  return reachable([short], (caller) => {
+    const isSeen = ({ name }: Service): boolean | undefined =>
+      pass.input.callers?.some((seen) => seen[name]?.includes(pass.fullName(caller)));
+    const called = [...pass.services].flatMap(([name, callee]) => (isSeen(callee) ? name : []));
+    return [...Object.keys(pass.services.get(caller)?.target.spec.dependsOn ?? {}), ...called];
+  });
 }
 
 /**
