@@ -1,4 +1,6 @@
 import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Schedule } from "@baton/core";
 import { services, tasksOf } from "@baton/store";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
@@ -41,6 +43,18 @@ test("run and forward take the grants of exec, and only its own client attaches 
   await expect(own.startRun("shop_web", request)).rejects.toThrow("--allow privileged");
   await expect(open(own.forwardAddress(place))).rejects.toThrow("403");
   expect(await client.runs("shop_web")).toHaveLength(1);
+});
+
+test("a run waits a moment for a scheduled one that it may not overlap", async () => {
+  const { client, script, store } = await deployed();
+  const { target } = (await store.documents.get(services, "shop_web"))!;
+  const spec = { ...target.spec, schedule: Schedule.parse({ cron: "@daily" }) };
+  await script.service({}, { target: { ...target, spec } });
+  const first = await client.startRun("shop_web", {});
+  const second = client.startRun("shop_web", {});
+  expect(await Promise.race([second, sleep(300, "waiting")])).toBe("waiting");
+  await script.put(tasksOf("shop_web"), first.id!, undefined);
+  expect(await second).toMatchObject({ state: "starting" });
 });
 
 test("a run whose output had a gap goes on, and does not end with its command's code", async () => {

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { isRun, RefusedError } from "@baton/core";
+import { isRun, RefusedError, type RunTask } from "@baton/core";
 import { amendRun, requestRun, tasksOf } from "@baton/store";
 import { z } from "zod";
 import { addRoute, json, problems, type Routing } from "../http/routing.ts";
@@ -15,10 +15,18 @@ import { findService } from "../views/services.ts";
 import { nodeNamer } from "../views/tasks.ts";
 import { authorizeAccess } from "./exec.ts";
 
+/** A schedule that runs every few seconds would otherwise refuse `baton run` by chance. */
+const OVERLAP_WAIT_SECONDS = 10;
+
+function keepOverlap(error: unknown): RefusedError {
+  if (error instanceof RefusedError && error.refusal.details?.code === "run-overlaps") return error;
+  throw error;
+}
+
 const RunPath = ServicePath.extend({ run: RunId });
 
 export function addRunRoutes(routing: Routing): void {
-  const { app, store, log } = routing;
+  const { app, store, log, watcher } = routing;
 
   addRoute(routing, {
     path: "/v1/services/{service}/runs",
@@ -44,7 +52,10 @@ export function addRunRoutes(routing: Routing): void {
       await requireCurrentWorkers(store, "baton run");
       const client = attach && { ...attach, leaseEnd: store.now() + LEASE_MS };
       const request = { ...overrides, id: randomBytes(6).toString("hex"), token: context.get("caller").name, client };
-      const task = await requestRun(store, name, request, (one) => authorizeAccess(routing, context, one));
+      const ask = (): Promise<RunTask | RefusedError> =>
+        requestRun(store, name, request, (one) => authorizeAccess(routing, context, one)).catch(keepOverlap);
+      const task = await watcher.until(context, OVERLAP_WAIT_SECONDS, ask, (one) => !(one instanceof RefusedError));
+      if (task instanceof RefusedError) throw task;
       log.info({ token: request.token, service: name, task: task.id }, "run");
       return viewRunTask(task, await nodeNamer(store));
     },
