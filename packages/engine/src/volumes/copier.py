@@ -10,6 +10,7 @@ import errno
 import hashlib
 import json
 import os
+import select
 import shutil
 import stat
 import subprocess
@@ -208,22 +209,26 @@ class Sender:
         kind = stat.S_IFMT(status.st_mode)
         if kind == stat.S_IFSOCK:
             return self.remove(folder, entries, name)
-        first = path
-        if status.st_nlink > 1 and kind != stat.S_IFDIR:
-            first = self.first_links.setdefault((status.st_dev, status.st_ino), path)
-        if first != path:
+        inode = (status.st_dev, status.st_ino)
+        has_links = status.st_nlink > 1 and kind != stat.S_IFDIR
+        first, first_entry = self.first_links.get(inode, (None, None)) if has_links else (None, None)
+        if first:
             creation = ("link", first[len(self.root) + 1 :])
         elif kind == stat.S_IFLNK:
             creation = ("symlink", os.readlink(path))
         else:
             creation = ("create", kind, status.st_rdev)
-        identity = (status.st_ino, *creation)
+        # If the receiver has made the first link anew, as in a new folder, its other links are still to the old file.
+        identity = (status.st_ino, first_entry, *creation)
         if name not in entries or entries[name].identity != identity:
             self.remove(folder, entries, name)
             self.send(creation[0], path, *creation[1:])
             entries[name] = Entry(identity)
-        if first == path:
-            self.update(path, entries[name], status)
+        if first:
+            return
+        if has_links:
+            self.first_links[inode] = (path, entries[name])
+        self.update(path, entries[name], status)
 
     def compared_chunks(self, fd, size, before):
         """Hashes on several cores, with only a few chunks in memory."""
@@ -260,7 +265,11 @@ class Sender:
 def send(root):
     """The line `last` says that nothing writes to the tree any more."""
     sender = Sender(root)
-    for line in stdin:
+    events = select.poll()
+    events.register(stdin, select.POLLIN)
+    # A shell's pipeline lasts until this end exits too, so it must notice a receiver that fails between two passes.
+    events.register(stdout, select.POLLERR)
+    while stdout.fileno() not in dict(events.poll()) and (line := stdin.raw.readline()):
         sender.is_last = line == b"last\n"
         sender.make_pass()
 
@@ -366,13 +375,20 @@ def receive(root):
 
 
 def pack(volume):
+    """An engine may drop what is unread after a container exits. So this says its size, and waits for its input to end."""
     options = ["--sparse", "--format=posix", "--warning=none", *TAR_OPTIONS]
     tar = subprocess.Popen(["tar", "--create", *options, "--directory", volume, "."], stdout=subprocess.PIPE)
-    gzip = subprocess.Popen([shutil.which("pigz") or "gzip", "-1"], stdin=tar.stdout)
+    gzip = subprocess.Popen([shutil.which("pigz") or "gzip", "-1"], stdin=tar.stdout, stdout=subprocess.PIPE)
     tar.stdout.close()
+    size = 0
+    while data := gzip.stdout.read1(CHUNK):
+        size += stdout.write(data)
+    stdout.flush()
     # 1 says that a file changed while it was read, which a live backup allows.
     if gzip.wait() != 0 or tar.wait() not in (0, 1):
         raise Failure("tar or gzip failed")
+    print("copier wrote", size, file=sys.stderr, flush=True)
+    stdin.read()
 
 
 def gunzipped():

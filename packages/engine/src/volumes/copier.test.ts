@@ -1,4 +1,5 @@
 import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -54,6 +55,8 @@ describe.runIf(process.platform === "linux")("the copier", () => {
       ":",
       "ln hard a-first-link; rm deep/er/file; echo more >>hard",
       "cp -p hard copy; mv copy hard",
+      "mkdir b new; ln hard b/link",
+      "ln hard new/link; rm -r b; mv new b; echo again >>hard",
       "mv deep moved; ln -s moved deep; rm relative; mkdir relative; echo x >relative/x",
       "rm deep; rm -r relative; mkdir deep; echo y >relative; ln -sfn /elsewhere absolute",
       "head -c 3000000 /dev/urandom | dd of=sparse bs=1M seek=19 iflag=fullblock conv=notrunc status=none",
@@ -97,10 +100,22 @@ for line in sys.stdin: pages[:5] = line.encode(); print(1, flush=True)`;
     expect(await pass()).toBe(0);
   }, 60_000);
 
+  test("ends while it waits for its next pass, if its receiver has failed", async () => {
+    const { root } = folders();
+    const pipeline = `"$@" | { read -r root && read -r end; }`;
+    const shell = spawn("bash", ["-c", pipeline, "", python, ...copier, "send", join(root, "from")]);
+    onTestFinished(() => void shell.stdin.end());
+
+    shell.stdin.write("pass\n");
+
+    expect(await once(shell, "exit")).toEqual([0, null]);
+  }, 60_000);
+
   test("unpacks what it has packed, and swaps that in only once", () => {
     const { from, to } = folders();
     fillWithOddities(from);
-    const backup = run(["pack", from]).stdout;
+    const { stdout: backup, stderr } = run(["pack", from]);
+    expect(String(stderr)).toBe(`copier wrote ${backup.length}\n`);
     const tree = describeTree(from);
     inFolder(from, "rm -r odd; touch later");
 

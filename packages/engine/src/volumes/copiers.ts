@@ -7,20 +7,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Copier, CopierRequest } from "@baton/core";
 import type Docker from "dockerode";
 import { containerOf, listRaw } from "../containers/inspect.ts";
-
 import { postContainer } from "../containers/post.ts";
 import { locateVolume } from "../containers/project-files.ts";
 import { isRefusal, messageOf, refused, unreachable } from "../errors.ts";
-import { outputsOf } from "../streams.ts";
 import type { Client } from "../transport/client.ts";
 import { ensureSystemImage, removeSystemContainer, systemImage } from "../vips/system-container.ts";
+import { DONE, exchange } from "./exchange.ts";
 
 /** Its value is the id of the operation. */
 export const copierLabel = "baton.copier";
 const REMOVAL_TIMEOUT_MS = 30_000;
-const MAX_ERROR_CHARS = 2000;
-/** The last line on the standard error of a copier that succeeded. The engine forgets its exit code as it removes it. */
-const DONE = "copier done";
 
 const prelude = `set -o pipefail
 command -v python3 >/dev/null || { echo "python3 is missing. Install it there" >&2; exit 1; }
@@ -105,33 +101,6 @@ function attach({ modem }: Docker, id: string): Promise<Duplex> {
   );
 }
 
-async function* converse(socket: Duplex, input: Parameters<Copier>[0]): AsyncGenerator<Uint8Array> {
-  let inputFailure: unknown;
-  const feed = async (): Promise<void> => {
-    // A failed write means that the copier has ended, and its output says why.
-    for await (const bytes of input) if (await new Promise((written) => socket.write(bytes, written))) return;
-    socket.end();
-  };
-  feed().catch((error: unknown) => {
-    inputFailure = error;
-    socket.destroy();
-  });
-  let said = "";
-  try {
-    for await (const outputs of outputsOf(socket, true)) {
-      for (const { stream, bytes } of outputs) {
-        if (stream === "stdout") yield bytes;
-        else said = (said + bytes.toString()).slice(-MAX_ERROR_CHARS);
-      }
-    }
-  } catch {
-    // A copier that ends with input unread makes the engine reset the connection.
-  }
-  if (inputFailure) throw inputFailure as Error;
-  const lastLine = said.trim().split("\n").at(-1);
-  if (lastLine !== DONE) throw lastLine ? refused(lastLine) : unreachable("the copy was cut off");
-}
-
 export async function startCopier(client: Client, request: CopierRequest, signal: AbortSignal): Promise<Copier> {
   const id = await create(client, request);
   let socket: Duplex | undefined;
@@ -145,7 +114,7 @@ export async function startCopier(client: Client, request: CopierRequest, signal
     if (!isRefusal(error)) throw error;
     throw refused(`Docker cannot run the host's own programs in a container (${messageOf(error)})`);
   }
-  return (input) => converse(socket, input);
+  return (input) => exchange(socket, request.command === "pack" ? undefined : input);
 }
 
 export async function removeCopiers(client: Client, operation: string): Promise<void> {
