@@ -16,15 +16,21 @@ const repo = "zz-baton.invalid/system";
 export const systemImage = `${repo}:1`;
 
 export async function ensureSystemImage(client: Client): Promise<void> {
-  if (await client.call("inspect an image", (docker) => docker.getImage(systemImage).inspect()).catch(ignoring(404)))
-    return;
+  const find = (): Promise<unknown> =>
+    client.call("inspect an image", (docker) => docker.getImage(systemImage).inspect()).catch(ignoring(404));
+  if (await find()) return;
   const archive = pack();
   for (const name of ["bin", "sbin", "lib", "lib64"]) archive.entry({ name, type: "symlink", linkname: `usr/${name}` });
   archive.finalize();
   const bytes = await buffer(archive);
-  await client.call("create Baton's own image", async (docker) =>
-    buffer(await docker.importImage(Readable.from([bytes]), { repo, tag: "1" })),
-  );
+  await client
+    .call("create Baton's own image", async (docker) =>
+      buffer(await docker.importImage(Readable.from([bytes]), { repo, tag: "1" })),
+    )
+    .catch(async (error: unknown) => {
+      // Of two imports at once, the containerd store refuses one.
+      if (!(await find())) throw error;
+    });
 }
 
 export interface SystemContainer {
