@@ -107,6 +107,8 @@ export const chores: Record<VolumeChore, (context: ChoreContext) => Promise<void
   mark,
   async swap(context) {
     const { operation, tools } = context;
+    // A worker that died or froze here may have left a copier.
+    await tools.removeCopiers(operation.id);
     const found = (await tools.listVolumes()).filter(({ name }) => name === operation.volume);
     const obstacle = containerInTheWay(operation, found, { ignoresTasks: false });
     if (obstacle) throw new EngineError("refused", obstacle);

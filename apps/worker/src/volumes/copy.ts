@@ -132,8 +132,11 @@ export const needsCopying = ({ kind, phase, isPrepared, copied, failure }: Volum
 export async function copyVolumes(store: Store, id: string, source: VolumeTools, target: VolumeTools): Promise<void> {
   const operation = await updateVolumeOperation(store, id, (before) => {
     if (!needsCopying(before)) return false;
+    // A copy begins only after the planner has let the services start again. Otherwise it could take the `stopped` of
+    // an earlier attempt for its own, and make its last pass while they run.
+    if (before.phase !== "copying") return { attempt: undefined, copied: undefined };
     if (before.attempts >= MAX_ATTEMPTS) return { failure: `the copy was interrupted ${MAX_ATTEMPTS} times` };
     return { attempt: randomUUID(), attempts: before.attempts + 1, copied: undefined };
   });
-  if (operation && !operation.failure) await new Attempt(store, operation).run(source, target);
+  if (operation?.attempt && !operation.failure) await new Attempt(store, operation).run(source, target);
 }

@@ -69,7 +69,7 @@ function wakeOthers(
   const stacks = cluster.services.filter(({ name }) => changed.includes(name)).map(({ stack }) => stack);
   for (const stack of new Set(stacks)) transaction.wake({ kind: "stack", stack });
   const nodes = Object.keys(after.chores).filter((node) => after.chores[node] !== before.chores[node]);
-  if (before.attempt && !after.attempt && needsCopying(after)) nodes.push(after.node);
+  if (before.phase !== after.phase && !after.attempt && needsCopying(after)) nodes.push(after.node);
   for (const node of nodes) transaction.wake({ kind: "copy", node, operation: after.id });
 }
 
