@@ -203,6 +203,8 @@ const conflict = {
     `${r.node} has the data of ${r.services.join(", ")}. Move it with: baton node drain --move-volumes ${r.node}. With --force they start again elsewhere, with empty volumes.`,
   "volume-on-several-nodes": (r: { name: string; nodes: string[] }) =>
     `${firstOf(r.nodes, ", ")} each have a volume ${r.name}. Choose one with --node.`,
+  "volume-only-old-copy": (r: Facts<"name" | "node">) =>
+    `Only an old copy of ${r.name} was found, on ${r.node}. To save that: baton volume backup --node ${r.node} ${r.name} FILE`,
   "volume-busy": (r: Facts<"name" | "kind">) =>
     `A ${r.kind} of ${r.name} is under way. Wait for it, or end it with: baton volume cancel ${r.name}`,
   "volume-in-use": (r: { name: string; services: string[] }) =>

@@ -23,7 +23,7 @@ async function served(options: object = {}) {
   const cluster = await startCluster();
   const { store, script } = cluster;
   await script.deployed();
-  await script.node("n1", { endpoint: "unix:///nowhere.sock", host: "another" });
+  await script.node("n1", { endpoint: "unix:///nowhere.sock", host: "another", surveyed: store.connection.generation });
   const web = (await store.documents.get(services, "shop_web"))!;
   const spec = ServiceSpec.parse({
     template: { image: "app", options, mounts: [{ type: "volume", source: "shop_data", target: "/data" }] },
@@ -141,5 +141,13 @@ test("a volume has one operation at a time, which fails when its client leaves",
   );
   await script.put(nodes, "id-n1", { ...(await store.documents.get(nodes, "id-n1"))!, state: "lost" });
   expect(await client.volumes()).toMatchObject([{ name: "shop_left", confirmed: false }]);
+  await expect(client.removeVolume("shop_left")).rejects.toThrow("shop_left is on n1, which does not answer");
+});
+
+test("after lost writes, nothing is removed from a node whose marks have not been read", async () => {
+  const { client, store, script } = await served();
+
+  await script.put(nodes, "id-n1", { ...(await store.documents.get(nodes, "id-n1"))!, surveyed: "earlier" });
+
   await expect(client.removeVolume("shop_left")).rejects.toThrow("shop_left is on n1, which does not answer");
 });

@@ -68,7 +68,7 @@ function authorize(routing: Routing, context: Context, { ownedNames }: VolumeSur
 
 /** It sorts by time, and ends up in the names of copies. */
 const newId = (now: number): string =>
-  `${new Date(now).toISOString().slice(0, 19).replaceAll(/[-:]/g, "")}-${randomBytes(2).toString("hex")}`;
+  `${new Date(now).toISOString().slice(0, 19).replaceAll(/[-:]/g, "")}-${randomBytes(4).toString("hex")}`;
 
 async function prepareOperation(
   routing: Routing,

@@ -3,6 +3,7 @@ import {
   copyName,
   describeFailure,
   type EngineVolume,
+  isResynced,
   listVolumes,
   type Node,
   RefusedError,
@@ -12,6 +13,7 @@ import {
 } from "@baton/core";
 import { openEngine } from "@baton/engine";
 import {
+  nodes as nodeDocuments,
   ownedNames,
   readVolumeCluster,
   type Store,
@@ -25,7 +27,8 @@ import { naturally } from "../views/basics.ts";
 const ANSWER_TIMEOUT_MS = 10_000;
 
 async function volumesOn(store: Store, node: Node): Promise<EngineVolume[] | undefined> {
-  if (node.state !== "ready") return undefined;
+  // After lost writes, the store does not know which are old copies until it has read the node's marks.
+  if (node.state !== "ready" || !isResynced(node, store.connection.generation)) return undefined;
   const asking = withVolumeTools(store, node, openEngine, (tools) => tools.listVolumes()).catch((error: unknown) => {
     if (error instanceof VolumeError) return undefined;
     throw error;
@@ -35,7 +38,7 @@ async function volumesOn(store: Store, node: Node): Promise<EngineVolume[] | und
 
 /** Asks every node for its volumes, and joins that with what the store knows of them. */
 export async function surveyVolumes(store: Store): Promise<VolumeSurvey & { volumes: VolumeOnNode[] }> {
-  const { nodes } = await readVolumeCluster(store);
+  const nodes = await store.documents.list(nodeDocuments);
   const answers = await Promise.all(nodes.map(async (node) => [node.id, await volumesOn(store, node)] as const));
   const [cluster, owned, operations] = await Promise.all([
     readVolumeCluster(store),

@@ -142,9 +142,9 @@ export class Transfer {
       ({ isPrepared }) => isPrepared,
       request,
       async (copier) => {
-        let [bytes, folder]: [number, string?] = [0];
-        for await (const report of reportsOf(copier(this.#uploaded()))) ({ bytes, folder } = report);
-        return { bytes, folder, copied: "whole" };
+        for await (const { bytes, folder } of reportsOf(copier(this.#uploaded())))
+          if (folder) return { bytes, folder, copied: "whole" };
+        throw new ProblemError("unavailable", "The node did not confirm the backup. Run the command again.");
       },
     );
   }

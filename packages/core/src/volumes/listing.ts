@@ -62,6 +62,12 @@ function describe(survey: VolumeSurvey, node: Node, name: string, found?: Engine
   };
 }
 
+/** An old copy's mark outlives `docker volume rm`, and keeps tasks off the node until `baton volume rm` removes it. */
+const deletedOldCopies = ({ movedVolumes = {} }: Node, found: EngineVolume[]): EngineVolume[] =>
+  Object.keys(movedVolumes)
+    .filter((name) => !found.some((volume) => volume.name === name))
+    .map((name) => ({ name, labels: {}, isPlain: true, containers: [] }));
+
 /** The volumes that a stack uses or has used, and Baton's copies of them. Of a silent node, those that are on record. */
 export function listVolumes(survey: VolumeSurvey): VolumeOnNode[] {
   return survey.nodes.flatMap((node) => {
@@ -69,7 +75,7 @@ export function listVolumes(survey: VolumeSurvey): VolumeOnNode[] {
     const pinned = survey.pins.filter((pin) => pin.node === node.id).flatMap((pin) => pinnedVolumes(pin, node));
     const recorded = new Set([...pinned, ...Object.keys(node.movedVolumes ?? {})]);
     const all = found
-      ? found.map((volume) => describe(survey, node, volume.name, volume))
+      ? [...found, ...deletedOldCopies(node, found)].map((volume) => describe(survey, node, volume.name, volume))
       : [...recorded].map((name) => describe(survey, node, name));
     return all.filter(({ name, stacks, state }) => stacks.length > 0 || recorded.has(name) || state !== "unused");
   });
@@ -84,8 +90,11 @@ export function chooseVolume(all: VolumeOnNode[], name: string, node: Node | und
     .find(({ length }) => length > 0)!;
   if (best.length > 1)
     throw new RefusedError("volume-on-several-nodes", { name, nodes: best.map((one) => one.node.name) });
-  refuseIfBusy(best[0]!);
-  return best[0]!;
+  const chosen = best[0]!;
+  refuseIfBusy(chosen);
+  if (chosen.state === "old-copy" && chosen.original === name && !node)
+    throw new RefusedError("volume-only-old-copy", { name, node: chosen.node.name });
+  return chosen;
 }
 
 function refuseIfBusy({ name, node, found, operation }: VolumeOnNode): void {

@@ -7,6 +7,7 @@ import { canCancel, type VolumeOperation } from "../model/volume.ts";
 import { describeReason } from "../reasons.ts";
 import { isOnHold } from "../recovery/marks.ts";
 import { obstacleToArriving, obstacleToLeaving } from "./destination.ts";
+import { isOldCopy } from "./moved.ts";
 import { affectedBy, tiedTo, type VolumeCluster } from "./scope.ts";
 import { suspensionOf } from "./suspensions.ts";
 
@@ -112,6 +113,7 @@ function causeToFail(pass: OperationPass): string | undefined {
   operation.unreachableSince = silentNode && (operation.unreachableSince ?? cluster.now);
   if (silentNode && (silentNode.state === "lost" || cluster.now > operation.unreachableSince! + UNREACHABLE_MS))
     return `${silentNode.name} does not answer`;
+  if (!operation.live && isOldCopy(cluster.nodes, operation.volume, from)) return "it was moved meanwhile";
   if (operation.kind !== "move") return undefined;
 
   // A deploy may have changed what the services need.

@@ -271,6 +271,23 @@ describe("a backup or a restore", () => {
     });
   });
 
+  test("a restore that was accepted before a move does not go into the old copy", () => {
+    const shop = new Shop();
+    const restore = shop.begin({ kind: "restore" }).operation;
+    shop.volumeOperations = [];
+    shop.move().finish().volumeOperations = [{ ...restore, clientUntil: undefined }];
+
+    expect(shop.copy().operation).toMatchObject({ phase: "ended", failure: "it was moved meanwhile" });
+  });
+
+  test("a backup is not made of an old copy unasked, once the real one's node is given up", () => {
+    const shop = new Shop().move().finish();
+    Object.assign(shop, { nodes: shop.nodes.slice(0, 1), pins: [] });
+
+    expect(() => shop.begin({ kind: "backup", live: false })).toThrow("Only an old copy of shop_data was found, on n1");
+    expect(chooseVolume(listVolumes(shop.survey), "shop_data", shop.nodes[0]).state).toBe("old-copy");
+  });
+
   test("a restore that may have swapped the files neither starts a task nor discards anything until it knows", () => {
     const shop = new Shop().begin({ kind: "restore" }).step({ clientUntil: undefined }).stop();
 
@@ -338,6 +355,8 @@ test("rm takes only old copies while a service mounts the volume, and nothing wh
   expect(removed).toThrow("A move of shop_data is under way");
   shop.finish();
   expect(removed()).toEqual(["n1"]);
+  shop.found.set("n1", []);
+  expect(removed(), "the mark of an old copy that Docker has deleted").toEqual(["n1"]);
 
   shop.ask({ kind: "remove" });
   shop.settle();
