@@ -7,10 +7,12 @@ import { nodeVersions } from "../../../infra/bed/node-versions.ts";
 const root = fileURLToPath(new URL("../../..", import.meta.url));
 const check = "apps/edge/src/start-up-check";
 const folders = ["http", "http1", "http2", "routing", "tcp"].map((folder) => `apps/edge/src/${folder}/`);
+/** Node 20 has no zstd. */
+const compression = "apps/edge/src/middlewares/compress";
 
 test.for(await nodeVersions())("the data path works on Node $major", { timeout: 600_000 }, async ({ program }) => {
   // The rest of this run covers the Node that it runs on.
-  const tests = program === process.execPath ? [check] : [check, ...folders];
+  const tests = program === process.execPath ? [check] : [check, ...folders, compression];
   const args = [
     "node_modules/vitest/vitest.mjs",
     "run",

@@ -23,8 +23,8 @@ const serving =
   (_request, response) =>
     response.writeHead(status, { "content-type": "text/html", "content-length": body.length, ...headers }).end(body);
 
-async function open(port) {
-  const [response] = await once(http.get({ host: "127.0.0.1", port, agent: false, headers: gzip }), "response");
+async function open(port, headers = gzip) {
+  const [response] = await once(http.get({ host: "127.0.0.1", port, agent: false, headers }), "response");
   return response.on("error", () => {});
 }
 
@@ -89,14 +89,17 @@ test("an answer that is encoded already is not encoded again", async () => {
   expect((await get(port, "/", { "accept-encoding": "br, gzip" })).text).toBe(packed.toString("latin1"));
 });
 
-test("each part of a streamed answer arrives before the next is written, and trailers follow", async () => {
+const streams = { gzip: zlib.createGunzip, br: zlib.createBrotliDecompress, zstd: zlib.createZstdDecompress };
+const encodings = Object.keys(streams).filter((name) => streams[name]);
+
+test.each(encodings)("with %s, each part arrives before the next is written, and trailers follow", async (encoding) => {
   let outgoing;
   const task = await streamingTask((_request, response) => {
     outgoing = response.writeHead(200, { "content-type": "application/x-ndjson" });
     outgoing.flushHeaders();
   });
-  const response = await open((await siteWith([compress], { task })).port);
-  const lines = response.pipe(zlib.createGunzip());
+  const response = await open((await siteWith([compress], { task })).port, { "accept-encoding": encoding });
+  const lines = response.pipe(streams[encoding]());
   for (const line of ["one\n", "two\n"]) {
     outgoing.write(line);
     expect(String(await once(lines, "data"))).toBe(line);
