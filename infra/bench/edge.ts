@@ -13,8 +13,8 @@ const BUILD = ".cache/bench";
 const MANY_ROUTES = "baton, 1,000 routes";
 const BARE_NODE = "bare Node server";
 const IDLE_CONNECTIONS = 10_000;
-/** V8 takes about this long to optimize the code of a busy edge. */
-const WARM_UP_SECONDS = 4;
+/** V8 optimizes code by how often it has run, so the warm-up is a count and not a time. */
+const WARM_UP_REQUESTS = 30_000;
 
 const scenarios: Record<string, Scenario> = {
   small: { title: "Small answers", scheme: "http", path: "/a/small/page", headers: [] },
@@ -56,7 +56,9 @@ async function compare(
 ): Promise<void> {
   const runs: { name: string; proxy: Running; samples: Sample[] }[] = [];
   for (const name of names) runs.push({ name, proxy: await start(name, site), samples: [] });
-  for (const { proxy } of runs) await measure(proxy, scenario, WARM_UP_SECONDS, site.folder);
+  for (const { proxy } of runs) {
+    for (let sent = 0; sent < WARM_UP_REQUESTS;) sent += (await measure(proxy, scenario, 1, site.folder)).perSecond;
+  }
   for (let round = 0; round < rounds; round++) {
     for (const run of round % 2 ? runs.toReversed() : runs)
       run.samples.push(await measure(run.proxy, scenario, seconds, site.folder));

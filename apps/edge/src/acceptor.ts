@@ -12,7 +12,7 @@ import { MemoryBudget } from "./http2/memory-budget.ts";
 import { type CallHooks, ProtocolDetector } from "./tcp/protocol-detector.ts";
 import { ALPNProtocols, type Keyring, type KeyPair, TLS_OPTIONS } from "./tls/keyring.ts";
 
-const OVER_LIMIT_TEXT = answerTo("too-many-connections").text;
+const OVER_LIMIT_TEXT = answerTo("too-many-connections").text.toString();
 const OVER_LIMIT_ANSWER =
   "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nContent-Type: text/plain\r\nConnection: close\r\n" +
   `Content-Length: ${OVER_LIMIT_TEXT.length}\r\n\r\n${OVER_LIMIT_TEXT}`;

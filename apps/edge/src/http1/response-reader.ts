@@ -1,5 +1,5 @@
 import { hasNoBody } from "../http/heads.ts";
-import { type Fields, fieldValue, NO_FIELDS } from "../http/message.ts";
+import { type Fields, fieldValue, NO_CHUNKS, NO_FIELDS } from "../http/message.ts";
 import type { Message, ResponseParser } from "./parser.ts";
 
 const CR = 13;
@@ -9,6 +9,8 @@ const HEAD_END = Buffer.from("\r\n\r\n");
 const TRAILERS_START = Buffer.from("HTTP/1.1 200 OK\r\n");
 const SIZE_LINE = /^0*([\da-f]{1,13})(?:;[\t -~\x80-\xff]*)?\r\n$/i;
 const MAX_LINE_BYTES = 16 * 1024;
+/** A smaller chunk is moved next to the one before it, which costs less than passing it on by itself. */
+const MOVE_BYTES = 8 * 1024;
 const INVALID = -1;
 
 /** Parses answers as if none had a body. */
@@ -24,7 +26,7 @@ type State = "head" | "content" | "chunk-size" | "chunk" | "chunk-end" | "traile
 
 /**
  * Reads a task's answers. llhttp parses each head, but it would copy every piece of a body into new memory, which costs
- * as much as sending it. So the body is found here, and is passed on as one part of the bytes that were read.
+ * as much as sending it. So the body is found here, and is passed on as parts of the bytes that were read.
  */
 export class ResponseReader implements ResponseParser {
   readonly messages: Message[] = [];
@@ -38,7 +40,7 @@ export class ResponseReader implements ResponseParser {
   #remaining = 0;
   /** The start of a line that the last read cut. */
   #line = "";
-  /** Where the body lies in the current read. */
+  /** Where the latest part of the body lies in the current read. */
   #bodyStart = 0;
   #bodyEnd = 0;
   /** llhttp's code for what is wrong with a head. */
@@ -54,10 +56,9 @@ export class ResponseReader implements ResponseParser {
   }
 
   feedResponse(data: Buffer): string | undefined {
-    this.#bodyStart = this.#bodyEnd = 0;
     let at = 0;
     while (at !== INVALID && at < data.length) at = this.#step(data, at);
-    if (this.#bodyEnd > 0) this.#message!.chunks = [data.subarray(this.#bodyStart, this.#bodyEnd)];
+    this.#endPart(data);
     return at === INVALID ? (this.#headError ?? "invalid") : undefined;
   }
 
@@ -124,6 +125,7 @@ export class ResponseReader implements ResponseParser {
 
   #readBody(data: Buffer, at: number): number {
     const bytes = Math.min(this.#remaining, data.length - at);
+    if (bytes >= MOVE_BYTES) this.#endPart(data);
     if (this.#bodyEnd === 0) this.#bodyStart = this.#bodyEnd = at;
     else data.copyWithin(this.#bodyEnd, at, at + bytes);
     this.#bodyEnd += bytes;
@@ -131,6 +133,15 @@ export class ResponseReader implements ResponseParser {
     if (this.#remaining === 0 && this.#state === "chunk") this.#state = "chunk-end";
     else if (this.#remaining === 0) this.#complete(NO_FIELDS);
     return at + bytes;
+  }
+
+  #endPart(data: Buffer): void {
+    if (this.#bodyEnd === 0) return;
+    const message = this.#message!;
+    const part = data.subarray(this.#bodyStart, this.#bodyEnd);
+    this.#bodyEnd = 0;
+    if (message.chunks === NO_CHUNKS) message.chunks = [part];
+    else message.chunks.push(part);
   }
 
   #readLine(data: Buffer, at: number): number {

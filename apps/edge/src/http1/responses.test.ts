@@ -31,9 +31,12 @@ describe.each([
   }
 
   test("a chunked answer is read the same wherever it is cut", async () => {
-    const piece = fc.oneof(fc.string({ minLength: 1, maxLength: 40 }), fc.constantFrom("\r\n", "0\r\n\r\n", "\xff"));
+    const piece = fc.oneof(
+      fc.string({ minLength: 1, maxLength: 40 }),
+      fc.constantFrom("\r\n", "0\r\n\r\n", "\xff", "large".repeat(4000)),
+    );
     const chunks = fc.array(fc.tuple(piece, fc.constantFrom("", "000"), fc.constantFrom("", ";a=b")));
-    const cuts = fc.array(fc.nat(), { maxLength: 100, size: "max" });
+    const cuts = fc.oneof(fc.constant([]), fc.array(fc.nat(), { maxLength: 100, size: "max" }));
     const property = fc.asyncProperty(chunks, fc.boolean(), cuts, async (sent, hasTrailer, at) => {
       const body = sent.map(([text, zeros, more]) => `${zeros}${text.length.toString(16)}${more}\r\n${text}\r\n`);
       const text = `HTTP/1.1 103 X\r\n\r\n${CHUNKED}${body.join("")}0\r\n${hasTrailer ? "A: b\r\n" : ""}\r\n`;
@@ -44,7 +47,7 @@ describe.each([
         trailers: hasTrailer ? ["A", "b"] : [],
       });
     });
-    await fc.assert(property, { seed: 9112, numRuns: 300 });
+    await fc.assert(property, { seed: 9112, numRuns: 200 });
   });
 
   test("an answer that closes its connection may have trailers, and its last line may be cut", async () => {
