@@ -46,6 +46,10 @@ function templateOfRun({ template }: Version, run: Omit<Run, "slot">, overrides:
   };
 }
 
+/** An exclusive run that hangs would keep the services that it names down for ever. */
+const timeoutOf = ({ spec }: PassView): number | undefined =>
+  spec.schedule?.timeoutMs ?? (spec.exclusive && spec.progressDeadlineMs);
+
 function slotsToBorrow({ slots, spec, input }: PassView): string[] {
   if (slots.size > 0) return [...slots.keys()];
   return spec.mode === "global" ? input.nodes.map(({ id }) => id) : ["1"];
@@ -95,7 +99,7 @@ export function newRun(
       createdAt: pass.now,
       desired: "prepared",
       state: "pending",
-      run: { ...run, slot, timeoutMs: run.hasOwnCommand ? undefined : pass.spec.schedule?.timeoutMs },
+      run: { ...run, slot, timeoutMs: run.hasOwnCommand ? undefined : timeoutOf(pass) },
     };
   }
   return { rejections: rejections ?? [] };

@@ -166,6 +166,16 @@ describe("a schedule", () => {
     expect(world.service("api").suspensions).toBeUndefined();
   });
 
+  test("stops an exclusive run that hangs, and brings the named service back", () => {
+    const world = new World();
+    world.now = Date.parse("2030-01-01T00:00:30Z");
+    world.run({ web: spec("v1", { schedule: { cron: "@hourly" }, exclusive: ["api"] }), api: spec("v1") });
+    world.wait(HOUR).settle();
+    expect(world.wait(10 * MINUTE - 1).show("api")).toEqual(["1 v1 prepared"]);
+    expect(world.wait(1).settle().show("api")).toEqual(["1 v1 ready"]);
+    expect(outcomes(world)).toEqual(["failed"]);
+  });
+
   test("starts no run on a volume until the task from before the schedule has exited", () => {
     const world = new World().run({ web: spec("v1", { template: volume }) });
     world.deploy({ web: spec("v2", { template: volume, schedule: { cron: "* * * * *" } }) });
