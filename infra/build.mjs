@@ -28,7 +28,7 @@ const dashboardLicences = [
   "@dagrejs/dagre/LICENSE",
   "@dagrejs/graphlib/LICENSE",
   // ansi-regex, which it brings with it, has the same notice.
-  "strip-ansi-7/license",
+  "strip-ansi/license",
 ]
   .map((file) => `/*! ${dirname(file)}\n\n${readFileSync(`${root}node_modules/${file}`, "utf8")}*/`)
   .join("\n");
@@ -76,7 +76,7 @@ await Promise.all([
 ]);
 chmodSync(`${outdir}/baton.js`, 0o755);
 // This is bundled into the command too, so that starting it loads one package fewer.
-cpSync(`${root}node_modules/strip-ansi-7/license`, `${outdir}/strip-ansi.license`);
+cpSync(`${root}node_modules/strip-ansi/license`, `${outdir}/strip-ansi.license`);
 // `baton setup` takes these to the host.
 cpSync(`${root}apps/cli/src/setup/host`, `${outdir}/host`, { recursive: true });
 cpSync(`${root}infra/systemd`, `${outdir}/systemd`, { recursive: true });

@@ -1,5 +1,5 @@
 // Like the client, this brings no server code with it.
-import stripAnsi from "strip-ansi-7";
+import stripAnsi from "strip-ansi";
 
 /** Control characters but for tab and newline, and the marks that reorder text. */
 export const unsafeCharacters = /[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu;

@@ -7,7 +7,7 @@ test("a work item that is handed over again while it runs waits for that run, an
   const store: any = {
     connection: { subscribe() {}, onReady() {} },
     queues: { consume: (_queue, _concurrency, handler) => (handOver = handler) },
-    schedule: { run: (_item, handler) => handler() },
+    dueTimes: { run: (_item, handler) => handler() },
   };
   const dispatcher = new Dispatcher(store, { report() {} } as any);
   const runs = [];
@@ -32,11 +32,11 @@ test("every service is planned again once the clock has been set back", async ()
     connection: { subscribe() {}, onReady: (listener) => (sweep = listener) },
     queues: { enqueue: (wakes) => enqueued.push(...wakes) },
     documents: { ids: async () => ["shop_report"] },
-    schedule: { sweep: vi.fn(async () => ({ due: [] })) },
+    dueTimes: { sweep: vi.fn(async () => ({ due: [] })) },
   };
   const dispatcher = new Dispatcher(store, { report() {} } as any);
   sweep();
-  await vi.waitFor(() => expect(store.schedule.sweep).toHaveBeenCalled(), 20_000);
+  await vi.waitFor(() => expect(store.dueTimes.sweep).toHaveBeenCalled(), 20_000);
   await turn();
   expect(enqueued).toEqual([]);
   now -= 3_600_000;

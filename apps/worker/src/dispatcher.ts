@@ -59,14 +59,14 @@ export class Dispatcher {
       this.#errors.report(error, { item: workKey(item) });
       return this.#store.now() + RETRY_MS;
     };
-    this.#sweepAt(await this.#store.schedule.run(item, () => handler(item).catch(report)).catch(report));
+    this.#sweepAt(await this.#store.dueTimes.run(item, () => handler(item).catch(report)).catch(report));
   }
 
   /** A held request is what wakes a sleeping service. */
   async #onEdgeReports(): Promise<void> {
     const [edges, awaiting] = await Promise.all([
       this.#store.presence.edges(),
-      this.#store.schedule.takeAwaitingEdges(),
+      this.#store.dueTimes.takeAwaitingEdges(),
     ]);
     const wanted = new Set(edges.flatMap(({ held }) => Object.keys(held).filter((service) => held[service])));
     await this.#followCallPorts(edges);
@@ -86,7 +86,7 @@ export class Dispatcher {
   }
 
   async #enqueueDue(): Promise<void> {
-    const { due, next } = await this.#store.schedule.sweep();
+    const { due, next } = await this.#store.dueTimes.sweep();
     this.enqueue(due);
     this.#sweepAt(next);
     await this.#followClock();

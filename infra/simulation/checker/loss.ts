@@ -55,8 +55,9 @@ export class Loss {
     if (edge.process.heardByRedisAt <= this.#at) return;
     for (const [service, entry] of before) {
       const kept = backendsOf(edge.table.get(service));
-      // A resync takes a task that it found not running out of the routes.
+      // Provisional routes leave out the tasks that a resync names as gone, which must be true.
       const isGone = (task: string): boolean =>
+        edge.table.get(service)?.provisional?.gone.includes(task) === true &&
         !this.#checker.lives.some((life) => life.task === task && life.container.isRunning);
       if (
         !this.#isHeldFor(edge.process, entry.stack) ||

@@ -4,7 +4,7 @@ import { Journals } from "./journal.ts";
 import { Presence } from "./presence.ts";
 import { Queues } from "./queues.ts";
 import { Relay } from "./relay.ts";
-import { Schedule } from "./schedule.ts";
+import { DueTimes } from "./due-times.ts";
 import type { Log, StoreSettings } from "./settings.ts";
 import { StepFigures } from "./step-figures.ts";
 import { TrafficFigures } from "./traffic.ts";
@@ -18,7 +18,7 @@ export class Store {
   readonly presence: Presence;
   readonly queues: Queues;
   readonly relay: Relay;
-  readonly schedule: Schedule;
+  readonly dueTimes: DueTimes;
   readonly stepFigures: StepFigures;
   readonly traffic: TrafficFigures;
   readonly vault: Vault;
@@ -30,7 +30,7 @@ export class Store {
     this.journals = new Journals(this.connection);
     this.presence = new Presence(this.connection);
     this.relay = new Relay(this.connection);
-    this.schedule = new Schedule(this.connection);
+    this.dueTimes = new DueTimes(this.connection);
     this.stepFigures = new StepFigures(this.connection);
     this.traffic = new TrafficFigures(this.connection);
     this.vault = new Vault(settings, this.documents);

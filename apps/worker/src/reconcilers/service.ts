@@ -38,7 +38,7 @@ import { queueNotice } from "./webhook.ts";
 export async function reconcileService(store: Store, name: string, options: { notifies: boolean }): Promise<DueTime> {
   const outcome = await store.documents.transact((transaction) => planAndWrite(store, transaction, name, options));
   if (!outcome?.plan.awaitsEdges) return outcome?.plan.wakeAt;
-  await store.schedule.awaitEdges({ kind: "service", service: name });
+  await store.dueTimes.awaitEdges({ kind: "service", service: name });
   return isSame(outcome.edges, await store.presence.edges()) ? outcome.plan.wakeAt : store.now();
 }
 

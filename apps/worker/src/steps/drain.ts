@@ -40,7 +40,7 @@ async function awaitEdges(run: TaskRun): Promise<DueTime> {
     drainState(task, tableVersion, (edges = await store.presence.edges()), joint.tasks);
   let state = await look();
   // Most are done at the first look, and asking to be woken would cost them another work item.
-  if (state.waitingFor) state = await store.schedule.awaitEdges(taskItem(task)).then(look);
+  if (state.waitingFor) state = await store.dueTimes.awaitEdges(taskItem(task)).then(look);
   const { waitingFor, streamsOnly, isHolding } = state;
   if (!waitingFor) return awaitForgottenEdges(run);
 

@@ -14,7 +14,7 @@ export async function sleep(run: TaskRun): Promise<DueTime> {
   const container = await run.inspect();
   if ((await recordIfTerminated(run, container)) || container?.status === "paused") return undefined;
 
-  await store.schedule.awaitEdges(taskItem(task));
+  await store.dueTimes.awaitEdges(taskItem(task));
   const tableVersion = await store.presence.tableVersion();
   if (drainState(task, tableVersion, await store.presence.edges()).waitingFor) return run.now() + RECHECK_MS;
   await run.record({ frozen: true });

@@ -96,7 +96,7 @@ export function documentCases(test: Case) {
     await store.documents.transact(spoiled);
     expect(await store.documents.ids(things)).toEqual(["a"]);
     expect([await store.journals.read(journal), await store.journals.readNote(note)]).toEqual([[], undefined]);
-    expect(await store.schedule.sweep()).toEqual({ due: [], next: undefined });
+    expect(await store.dueTimes.sweep()).toEqual({ due: [], next: undefined });
   });
 
   test("a journal keeps its newest entries, and is read from a cursor", async ({ store }) => {

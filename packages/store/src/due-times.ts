@@ -36,7 +36,7 @@ const sweepScript = script<null, [due: string[], next?: string]>(`
   return { due, redis.call('ZRANGE', '${keys.due}', 0, 0, 'WITHSCORES')[2] }`);
 
 /** When each work item is due. If a queue loses an item, the sweep finds it here and enqueues it again. */
-export class Schedule {
+export class DueTimes {
   readonly #connection: Connection;
 
   constructor(connection: Connection) {
