@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { copyVolumes } from "./copy.ts";
 
 /** A backup whose worker has died in this phase. The test plays the planner, and the copier reports each pass at once. */
@@ -24,7 +24,7 @@ function interruptedIn(phase: string) {
         }
       },
   };
-  return { operation, passes, copy: () => copyVolumes(store, "op", tools, tools) };
+  return { operation, passes, tools, copy: () => copyVolumes(store, "op", tools, tools) };
 }
 
 test("a copy that was interrupted while the services were stopped begins anew only once they may run", async () => {
@@ -40,4 +40,14 @@ test("a copy that was interrupted while the services were stopped begins anew on
   await copying;
 
   expect([passes, operation.copied]).toEqual([["pass while copying", "last while stopped"], "whole"]);
+});
+
+test("a copy that was called off while it waited for its node starts no copier", async () => {
+  const { operation, tools, copy } = interruptedIn("copying");
+  tools.removeCopiers = async () => Object.assign(operation, { attempt: undefined, failure: "it was cancelled" });
+  const startCopier = vi.spyOn(tools, "startCopier");
+
+  await copy();
+
+  expect(startCopier).not.toHaveBeenCalled();
 });

@@ -68,10 +68,18 @@ class Attempt {
       this.#ended.abort();
   }
 
+  /** Throws unless this attempt is still the current one. */
+  async #confirm(): Promise<void> {
+    await this.#record({ bytes: 0 });
+    this.#ended.signal.throwIfAborted();
+  }
+
   async #start(source: VolumeTools, target: VolumeTools): Promise<AsyncGenerator<CopierReport>> {
     const { id: operation, kind, volume, volumes } = this.#operation;
     const { signal } = this.#ended;
     await Promise.all([...new Set([source, target])].map((tools) => tools.removeCopiers(operation)));
+    // That may have waited for a node to come back, which now discards the copy of an operation that has failed since.
+    await this.#confirm();
     const copiers: Copier[] = await Promise.all(
       kind === "backup"
         ? [source.startCopier({ operation, command: "clone", volume, copy: copyName(this.#operation, volume) }, signal)]
@@ -81,8 +89,7 @@ class Attempt {
           ],
     );
     // The fence: a later attempt removes the copiers that exist, and one that was started after that ends here, unused.
-    await this.#record({ bytes: 0 });
-    signal.throwIfAborted();
+    await this.#confirm();
     return reportsOf(copiers.reduce<AsyncIterable<Uint8Array>>((input, copier) => copier(input), this.#commands));
   }
 

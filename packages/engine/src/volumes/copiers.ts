@@ -22,6 +22,8 @@ const prelude = `set -o pipefail
 command -v python3 >/dev/null || { echo "python3 is missing. Install it there" >&2; exit 1; }
 copier() { python3 -I -X utf8 -c "$0" "$@"; }`;
 
+const labelsOf = ({ operation }: CopierRequest): Record<string, string> => ({ [copierLabel]: operation });
+
 interface Launch {
   script: string;
   args?: string[];
@@ -40,7 +42,8 @@ async function launchOf(client: Client, request: CopierRequest): Promise<Launch>
     const mounts = (names: string[], root: string): object[] =>
       names.map((Source, i) => {
         const place = { Target: `/${root}/${i}`, ReadOnly: root === "from" };
-        return { Type: "volume", Source, ...place, VolumeOptions: { NoCopy: true } };
+        const Labels = root === "to" ? labelsOf(request) : {};
+        return { Type: "volume", Source, ...place, VolumeOptions: { NoCopy: true, Labels } };
       });
     return { script, host: { Mounts: [...mounts(from, "from"), ...mounts(to, "to")] } };
   };
@@ -73,7 +76,7 @@ async function create(client: Client, request: CopierRequest): Promise<string> {
     Image: systemImage,
     Entrypoint: ["/usr/bin/bash", "-c", `${prelude}\n${script} && echo ${DONE} >&2`, program, ...args],
     Env: ["PATH=/usr/bin:/usr/local/bin"],
-    Labels: { [copierLabel]: request.operation },
+    Labels: labelsOf(request),
     // Its input ends when its client goes away, and then so does the copier.
     OpenStdin: true,
     StdinOnce: true,
@@ -91,6 +94,17 @@ async function create(client: Client, request: CopierRequest): Promise<string> {
   }));
 }
 
+/** The engine makes a copy's volume anew if it was discarded a moment ago. Only then does it get the mount's label. */
+async function refuseRemadeVolumes(client: Client, id: string, { operation }: CopierRequest): Promise<void> {
+  const filters = { label: [`${copierLabel}=${operation}`] };
+  const { Volumes } = await client.call("list volumes", (docker) => docker.listVolumes({ filters }));
+  if (!Volumes?.length) return;
+  await removeSystemContainer(client, id);
+  for (const { Name } of Volumes)
+    await client.call(`remove the volume ${Name}`, (docker) => docker.getVolume(Name).remove());
+  throw refused(`the volume ${Volumes[0]!.Name} does not exist`);
+}
+
 /** dockerode's own call sends a body, which the engine would pass to the container as input. */
 function attach({ modem }: Docker, id: string): Promise<Duplex> {
   const path = `/containers/${id}/attach?`;
@@ -103,6 +117,7 @@ function attach({ modem }: Docker, id: string): Promise<Duplex> {
 
 export async function startCopier(client: Client, request: CopierRequest, signal: AbortSignal): Promise<Copier> {
   const id = await create(client, request);
+  await refuseRemadeVolumes(client, id, request);
   let socket: Duplex | undefined;
   try {
     socket = await client.call("attach to a copier", (docker) => attach(docker, id));
