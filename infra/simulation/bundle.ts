@@ -14,11 +14,12 @@ export interface Edit {
 
 const standIn = (name: string): string => resolve(`infra/simulation/stand-ins/${name}.ts`);
 
-/** Where the store and the worker meet the outside. All the rest of them runs as it is. */
+/** Where the store, the worker and the API's volume transfers meet the outside. All the rest of them runs as it is. */
 const standIns: [RegExp, string][] = [
   [/^ioredis$/, "ioredis"],
   [/^bullmq$/, "bullmq"],
   [/^node:(crypto|dgram|fs|os|timers)\b|\/host-id\.ts$/, "node"],
+  [/^node:stream$/, "stream"],
   [/\/prober\.ts$/, "prober"],
   [/\/log-archive\.ts$/, "log-archive"],
 ];
@@ -27,7 +28,7 @@ const withStandIns: Plugin = {
   name: "stand-ins",
   setup(bundler) {
     bundler.onResolve({ filter: /./ }, ({ path, importer }) => {
-      const isBatons = /^(packages\/store|apps\/worker)\//.test(relative(".", importer));
+      const isBatons = /^(packages\/store|apps\/worker|apps\/api\/src\/volumes)\//.test(relative(".", importer));
       const name = path.endsWith("/open-engine.ts")
         ? "open-engine"
         : isBatons && standIns.find(([pattern]) => pattern.test(path))?.[1];

@@ -1,5 +1,5 @@
 import type { Edit } from "./bundle.ts";
-import { SCHEDULE_SEEDS, SUSPENSION_SEEDS, TWO_HOPS_EVERY } from "./search.ts";
+import { SCHEDULE_SEEDS, SUSPENSION_SEEDS, TWO_HOPS_EVERY, VOLUME_SEEDS } from "./search.ts";
 
 /** Baton with one fault put in, at bundle time. The simulation has to find it. */
 export interface Mutant {
@@ -205,7 +205,18 @@ const scheduleFaults: Mutant[] = [
   },
 ].map((mutant) => ({ ...mutant, breaks: "schedule", firstSeed: SCHEDULE_SEEDS.first }));
 
-export const mutants = [...knownFaults, ...guardsRemoved, ...suspensionFaults, ...scheduleFaults];
+const volumeFaults: Mutant[] = [
+  {
+    name: "no-last-pass",
+    edits: [worker("volumes/copy", 'this.#pass(reports, "last")', "undefined")],
+  },
+  {
+    name: "source-discarded",
+    edits: [core("volumes/plan-operation", '{ [node]: "mark", [to]: "mark" }', '{ [node]: "discard", [to]: "mark" }')],
+  },
+].map((mutant) => ({ ...mutant, breaks: "volume", firstSeed: VOLUME_SEEDS.first }));
+
+export const mutants = [...knownFaults, ...guardsRemoved, ...suspensionFaults, ...scheduleFaults, ...volumeFaults];
 
 /** No random history has found this fault, so apps/worker/src/recovery/recovery.test.ts scripts one that does. */
 export const trustsEdgesWhileAdopting = ["drain", "sleep"].map((name) =>

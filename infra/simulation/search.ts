@@ -10,6 +10,9 @@ export const SUSPENSION_SEEDS = { first: 2_000_000, last: 2_999_999 };
 /** Those of these have a scheduled service, which their users also run by hand. */
 export const SCHEDULE_SEEDS = { first: 4_000_000, last: 4_999_999 };
 
+/** Those of these have a service with a volume, which their users move, back up and restore. */
+export const VOLUME_SEEDS = { first: 6_000_000, last: 6_999_999 };
+
 /** The commands and faults, and the last of what happened. */
 export function describeResult({ seed, trace, violation, steps }: Result, { whole } = { whole: false }): string {
   const lines = trace

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { load } from "./bundle.ts";
-import { describeResult, histories, SCHEDULE_SEEDS, SUSPENSION_SEEDS } from "./search.ts";
+import { describeResult, histories, SCHEDULE_SEEDS, SUSPENSION_SEEDS, VOLUME_SEEDS } from "./search.ts";
 
 const HISTORIES = 300;
 const timeout = 900_000;
@@ -26,9 +26,20 @@ test("so do histories with a schedule, each time of which has one run or is repo
   }
 });
 
+test("so do histories with volume operations, which lose no write", { timeout }, async () => {
+  const { runHistory } = await load("test-volumes");
+  const traces: string[] = [];
+  for await (const result of histories(runHistory, VOLUME_SEEDS.first, 12)) {
+    expect(result.violation, result.violation && describeResult(result)).toBeUndefined();
+    traces.push(...result.trace.map(({ text }) => text));
+  }
+  expect(traces).toContainEqual(expect.stringMatching(/^the move of .* is switching$/));
+});
+
 test("a seed gives the same history, whatever ran before it", { timeout }, async () => {
   const { runHistory } = await load("test-again");
   const first = await runHistory(1);
   expect((await runHistory(2)).trace).not.toEqual(first.trace);
   expect(await runHistory(1)).toEqual(first);
+  expect(await runHistory(VOLUME_SEEDS.first)).toEqual(await runHistory(VOLUME_SEEDS.first));
 });

@@ -1,10 +1,11 @@
 import { Clock } from "./clock.ts";
 import type { Container } from "./machine/container.ts";
 import type { Machine, Network } from "./machine/machine.ts";
+import type { Content, Folder } from "./machine/volumes.ts";
 import type { Process } from "./process.ts";
 import { Random } from "./random.ts";
 import { RedisServer } from "./redis/server.ts";
-import { SCHEDULE_SEEDS, SUSPENSION_SEEDS, TWO_HOPS_EVERY } from "./search.ts";
+import { SCHEDULE_SEEDS, SUSPENSION_SEEDS, TWO_HOPS_EVERY, VOLUME_SEEDS } from "./search.ts";
 
 /** What the program in an image does. Times are from its start, but for `shutdownMs`. */
 export interface App {
@@ -54,6 +55,12 @@ export interface Observer {
   committed(writes: DocumentWrite[]): void;
   /** A host's rules for calls now lead to these tasks. */
   ruled(machine: Machine, tasks: string[]): void;
+  /** Just before a task writes to a volume. */
+  writing(container: Container, folder: Folder): void;
+  /** Just before a volume is removed, or a copier writes over it. */
+  erasing(machine: Machine, folder: Folder): void;
+  /** Just before a volume's folder is exchanged for another. */
+  replacing(machine: Machine, folder: Folder): void;
 }
 
 /** Everything outside Baton's own code. */
@@ -71,6 +78,9 @@ export class World {
   readonly hasTwoHops: boolean;
   readonly hasSuspensions: boolean;
   readonly hasSchedule: boolean;
+  readonly hasVolumeOperations: boolean;
+  /** What copiers have read: for each pass, the content of each volume. */
+  readonly shipped: (Content | undefined)[][] = [];
   /** By service, the one that it calls while it answers a request. */
   readonly callees = new Map<string, string>();
   readonly trace: { at: number; text: string }[] = [];
@@ -88,6 +98,7 @@ export class World {
     this.hasTwoHops = seed % TWO_HOPS_EVERY === 0;
     this.hasSuspensions = seed >= SUSPENSION_SEEDS.first && seed <= SUSPENSION_SEEDS.last;
     this.hasSchedule = seed >= SCHEDULE_SEEDS.first && seed <= SCHEDULE_SEEDS.last;
+    this.hasVolumeOperations = seed >= VOLUME_SEEDS.first && seed <= VOLUME_SEEDS.last;
     this.redis = new RedisServer(this);
   }
 

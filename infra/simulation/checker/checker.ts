@@ -1,4 +1,4 @@
-import type { Change, ChangeRequest, Node, Release, Service, ServiceRoutes, Task } from "@baton/core";
+import type { Change, ChangeRequest, Node, Release, Service, ServiceRoutes, Task, VolumeOperation } from "@baton/core";
 import type { RouteTable } from "@baton/store/edge";
 import { type Edge, type EdgeObserver, routedIn, taskOf } from "../history/edge.ts";
 import type { Container } from "../machine/container.ts";
@@ -12,6 +12,8 @@ import {
   outOfRulesBeforeSignalled,
   readyBeforeCalled,
 } from "./calls.ts";
+import type { Folder } from "../machine/volumes.ts";
+import { Copies } from "./copies.ts";
 import { Data } from "./data.ts";
 import { Life } from "./life.ts";
 import { Loss } from "./loss.ts";
@@ -32,6 +34,7 @@ export class Checker implements Observer, EdgeObserver {
   readonly results = new Results(this);
   readonly suspensions = new Suspensions(this);
   readonly schedules = new Schedules(this);
+  readonly copies = new Copies(this);
   /** All that ever ran. */
   readonly edges: Edge[] = [];
   readonly lives: Life[] = [];
@@ -116,6 +119,18 @@ export class Checker implements Observer, EdgeObserver {
     readyBeforeCalled(this, name, tasks);
   }
 
+  writing(container: Container, folder: Folder): void {
+    this.copies.writing(container, folder);
+  }
+
+  erasing(machine: Machine, folder: Folder): void {
+    this.copies.erasing(machine, folder);
+  }
+
+  replacing(machine: Machine, folder: Folder): void {
+    this.copies.replacing(machine, folder);
+  }
+
   unblocked(edge: Edge, container: Container): void {
     this.world.note(`${edge.process.name} lets a held call through to ${container.title}`);
     notSignalledWhenUnblocked(
@@ -151,6 +166,8 @@ export class Checker implements Observer, EdgeObserver {
       if (kind === "services") this.results.serviceChanged(id, before as Service | undefined);
       if (kind === "services") this.schedules.serviceChanged(id, before as Service | undefined);
       if (kind === "releases" && text && !before) this.#data.releaseBegan(JSON.parse(text) as Release);
+      if (kind === "volume-operations")
+        this.copies.operationChanged(this.records.volumeOperations.get(id), before as VolumeOperation | undefined);
       if (kind === "routes") this.#routesChanged(id, before as ServiceRoutes | undefined);
       if (kind === "changes" && before && !this.records.changes.has(id)) {
         this.results.decided(before as Change);

@@ -48,7 +48,7 @@ function serviceDiscrepancy(checker: Checker, service: Service, lives: Life[]): 
   const { target, rollout, status } = service;
   if (rollout?.serial !== target.serial) return "never begins its rollout";
   const causes = service.suspensions?.map(({ cause }) => cause.kind) ?? [];
-  if (causes.includes("exclusive")) return "stays suspended";
+  if (causes.some((kind) => kind !== "stop")) return "stays suspended";
   if (causes.includes("stop")) return lives[0] && `is stopped, and keeps ${lives[0].container.title}`;
   const tasks = [...records.tasks.values()].filter((task) => task.service === service.name);
   if (mayFinish || ![target.spec, ...tasks].every(({ template }) => isSound(template.image))) return undefined;

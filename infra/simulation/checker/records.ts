@@ -1,4 +1,4 @@
-import type { Change, Node, Release, Service, ServiceRoutes, Stack, Task } from "@baton/core";
+import type { Change, Node, Release, Service, ServiceRoutes, Stack, Task, VolumeOperation } from "@baton/core";
 import type { DocumentWrite, World } from "../world.ts";
 
 /** What Redis holds, read past the store's code. It shows what Baton knew and when it decided, never what is so. */
@@ -9,6 +9,7 @@ export class Records {
   readonly routes = new Map<string, ServiceRoutes>();
   readonly tasks = new Map<string, Task>();
   readonly changes = new Map<string, Change>();
+  readonly volumeOperations = new Map<string, VolumeOperation>();
   /** By `STACK/NUMBER`. */
   readonly releases = new Map<string, Release>();
   readonly #world: World;
@@ -17,7 +18,16 @@ export class Records {
   constructor(world: World) {
     const { nodes, stacks, services, routes, tasks, changes, releases } = this;
     this.#world = world;
-    this.#collections = { nodes, stacks, services, routes, tasks, changes, releases };
+    this.#collections = {
+      nodes,
+      stacks,
+      services,
+      routes,
+      tasks,
+      changes,
+      releases,
+      "volume-operations": this.volumeOperations,
+    };
   }
 
   get generation(): string {

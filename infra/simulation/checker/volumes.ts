@@ -1,12 +1,15 @@
 import type { Machine } from "../machine/machine.ts";
+import { type Dataset, volumesOf } from "../machine/volumes.ts";
 import type { Checker } from "./checker.ts";
 import type { Life } from "./life.ts";
 
-/** Guarantee 8: each slot's data is where its first task wrote it. */
+/** Guarantee 8: each slot's data is where its first task wrote it, or has been moved from there. */
 export class Volumes {
   readonly #checker: Checker;
   /** By service and slot: the last container to have used its data. */
   readonly #writers = new Map<string, Life>();
+
+  readonly #datasets = new Map<Life, (Dataset | undefined)[]>();
 
   constructor(checker: Checker) {
     this.#checker = checker;
@@ -18,7 +21,10 @@ export class Volumes {
     if (life.container.request.template.mounts.length === 0 || life.wasNodeRemoved) return;
     const key = `${life.service}.${life.slot}`;
     const writer = this.#writers.get(key);
-    if (writer && place(writer) !== place(life)) {
+    const { byName } = life.container.machine.volumes;
+    const datasets = volumesOf(life.container).map((name) => byName.get(name)?.folder.content?.dataset);
+    this.#datasets.set(life, datasets);
+    if (writer && this.#datasets.get(writer)!.some((dataset, i) => dataset !== datasets[i])) {
       this.#checker.world.fail(
         "8",
         `${life.container.title} starts with ${place(life)}, and its data is in ${place(writer)}`,

@@ -19,7 +19,8 @@ export class Cluster {
     const { random } = world;
     this.#world = world;
     this.#checker = checker;
-    for (let count = random.pick(world.hasTwoHops ? [1, 1, 2, 2, 3] : [1, 2, 2, 3]); count > 0; count--) {
+    const counts = world.hasVolumeOperations ? [2, 2, 3] : world.hasTwoHops ? [1, 1, 2, 2, 3] : [1, 2, 2, 3];
+    for (let count = random.pick(counts); count > 0; count--) {
       const { vips } = new Machine(world);
       if (random.chance(0.05)) vips.problem = "nft is missing. Install nftables there";
     }

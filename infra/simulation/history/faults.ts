@@ -51,6 +51,17 @@ const faultsOfRuns: Weights = {
   cutNode: 2,
 };
 
+const faultsOfVolumes: Weights = {
+  killWorker: 4,
+  freezeWorker: 4,
+  cutWorker: 1,
+  cutNode: 3,
+  restartEngine: 2,
+  restartRedis: 1,
+  flushRedis: 1,
+  rewindRedis: 2,
+};
+
 /** Each fault mends itself after a while. */
 export class Faults {
   /** Those that have not mended yet. */
@@ -89,7 +100,22 @@ export class Faults {
     );
   }
 
+  /** Some phases of a volume operation last milliseconds, so a fault at a random time would seldom meet them. */
+  aimAtVolumeOperations(): void {
+    const { random, clock } = this.#world;
+    let left = random.between(1, 3);
+    this.#checker.copies.onPhase = () => {
+      if (!random.chance(0.25) || left-- <= 0) return;
+      this.open++;
+      clock.after(random.span(1, 200), () => {
+        this.open--;
+        this[random.weighted(faultsOfVolumes)]();
+      });
+    };
+  }
+
   endNoise(): void {
+    this.#checker.copies.onPhase = undefined;
     this.#world.noise = silence;
     this.#world.beforeAnswer = undefined;
   }

@@ -89,12 +89,13 @@ export class Files {
     this.#world = world;
     this.#isFickle = random.chance(0.2);
     const count = random.pick(world.hasTwoHops ? [2, 2, 2, 2, 3] : [1, 1, 1, 1, 1, 1, 1, 2, 2, 3]);
+    const withVolume = world.hasVolumeOperations ? random.between(0, Math.min(count - 1, 1)) : undefined;
     for (const [i, short] of ["web", "db", "task"].slice(0, count).entries()) {
       const isCalled = world.hasTwoHops && i < 2;
       const kind = random.weighted<Kind>(
         isCalled ? { ...kinds, worker: 8 } : i === 0 ? kinds : { ...kinds, job: 5, "one-shot": 3 },
       );
-      this.#outlines.set(short, drawOutline(random, stack, short, kind, firstPort + i));
+      this.#outlines.set(short, drawOutline(random, stack, short, i === withVolume ? "volume" : kind, firstPort + i));
     }
     if (world.hasTwoHops) this.#connect();
     const second = this.#outlines.get("db");
@@ -206,7 +207,10 @@ export class Files {
       last?.template.image.startsWith("good") && registry.get(last.template.image)!.pinned.includes("@");
     const keepsImage = last && (isReusable || !sound) && random.chance(sound ? 0.5 : 0.2);
     const image = keepsImage ? last.template.image : this.image(short, sound);
-    const isSingle = this.#runsOnce(short) || (kind === "host-port" && (sound || random.chance(0.7)));
+    // Replicas that spread leave a volume of one name on each node, and then none can move.
+    const isMovable =
+      this.#world.hasVolumeOperations && template.mounts?.some((mount) => "source" in mount && mount.source);
+    const isSingle = this.#runsOnce(short) || isMovable || (kind === "host-port" && (sound || random.chance(0.7)));
     const counts = this.#world.hasTwoHops ? [1, 1, 1, 2, 2, 3] : [1, 1, 2, 2, 2, 3, 3, 4];
     const replicas = isSingle ? 1 : last && random.chance(0.7) ? last.replicas : random.pick(counts);
     const [port] = settings.ingress?.ports ?? [];

@@ -64,6 +64,12 @@ class History {
     this.#faults.beginNoise();
     let at = 0;
     let end = 0;
+    if (this.world.hasVolumeOperations) {
+      this.#faults.aimAtVolumeOperations();
+      this.#user.moveVolume();
+      at = random.span(200, 10_000);
+      end = 6000;
+    }
     for (
       let actions = random.pick([1, 1, 2, 2, 3, 4, 6]);
       actions > 0;
@@ -85,7 +91,9 @@ class History {
   async #calm(): Promise<void> {
     const [checker, user] = [this.#checker, this.#user];
     await this.#until(() => (user.unsent > 0 ? "a command never reached the store" : undefined));
-    await this.#until(() => this.#activateNodes() ?? this.#unfinished() ?? discrepancy(checker));
+    await this.#until(
+      () => this.#activateNodes() ?? this.#unfinished() ?? checker.copies.outstanding() ?? discrepancy(checker),
+    );
 
     const wellSince = checker.now;
     if (this.world.hasSchedule)

@@ -16,6 +16,7 @@ import type { World } from "../world.ts";
 import type { Cluster } from "./cluster.ts";
 import { Files } from "./files.ts";
 import { logOf, storeSettings } from "./settings.ts";
+import { VolumeCommands } from "./volume-commands.ts";
 
 const RETRY_MS = 500;
 
@@ -53,6 +54,7 @@ export class User {
   readonly #world: World;
   readonly #cluster: Cluster;
   readonly #checker: Checker;
+  readonly #volumes: VolumeCommands;
   #store: Store | undefined;
   #changes = 0;
 
@@ -62,6 +64,7 @@ export class User {
     this.#checker = checker;
     this.api = new Process(world, "api", "n1");
     this.api.after(0, () => (this.#store = new Store(storeSettings(this.api), logOf(this.api))));
+    this.#volumes = new VolumeCommands(this.api, checker);
     this.stacks = [
       new Files(world, "shop", 8000),
       ...(world.random.chance(0.07) ? [new Files(world, "blog", 8100)] : []),
@@ -96,6 +99,10 @@ export class User {
     this.#command("network enable", enableNetwork);
   }
 
+  moveVolume(): void {
+    this.#command("volume move", (store) => this.#volumes.move(store));
+  }
+
   /** Does one thing, whatever is going on. */
   act(): void {
     const { random, machines } = this.#world;
@@ -121,6 +128,10 @@ export class User {
       addNode: () => remote && this.addNode(remote),
       removeNode: () => remote && this.#removeNode(remote.name, random.chance(0.7)),
       run: () => this.#run(`${stack}_cron`),
+      move: () => this.moveVolume(),
+      backup: () => this.#command("volume backup", (store) => this.#volumes.backUp(store)),
+      restore: () => this.#command("volume restore", (store) => this.#volumes.restore(store)),
+      cancel: () => this.#command("volume cancel", (store) => this.#volumes.cancel(store)),
       network: () => this.enableNetwork(),
       traffic: () => this.#cluster.sendTraffic(`${stack}_${service}`, random.span(10, 4000), random.pick([1, 1, 6])),
     };
@@ -128,7 +139,11 @@ export class User {
     const others = { drain: 2, label: 1, addNode: 1, removeNode: 1, network: 0.3, traffic: 3 };
     const lifecycle = this.#world.hasSuspensions ? { stop: 4, start: 4, restart: 4 } : {};
     const runs = this.#world.hasSchedule ? { run: 4, stop: 1, start: 1 } : {};
-    actions[random.weighted<keyof typeof actions>({ ...changes, ...others, ...lifecycle, ...runs })]();
+    // Removing a node gives up its volumes, and with them the writes that the checker looks for.
+    const volumes = this.#world.hasVolumeOperations
+      ? { move: 20, backup: 5, restore: 10, cancel: 2, stop: 1, start: 1, removeNode: 0 }
+      : {};
+    actions[random.weighted<keyof typeof actions>({ ...changes, ...others, ...lifecycle, ...runs, ...volumes })]();
   }
 
   #run(service: string): void {

@@ -112,6 +112,7 @@ export class Container {
     if (!this.isRunning) return;
     const { world } = this.machine;
     for (const timer of this.#timers.splice(0)) timer.cancel();
+    this.machine.volumes.unmount(this);
     this.status = "exited";
     this.health &&= "unhealthy";
     this.exitCode = code;

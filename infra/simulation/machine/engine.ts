@@ -1,4 +1,4 @@
-import type { EngineFacts, Hook, ImageLookup, Inventory } from "@baton/core";
+import type { EngineFacts, Hook, ImageLookup, Inventory, VolumeTools } from "@baton/core";
 import {
   type Attachment,
   type ContainerDetails,
@@ -22,6 +22,7 @@ import type { Process } from "../process.ts";
 import type { App, Image } from "../world.ts";
 import { Container } from "./container.ts";
 import { type Machine, type Network, refused, type Watcher } from "./machine.ts";
+import { volumeTools } from "./volume-tools.ts";
 
 const DEADLINE_MS = 3000;
 
@@ -101,8 +102,15 @@ export class SimulatedEngine implements Engine {
     return this.#call(30, () => ({ name: pin, path: `/volumes/${pin}` }));
   }
 
-  listMovedVolumes(): ReturnType<Engine["listMovedVolumes"]> {
-    return Promise.resolve({});
+  /** Only volume operations leave marks, so other histories spend no step on this. */
+  async listMovedVolumes(): ReturnType<Engine["listMovedVolumes"]> {
+    return this.#caller.world.hasVolumeOperations
+      ? this.#call(5, ({ volumes }) => Object.fromEntries(volumes.marks))
+      : {};
+  }
+
+  volumeTools(): VolumeTools {
+    return volumeTools(this.#caller, (ms, effect) => this.#call(ms, effect));
   }
 
   locateVolume(name: string): Promise<VolumeLocation | undefined> {
@@ -190,6 +198,7 @@ export class SimulatedEngine implements Engine {
       const app = template.command ? (JSON.parse(template.command[0]!) as App) : this.#image(pinned)!.app;
       const container = new Container(machine, request, app);
       machine.containers.push(container);
+      machine.volumes.createFor(container);
       machine.world.observer?.created(container);
       return container.id;
     });

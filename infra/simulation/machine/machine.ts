@@ -4,6 +4,7 @@ import type { Process } from "../process.ts";
 import type { World } from "../world.ts";
 import type { Container } from "./container.ts";
 import { Vips } from "./vips.ts";
+import { Volumes } from "./volumes.ts";
 
 export interface Network extends Pick<NetworkRequest, "stack" | "kind"> {
   id: string;
@@ -30,6 +31,7 @@ export class Machine {
   readonly images = new Set<string>();
   readonly watchers = new Set<Watcher>();
   readonly vips = new Vips(this);
+  readonly volumes = new Volumes(this);
   containers: Container[] = [];
   swarm: EngineFacts["swarm"] = "none";
   engineStartedAt = 0;
@@ -122,6 +124,7 @@ export class Machine {
     for (const port of template.routedPorts) {
       if (publishOn) container.publishedPorts[port] = [{ address: publishOn, port: 32768 + this.#handedOut++ }];
     }
+    this.volumes.mount(container);
     container.start();
   }
 
@@ -143,6 +146,7 @@ export class Machine {
     this.isEngineUp = false;
     for (const watcher of this.watchers) watcher.end();
     for (const container of this.containers) container.exit(255);
+    this.volumes.copiers.clear();
     for (const service of this.vips.holders.keys()) this.vips.kill(service);
   }
 

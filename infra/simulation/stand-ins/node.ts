@@ -16,7 +16,11 @@ export function hkdfSync(...args: Parameters<typeof derive>): ArrayBuffer {
 export const randomUUID = (): string => currentProcess().world.random.hex(12);
 export const randomBytes = (count: number): Buffer => Buffer.from(currentProcess().world.random.hex(2 * count), "hex");
 
-export const setTimeout = (ms: number): Promise<void> => new Promise((resolve) => currentProcess().after(ms, resolve));
+/** An abort is noticed when the time is up. */
+export const setTimeout = (ms: number, _value?: undefined, { signal }: { signal?: AbortSignal } = {}): Promise<void> =>
+  new Promise((resolve, reject) =>
+    currentProcess().after(ms, () => (signal?.aborted ? reject(signal.reason as Error) : resolve())),
+  );
 
 export const hostname = (): string => currentProcess().name;
 export const hostId = (): string => currentProcess().host;

@@ -184,6 +184,9 @@ export class ScriptedWorker {
       created: ({ labels }) => note(labels["baton.task"]!, "docker create"),
       acting: (action, { labels }) => note(labels["baton.task"]!, `docker ${action}`),
       ruled: () => {},
+      writing: () => {},
+      erasing: () => {},
+      replacing: () => {},
       committed(writes) {
         for (const { collection, id, text } of writes)
           if (collection === tasksOf(service).name && text) note(id, (JSON.parse(text) as Task).state);
