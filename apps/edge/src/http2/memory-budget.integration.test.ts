@@ -47,7 +47,7 @@ test.runIf(process.platform === "linux")(
     }
 
     await expectServed();
-    
+
     expect(childrenOf(edge)).toEqual([child]);
     expect(edge.output()).toContain("raise BATON_EDGE_HTTP2_MB");
     expect(edge.output()).not.toContain("met a fault");

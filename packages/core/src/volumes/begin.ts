@@ -4,7 +4,7 @@ import type { EngineVolume, VolumeOperation } from "../model/volume.ts";
 import { isOnHold } from "../recovery/marks.ts";
 import { RefusedError } from "../refusals.ts";
 import { obstacleToArriving, obstacleToLeaving } from "./destination.ts";
-import type { VolumeOnNode, VolumeSurvey } from "./listing.ts";
+import type { VolumeOnNode, VolumeState } from "./listing.ts";
 import { affectedBy, type Tied, tiedTo } from "./scope.ts";
 
 export type VolumeRequest = { kind: "backup"; live: boolean } | { kind: "restore" } | { kind: "move"; to?: Node };
@@ -30,19 +30,19 @@ const notPlain = (volumes: EngineVolume[], node: Node): string | undefined =>
     .filter(({ isPlain }) => !isPlain)
     .map(({ name }) => `${name} on ${node.name} has a driver or driver_opts, so its files are not Docker's own`)[0];
 
-const foundOn = ({ found }: VolumeSurvey, node: Node, names: string[]): EngineVolume[] =>
+const foundOn = ({ found }: VolumeState, node: Node, names: string[]): EngineVolume[] =>
   (found.get(node.id) ?? []).filter(({ name }) => names.includes(name));
 
-function obstacleOn(survey: VolumeSurvey, tied: Tied, from: Node, to: Node): string | undefined {
+function obstacleOn(state: VolumeState, tied: Tied, from: Node, to: Node): string | undefined {
   if (to.id === from.id) return `it is on ${to.name} already`;
-  const there = foundOn(survey, to, tied.volumes);
-  const unfinished = survey.operations.find(
+  const there = foundOn(state, to, tied.volumes);
+  const unfinished = state.operations.find(
     ({ kind, chores, volumes }) =>
       kind === "move" && (chores[to.id] ?? chores[from.id]) && volumes.some((name) => tied.volumes.includes(name)),
   );
   return (
-    obstacleToArriving(survey, tied, from, to) ??
-    (survey.found.has(to.id) ? undefined : `${to.name} does not answer`) ??
+    obstacleToArriving(state, tied, from, to) ??
+    (state.found.has(to.id) ? undefined : `${to.name} does not answer`) ??
     (unfinished && "an earlier move is still being cleaned up. Try again in a moment") ??
     notPlain(there, to) ??
     containerInTheWay({ kind: "move" }, there, { ignoresTasks: false })
@@ -51,33 +51,33 @@ function obstacleOn(survey: VolumeSurvey, tied: Tied, from: Node, to: Node): str
 
 /** With no node asked for, this takes the one with the fewest tasks among those that will do. */
 function planMove(
-  survey: VolumeSurvey,
+  state: VolumeState,
   { name, node }: VolumeOnNode,
   wanted: Node | undefined,
 ): Partial<VolumeOperation> {
   const refusal = (cause: string): Error => new RefusedError("volume-not-possible", { kind: "move", name, cause });
-  const tied = tiedTo(survey, name, node);
+  const tied = tiedTo(state, name, node);
   const obstacle = obstacleToLeaving(tied, node);
   if (obstacle) throw refusal(obstacle);
-  const tasksOn = ({ id }: Node): number => survey.claims.reduce((sum, { nodes }) => sum + (nodes[id]?.tasks ?? 0), 0);
+  const tasksOn = ({ id }: Node): number => state.claims.reduce((sum, { nodes }) => sum + (nodes[id]?.tasks ?? 0), 0);
   const candidates = wanted
     ? [wanted]
-    : survey.nodes.filter(({ id }) => id !== node.id).toSorted((a, b) => tasksOn(a) - tasksOn(b));
-  const obstacles = candidates.map((to) => obstacleOn(survey, tied, node, to));
+    : state.nodes.filter(({ id }) => id !== node.id).toSorted((a, b) => tasksOn(a) - tasksOn(b));
+  const obstacles = candidates.map((to) => obstacleOn(state, tied, node, to));
   const to = candidates[obstacles.indexOf(undefined)];
   if (!to) throw refusal(obstacles.slice(0, 10).join("; ") || "there is no other node");
-  const volumes = tied.volumes.filter((volume) => foundOn(survey, node, [volume]).length > 0);
+  const volumes = tied.volumes.filter((volume) => foundOn(state, node, [volume]).length > 0);
   const missing = tied.volumes.filter((volume) => !volumes.includes(volume));
-  return { to: to.id, volumes, missing, displaced: foundOn(survey, to, volumes).map((volume) => volume.name) };
+  return { to: to.id, volumes, missing, displaced: foundOn(state, to, volumes).map((volume) => volume.name) };
 }
 
 export function beginOperation(
-  survey: VolumeSurvey,
+  state: VolumeState,
   id: string,
   volume: VolumeOnNode,
   request: VolumeRequest,
 ): VolumeOperation {
-  const { now, generation } = survey;
+  const { now, generation } = state;
   const { name, node, stacks, state } = volume;
   const { kind } = request;
   const refuse = (cause: string | undefined): void => {
@@ -106,14 +106,14 @@ export function beginOperation(
     attempts: 0,
     bytes: 0,
     clientUntil: kind === "move" ? undefined : now + CLIENT_LEASE_MS,
-    ...(request.kind === "move" && planMove(survey, volume, request.to)),
+    ...(request.kind === "move" && planMove(state, volume, request.to)),
   };
   if (live) return operation;
 
-  const found = foundOn(survey, node, operation.volumes);
+  const found = foundOn(state, node, operation.volumes);
   if (kind !== "backup") refuse(notPlain(found, node));
   refuse(containerInTheWay(operation, found, { ignoresTasks: true }));
-  const onHold = affectedBy(survey, operation, node).find((service) => isOnHold(service, generation));
+  const onHold = affectedBy(state, operation, node).find((service) => isOnHold(service, generation));
   if (onHold) throw new RefusedError("on-hold", { name: onHold.stack });
   return { ...operation, chores: { [operation.to]: "prepare" } };
 }

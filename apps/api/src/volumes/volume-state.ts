@@ -9,7 +9,7 @@ import {
   RefusedError,
   type VolumeOnNode,
   type VolumeOperation,
-  type VolumeSurvey,
+  type VolumeState,
 } from "@baton/core";
 import { openEngine } from "@baton/engine";
 import {
@@ -37,7 +37,7 @@ async function volumesOn(store: Store, node: Node): Promise<EngineVolume[] | und
 }
 
 /** Asks every node for its volumes, and joins that with what the store knows of them. */
-export async function surveyVolumes(store: Store): Promise<VolumeSurvey & { volumes: VolumeOnNode[] }> {
+export async function readVolumeState(store: Store): Promise<VolumeState & { volumes: VolumeOnNode[] }> {
   const nodes = await store.documents.list(nodeDocuments);
   const answers = await Promise.all(nodes.map(async (node) => [node.id, await volumesOn(store, node)] as const));
   const [cluster, owned, operations] = await Promise.all([
@@ -46,14 +46,14 @@ export async function surveyVolumes(store: Store): Promise<VolumeSurvey & { volu
     store.documents.list(volumeOperations),
   ]);
   const found = new Map(answers.flatMap(([id, volumes]) => (volumes ? [[id, volumes] as const] : [])));
-  const survey = { ...cluster, ownedNames: owned, operations, found };
-  const volumes = listVolumes(survey).toSorted(
+  const state = { ...cluster, ownedNames: owned, operations, found };
+  const volumes = listVolumes(state).toSorted(
     (a, b) => naturally(a.name, b.name) || naturally(a.node.name, b.node.name),
   );
-  return { ...survey, volumes };
+  return { ...state, volumes };
 }
 
-export function nodeNamed({ nodes }: VolumeSurvey, name: string | undefined): Node | undefined {
+export function nodeNamed({ nodes }: VolumeState, name: string | undefined): Node | undefined {
   const node = nodes.find((one) => one.name === name);
   if (name !== undefined && !node) throw new RefusedError("no-such-node", { name });
   return node;
