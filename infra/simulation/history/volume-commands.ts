@@ -1,7 +1,7 @@
 import { beginOperation, canCancel, chooseVolume, isUnderWay, type VolumeOperation } from "@baton/core";
 import { type Store, submitVolumeOperation, updateVolumeOperation, volumeOperations } from "@baton/store";
 import { ProblemError } from "../../../apps/api/src/http/problem.ts";
-import { readVolumeState } from "../../../apps/api/src/volumes/volume-state.ts";
+import { readVolumeFacts } from "../../../apps/api/src/volumes/facts.ts";
 import { Transfer } from "../../../apps/api/src/volumes/transfer.ts";
 import type { Checker } from "../checker/checker.ts";
 import { shippedIn } from "../machine/copier.ts";
@@ -50,11 +50,11 @@ export class VolumeCommands {
 
   async #begin(store: Store, kind: VolumeOperation["kind"]): Promise<VolumeOperation | undefined> {
     const { random } = this.#api.world;
-    const state = await readVolumeState(store);
-    const listed = random.pick(state.volumes.filter(({ state }) => state === "in-use" || state === "unused"));
+    const facts = await readVolumeFacts(store);
+    const listed = random.pick(facts.volumes.filter(({ state }) => state === "in-use" || state === "unused"));
     if (!listed) return undefined;
-    const volume = chooseVolume(state.volumes, listed.name, listed.node);
-    return beginOperation(state, random.hex(6), volume, { kind, live: false });
+    const volume = chooseVolume(facts.volumes, listed.name, listed.node);
+    return beginOperation(facts, random.hex(6), volume, { kind, live: false });
   }
 
   /** Returns what the client has received, or nothing if it went away. One in ten does. */

@@ -11,7 +11,7 @@ import {
   type VolumeOnNode,
   type VolumeOperation as Operation,
   type VolumeRequest,
-  type VolumeState,
+  type VolumeFacts,
 } from "@baton/core";
 import { openEngine } from "@baton/engine";
 import {
@@ -42,7 +42,7 @@ import {
   VolumeOperation,
   VolumePath,
 } from "../schemas/volumes.ts";
-import { nodeNamed, readVolumeState, viewOperation, viewVolume } from "../volumes/volume-state.ts";
+import { nodeNamed, readVolumeFacts, viewOperation, viewVolume } from "../volumes/facts.ts";
 import { Transfer } from "../volumes/transfer.ts";
 
 /** A deploy token sees only what belongs to its stacks and to no other. */
@@ -51,13 +51,13 @@ function isVisible(context: Context, { stacks }: { stacks: string[] }): boolean 
   return caller.role !== "deploy" || (stacks.length > 0 && stacks.every((stack) => maySee(caller, stack)));
 }
 
-async function stateFor({ store }: Routing, context: Context): ReturnType<typeof readVolumeState> {
-  const state = await readVolumeState(store);
-  return { ...state, volumes: state.volumes.filter((volume) => isVisible(context, volume)) };
+async function factsFor({ store }: Routing, context: Context): ReturnType<typeof readVolumeFacts> {
+  const facts = await readVolumeFacts(store);
+  return { ...facts, volumes: facts.volumes.filter((volume) => isVisible(context, volume)) };
 }
 
 /** A volume's data is open to a token that may run commands in the services that mount it. */
-function authorize(routing: Routing, context: Context, { ownedNames }: VolumeState, volume: VolumeOnNode): void {
+function authorize(routing: Routing, context: Context, { ownedNames }: VolumeFacts, volume: VolumeOnNode): void {
   const { token, confinement } = authorOf(routing, context.get("caller"));
   if (!confinement) return;
   for (const { name: service, stack, target } of volume.users)
@@ -74,13 +74,13 @@ async function prepareOperation(
   routing: Routing,
   context: Context,
   { volume: name, node }: { volume: string; node?: string },
-  requestFor: (state: VolumeState) => VolumeRequest,
+  requestFor: (facts: VolumeFacts) => VolumeRequest,
 ): Promise<Operation> {
   await requireCurrentWorkers(routing.store, "a volume's backup, restore or move");
-  const state = await stateFor(routing, context);
-  const volume = chooseVolume(state.volumes, name, nodeNamed(state, node));
-  authorize(routing, context, state, volume);
-  return beginOperation(state, newId(state.now), volume, requestFor(state));
+  const facts = await factsFor(routing, context);
+  const volume = chooseVolume(facts.volumes, name, nodeNamed(facts, node));
+  authorize(routing, context, facts, volume);
+  return beginOperation(facts, newId(facts.now), volume, requestFor(facts));
 }
 
 async function remove(store: Store, { name, node }: VolumeOnNode): Promise<void> {
@@ -132,8 +132,8 @@ export function addVolumeRoutes(routing: Routing): void {
     summary: "List the stacks' volumes and their old copies",
     answer: json(z.array(Volume), "By name, and then by node."),
     async handle(_input, context) {
-      const state = await stateFor(routing, context);
-      return state.volumes.map((volume) => viewVolume(volume, state.nodes));
+      const facts = await factsFor(routing, context);
+      return facts.volumes.map((volume) => viewVolume(volume, facts.nodes));
     },
   });
 
@@ -146,11 +146,11 @@ export function addVolumeRoutes(routing: Routing): void {
     query: z.object({ node: VolumeNode, old: Flag.optional().describe("Only the old copies.") }),
     answer: json(z.array(Volume), "Those that were removed."),
     async handle({ volume: name, node, old = false }, context) {
-      const state = await stateFor(routing, context);
-      const chosen = chooseForRemoval(state.volumes, name, nodeNamed(state, node), old);
-      for (const volume of chosen) authorize(routing, context, state, volume);
+      const facts = await factsFor(routing, context);
+      const chosen = chooseForRemoval(facts.volumes, name, nodeNamed(facts, node), old);
+      for (const volume of chosen) authorize(routing, context, facts, volume);
       for (const volume of chosen) await remove(store, volume);
-      return chosen.map((volume) => viewVolume(volume, state.nodes));
+      return chosen.map((volume) => viewVolume(volume, facts.nodes));
     },
   });
 
@@ -164,7 +164,7 @@ export function addVolumeRoutes(routing: Routing): void {
     status: 202,
     answer: json(VolumeOperation, "It has begun."),
     async handle({ volume, body: { node, to } }, context) {
-      const request = (state: VolumeState): VolumeRequest => ({ kind: "move", to: nodeNamed(state, to) });
+      const request = (facts: VolumeFacts): VolumeRequest => ({ kind: "move", to: nodeNamed(facts, to) });
       const operation = await prepareOperation(routing, context, { volume, node }, request);
       await submitVolumeOperation(store, operation);
       return view(operation);

@@ -27,7 +27,7 @@ import {
 import type { Conversation } from "../http/conversation.ts";
 import { ProblemError } from "../http/problem.ts";
 import type { VolumeMessage } from "../schemas/volumes.ts";
-import { viewOperation } from "./volume-state.ts";
+import { viewOperation } from "./facts.ts";
 
 const POLL_MS = 100;
 

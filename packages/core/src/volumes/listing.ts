@@ -25,18 +25,18 @@ export interface VolumeOnNode {
   operation?: VolumeOperation;
 }
 
-export interface VolumeState extends VolumeCluster {
+export interface VolumeFacts extends VolumeCluster {
   ownedNames: OwnedNames[];
   operations: VolumeOperation[];
   /** By node id, for the nodes that answered. */
   found: Map<string, EngineVolume[]>;
 }
 
-function describe(state: VolumeState, node: Node, name: string, found?: EngineVolume): VolumeOnNode {
-  const { nodes, ownedNames } = state;
+function describe(facts: VolumeFacts, node: Node, name: string, found?: EngineVolume): VolumeOnNode {
+  const { nodes, ownedNames } = facts;
   const original = found?.copyOf ?? name;
   const isOld = original !== name || isOldCopy(nodes, name, node);
-  const operation = state.operations.find(
+  const operation = facts.operations.find(
     (one) =>
       isUnderWay(one) &&
       [one.node, one.to].includes(node.id) &&
@@ -44,8 +44,8 @@ function describe(state: VolumeState, node: Node, name: string, found?: EngineVo
   );
   const isCopying =
     isOld && operation?.to === node.id && operation.volumes.includes(name) === (operation.kind === "move");
-  const users = isOld ? [] : usersOf(state, name, node);
-  const pins = state.pins.filter((pin) => pinnedVolumes(pin, node).includes(original));
+  const users = isOld ? [] : usersOf(facts, name, node);
+  const pins = facts.pins.filter((pin) => pinnedVolumes(pin, node).includes(original));
   const owners = ownedNames.filter(
     ({ volume, service }) => volume.includes(original) || pins.some((pin) => service.includes(pin.service)),
   );
@@ -69,14 +69,14 @@ const deletedOldCopies = ({ movedVolumes = {} }: Node, found: EngineVolume[]): E
     .map((name) => ({ name, labels: {}, isPlain: true, containers: [] }));
 
 /** The volumes that a stack uses or has used, and Baton's copies of them. Of a silent node, those that are on record. */
-export function listVolumes(state: VolumeState): VolumeOnNode[] {
-  return state.nodes.flatMap((node) => {
-    const found = state.found.get(node.id);
-    const pinned = state.pins.filter((pin) => pin.node === node.id).flatMap((pin) => pinnedVolumes(pin, node));
+export function listVolumes(facts: VolumeFacts): VolumeOnNode[] {
+  return facts.nodes.flatMap((node) => {
+    const found = facts.found.get(node.id);
+    const pinned = facts.pins.filter((pin) => pin.node === node.id).flatMap((pin) => pinnedVolumes(pin, node));
     const recorded = new Set([...pinned, ...Object.keys(node.movedVolumes ?? {})]);
     const all = found
-      ? [...found, ...deletedOldCopies(node, found)].map((volume) => describe(state, node, volume.name, volume))
-      : [...recorded].map((name) => describe(state, node, name));
+      ? [...found, ...deletedOldCopies(node, found)].map((volume) => describe(facts, node, volume.name, volume))
+      : [...recorded].map((name) => describe(facts, node, name));
     return all.filter(({ name, stacks, state }) => stacks.length > 0 || recorded.has(name) || state !== "unused");
   });
 }

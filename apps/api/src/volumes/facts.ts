@@ -9,7 +9,7 @@ import {
   RefusedError,
   type VolumeOnNode,
   type VolumeOperation,
-  type VolumeState,
+  type VolumeFacts,
 } from "@baton/core";
 import { openEngine } from "@baton/engine";
 import {
@@ -37,7 +37,7 @@ async function volumesOn(store: Store, node: Node): Promise<EngineVolume[] | und
 }
 
 /** Asks every node for its volumes, and joins that with what the store knows of them. */
-export async function readVolumeState(store: Store): Promise<VolumeState & { volumes: VolumeOnNode[] }> {
+export async function readVolumeFacts(store: Store): Promise<VolumeFacts & { volumes: VolumeOnNode[] }> {
   const nodes = await store.documents.list(nodeDocuments);
   const answers = await Promise.all(nodes.map(async (node) => [node.id, await volumesOn(store, node)] as const));
   const [cluster, owned, operations] = await Promise.all([
@@ -46,14 +46,14 @@ export async function readVolumeState(store: Store): Promise<VolumeState & { vol
     store.documents.list(volumeOperations),
   ]);
   const found = new Map(answers.flatMap(([id, volumes]) => (volumes ? [[id, volumes] as const] : [])));
-  const state = { ...cluster, ownedNames: owned, operations, found };
-  const volumes = listVolumes(state).toSorted(
+  const facts = { ...cluster, ownedNames: owned, operations, found };
+  const volumes = listVolumes(facts).toSorted(
     (a, b) => naturally(a.name, b.name) || naturally(a.node.name, b.node.name),
   );
-  return { ...state, volumes };
+  return { ...facts, volumes };
 }
 
-export function nodeNamed({ nodes }: VolumeState, name: string | undefined): Node | undefined {
+export function nodeNamed({ nodes }: VolumeFacts, name: string | undefined): Node | undefined {
   const node = nodes.find((one) => one.name === name);
   if (name !== undefined && !node) throw new RefusedError("no-such-node", { name });
   return node;
