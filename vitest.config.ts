@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 import { LongestFirst } from "./infra/bed/longest-first.ts";
 import { sealedBed } from "./infra/bed/sealed-pool.ts";
@@ -8,10 +9,20 @@ const installTest = "infra/install/install.integration.test.ts";
 const shortSet = "infra/integration/short-set.integration.test.ts";
 
 /** What runs on each of the other engines. */
-const onOtherEngines = {
-  classic: [shortSet],
-  system: [shortSet, "infra/integration/stacks/shop.integration.test.ts"],
-};
+const onOtherEngines = [
+  { name: "classic", engine: "classic", include: [shortSet] },
+  { name: "system", engine: "system", include: [shortSet] },
+  { name: "long-system", engine: "system", include: ["infra/integration/stacks/shop.integration.test.ts"] },
+];
+
+/** `npm test` leaves these to `npm run test:long`, to stay under half an hour. docs/testing.md says what covers them. */
+const longTests = [
+  "infra/install/upgrade",
+  "infra/integration/cluster/overlays",
+  "infra/integration/overlaps",
+  "infra/integration/processes",
+  "infra/three-hosts/three-hosts",
+].map((path) => `${path}.integration.test.ts`);
 
 // No test calls out, and with this set Node parses every root certificate each time that it starts.
 const env = { NODE_EXTRA_CA_CERTS: "" };
@@ -31,7 +42,8 @@ const unit = {
   env,
   exclude: [integrationTests, "**/node_modules/**"],
   testTimeout: 30_000,
-  maxWorkers: "100%",
+  // Some wait for sockets and timers, so one more runs than there are cores.
+  maxWorkers: availableParallelism() + 1,
   sequence: { groupOrder: 1 },
 };
 
@@ -53,11 +65,12 @@ export default defineConfig({
           ...onTheBed,
           name: "integration",
           include: [integrationTests],
-          exclude: [installTest, shortSet, "**/node_modules/**"],
+          exclude: [installTest, shortSet, ...longTests, "**/node_modules/**"],
         },
       },
-      ...Object.entries(canSeal() ? onOtherEngines : {}).map(([name, include]) => ({
-        test: { ...onTheBed, name, include, env: { ...env, BATON_TEST_DOCKER: name } },
+      { test: { ...onTheBed, name: "long", include: longTests } },
+      ...(canSeal() ? onOtherEngines : []).map(({ name, engine, include }) => ({
+        test: { ...onTheBed, name, include, env: { ...env, BATON_TEST_DOCKER: engine } },
       })),
       {
         test: {

@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { appImage, appService, freePort, localEngine, sleep, succeeds } from "../bed/index.ts";
 import { startBatonOnDisk } from "./on-disk.ts";
-import { cpuMs, familyOf, megabytes, nameOf, parentOf } from "./proc.ts";
+import { cpuMs, familyOf, megabytes, nameOf, processesWith } from "./proc.ts";
 import { printTable, printTargets } from "./table.ts";
 
 const SERVICES = 20;
@@ -13,8 +13,8 @@ const MEASURE_MS = 60_000;
 async function vipProcesses(): Promise<number[]> {
   const { docker } = await localEngine();
   const listed = await docker.listContainers({ filters: { label: ["baton.vip"] } });
-  const details = await Promise.all(listed.map(({ Id }) => docker.getContainer(Id).inspect()));
-  return details.flatMap(({ State }) => familyOf(parentOf(State.Pid)));
+  // The engine has a process table of its own, so the ids that it reports mean nothing here.
+  return listed.flatMap(({ Id }) => processesWith(Id)).flatMap(familyOf);
 }
 
 test("idle", async () => {

@@ -39,7 +39,8 @@ export async function main(args: string[]): Promise<number> {
     await ensureEngine();
   }
   const checks = args.length > 0 ? [] : ["lint", "typecheck", "build"].map((script) => ["npm", "run", script]);
-  for (const step of [...checks, ["node_modules/.bin/vitest", "run", ...args]]) {
+  const chosen = args.length > 0 ? args : ["--project=!long*"];
+  for (const step of [...checks, ["node_modules/.bin/vitest", "run", ...chosen]]) {
     const code = await runVisibly(step);
     if (code !== 0) return code;
   }
