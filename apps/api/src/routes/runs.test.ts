@@ -45,6 +45,14 @@ test("run and forward take the grants of exec, and only its own client attaches 
   expect(await client.runs("shop_web")).toHaveLength(1);
 });
 
+test("a run stays listed between the removal of its container and the record of its outcome", async () => {
+  const { client, script, store } = await deployed();
+  const { id } = await client.startRun("shop_web", { command: ["true"] });
+  const task = await store.documents.get(tasksOf("shop_web"), id!);
+  await script.put(tasksOf("shop_web"), id!, { ...task, state: "removed" });
+  expect(await client.runs("shop_web")).toMatchObject([{ id }]);
+});
+
 test("a run waits a moment for a scheduled one that it may not overlap", async () => {
   const { client, script, store } = await deployed();
   const { target } = (await store.documents.get(services, "shop_web"))!;

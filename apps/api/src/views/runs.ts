@@ -1,6 +1,6 @@
 import type * as model from "@baton/core";
 import { describeTask, hasReached, isOnHold, isRun } from "@baton/core";
-import { services, type Store } from "@baton/store";
+import { services, type Store, tasksOf } from "@baton/store";
 import type { Run, Schedule } from "../schemas/runs.ts";
 import { timeOf } from "./basics.ts";
 import { nodeNamer, type NodeNamer, storedTasks } from "./tasks.ts";
@@ -42,11 +42,13 @@ export function viewRunTask(task: model.RunTask, nameOf: NodeNamer): Run {
 
 /** The newest first, beginning with those that are going. */
 export async function listRuns(store: Store, name: string): Promise<Run[]> {
-  const tasks = (await storedTasks(store, name, true)).filter(isRun);
+  // A removed task is still going until the planner has recorded its outcome, so that a run never drops off the list.
+  const unrecorded = (await store.documents.list(tasksOf(name))).filter(isRun);
+  const tasks = await storedTasks(store, name, true);
   const records = (await store.documents.get(services, name))?.runHistory?.last ?? [];
   const nameOf = await nodeNamer(store);
-  const going = tasks
-    .filter(({ id, state, run }) => state !== "removed" && !run.isClosed && !records.some((one) => one.id === id))
+  const going = unrecorded
+    .filter(({ id, run, missing }) => !missing && !run.isClosed && !records.some((one) => one.id === id))
     .toSorted((a, b) => b.createdAt - a.createdAt);
   const logsOf = ({ id }: model.RunRecord): string[] | undefined => tasks.find((task) => task.id === id)?.lastLogs;
   return [
