@@ -1,9 +1,9 @@
 import type * as model from "@baton/core";
 import { describeTask, hasReached, isOnHold, isRun } from "@baton/core";
-import { services, type Store, tasksOf } from "@baton/store";
+import { historyOf, services, type Store, tasksOf } from "@baton/store";
 import type { Run, Schedule } from "../schemas/runs.ts";
 import { timeOf } from "./basics.ts";
-import { nodeNamer, type NodeNamer, storedTasks } from "./tasks.ts";
+import { nodeNamer, type NodeNamer } from "./tasks.ts";
 
 function viewRecord(service: string, record: model.RunRecord): Run {
   const { id, outcome, message, token, release, node, durationMs, exitCode } = record;
@@ -44,16 +44,19 @@ export function viewRunTask(task: model.RunTask, nameOf: NodeNamer): Run {
 export async function listRuns(store: Store, name: string): Promise<Run[]> {
   // A removed task is still going until the planner has recorded its outcome, so that a run never drops off the list.
   const unrecorded = (await store.documents.list(tasksOf(name))).filter(isRun);
-  const tasks = await storedTasks(store, name, true);
   const records = (await store.documents.get(services, name))?.runHistory?.last ?? [];
+  const past = records.length > 0 ? await store.journals.read(historyOf(name)) : [];
   const nameOf = await nodeNamer(store);
   const going = unrecorded
     .filter(({ id, run, missing }) => !missing && !run.isClosed && !records.some((one) => one.id === id))
     .toSorted((a, b) => b.createdAt - a.createdAt);
-  const logsOf = ({ id }: model.RunRecord): string[] | undefined => tasks.find((task) => task.id === id)?.lastLogs;
+  const logs = new Map([...unrecorded, ...past.map(({ entry }) => entry)].map(({ id, lastLogs }) => [id, lastLogs]));
   return [
     ...going.map((task) => viewRunTask(task, nameOf)),
-    ...records.map((record) => ({ ...viewRecord(name, record), lastLogs: logsOf(record) })),
+    ...records.map((record) => ({
+      ...viewRecord(name, record),
+      lastLogs: record.id === undefined ? undefined : logs.get(record.id),
+    })),
   ];
 }
 
