@@ -1,7 +1,8 @@
-import type { KeptLog, NodeVips, SocketAddress, Task } from "@baton/core";
+import type { NodeVips, SocketAddress, Task } from "@baton/core";
 import type { ContainerDetails, Engine } from "@baton/engine";
 import type { Store } from "@baton/store";
 import type { Pulls } from "./containers/pulls.ts";
+import type { FinalLog } from "./logs/keep-log.ts";
 import type { KeptImages } from "./nodes/kept-images.ts";
 
 export interface ProbeResult {
@@ -28,7 +29,7 @@ export interface NodeContext {
   vips: { reconcile(options?: { thorough?: boolean }): Promise<NodeVips["services"]> };
   prober: Prober;
   /** Saves the log of a container that has exited, and returns once that may be removed. */
-  keepLog: (task: Task, container: ContainerDetails) => Promise<KeptLog>;
+  keepLog: (task: Task, container: ContainerDetails) => Promise<FinalLog>;
   /** The CIDR block from which networks get their subnets. */
   addressPool: string;
 }

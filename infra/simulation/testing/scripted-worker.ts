@@ -200,7 +200,7 @@ export class ScriptedWorker {
     this.#node = (await this.#addNode(store)).id;
     const [pulls, images] = [new Pulls(engine, () => {}), new KeptImages(store, engine, this.#node)];
     const base = { store, engine, addressPool: "10.208.0.0/12" };
-    const keepLog = () => new LogArchive().keep();
+    const keepLog = async () => ({ keptLog: await new LogArchive().keep() });
     this.#context = { ...base, keepLog, prober, pulls, images, vips: new VipReconciler(base, this.#node) };
     this.#strays = new StrayRemover(this.#context);
     await this.resync();

@@ -10,7 +10,7 @@ import type { Transaction } from "./transaction.ts";
 export type EndedTask = Pick<Task, "id" | "slot" | "node" | "startedAt" | "removedAt" | "keptLog">;
 export type LoggedService = Pick<Task, "stack" | "service">;
 
-/** The services that have had a task, pruned ones included. */
+/** The services that were pruned or removed. Those that still exist are found by their own records. */
 export const loggedServices: Collection<LoggedService> = { name: "logged-services", cached: true };
 const idOf = ({ stack, service }: LoggedService): string => `${stack} ${service}`;
 
@@ -22,16 +22,22 @@ export const endedTasksOf = ({ stack, service }: LoggedService): Journal<EndedTa
 
 /** Moves a removed task to its service's history, and notes where its log is. */
 export function archiveTask(transaction: Transaction, task: Task): void {
-  const { stack, service, id, slot, node, startedAt, removedAt, keptLog } = task;
-  transaction.append(historyOf(service), { ...task, template: { ...task.template, environment: {} } });
-  transaction.put(loggedServices, idOf(task), { stack, service });
+  const { id, slot, node, startedAt, removedAt, keptLog } = task;
+  transaction.append(historyOf(task.service), { ...task, template: { ...task.template, environment: {} } });
+
   // A private run has no log on purpose, so it leaves no gap.
   if (task.run && isPrivateRun(task.run)) return;
   if (startedAt !== undefined || keptLog)
     transaction.append(endedTasksOf(task), { id, slot, node, startedAt, removedAt, keptLog });
 }
 
-/** Returns the names of the services that the stack has had. */
+/** For a service whose record is being deleted. Its logs can still be read until its stack is removed. */
+export function archiveService(transaction: Transaction, { stack, service }: LoggedService): void {
+  transaction.expire(historyOf(service));
+  transaction.put(loggedServices, idOf({ stack, service }), { stack, service });
+}
+
+/** For a stack that has no service left. Returns the names of those that it has had. */
 export async function forgetEndedTasks(store: Store, transaction: Transaction, stack: string): Promise<string[]> {
   const own = (await store.documents.list(loggedServices)).filter((one) => one.stack === stack);
   for (const one of own) {

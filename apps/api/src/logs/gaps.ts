@@ -1,5 +1,13 @@
 // Why lines are missing, and the sentences that say so.
-import { archiveAddress, type GapCause, type KeptLog, type LogGap, type Node, plural } from "@baton/core";
+import {
+  archiveAddress,
+  type GapCause,
+  type KeptLog,
+  LAST_LOG_LINES,
+  type LogGap,
+  type Node,
+  plural,
+} from "@baton/core";
 import { askNode, RelayError, type Store } from "@baton/store";
 import type { LogEntry } from "../schemas/streams.ts";
 import { timeOf } from "../views/basics.ts";
@@ -13,9 +21,6 @@ export interface Loss {
   cause: GapCause;
   why: string;
 }
-
-/** So many of a task's last lines are in its record. */
-const LAST_LOG_LINES = 50;
 
 /** Padded to nine decimals like Docker's timestamps, so that times can be compared as strings. */
 export const logTime = (ms: number): string => timeOf(ms).replace("Z", "000000Z");

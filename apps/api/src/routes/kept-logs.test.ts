@@ -1,5 +1,5 @@
 import { archiveAddress, type LogLine, type Task } from "@baton/core";
-import { RelayError } from "@baton/store";
+import { archiveService, RelayError } from "@baton/store";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Client, LogCursor, type LogEntry, type LogQuery } from "../client.ts";
 import { logTime } from "../logs/gaps.ts";
@@ -123,8 +123,9 @@ test("logs that a silent worker kept may come back, unless their node has been r
 });
 
 test("a pruned service's logs are its stack's alone", async () => {
-  const { ran, client, url } = await withArchive();
+  const { ran, client, url, store } = await withArchive();
   await ran("t9", 1, { service: "shop_old" });
+  await store.documents.transact((transaction) => archiveService(transaction, { stack: "shop", service: "shop_old" }));
   const readAs = async (stack: string, query: LogQuery) => {
     const { token } = await client.createToken({
       name: `${stack}-${Object.keys(query)[0]}`,

@@ -1,7 +1,7 @@
 import type { LogGap, LogLine, LogRequest } from "@baton/core";
 import type { ContainerDetails, Engine, EngineTools } from "@baton/engine";
 
-type LogSource = Pick<Engine, "inspectContainer"> & Pick<EngineTools, "streamLogs">;
+export type LogSource = Pick<Engine, "inspectContainer"> & Pick<EngineTools, "streamLogs">;
 
 /** A log that is limited to one file is emptied when it is full, so only a late first line hints at that. */
 const FIRST_LINE_WITHIN_MS = 2000;

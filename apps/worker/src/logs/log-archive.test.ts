@@ -8,6 +8,7 @@ import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { readSettings } from "../settings.ts";
 import { readContainerLog } from "./container-log.ts";
+import { keepLog } from "./keep-log.ts";
 import { enforceLimits, type LogLimits } from "./limits.ts";
 import { LogArchive } from "./log-archive.ts";
 import { readSegments } from "./segments.ts";
@@ -51,6 +52,29 @@ function open(limits: Partial<LogLimits> = {}, dataDir = mkdtempSync(join(tmpdir
     read: (service: string, id: string, range: LogRange = {}) => collect(readSegments(join(root, service, id), range)),
   };
 }
+
+test("one reading gives the kept log and the last lines, unless the removal cannot wait for its end", async () => {
+  const { archive, read } = open();
+  const lines = linesOf(60);
+  const keepWith = (id: string, streamLogs) =>
+    keepLog(archive, { streamLogs } as never, { service: "shop_web", id } as never, { id } as ContainerDetails);
+  const streamLogs = vi.fn(async function* () {
+    yield* [lines.slice(0, 40), lines.slice(40)];
+  });
+  expect((await keepWith("t1", streamLogs)).lastLines).toEqual(lines.slice(10).map(({ text }) => text));
+  expect(streamLogs).toHaveBeenCalledOnce();
+
+  let resume = () => {};
+  const slow = await keepWith("t2", async function* () {
+    yield lines.slice(0, 40);
+    await new Promise<void>((resolve) => (resume = resolve));
+    yield lines.slice(40);
+  });
+  expect(slow).toMatchObject({ keptLog: { kind: "saved" }, lastLines: undefined });
+  resume();
+  await archive.close();
+  expect([await read("shop_web", "t1"), await read("shop_web", "t2")]).toEqual([lines, lines]);
+});
 
 test("any range of a kept log has the lines that the container's had", async () => {
   const { archive, keep, read } = open();

@@ -8,7 +8,7 @@ import { Pulls } from "../containers/pulls.ts";
 import type { DueTime, NodeContext } from "../context.ts";
 import type { Dispatcher } from "../dispatcher.ts";
 import { runNodeItem } from "../reconcilers/index.ts";
-import { readContainerLog } from "../logs/container-log.ts";
+import { keepLog } from "../logs/keep-log.ts";
 import type { LogArchive } from "../logs/log-archive.ts";
 import { Loop } from "../loop.ts";
 import type { ErrorLog } from "../error-log.ts";
@@ -93,11 +93,16 @@ export class NodeLink {
       images.keep(image).then(() => this.#loops.guard.soon(GUARD_AFTER_MS), report);
     });
     const vips = new VipReconciler({ store, engine, addressPool }, node.id);
-    const keepLog: NodeContext["keepLog"] = (task, container) =>
-      logs.keep(task, (signal) =>
-        readContainerLog(engine, { container: container.id, follow: false }, signal, container),
-      );
-    this.#context = { keepLog, store, engine, addressPool, pulls, images, vips, prober: networkProber() };
+    this.#context = {
+      keepLog: (task, container) => keepLog(logs, engine, task, container),
+      store,
+      engine,
+      addressPool,
+      pulls,
+      images,
+      vips,
+      prober: networkProber(),
+    };
     this.#strays = new StrayRemover(this.#context);
     this.#disk = new DiskWatch(store, engine, node.id, settings);
     this.#loops = {

@@ -15,10 +15,10 @@ import {
   type Task,
 } from "@baton/core";
 import {
+  archiveService,
   archiveTask,
   claims,
   eventsOf,
-  historyOf,
   type Listing,
   nodes,
   pins,
@@ -179,7 +179,7 @@ function writeService(transaction: Transaction, before: Service, after: Service 
   const { name, stack } = before;
   if (!after) {
     transaction.delete(services, name);
-    transaction.expire(historyOf(name));
+    archiveService(transaction, { stack, service: name });
   } else if (transaction.isEmpty) transaction.replace(services, name, before, after);
   else transaction.put(services, name, after);
   if (!after || !isSame(milestonesOf(before), milestonesOf(after))) transaction.wake({ kind: "stack", stack });

@@ -1,4 +1,4 @@
-import { hasPassedMonitor, mayBeOneShot, type Task, type Termination } from "@baton/core";
+import { hasPassedMonitor, LAST_LOG_LINES, mayBeOneShot, type Task, type Termination } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
 import { eventsOf } from "@baton/store";
 import { attachedOf, endpointsOf } from "../containers/endpoints.ts";
@@ -6,7 +6,6 @@ import type { TaskRun } from "./task-run.ts";
 
 export const OUTPUT_POLL_MS = 500;
 const OUTPUT_LINES_PER_POLL = 1000;
-const LAST_LOG_LINES = 50;
 const LINE_LENGTH = 1000;
 
 export const clip = (text: string, length: number = LINE_LENGTH): string =>

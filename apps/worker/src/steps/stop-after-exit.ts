@@ -2,7 +2,7 @@ import { hasReached, type Task } from "@baton/core";
 import type { ContainerDetails } from "@baton/engine";
 import type { DueTime, NodeContext } from "../context.ts";
 import { runPreStop } from "./hooks.ts";
-import { isRunning, readLastLogs } from "./observe.ts";
+import { clip, isRunning, readLastLogs } from "./observe.ts";
 import type { TaskRun } from "./task-run.ts";
 
 /** The engine's event normally says that it has exited. This is for an event that was missed. */
@@ -16,14 +16,15 @@ export async function stopContainer(run: TaskRun, container: ContainerDetails | 
 
   if (container?.status === "exited") {
     const state = hasReached(run.task, "starting") ? "stopping" : run.task.state;
-    const [lastLogs, saved] = await Promise.all([readLastLogs(run), run.context.keepLog(run.task, container)]);
-    await run.record((_transaction, { keptLog }) =>
+    const { keptLog: saved, lastLines } = await run.context.keepLog(run.task, container);
+    const lastLogs = lastLines?.map((line) => clip(line)) ?? (await readLastLogs(run));
+    await run.record((_transaction, before) =>
       // A worker that comes second may find the container gone, and must not undo what the first one saved.
       Promise.resolve({
         state,
         exitCode: container.exitCode,
-        lastLogs,
-        keptLog: saved.kind === "saved" ? saved : (keptLog ?? saved),
+        lastLogs: lastLogs.length > 0 ? lastLogs : (before.lastLogs ?? []),
+        keptLog: saved.kind === "saved" ? saved : (before.keptLog ?? saved),
       }),
     );
   }

@@ -1,3 +1,6 @@
+/** So many of a task's last lines are in its record. */
+export const LAST_LOG_LINES = 50;
+
 /** What became of a task's log when its container was removed. The lines themselves are never in Redis. */
 export type KeptLog =
   | {
