@@ -90,23 +90,26 @@ describe.runIf(sealed)("on a node that only its own worker reaches", () => {
     const copy = 'process.stdin.pipe(require("fs").createWriteStream("/data/copy"))';
     const piped = baton.cli("run", "-i", "shop_db", "node", "-e", copy);
     piped.child.stdin.end(input);
-    const [quick, missing, second] = await Promise.all([
+    const [quick, missing, second, misplaced] = await Promise.all([
       baton.cli(
         "run",
         "-e",
         "WHO=me",
-        "shop_db",
+        "--entrypoint",
         "sh",
+        "shop_db",
         "-c",
         "read key </run/secrets/key; echo $key $WHO; echo err >&2; exit 7",
       ),
       baton.cli("run", "shop_db", "no-such-program"),
       baton.cli("run", "shop_db"),
+      baton.cli("run", "shop_db", "-it", "sh"),
       succeeds(piped),
     ]);
     expect(quick).toMatchObject({ code: 7, stdout: "sesame me\n", stderr: "err\n" });
     expect(missing).toMatchObject({ code: 1, stderr: expect.stringMatching(/could not start.*no-such-program/) });
     expect(second).toMatchObject({ code: 1, stderr: expect.stringContaining("on the same data") });
+    expect(misplaced).toMatchObject({ code: 2, stderr: expect.stringContaining("Give flags before") });
     const hash =
       'require("crypto").createHash("sha256").update(require("fs").readFileSync("/data/copy")).digest("hex")';
     expect(await succeeds(baton.cli("exec", "shop_db", "node", "-p", hash))).toBe(

@@ -28,10 +28,18 @@ export const addExecOptions = (command: Command): Command =>
     .option("-e, --env <name=value>", "set a variable", each(parseVariable))
     .passThroughOptions();
 
-/** Checks what was typed after the service. `example` shows the right order. */
-export function commandOf(words: string[], { interactive, tty }: ExecOptions, example: string): string[] {
+/**
+ * Checks what was typed after the service. `example` shows the right order, and `isFlag` tells whether the first word
+ * was meant for Baton.
+ */
+export function commandOf(
+  words: string[],
+  { interactive, tty }: ExecOptions,
+  example: string,
+  isFlag = (word: string): boolean => word.startsWith("-"),
+): string[] {
   const args = words[0] === "--" ? words.slice(1) : words;
-  if (words.length > 0 && (args.length === 0 || (words[0] !== "--" && args[0]!.startsWith("-"))))
+  if (words.length > 0 && (args.length === 0 || (words[0] !== "--" && isFlag(args[0]!))))
     throw new CliError(`Give flags before the service, and then the command: baton ${example}`, 2);
   if (interactive && tty && !process.stdin.isTTY)
     throw new CliError("Standard input is not a terminal. Leave out -t.", 2);

@@ -22,9 +22,17 @@ async function connectFor(service: string): Promise<Client> {
   return client;
 }
 
-async function run(service: string, words: string[], options: RunOptions): Promise<void> {
+/** Such as `-it` or `--user=app`. */
+function isFlagOf({ options }: Command, word: string): boolean {
+  const flags = /^-\w+$/.test(word) ? word.match(/\w/g)!.map((letter) => `-${letter}`) : word.split("=", 1);
+  return flags.every((flag) => options.some(({ short, long }) => flag === short || flag === long));
+}
+
+async function run(service: string, words: string[], options: RunOptions, self: Command): Promise<void> {
   const { interactive, tty, user, workdir, env = [], detach, entrypoint } = options;
-  const command = commandOf(words, options, `run -it ${service} sh`);
+  // The words go to an entrypoint, so they may well begin with a flag, as in `--entrypoint sh SERVICE -c SCRIPT`.
+  const isMisplaced = (word: string): boolean => entrypoint === undefined && isFlagOf(self, word);
+  const command = commandOf(words, options, `run -it ${service} sh`, isMisplaced);
   if (detach && (interactive || tty))
     throw new CliError("A detached run has no input or terminal. Leave out -i and -t.", 2);
   const client = await connectFor(service);
