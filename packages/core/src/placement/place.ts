@@ -14,7 +14,7 @@ export interface PlacementRequest<Node extends NodeSummary> {
   filter(node: Node): string | undefined;
   /** What the service's other slots take up, by node. */
   own: Record<string, NodeClaim>;
-  /** The tasks that count when replicas are spread, if they are not those of `own`. */
+  /** Set to even the nodes out: these tasks count in place of `own`, and a node with fewer others beats `prefer`. */
   spreadBy?: Record<string, NodeClaim>;
   /** What everything else takes up. */
   others: Record<string, NodeClaim>;
@@ -61,13 +61,13 @@ function rankOf<Node extends NodeSummary>(request: PlacementRequest<Node>, node:
     alike = alike.filter((other) => attributeOf(other, attribute) === attributeOf(node, attribute));
     return tasksOn(alike);
   });
+  const [isMove, load] = [Number(node.id !== request.prefer), request.others[node.id]?.tasks ?? 0];
   return [
     Number(node.id === request.avoid),
     Number(node.id !== request.stay),
     ...spread,
     tasksOn([node]),
-    Number(node.id !== request.prefer),
-    request.others[node.id]?.tasks ?? 0,
+    ...(request.spreadBy ? [load, isMove] : [isMove, load]),
   ];
 }
 

@@ -6,6 +6,7 @@ import { shortNameOf } from "../model/task.ts";
 import type { Template } from "../model/template.ts";
 import { rolloutOf } from "../model/service.ts";
 import { RefusedError } from "../refusals.ts";
+import { plural } from "../words.ts";
 import { isSameVersion, rollbackTarget } from "./history.ts";
 import { refuseForeignShipments } from "./shipped.ts";
 import { pinEach, pinImage, type RunningImage } from "./images.ts";
@@ -138,6 +139,21 @@ function draftOf(pass: StackPass, { named, prunes, ...cause }: DraftInput): Rele
   };
 }
 
+/** Unset leaves the count as it is. */
+function countAtDeploy(pass: StackPass, short: string, spec: ServiceSpec, warnings: Set<string>): number | undefined {
+  const service = pass.activeService(short);
+  if (!service || spec.autoscale) return spec.replicas;
+  const { name, target, scaling } = service;
+  // A service that stops autoscaling keeps the count that it has reached.
+  if (scaling || spec.replicas === undefined) return spec.replicas ?? scaling?.replicas;
+  const wasScaled = spec.replicas === target.spec.replicas && spec.replicas !== target.replicas;
+  if (!wasScaled || !isStopped(service) || spec.schedule) return spec.replicas;
+  warnings.add(
+    `${name} gets ${plural(target.replicas, "replica")}, as before it was stopped. The next deploy gives it the file's ${spec.replicas}.`,
+  );
+  return target.replicas;
+}
+
 export function draftDeploy(
   pass: StackPass,
   change: Change,
@@ -156,9 +172,7 @@ export function draftDeploy(
     refuseForeignShipments(pass.name, pass.fullName(short), given);
     const pinned = pinImage(given, running.get(short), change, pass.input.nodes, warnings);
     const spec = storedIfSame(pass, short, withDerivedFields(pass, short, pinned));
-    // A service that stops autoscaling keeps the count that it has reached.
-    const reached = spec.autoscale ? undefined : pass.activeService(short)?.scaling?.replicas;
-    return [short, { spec, replicas: spec.replicas ?? reached }] as const;
+    return [short, { spec, replicas: countAtDeploy(pass, short, spec, warnings) }] as const;
   });
   return draftOf(pass, { cause: "deploy", named: new Map(named), prunes: request.prune });
 }

@@ -66,6 +66,22 @@ describe("stop and start", () => {
     },
   );
 
+  test.each([
+    [2, 3, [expect.stringContaining("3 replicas, as before it was stopped")]],
+    [4, 4, []],
+  ])(
+    "a file that had 2 replicas and now has %i starts a service that was scaled to 3 with %i",
+    (replicas, count, warnings) => {
+      const world = new World().run({ web: spec("v1", { replicas: 2 }) });
+      world.ask({ kind: "scale", replicas: { web: 3 } });
+      world.settle().ask({ kind: "stop" });
+      const file = { web: spec("v2", { replicas }) };
+      expect(world.settle().deploy(file)).toMatchObject({ warnings });
+      expect(world.settle().show()).toHaveLength(count);
+      expect(world.run(file).show()).toHaveLength(replicas);
+    },
+  );
+
   test("an update starts its service and what that depends on, and scale starts nothing", () => {
     const world = stopped();
     world.ask({ kind: "scale", replicas: { web: 1 } });
@@ -159,6 +175,16 @@ describe("restart", () => {
     });
     expect(world.settle().nodesOf().toSorted()).toEqual(["n1", "n2", "n3"]);
     expect(world.nodesOf("db")).toEqual(["n1"]);
+  });
+
+  test("--spread also evens out services that have one task each", () => {
+    const names = ["a", "b", "c", "d", "e", "f"];
+    const world = new World().run(Object.fromEntries(names.map((name) => [name, spec("v1")])));
+    world.nodes.push(node("n2"), node("n3"));
+    const restart = ask(world, { kind: "restart", spread: true });
+    world.settle();
+    expect(names.flatMap((name) => world.nodesOf(name)).toSorted()).toEqual(["n1", "n1", "n2", "n2", "n3", "n3"]);
+    expect(restart().state).toBe("succeeded");
   });
 
   test("gives a slot that had given up another try, and starts nothing that is stopped", () => {

@@ -101,6 +101,8 @@ function restart(pass: StackPass, chosen: string[], subject: string, { spread }:
   return { outcome: "accepted", services, warnings };
 }
 
+const isSpreading = (one: Restart | undefined): boolean => isRestarting(one) && one.state !== "queued" && !!one.spread;
+
 /** Takes the next step of each stop, and lets each restart begin once those of its dependencies are complete. */
 export function advanceLifecycle(pass: StackPass): void {
   suspend(pass, cause, suspendedFor(pass, cause));
@@ -109,6 +111,8 @@ export function advanceLifecycle(pass: StackPass): void {
     const awaited = withDependencies(pass, [short])
       .map((name) => pass.services.get(name)!)
       .filter((other) => other.restart !== own && other.restart?.kind === "restart" && other.restart.at === own.at);
+    // Services that were spread together would each count the others on both nodes, and all move.
+    if (own.spread && [...pass.services.values()].some(({ restart: other }) => isSpreading(other))) continue;
     const failed = awaited.find((other) => other.restart!.state === "failed");
     if (failed) setRestart(pass, short, { ...own, state: "failed", failure: `${failed.name} failed first` });
     else if (!awaited.some((other) => isRestarting(other.restart))) setRestart(pass, short, { ...own, state: "due" });
