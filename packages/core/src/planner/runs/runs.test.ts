@@ -111,6 +111,17 @@ describe("a schedule", () => {
     expect(times(world.end("run").remove())).toEqual([left]);
   });
 
+  test("keeps to a short catch_up after an outage, but not to the millisecond", () => {
+    const lateBy = (ms) => times(scheduled({ catchUpMs: 0 }).wait(30_000 + ms));
+    expect([lateBy(3000), lateBy(3001)]).toEqual([["00:01"], []]);
+  });
+
+  test("does not miss a time because the run that it replaces uses its grace period", () => {
+    const world = scheduled({ overlap: "replace", catchUpMs: 0 }, { template: { stopGraceMs: 30_000 } });
+    world.wait(30_000).boot().wait(MINUTE).wait(31_000);
+    expect([times(world.remove()), outcomes(world)]).toEqual([["00:02"], ["cancelled"]]);
+  });
+
   test("stops a run at its timeout, which is a failure", () => {
     const world = scheduled({ timeoutMs: 5000 }).wait(MINUTE).boot();
     expect(world.wait(4999).show()).toEqual(["run v1 starting"]);

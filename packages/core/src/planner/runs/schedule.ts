@@ -16,8 +16,10 @@ import { cancelRun, isAwaitedOnLostNode, isGoing, runsOfJob, suspensionOf } from
 import { isStopped } from "../../model/suspension.ts";
 import { awaitedByRun } from "../replacement/dependencies.ts";
 
-/** Even `catch_up: 0s` allows for the time that one worker needs to take over from another. */
-const LEAST_CATCH_UP_MS = 10_000;
+/** Even `catch_up: 0s` allows for a busy worker. */
+const LEAST_CATCH_UP_MS = 3000;
+/** And for the checks that a time needs once it has been noticed, such as whether the run before it has ended. */
+const LEAST_WAIT_MS = 10_000;
 /** Another service that frees room or gets ready does not wake this planner. */
 const RETRY_MS = 1000;
 /** After an outage, a task that has stopped may still be on record as ready for this long. */
@@ -85,7 +87,7 @@ function dependencyOf(pass: PassView, { plannedAt }: ScheduleProgress, at: numbe
   const since = Math.max(plannedAt, ...nodes.map(({ returnedAt = 0 }) => returnedAt));
   const awaited = awaitedByRun(pass, since);
   if (awaited.length > 0) return `it depends on ${awaited.join(", ")}, which is not up`;
-  const isUnsure = prerequisites.length > 0 && since - at > LEAST_CATCH_UP_MS && pass.now < since + RESYNC_MS;
+  const isUnsure = prerequisites.length > 0 && since - at > LEAST_WAIT_MS && pass.now < since + RESYNC_MS;
   return isUnsure ? "what it depends on is being checked after an outage" : undefined;
 }
 
@@ -131,6 +133,12 @@ function finishPreparedSlots(pass: Pass): void {
   }
 }
 
+/** How long after its time a run may start. One that replaces another also has that one's grace period. */
+function allowedDelay({ spec }: PassView, { catchUpMs, overlap }: Schedule, hasWaited: boolean): number {
+  if (!hasWaited) return Math.max(catchUpMs, LEAST_CATCH_UP_MS);
+  return Math.max(catchUpMs, LEAST_WAIT_MS) + (overlap === "replace" ? spec.template.stopGraceMs : 0);
+}
+
 export function followSchedule(pass: Pass): void {
   finishPreparedSlots(pass);
   const { now, spec } = pass;
@@ -143,7 +151,7 @@ export function followSchedule(pass: Pass): void {
   if (!progress.due) return;
 
   const { at, obstacle: last = "no worker was running" } = progress.due;
-  if (now - at > Math.max(schedule.catchUpMs, LEAST_CATCH_UP_MS))
+  if (now - at > allowedDelay(pass, schedule, progress.due.obstacle !== undefined))
     return dropDue(
       pass,
       progress,
