@@ -1,5 +1,5 @@
 // Guarantee 9 for `stop`, `start` and `restart`.
-import { isRestarting, type Service } from "./model/service.ts";
+import { hasFinishedStop, isRestarting, type Service } from "./model/service.ts";
 import type { LifecycleRequest } from "./model/stack.ts";
 import { isStopped } from "./model/suspension.ts";
 import { describeReason } from "./reasons.ts";
@@ -8,12 +8,10 @@ import { describeReason } from "./reasons.ts";
 type Standing = { failure: string } | { isOver: boolean };
 
 function standingOfStop(service: Service): Standing {
-  const { stopped, obstacle } = service.status?.suspension ?? {};
+  const obstacle = service.status?.suspension?.obstacle;
   if (!isStopped(service)) return { failure: "it was started again" };
   if (obstacle?.code === "unconfirmed-stop") return { failure: `it ${describeReason(obstacle)}` };
-  return {
-    isOver: stopped === true && service.suspensions!.some(({ cause, active }) => active && cause.kind === "stop"),
-  };
+  return { isOver: hasFinishedStop(service) };
 }
 
 function standingOfRestart({ restart }: Service): Standing {

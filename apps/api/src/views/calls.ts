@@ -1,5 +1,5 @@
 import type * as model from "@baton/core";
-import { callsKey, linkKey, listenersNeeded, type TrafficCounts } from "@baton/core";
+import { callsKey, isStopped, linkKey, listenersNeeded, type TrafficCounts } from "@baton/core";
 import { services, type Store, TRAFFIC_STEP_MS, vips } from "@baton/store";
 import type { CallLink, ServiceCalls, StackCalls } from "../schemas/insights.ts";
 import { byName } from "./basics.ts";
@@ -101,8 +101,8 @@ export async function viewStackCalls(
 }
 
 export async function viewServiceCalls(store: Store, name: string, maySee: MaySee): Promise<ServiceCalls | undefined> {
-  const target = (await store.documents.get(services, name))?.target;
-  if (!target?.hasPeers && !target?.hasVip) return undefined;
+  const stored = await store.documents.get(services, name);
+  if (!stored || isStopped(stored) || !(stored.target.hasPeers || stored.target.hasVip)) return undefined;
   const calls = await viewCalls(store, (service) => service.name === name, DEFAULT_CALL_MINUTES, maySee);
   const [own] = calls.services;
   return (

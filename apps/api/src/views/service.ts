@@ -1,5 +1,14 @@
 import type * as model from "@baton/core";
-import { activeCauses, hasResumed, isAdopting, isOnHold, isRestarting, isStopped, rolloutOf } from "@baton/core";
+import {
+  activeCauses,
+  hasFinishedStop,
+  hasResumed,
+  isAdopting,
+  isOnHold,
+  isRestarting,
+  isStopped,
+  rolloutOf,
+} from "@baton/core";
 import { services, type Store } from "@baton/store";
 import type { Service } from "../schemas/resources.ts";
 import { byName } from "./basics.ts";
@@ -18,7 +27,7 @@ function stateOf(service: model.Service, generation: string): Service["state"] {
   if (target.removing) return "removing";
   const isResuming = !hasResumed(service, generation) || isAdopting(service);
   if (isResuming && rolloutOf(service)?.state === "complete") return "restoring";
-  if (isStopped(service)) return status?.suspension?.stopped ? "stopped" : "stopping";
+  if (isStopped(service)) return hasFinishedStop(service) ? "stopped" : "stopping";
   if (activeCauses(service).length > 0 && !target.spec.job) return "suspended";
   if (isRestarting(service.restart) && rolloutOf(service)?.state !== "rolling")
     return service.restart.kind === "start" ? "starting" : "restarting";

@@ -1,5 +1,5 @@
 import type { Reason } from "../reasons.ts";
-import type { SuspensionCause } from "./suspension.ts";
+import { activeCauses, type SuspensionCause } from "./suspension.ts";
 import type { Tally } from "./routes.ts";
 import type { Restarts, Version } from "./task.ts";
 import type { Constraint, ServiceSpec, UpdateConfig } from "./spec.ts";
@@ -145,8 +145,13 @@ export interface Suspension {
 
 /** What a service that has a suspension has observed. */
 export interface SuspensionStatus {
-  /** A suspension is active, and every task has exited, except those that `obstacle` is about. */
+  /**
+   * A suspension is active, and every task has exited, except those that `obstacle` is about. After `stop`, the
+   * containers that never started are gone too.
+   */
   stopped: boolean;
+  /** It is for a suspension that holds requests, which leaves jobs running. So it says nothing of a `stop`. */
+  isHolding?: true;
   /** A task that may be running and that Baton cannot stop: a job, or one on a lost node. */
   obstacle?: Reason;
   /** The upcoming revision, once all of its containers that can be created ahead exist. */
@@ -239,6 +244,12 @@ export interface Service {
   restartsTotal?: number;
   /** The newest version that was ready with data that it can write to. A release that succeeds also moves it on. */
   dataVersion?: Version;
+}
+
+/** Whether the service has acted on its `stop`, and has no container left but those on lost nodes. */
+export function hasFinishedStop(service: Service): boolean {
+  const { stopped = false, isHolding } = service.status?.suspension ?? {};
+  return stopped && !isHolding && activeCauses(service).some(({ kind }) => kind === "stop");
 }
 
 /** An exclusive one-shot has its turn, or only drains are left before it. */

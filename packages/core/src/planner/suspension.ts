@@ -74,8 +74,11 @@ export function reportSuspension(pass: Pass): Pick<ServiceStatus, "suspension" |
   if (!service.suspensions) return { exclusive };
 
   const obstacles = running.flatMap((task) => obstacleOf(pass, task) ?? []);
+  const isStop = pass.suspension?.kind === "stop";
+  const hasContainers = pass.tasksAndRuns.some((task) => !pass.isOnLostNode(task));
   const suspension: SuspensionStatus = {
-    stopped: activeCauses(service).length > 0 && obstacles.length === running.length,
+    stopped: activeCauses(service).length > 0 && (isStop ? !hasContainers : obstacles.length === running.length),
+    isHolding: (isHolding(pass) && !isStop) || undefined,
     obstacle: obstacles.find(({ code }) => code === "unconfirmed-stop") ?? obstacles[0],
     ...standbyStatus(pass),
   };

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { outcomeOf, planRun } from "../index.ts";
 import { node, port, spec } from "../testing/fixtures.ts";
 import { World } from "../testing/world.ts";
 
@@ -248,6 +249,83 @@ test("a scheduled run stops what it names and brings the same version back, and 
   world.wait(60_000).settle().ask({ kind: "stop", service: "migrate" });
   expect([world.show("migrate"), runningOf(world)]).toEqual([["run v1 leaving"], []]);
   expect(world.settle().show()).toEqual(["1 v1 ready", "2 v1 ready"]);
+});
+
+describe("stop, while a run of the one-shot waits for its turn", () => {
+  function waiting(services): World {
+    const world = deployed(services);
+    const { now, generation, nodes, pins } = world;
+    const input = { now, generation, nonce: "", nodes, pins, claims: [], edges: [], tasks: [] };
+    world.tasks.push(planRun({ ...input, service: world.service("migrate") }, { id: "r1" }));
+    expect(world.prepare().prepare().show("migrate")).toEqual(["run v1 prepared"]);
+    return world;
+  }
+
+  function stop(world: World, service?: string) {
+    const decision = world.ask({ kind: "stop", service });
+    const change = { id: "c", stack: "shop", kind: "stop" as const, createdAt: 0, decision };
+    return () =>
+      outcomeOf(change, { generation: "g1", stack: world.stack, services: [...world.services.values()] }).state;
+  }
+
+  test("succeeds only once the run's container is gone", () => {
+    const world = waiting(both("v1"));
+    const state = stop(world, "migrate");
+    expect([world.show("migrate"), state()]).toEqual([["run v1 leaving"], "running"]);
+    expect([world.remove("migrate").show("migrate"), state()]).toEqual([[], "succeeded"]);
+    expect(world.settle().show()).toEqual(["1 v1 ready", "2 v1 ready"]);
+  });
+
+  test("does not go by what a named service reported for the one-shot", () => {
+    const world = waiting({ migrate: migrate("v1", { exclusive: ["web", "api"] }), web: web("v1"), api: spec("v1") });
+    expect(world.remove("web").show()).toEqual(["1 v1 prepared", "2 v1 prepared"]);
+    world.rounds = 0;
+    const state = stop(world, "web");
+    expect(state()).toBe("running");
+    world.rounds = 6;
+    expect([world.plan().show(), state()]).toEqual([["1 v1 leaving", "2 v1 leaving"], "running"]);
+    expect([world.remove("web").show(), state()]).toEqual([[], "succeeded"]);
+  });
+
+  test("never starts that run while the one-shot's dependents are stopping", () => {
+    const dependsOn = { migrate: "completed" };
+    const world = waiting({ ...both("v1", { dependsOn }), slow: spec("v1", { dependsOn }) });
+    const state = stop(world);
+    expect(runningOf(world.remove("web"), "migrate")).toEqual([]);
+    expect([world.settle().tasks, state()]).toEqual([[], "succeeded"]);
+    expect(world.service("migrate").runHistory!.last).toMatchObject([{ outcome: "cancelled" }]);
+  });
+});
+
+describe("a quick schedule", () => {
+  const file = (version) => ({ migrate: migrate("v1", { schedule: { cron: "* * * * * *" } }), web: web(version) });
+
+  test.each([
+    ["a deploy", (world) => world.deploy(file("v2")), "v2"],
+    ["a restart", (world) => world.ask({ kind: "restart" }), "v1"],
+  ])("lets %s of a named service finish first", (_, change, version) => {
+    const world = new World().run(file("v1"));
+    change(world);
+    world.wait(1000).prepare("migrate");
+    expect(world.service().suspensions).toBeUndefined();
+    expect([world.settle().show("migrate"), world.release.state]).toEqual([["run v1 starting"], "succeeded"]);
+    expect(finish(world).settle().show()).toEqual([`1 ${version} ready`, `2 ${version} ready`]);
+  });
+
+  test("lets a named service come back between two runs", () => {
+    const world = new World().run(file("v1")).wait(1000).settle();
+    finish(world).start().wait(1000).prepare("migrate");
+    expect(world.show()).toEqual(["1 v1 starting", "2 v1 starting"]);
+    expect(world.ready("1").show()).toEqual(["1 v1 ready", "2 v1 starting"]);
+    expect(runningOf(world.ready("2"))).toEqual([]);
+  });
+
+  test("waits for only half of its progress_deadline", () => {
+    const world = new World().run(file("v1"));
+    world.deploy(file("v2"));
+    expect(runningOf(world.wait(299_999).prepare("migrate"))).toHaveLength(2);
+    expect(runningOf(world.wait(1))).toEqual([]);
+  });
 });
 
 test("one-shots that name each other take turns", () => {

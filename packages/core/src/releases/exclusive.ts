@@ -2,9 +2,9 @@
 // have no running task. The turn and its end are stored in the one-shot's own record, as is the report that one of its
 // tasks may run. So the write that ends a turn fails if a task has been started meanwhile.
 import { isSame } from "../digest.ts";
-import type { Service, Suspension } from "../model/service.ts";
+import { isRestarting, rolloutOf, type Service, type Suspension } from "../model/service.ts";
 import type { Release } from "../model/stack.ts";
-import type { SuspensionCause } from "../model/suspension.ts";
+import { activeCauses, isStopped, type SuspensionCause } from "../model/suspension.ts";
 
 import { hasResumed, isAdopting } from "../recovery/marks.ts";
 import { beginService } from "./advance.ts";
@@ -33,7 +33,11 @@ function advanceTurn(pass: StackPass, short: string): void {
     suspend(pass, cause, turn ?? named, { immediately: true, upcoming });
     return setTurn(pass, short, { turn: turn ?? named });
   }
-  const wantsTurn = status.exclusive === "waiting" && !isSuspendedItself(service) && !isOvertaken(pass, short);
+  const wantsTurn =
+    status.exclusive === "waiting" &&
+    !isSuspendedItself(service) &&
+    !isOvertaken(pass, short) &&
+    !yieldsToNamed(pass, service);
   const isAdoption = wantsTurn && adoptNamed(pass, named);
   const isClear = wantsTurn && suspend(pass, cause, named, { upcoming, immediately: isAdoption });
   setTurn(
@@ -70,8 +74,32 @@ function setTurn(pass: StackPass, short: string, { turn, awaitsDrains }: Pick<Se
 }
 
 /** This is what makes one-shots that name each other take turns. */
-const isSuspendedItself = ({ suspensions = [] }: Service): boolean =>
-  suspensions.some(({ cause }) => cause.kind !== "stop");
+const isSuspendedItself = ({ suspensions = [] }: Service): boolean => suspensions.length > 0;
+
+/** When each rollout, restart and return from a suspension that the service is in the middle of began. */
+function changesUnderWay({ now }: StackPass, service: Service): number[] {
+  const { target, restart, slots } = service;
+  if (target.spec.job || isStopped(service)) return [];
+  const rollout = target.paused ? undefined : rolloutOf(service);
+  const isReleased = activeCauses(service).length === 0;
+  return [
+    ...(rollout?.state === "rolling" ? [rollout.startedAt] : []),
+    ...(isRestarting(restart) ? [restart.at] : []),
+    ...Object.values(slots).flatMap(({ suspended, resumedAt = [] }) => (suspended && isReleased ? now : resumedAt)),
+  ];
+}
+
+/**
+ * A quick schedule would stop each new task before it has answered the held requests or passed `monitor`. So a scheduled
+ * service's run lets the named services finish coming up, but does not wait so long that it would fail.
+ */
+function yieldsToNamed(pass: StackPass, { target: { spec } }: Service): boolean {
+  if (!spec.schedule) return false;
+  const named = spec.exclusive?.flatMap((short) => pass.activeService(short) ?? []) ?? [];
+  const end = Math.max(...named.flatMap((one) => changesUnderWay(pass, one))) + spec.progressDeadlineMs / 2;
+  if (pass.now < end) pass.wakeBy(end);
+  return pass.now < end;
+}
 
 const hasYetToReach = (pass: StackPass, release: Release, short: string): boolean =>
   release.state === "rolling" &&

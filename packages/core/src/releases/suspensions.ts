@@ -1,6 +1,6 @@
 // The stack's side of a suspension. The service's side is planner/suspension.ts.
 import { isSame } from "../digest.ts";
-import type { Service, Suspension, SuspensionStatus } from "../model/service.ts";
+import { hasFinishedStop, type Service, type Suspension, type SuspensionStatus } from "../model/service.ts";
 import type { SuspensionCause } from "../model/suspension.ts";
 import { reachable } from "../reachable.ts";
 import { describeReason } from "../reasons.ts";
@@ -94,7 +94,10 @@ export function suspend(
     const [report, { upcoming }] = [reportOf(pass, short), own(short)];
     return report !== undefined && (!upcoming || report.prepared === upcoming.revision);
   };
-  const hasStopped = (short: string): boolean => own(short).active === true && reportOf(pass, short)?.stopped === true;
+  const hasStopped = (short: string): boolean =>
+    own(short).active === true &&
+    reportOf(pass, short)?.stopped === true &&
+    (cause.kind !== "stop" || hasFinishedStop(pass.services.get(short)!));
   const pending = shorts.filter((short) => !own(short).active);
   const activate = (chosen: string[], active: true | undefined): void => {
     for (const short of chosen) put(pass, short, cause, { ...own(short), active });

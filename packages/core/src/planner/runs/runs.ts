@@ -1,5 +1,6 @@
 // The life of a run, whatever asked for it. Neither a deploy nor a drain stops one, and none is started again.
 import { isTurnNear } from "../../model/service.ts";
+import { isStopped } from "../../model/suspension.ts";
 import { hasReached, type RunTask, type Task } from "../../model/task.ts";
 import { hasWritableData } from "../../placement/data.ts";
 import { hasOutlivedLoss } from "../../recovery/marks.ts";
@@ -56,7 +57,9 @@ function causeToPostpone(pass: PassView, task: RunTask): string | undefined {
 function causeToCancel(pass: PassView, { run, node, desired }: RunTask): string | undefined {
   // It would otherwise start afterwards, and perhaps as an older version than the service's.
   if (desired === "prepared" && pass.suspension) return suspensionOf(pass);
-  if (pass.suspension?.kind === "stop") return "the service was stopped";
+  // A stop that waits for the service's dependents would cut short a run that started now.
+  const mustStop = desired === "prepared" ? isStopped(pass.input.service) : pass.suspension?.kind === "stop";
+  if (mustStop) return "the service was stopped";
   if (pass.target.removing) return "the service was removed";
   if (pass.target.handedOver) return "another service takes over its data";
   if (pass.node(node)?.removing) return "its node was removed";
