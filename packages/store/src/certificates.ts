@@ -1,3 +1,4 @@
+import { X509Certificate } from "node:crypto";
 import type { Documents } from "./documents.ts";
 import type { Collection } from "./listing.ts";
 import type { Transaction } from "./transaction.ts";
@@ -10,7 +11,7 @@ const FIRST_RETRY_MS = 60_000;
 const RETRY_GROWTH = 5;
 const LAST_RETRY_MS = 6 * 3_600_000;
 /** For an authority that gives no advice on renewal, or does not say when to ask again. */
-const ASK_EVERY_MS = 6 * 3_600_000;
+export const ADVICE_EVERY_MS = 6 * 3_600_000;
 
 export interface IssuedCertificate {
   chain: string;
@@ -41,6 +42,12 @@ export interface Account {
 export const certificates: Collection<HostCertificate> = { name: "certificates", cached: true };
 /** By the authority's directory. */
 const accounts: Collection<{ url: string; sealedKey: string }> = { name: "acme-accounts" };
+
+/** That of the first certificate of a chain. */
+export function validityOf(pem: Buffer | string): { startsAt: number; expiresAt: number } {
+  const { validFrom, validTo } = new X509Certificate(pem);
+  return { startsAt: Date.parse(validFrom), expiresAt: Date.parse(validTo) };
+}
 
 export function needsOrder(record: HostCertificate | undefined, directory: string, now: number): boolean {
   const { issued, order, failure } = record ?? {};
@@ -125,7 +132,7 @@ export class Certificates {
     return this.#documents.transact(async (transaction) => {
       const record = await transaction.get(certificates, host);
       if (!record?.issued || !needsRenewalCheck(record, directory, this.#now())) return undefined;
-      const advice = { ...record.issued.advice, askAt: this.#now() + ASK_EVERY_MS };
+      const advice = { ...record.issued.advice, askAt: this.#now() + ADVICE_EVERY_MS };
       transaction.put(certificates, host, { ...record, issued: { ...record.issued, advice } });
       return record.issued;
     });

@@ -10,12 +10,14 @@ import { Vault } from "./vault.ts";
 
 export {
   type Account,
+  ADVICE_EVERY_MS,
   type Certificates,
   type HostCertificate,
   type IssuedCertificate,
   needsOrder,
   needsRenewalCheck,
   ORDER_LEASE_MS,
+  validityOf,
 } from "./certificates.ts";
 export { StoreUnavailableError } from "./connection.ts";
 export type { Documents } from "./documents.ts";

@@ -1,6 +1,5 @@
-import { X509Certificate } from "node:crypto";
 import { type CertificateAlert, type Content, RefusedError, type ServedCertificate } from "@baton/core";
-import { certificates, retryOrder } from "./certificates.ts";
+import { certificates, retryOrder, validityOf } from "./certificates.ts";
 import { routes } from "./collections.ts";
 import { StoreUnavailableError } from "./connection.ts";
 import type { Collection } from "./listing.ts";
@@ -10,11 +9,6 @@ type Validity = Pick<ServedCertificate, "startsAt" | "expiresAt">;
 
 /** By host. */
 export const certificateAlerts: Collection<CertificateAlert> = { name: "certificate-alerts" };
-
-function validityOf(pem: Buffer | string): Validity {
-  const { validFrom, validTo } = new X509Certificate(pem);
-  return { startsAt: Date.parse(validFrom), expiresAt: Date.parse(validTo) };
-}
 
 /** Empty for one that cannot be read, which the edge reports. */
 async function ownValidity(store: Store, stack: string, content: Content): Promise<Validity> {

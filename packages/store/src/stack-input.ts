@@ -46,7 +46,7 @@ async function readForDecision(
     claims: allClaims,
     pins: pinLists.flat(),
     tasks: taskLists.flat(),
-    edgeHosts: (await store.presence.edges()).map(({ host }) => host),
+
     otherReleases: await releasesUnderWay(store, transaction, name),
   };
 }
@@ -70,10 +70,15 @@ export async function readStackInput(
   ]);
   const all = [...serviceList.documents.values()];
   const isSuspending = all.some((service) => service.stack === name && service.suspensions);
+  const isDeciding = isPreview || changes.length > 0;
+  const edges = isSuspending || isDeciding ? await store.presence.edges() : [];
   const input: StackInput = {
-    callers: isSuspending ? (await store.presence.edges()).map(({ callers = {} }) => callers) : [],
+    callers: edges.map(({ callers = {} }) => callers),
     otherReleases: [],
-    ...((isPreview || changes.length > 0) && (await readForDecision(store, transaction, name, all))),
+    ...(isDeciding && {
+      edgeHosts: edges.map(({ host }) => host),
+      ...(await readForDecision(store, transaction, name, all)),
+    }),
     now: store.now(),
     generation: store.connection.generation,
     name,

@@ -155,6 +155,9 @@ test("one order gives every edge a trusted certificate, and the authority's advi
   await advise(Date.now() - 2000, Date.now() - 1000);
   await until("a new certificate on both", async () => !(await serials()).includes(first));
   expect([authority.orders() - before, front.replaced]).toEqual([2, [undefined, id]]);
+  // The window is still in the past, so asking about the new one now would order a third.
+  const renewed = (await record()).issued;
+  expect([renewed.advice.start, renewed.advice.askAt > Date.now() + 3_600_000]).toEqual([undefined, true]);
 });
 
 test("a failed order is logged and waits its turn, with a self-signed certificate meanwhile", async () => {

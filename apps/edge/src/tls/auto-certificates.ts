@@ -1,6 +1,7 @@
-import { randomUUID, X509Certificate } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
+  ADVICE_EVERY_MS,
   type EdgeStore,
   type HostCertificate,
   type IssuedCertificate,
@@ -8,6 +9,7 @@ import {
   needsRenewalCheck,
   ORDER_LEASE_MS,
   StoreUnavailableError,
+  validityOf,
 } from "@baton/store/edge";
 import type { EdgeSettings, Log } from "../settings.ts";
 import { contextOf, type Keyring } from "./keyring.ts";
@@ -161,10 +163,11 @@ export class AutoCertificates {
     ]);
     if (!ordered) throw new Error("the authority did not finish in time");
     const { chain, key } = ordered;
-    const { validFrom, validTo } = new X509Certificate(chain);
-    const expiresAt = Date.parse(validTo);
-    const renewAt = expiresAt - (expiresAt - Date.parse(validFrom)) / 3;
-    const issued = { chain, directory: this.#settings.directory, renewAt, expiresAt };
+    const { startsAt, expiresAt } = validityOf(chain);
+    const renewAt = expiresAt - (expiresAt - startsAt) / 3;
+    // An authority that advised every certificate to be renewed at once would otherwise be ordered from without end.
+    const advice = previous && { askAt: this.#store.now() + ADVICE_EVERY_MS };
+    const issued = { chain, directory: this.#settings.directory, renewAt, expiresAt, advice };
     for (let attempt = 1; ; attempt++) {
       try {
         await this.#store.certificates.complete(host, issued, key);
@@ -174,7 +177,7 @@ export class AutoCertificates {
         await sleep(POLL_MS, undefined, { ref: false });
       }
     }
-    this.#log.info(`Got a certificate for ${host}, valid until ${validTo}.`);
+    this.#log.info(`Got a certificate for ${host}, valid until ${new Date(expiresAt).toUTCString()}.`);
     await this.refresh();
   }
 }

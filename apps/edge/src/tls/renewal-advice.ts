@@ -1,10 +1,10 @@
 // ACME Renewal Information (ARI, RFC 9773). An authority uses it to spread renewals, and to warn before it revokes.
-import type { IssuedCertificate } from "@baton/store/edge";
+import { ADVICE_EVERY_MS, type IssuedCertificate } from "@baton/store/edge";
 import { AuthorityKeyIdentifierExtension, X509Certificate } from "@peculiar/x509";
 import { retryAfterMs } from "./retry-after.ts";
 
 const ANSWER_MS = 30_000;
-const ASK_AGAIN_MS = { least: 60_000, usual: 6 * 3_600_000, most: 24 * 3_600_000 };
+const ASK_AGAIN_MS = { least: 60_000, most: 24 * 3_600_000 };
 
 const base64url = (hex: string): string => Buffer.from(hex, "hex").toString("base64url");
 const get = (url: string): Promise<Response> => fetch(url, { signal: AbortSignal.timeout(ANSWER_MS) });
@@ -31,7 +31,7 @@ export async function withRenewalAdvice(
   const [start, end] = [Date.parse(suggestedWindow?.start ?? ""), Date.parse(suggestedWindow?.end ?? "")];
   if (!(start < end && start < issued.expiresAt)) return undefined;
 
-  const askInMs = retryAfterMs(answer.headers.get("retry-after")) ?? ASK_AGAIN_MS.usual;
+  const askInMs = retryAfterMs(answer.headers.get("retry-after")) ?? ADVICE_EVERY_MS;
   const askAt = now + Math.min(Math.max(askInMs, ASK_AGAIN_MS.least), ASK_AGAIN_MS.most);
   const isSameWindow = issued.advice?.start === start && issued.advice.end === end;
   const drawn = Math.floor(start + Math.random() * (Math.min(end, issued.expiresAt) - start));

@@ -18,5 +18,6 @@ export async function forgetServices(
     transaction.clear(historyOf(name));
     transaction.clear(replicaCountsOf(name));
   }
+  // The figures go before the commit, since nothing would remove them if this process died after it.
   await store.traffic.forget([...all]);
 }
