@@ -90,6 +90,8 @@ export class World {
   actor: Process | undefined;
   /** Lets a fault strike between a request's effect and its answer. */
   beforeAnswer: ((caller: Process) => void) | undefined;
+  /** Lets a fault keep the removal of a volume on its way, as a frozen process would. */
+  delaysRemoval: ((volume: string, arrive: () => unknown) => boolean) | undefined;
   /** The first broken rule ends the history. */
   violation: { rule: string; message: string } | undefined;
 

@@ -104,6 +104,8 @@ export class InstantEngine implements Instant<RolloutCalls> {
     return this.#networks.get(name);
   }
 
+  fenceVolumes(): void {}
+
   listMovedVolumes(): Record<string, never> {
     return {};
   }

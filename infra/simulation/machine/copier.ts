@@ -50,6 +50,8 @@ class SimulatedCopier implements RunningCopier {
       if (request.command === "clone") yield* this.#receive(second, this.#send(first, input));
       if (request.command === "pack") yield* this.#send(first, [Buffer.of()]);
       if (request.command === "unpack") yield* this.#receive(second, input, second[0]!.inode);
+      if (request.command === "inspect")
+        yield line(await this.#step(10, () => ({ bytes: 0, folder: first[0]!.inode, isEmpty: !first[0]!.content })));
       if (request.command === "swap") for await (const _go of input) await this.#step(20, () => this.#swap(request));
     } finally {
       this.#isDone = true;
@@ -102,6 +104,7 @@ class SimulatedCopier implements RunningCopier {
     const { world, volumes } = this.#machine;
     const [volume, spare] = [volumes.byName.get(name), volumes.byName.get(copy)];
     if (!volume || !spare) throw refused("No such file or directory");
+    if (world.random.chance(3 * world.noise.failedCall)) throw refused("Device or resource busy");
     if (folder ? spare.folder.inode !== folder : spare.folder.content) return;
     world.note(`${world.actor!.name} exchanges ${name} and ${copy} on ${this.#machine.name}`);
     world.observer?.replacing(this.#machine, volume.folder);

@@ -109,6 +109,11 @@ export class SimulatedEngine implements Engine {
       : {};
   }
 
+  /** Nor on this, since they have no copiers. */
+  async fenceVolumes(): Promise<void> {
+    if (this.#caller.world.hasVolumeOperations) await this.#call(10, ({ volumes }) => volumes.copiers.clear());
+  }
+
   volumeTools(): VolumeTools {
     return volumeTools(this.#caller, (ms, effect) => this.#call(ms, effect));
   }

@@ -1,4 +1,4 @@
-import type { EngineVolume, MovedVolume } from "@baton/core";
+import type { EngineVolume, MovedVolume, VolumeRemoval } from "@baton/core";
 import type { Container } from "./container.ts";
 import type { Machine } from "./machine.ts";
 
@@ -45,9 +45,12 @@ export class Volumes {
   readonly byName = new Map<string, Volume>();
   readonly marks = new Map<string, MovedVolume>();
   readonly copiers = new Set<RunningCopier>();
+  /** By notice: the volume whose removal it announces, and the id of its guard. */
+  readonly notices = new Map<string, { volume: string; guard?: string }>();
   readonly #machine: Machine;
   readonly #mounted = new Map<Container, Folder[]>();
   #inodes = 0;
+  #ids = 0;
 
   constructor(machine: Machine) {
     this.#machine = machine;
@@ -55,6 +58,17 @@ export class Volumes {
 
   create(name: string, options: Omit<Volume, "folder">, content?: Content): void {
     if (!this.byName.has(name)) this.byName.set(name, { ...options, folder: { inode: `${++this.#inodes}`, content } });
+    this.guard(name);
+  }
+
+  guard(name: string): void {
+    for (const notice of this.#noticesOf(name)) notice.guard ??= `${++this.#ids}`;
+  }
+
+  announceRemoval(volume: string): VolumeRemoval {
+    const removal = { notice: `${++this.#ids}`, guards: this.#noticesOf(volume).flatMap(({ guard }) => guard ?? []) };
+    this.notices.set(removal.notice, { volume });
+    return removal;
   }
 
   /** The engine makes the volumes that a new container names. */
@@ -83,6 +97,7 @@ export class Volumes {
   /** As with Docker, a container that does not run counts too. */
   isInUse(name: string): boolean {
     return (
+      this.#noticesOf(name).some(({ guard }) => guard) ||
       this.#machine.containers.some((container) => volumesOf(container).includes(name)) ||
       [...this.copiers].some((copier) => copier.mounts.includes(name) && !copier.hasExited())
     );
@@ -99,6 +114,10 @@ export class Volumes {
         .filter((container) => volumesOf(container).includes(name))
         .map((container) => ({ name: container.request.name, writes: true, isTask: "baton.task" in container.labels })),
     }));
+  }
+
+  #noticesOf(name: string): { guard?: string }[] {
+    return [...this.notices.values()].filter(({ volume }) => volume === name);
   }
 
   #write(container: Container): void {

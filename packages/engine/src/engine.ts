@@ -129,6 +129,8 @@ export interface FillRequest {
   image: string;
   platform?: string;
   user?: string;
+  /** Called before anything is written. It throws if another worker has taken over. */
+  confirm(): Promise<void>;
 }
 
 export interface HookResult {
@@ -191,6 +193,8 @@ export interface Engine extends VipHosting, ImageKeeping {
   unpackFiles(pin: string): Promise<VolumeLocation>;
   /** The marks that moves have left on this engine, by volume. */
   listMovedVolumes(): Promise<Record<string, MovedVolume>>;
+  /** Returns once no copier and no filling that was begun before can write to a volume. */
+  fenceVolumes(): Promise<void>;
   locateVolume(name: string): Promise<VolumeLocation | undefined>;
   /** Creates the volume if need be, and copies shipped project files over what is in it. */
   fillVolume(request: FillRequest): Promise<void>;

@@ -25,7 +25,8 @@ import { Client } from "./transport/client.ts";
 import { findVipProblem } from "./vips/router.ts";
 import { syncVips } from "./vips/sync.ts";
 import { startCopier } from "./volumes/copiers.ts";
-import { listMovedVolumes, volumeCalls } from "./volumes/volumes.ts";
+import { guardVolumes } from "./volumes/removal.ts";
+import { fenceVolumes, listMovedVolumes, volumeCalls } from "./volumes/volumes.ts";
 import { attach } from "./containers/attach.ts";
 import { connect } from "./containers/connect.ts";
 
@@ -59,7 +60,12 @@ export function openEngine(endpoint: string, credentials: EngineCredentials = {}
     removeNetworks: (stack) => removeNetworks(client, stack),
     removeBridge: (stack, name) =>
       removeNetworks(client, stack, ({ Name, Driver }) => Name === name && Driver === "bridge"),
-    createContainer: (request) => createContainer(client, request),
+    async createContainer(request): Promise<string> {
+      const id = await createContainer(client, request);
+      const volumes = request.template.mounts.flatMap((mount) => (mount.type === "volume" && mount.source) || []);
+      await guardVolumes(client, volumes);
+      return id;
+    },
     inspectContainer: (idOrName) => inspectContainer(client, idOrName),
     listContainers: (label) => listContainers(client, label),
     startContainer: (id) => startContainer(client, id),
@@ -86,6 +92,7 @@ export function openEngine(endpoint: string, credentials: EngineCredentials = {}
     removeNetwork: (network) => removeNetwork(client, network),
     removePulledImage: (pinned, keptIds) => removePulledImage(client, pinned, keptIds),
     ...volumeCalls(client),
+    fenceVolumes: () => fenceVolumes(client),
     listMovedVolumes: () => listMovedVolumes(client),
     startCopier: (request, signal) => startCopier(client, request, signal),
     close: () => client.close(),

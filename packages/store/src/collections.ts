@@ -87,6 +87,8 @@ export interface FilledVolume {
   state: "filling" | "readable" | "written";
   /** While `filling`: when another worker may take over. */
   until?: number;
+  /** Identifies the last filling, which alone may write. */
+  attempt?: string;
   generation: string;
 }
 /** By volume and node id. Like the volumes, these outlive the stack. */

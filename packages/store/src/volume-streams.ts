@@ -81,7 +81,15 @@ async function startRelayedCopier(
   };
 }
 
-const methods = ["listVolumes", "createVolume", "removeVolume", "markMoved", "removeCopiers"] as const;
+const methods = [
+  "listVolumes",
+  "createVolume",
+  "announceRemoval",
+  "withdrawRemoval",
+  "removeVolume",
+  "markMoved",
+  "removeCopiers",
+] as const;
 type Call = (method: keyof VolumeCalls, args: unknown[]) => Promise<unknown>;
 
 const eachCall = (call: Call): VolumeCalls =>
@@ -151,6 +159,19 @@ export async function withVolumeTools<Result>(
     ended.abort();
     tools.close();
   }
+}
+
+/**
+ * Guarantee 8: removes a volume whose name may be used again, however late the removal reaches the engine. `confirm`
+ * throws if the volume is no longer to go. Any use that it cannot know of begins after the announcement, and so is guarded.
+ */
+export async function removeConfirmed(calls: VolumeCalls, name: string, confirm: () => Promise<void>): Promise<void> {
+  const removal = await calls.announceRemoval(name);
+  await confirm().catch(async (error: unknown) => {
+    await calls.withdrawRemoval(removal);
+    throw error;
+  });
+  await calls.removeVolume(name, removal);
 }
 
 /** The lines that a copier prints. */

@@ -1,10 +1,14 @@
 import {
   CLIENT_LEASE_MS,
   followMoves,
+  isOldCopy,
+  isSame,
   isUnderWay,
+  markOf,
   type Node,
   pinnedVolumes,
   RefusedError,
+  usersOf,
   type VolumeCluster,
   type VolumeOperation,
   volumeName,
@@ -59,17 +63,48 @@ export async function markMoved(
   if (node) transaction.replace(nodes, id, node, withMarks(node, ...marks));
 }
 
+/** Whether a move to or from this node has marked the volume since then. */
+const hasMovedSince = (all: Node[], node: string, volume: string, since: number): boolean =>
+  all.some((one) => {
+    const mark = markOf(one, volume);
+    return mark !== undefined && mark.at > since && (one.id === node || mark.to === node);
+  });
+
+/** A move writes over its target, so it must not go by what was true when it was planned. */
+async function refuseOutdatedMove(
+  transaction: Transaction,
+  move: VolumeOperation,
+  others: VolumeOperation[],
+): Promise<void> {
+  const { volume: name, volumes, node, to, createdAt } = move;
+  const [all, pinLists] = await Promise.all([transaction.list(nodes), transaction.list(pins)]);
+  const target = all.find(({ id }) => id === to);
+  const pinned = followMoves(pinLists.flat(), all).flatMap((pin) =>
+    pin.node === target?.id ? pinnedVolumes(pin, target) : [],
+  );
+  const hasChanged = (volume: string): boolean =>
+    pinned.includes(volume) ||
+    [node, to].some((id) => hasMovedSince(all, id, volume, createdAt)) ||
+    others.some((other) => other.kind === "move" && other.chores[to] && other.volumes.includes(volume));
+  if (volumes.some(hasChanged))
+    throw new RefusedError("volume-not-possible", { kind: "move", name, cause: "it has changed meanwhile. Try again" });
+}
+
 export function submitVolumeOperation(store: Store, operation: VolumeOperation): Promise<void> {
   const { id, kind, node, to, volumes, createdAt } = operation;
   return store.documents.transact(async (transaction) => {
-    for (const other of (await transaction.list(volumeOperations)).filter(isUnderWay)) {
-      if (other.id === id) return;
+    const others = await transaction.list(volumeOperations);
+    if (others.some((other) => other.id === id)) return;
+    for (const other of others.filter(isUnderWay)) {
       const name = other.volumes.find((volume) => volumes.includes(volume));
       const meets = [other.node, other.to].some((one) => one === node || one === to);
       if (name && meets) throw new RefusedError("volume-busy", { name, kind: other.kind });
     }
-    // No task may be placed on the unfinished copy.
-    if (kind === "move") await markMoved(transaction, to, volumes, { to: node, at: createdAt });
+    if (kind === "move") {
+      await refuseOutdatedMove(transaction, operation, others);
+      // No task may be placed on the unfinished copy.
+      await markMoved(transaction, to, volumes, { to: node, at: createdAt });
+    }
     transaction.put(volumeOperations, id, operation);
     transaction.wake({ kind: "volume", operation: id });
     if (operation.chores[to]) transaction.wake({ kind: "copy", node: to, operation: id });
@@ -103,10 +138,21 @@ export const renewVolumeClient = (store: Store, id: string): Promise<unknown> =>
     ({ clientUntil }) => clientUntil !== undefined && { clientUntil: store.now() + CLIENT_LEASE_MS },
   );
 
-/** Once a volume is gone from a node, it pins nothing there and is no old copy. */
-export function forgetVolume(store: Store, node: Node, volume: string): Promise<void> {
+/**
+ * Once a volume is gone from a node, it pins nothing there and is no old copy. `node` is as it was read at `at`, before the
+ * removal. Nothing is forgotten if a move or a service has taken up the name since.
+ */
+export function forgetVolume(store: Store, node: Node, volume: string, at: number): Promise<void> {
   return store.documents.transact(async (transaction) => {
-    const [lists, allNodes] = await Promise.all([store.documents.listVersioned(pins), store.documents.list(nodes)]);
+    const [lists, cluster] = await Promise.all([
+      store.documents.listVersioned(pins),
+      readVolumeCluster(store, transaction),
+    ]);
+    const allNodes = cluster.nodes;
+    const current = allNodes.find(({ id }) => id === node.id);
+    if (!current || !isSame(markOf(current, volume), markOf(node, volume))) return;
+    if (hasMovedSince(allNodes, node.id, volume, at)) return;
+    if (!isOldCopy(allNodes, volume, current) && usersOf(cluster, volume, current).length > 0) return;
     transaction.dependOn(pins, lists);
     for (const [stack, before] of lists.documents) {
       const after = followMoves(before, allNodes).flatMap((pin) => {

@@ -42,6 +42,7 @@ async function served(options: object = {}) {
   const engine: Partial<VolumeTools> = {
     listVolumes: async () => volumes,
     markMoved: async () => {},
+    announceRemoval: async () => ({ notice: "notice", guards: [] }),
     async removeVolume(name) {
       if (name === "blog_data") throw new EngineError("refused", "Docker could not remove it: volume is in use.");
       volumes = volumes.filter((volume) => volume.name !== name);

@@ -13,17 +13,12 @@ import {
   type VolumeRequest,
   type VolumeFacts,
 } from "@baton/core";
-import { openEngine } from "@baton/engine";
 import {
-  forgetVolume,
   nodes,
   readVolumeOperation,
-  type Store,
   submitVolumeOperation,
   updateVolumeOperation,
-  VolumeError,
   volumeOperations,
-  withVolumeTools,
 } from "@baton/store";
 import type { Context } from "hono";
 import { z } from "zod";
@@ -43,6 +38,7 @@ import {
   VolumePath,
 } from "../schemas/volumes.ts";
 import { nodeNamed, readVolumeFacts, viewOperation, viewVolume } from "../volumes/facts.ts";
+import { removeVolume } from "../volumes/removal.ts";
 import { Transfer } from "../volumes/transfer.ts";
 
 /** A deploy token sees only what belongs to its stacks and to no other. */
@@ -81,17 +77,6 @@ async function prepareOperation(
   const volume = chooseVolume(facts.volumes, name, nodeNamed(facts, node));
   authorize(routing, context, facts, volume);
   return beginOperation(facts, newId(facts.now), volume, requestFor(facts));
-}
-
-async function remove(store: Store, { name, node }: VolumeOnNode): Promise<void> {
-  await withVolumeTools(store, node, openEngine, async (tools) => {
-    await tools.removeVolume(name);
-    await tools.markMoved(name, null);
-  }).catch((error: unknown) => {
-    if (!(error instanceof VolumeError)) throw error;
-    throw new RefusedError("volume-operation-failed", { problem: `${name} was not removed: ${error.message}.` });
-  });
-  await forgetVolume(store, node, name);
 }
 
 function addTransferRoute(routing: Routing, kind: "backup" | "restore", summary: string): void {
@@ -149,7 +134,7 @@ export function addVolumeRoutes(routing: Routing): void {
       const facts = await factsFor(routing, context);
       const chosen = chooseForRemoval(facts.volumes, name, nodeNamed(facts, node), old);
       for (const volume of chosen) authorize(routing, context, facts, volume);
-      for (const volume of chosen) await remove(store, volume);
+      for (const volume of chosen) await removeVolume(store, volume);
       return chosen.map((volume) => viewVolume(volume, facts.nodes));
     },
   });

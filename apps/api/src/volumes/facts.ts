@@ -36,16 +36,19 @@ async function volumesOn(store: Store, node: Node): Promise<EngineVolume[] | und
   return Promise.race([asking, sleep(ANSWER_TIMEOUT_MS, undefined, { ref: false })]);
 }
 
-/** Asks every node for its volumes, and joins that with what the store knows of them. */
-export async function readVolumeFacts(store: Store): Promise<VolumeFacts & { volumes: VolumeOnNode[] }> {
-  const nodes = await store.documents.list(nodeDocuments);
+/** Asks every node for its volumes, or `only` one, and joins that with what the store knows of them. */
+export async function readVolumeFacts(store: Store, only?: Node): Promise<VolumeFacts & { volumes: VolumeOnNode[] }> {
+  const nodes = (await store.documents.list(nodeDocuments)).filter(({ id }) => !only || id === only.id);
   const answers = await Promise.all(nodes.map(async (node) => [node.id, await volumesOn(store, node)] as const));
   const [cluster, owned, operations] = await Promise.all([
     readVolumeCluster(store),
     store.documents.list(ownedNames),
     store.documents.list(volumeOperations),
   ]);
-  const found = new Map(answers.flatMap(([id, volumes]) => (volumes ? [[id, volumes] as const] : [])));
+  // Redis may have lost writes while the nodes were asked.
+  const isKnown = (id: string): boolean =>
+    cluster.nodes.some((node) => node.id === id && isResynced(node, cluster.generation));
+  const found = new Map(answers.flatMap(([id, volumes]) => (volumes && isKnown(id) ? [[id, volumes] as const] : [])));
   const facts = { ...cluster, ownedNames: owned, operations, found };
   const volumes = listVolumes(facts).toSorted(
     (a, b) => naturally(a.name, b.name) || naturally(a.node.name, b.node.name),

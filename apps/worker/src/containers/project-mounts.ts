@@ -1,9 +1,12 @@
+import { randomUUID } from "node:crypto";
 import { isProjectMount, isSame, type Mount, parseShippedPin, type ProjectMount, SINGLE_FILE } from "@baton/core";
 import { EngineError, type VolumeLocation } from "@baton/engine";
 import { type FilledVolume, filledVolumesOf } from "@baton/store";
 import type { TaskRun } from "../steps/task-run.ts";
 
 const FILL_LEASE_MS = 15_000;
+
+class TakenOverError extends Error {}
 
 /** Turns the mounts of project files into plain ones. Returns nothing while some of the files are still on their way. */
 export async function withProjectFiles(run: TaskRun, mounts: Mount[], image: string): Promise<Mount[] | undefined> {
@@ -48,25 +51,36 @@ async function dataOf(run: TaskRun, mount: ProjectMount, image: string): Promise
   if (existing && (state === "written" || (state === "readable" && !writes))) return existing;
   if (!(await run.context.pulls.ensure(pin, {}))) return undefined;
 
-  const lease = (): FilledVolume => ({ pin, generation, state: "filling", until: run.now() + FILL_LEASE_MS });
-  const isClaimed = await store.documents.transact(async (transaction) => {
-    if (!isSame(await transaction.get(records, id), record)) return false;
-    transaction.put(records, id, lease());
-    return true;
-  });
-  if (!isClaimed) return undefined;
-  let writing: Promise<unknown> = Promise.resolve();
-  const note = (value: FilledVolume): Promise<unknown> =>
-    (writing = writing.catch(() => {}).then(() => store.documents.transact((one) => one.put(records, id, value))));
+  const attempt = randomUUID();
+  const lease = (): FilledVolume => ({ pin, generation, attempt, state: "filling", until: run.now() + FILL_LEASE_MS });
+  const replace = (isExpected: (current?: FilledVolume) => boolean, value: FilledVolume): Promise<boolean> =>
+    store.documents.transact(async (transaction) => {
+      if (!isExpected(await transaction.get(records, id)) || store.connection.generation !== generation) return false;
+      transaction.put(records, id, value);
+      return true;
+    });
+  if (!(await replace((current) => isSame(current, record), lease()))) return undefined;
+  let writing = Promise.resolve(true);
+  /** False once another worker has taken over. */
+  const note = (value: FilledVolume): Promise<boolean> =>
+    (writing = writing.catch(() => {}).then(() => replace((current) => current?.attempt === attempt, value)));
+  const confirm = async (): Promise<void> => {
+    if (!(await note(lease()))) throw new TakenOverError();
+  };
   const renewal = setInterval(() => void note(lease()).catch(() => {}), FILL_LEASE_MS / 3);
   try {
     const { platform, user } = task.template.options;
-    await engine.fillVolume({ pin, volume: name, image, platform, user }).finally(() => clearInterval(renewal));
+    await engine
+      .fillVolume({ pin, volume: name, image, platform, user, confirm })
+      .finally(() => clearInterval(renewal));
   } catch (error) {
+    if (error instanceof TakenOverError) return undefined;
     // An engine that did not answer may still be copying, so then the lease is left to run out.
-    if (error instanceof EngineError && error.kind === "refused") await note({ ...lease(), until: 0 });
+    const isRefusal = error instanceof EngineError && error.kind === "refused";
+    if (isRefusal && !(await note({ ...lease(), until: 0 }))) return undefined;
     throw error;
   }
-  await note({ pin, generation, state: writes ? "written" : "readable" });
-  return engine.locateVolume(name);
+  return (await note({ pin, generation, attempt, state: writes ? "written" : "readable" }))
+    ? engine.locateVolume(name)
+    : undefined;
 }

@@ -41,6 +41,8 @@ export async function noteOrphans(
     if (node.surveyed === generation && isSame([node.orphans, node.foundAddresses], [found, foundAddresses])) return;
     const adopted = await Promise.all(found.map(({ service, id }) => transaction.get(tasksOf(service), id)));
     const orphans = found.filter((_, i) => !adopted[i]);
+    // A worker that froze before the store lost writes may still hold a copier that no record tells of.
+    if (node.surveyed !== generation) await engine.fenceVolumes();
     // The store may have lost a move. No task is placed on the node before its own marks are read.
     const marks = node.surveyed === generation ? (node.movedVolumes ?? {}) : await engine.listMovedVolumes();
     const movedVolumes = Object.keys(marks).length > 0 ? marks : undefined;

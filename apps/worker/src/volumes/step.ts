@@ -1,34 +1,43 @@
-import { isOnHold, type Node, type VolumeTools } from "@baton/core";
+import { isOnHold, type Node, type VolumeChore, type VolumeTools } from "@baton/core";
 import { EngineError, openEngine } from "@baton/engine";
 import { markMoved, nodes, updateVolumeOperation, VolumeError, volumeOperations, withVolumeTools } from "@baton/store";
 import type { DueTime, NodeContext } from "../context.ts";
-import { type ChoreContext, chores, discardedVolumes, StaleChoreError } from "./chores.ts";
+import { type ChoreContext, type ChoreResult, chores, isRefusal, StaleChoreError } from "./chores.ts";
 import { copyVolumes, needsCopying } from "./copy.ts";
 
 const RETRY_MS = 2000;
 
-async function runChore(context: ChoreContext): Promise<DueTime> {
+/** What follows if the node refuses a chore. Nothing, for those that cannot be given up. */
+function afterRefusal(chore: VolumeChore, failure: string): ChoreResult | undefined {
+  if (chore === "discard" || chore === "mark") return undefined;
+  if (chore === "verify") return { changes: { isInDoubt: true } };
+  return { changes: { failure }, next: chore === "swap" ? "verify" : undefined };
+}
+
+export async function runChore(context: ChoreContext): Promise<DueTime> {
   const { store, operation, node } = context;
   const chore = operation.chores[node.id]!;
-  let failure: string | undefined;
+  let result: ChoreResult | undefined;
   try {
-    await chores[chore](context);
+    result = (await chores[chore](context)) ?? {};
   } catch (error) {
     if (error instanceof StaleChoreError) return store.now();
     if (!(error instanceof VolumeError || error instanceof EngineError)) throw error;
-    const isRefusal = error instanceof VolumeError ? error.isRefusal : error.kind === "refused";
-    // These two cannot be given up.
-    if (!isRefusal || chore === "discard" || chore === "mark") return store.now() + RETRY_MS;
-    failure = error.message;
+    if (isRefusal(error)) result = afterRefusal(chore, error.message);
   }
+  if (!result) return store.now() + RETRY_MS;
+  const { changes = {}, next, gone } = result;
   await updateVolumeOperation(store, operation.id, async (current, transaction) => {
     const { [node.id]: done, ...others } = current.chores;
     if (done !== chore) return false;
-    if (chore === "discard" && current.kind === "move")
-      await markMoved(transaction, node.id, discardedVolumes(current), null);
-    const isPrepared = current.isPrepared || (chore === "prepare" && !failure);
-    if (chore === "prepare") transaction.wake({ kind: "copy", node: current.node, operation: current.id });
-    return { chores: others, isPrepared, failure: current.failure ?? failure };
+    if (gone) await markMoved(transaction, node.id, gone, null);
+    if (chore === "prepare" || next) transaction.wake({ kind: "copy", node: current.node, operation: current.id });
+    return {
+      ...changes,
+      ...(changes.failure && { failure: current.failure ?? changes.failure }),
+      chores: next ? { ...others, [node.id]: next } : others,
+      isPrepared: current.isPrepared || (chore === "prepare" && !changes.failure),
+    };
   });
   return undefined;
 }

@@ -25,7 +25,9 @@ export type VolumeChore =
   /** Store on the node itself whether the volumes are old copies. */
   | "mark"
   /** Exchange the restored files with the volume's. */
-  | "swap";
+  | "swap"
+  /** After a refused swap, find out whether another attempt has made it. */
+  | "verify";
 
 /** One backup, restore or move. */
 export interface VolumeOperation {
@@ -84,6 +86,8 @@ export interface VolumeOperation {
 
   /** The new copy became the real one. */
   isSwitched?: boolean;
+  /** A restore has failed, and its node could not tell which files the volume has. */
+  isInDoubt?: boolean;
 
   /** The API renews this while it needs the operation's client, and has one. */
   clientUntil?: number;
@@ -112,30 +116,48 @@ export interface EngineVolume {
 /** A program that runs on a node beside its volumes. */
 export type CopierRequest = { operation: string } & (
   | { command: "send" | "receive"; volumes: string[] }
-  | { command: "pack"; volume: string }
+  | { command: "pack" | "inspect"; volume: string }
   | { command: "clone" | "unpack"; volume: string; copy: string }
   | { command: "swap"; volume: string; copy: string; folder?: string }
 );
 
-/** A line of output from `receive`, `clone` or `unpack`. */
+/** A line of output from `receive`, `clone`, `unpack` or `inspect`. */
 export interface CopierReport {
   bytes: number;
   /** A pass has ended, and all of it is on the disk. */
   isWhole?: true;
   folder?: string;
+  isEmpty?: boolean;
 }
 
 /** Gives a started copier its input, and yields its output. It throws if the copier fails, or if the input does. */
 export type Copier = (input: AsyncIterable<Uint8Array> | Iterable<Uint8Array>) => AsyncIterable<Uint8Array>;
 
+/**
+ * Docker removes a volume by its name, so a removal that arrives late could hit a newer volume of that name. While a
+ * removal is announced on a node, whatever takes up that name there also gets a guard: a container that never starts, and
+ * for which Docker refuses the removal.
+ */
+export interface VolumeRemoval {
+  notice: string;
+  /** The ids of the guards from before the announcement. The removal may take only these away. */
+  guards: string[];
+}
+
 /** The calls about volumes that have one answer. Each may be repeated. */
 export interface VolumeCalls {
   listVolumes(): Promise<EngineVolume[]>;
   createVolume(name: string, options: { labels?: Record<string, string>; copyOf?: string }): Promise<void>;
-  /** Refuses if a container mounts it. */
-  removeVolume(name: string): Promise<void>;
-  /** Stores on the node itself that a volume has moved, where it outlives Redis. `null` removes the mark. */
-  markMoved(name: string, moved: MovedVolume | null): Promise<void>;
+  announceRemoval(name: string): Promise<VolumeRemoval>;
+  /** For a removal that was never sent. */
+  withdrawRemoval(removal: VolumeRemoval): Promise<void>;
+  /** Refuses if a container mounts it. Only a name that is never used again may go with no announcement. */
+  removeVolume(name: string, removal?: VolumeRemoval): Promise<void>;
+  /**
+   * Stores on the node itself that a volume has moved, where it outlives Redis. `null` removes the mark. A mark
+   * that is later than `at` stays.
+   */
+  markMoved(name: string, moved: MovedVolume | null, at: number): Promise<void>;
   /** Returns once none of the operation's copiers can write any more. */
   removeCopiers(operation: string): Promise<void>;
 }

@@ -18,11 +18,16 @@ function markedOf(nodes: Node[]): Node[] {
   return markedLists.get(nodes)!;
 }
 
+export const markOf = (node: Node | undefined, volume: string): MovedVolume | undefined =>
+  node?.movedVolumes && Object.hasOwn(node.movedVolumes, volume) ? node.movedVolumes[volume] : undefined;
+
 /** The id of the node that has the real data of one node's volume. Each move is later than the one before it. */
 export function homeOf(nodes: Node[], volume: string, node: string): string {
   for (let [home, since] = [node, 0]; ;) {
-    const marks = nodes.find(({ id }) => id === home)?.movedVolumes ?? {};
-    const mark = Object.hasOwn(marks, volume) ? marks[volume] : undefined;
+    const mark = markOf(
+      nodes.find(({ id }) => id === home),
+      volume,
+    );
     if (!mark || mark.at <= since) return home;
     [home, since] = [mark.to, mark.at];
   }

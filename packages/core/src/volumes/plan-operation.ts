@@ -3,7 +3,7 @@ import { digest } from "../digest.ts";
 import type { Node } from "../model/node.ts";
 import { type Pin, rolloutOf, type Service } from "../model/service.ts";
 import { isStopped } from "../model/suspension.ts";
-import { canCancel, type VolumeOperation } from "../model/volume.ts";
+import { canCancel, copyName, type VolumeOperation } from "../model/volume.ts";
 import { describeReason } from "../reasons.ts";
 import { isOnHold } from "../recovery/marks.ts";
 import { obstacleToArriving, obstacleToLeaving } from "./destination.ts";
@@ -188,7 +188,9 @@ function switchOver(pass: OperationPass): void {
 /** A move's services do not wait for a node that fails now. It gets its mark when it is back. */
 function awaitSwitch(pass: OperationPass): void {
   const { kind, chores, failure } = pass.operation;
-  if (Object.keys(chores).some((id) => kind === "restore" || pass.node(id)!.state === "ready"))
+  const isAwaited = (id: string): boolean =>
+    kind === "restore" ? chores[id] !== "discard" : pass.node(id)!.state === "ready";
+  if (Object.keys(chores).some(isAwaited))
     return pass.set({ waitingFor: pass.silentNode && `${pass.silentNode.name}, which does not answer` });
   pass.set({ isSwitched: !failure });
   pass.resume("starting");
@@ -223,11 +225,15 @@ function awaitStarts(pass: OperationPass): void {
 }
 
 /** Why it failed, and what that leaves. */
-export function describeFailure({ kind, volume, failure, isSwitched }: VolumeOperation): string | undefined {
+export function describeFailure(operation: VolumeOperation): string | undefined {
+  const { kind, volume, failure, isSwitched, isInDoubt } = operation;
   if (failure === undefined) return undefined;
   if (failure === LOST_WRITES) return `The ${kind} of ${volume} ended, since ${failure}. See: baton volume ls`;
   if (isSwitched) return `${volume} was ${kind}d, but ${failure}`;
   const needsRoom = kind === "backup" && failure.endsWith("disk is full");
   const advice = needsRoom ? " A backup needs room there for a copy of the volume, unless it is --live." : "";
-  return `The ${kind} of ${volume} failed: ${failure.replace(/\.$/, "")}. The volume is as it was.${advice}`;
+  const state = isInDoubt
+    ? `It may have taken effect, so check the volume. The other files stay as ${copyName(operation, volume)}.`
+    : "The volume is as it was.";
+  return `The ${kind} of ${volume} failed: ${failure.replace(/\.$/, "")}. ${state}${advice}`;
 }

@@ -10,12 +10,14 @@ import { ignoring, refused, unreachable } from "../errors.ts";
 import { readTar, type TarEntry, writeTar } from "../images/archive.ts";
 import type { Client } from "../transport/client.ts";
 import { removeTemporary, removeUnusedFiles } from "./files.ts";
-import { inspectRaw } from "./inspect.ts";
-import { filesLabel } from "./labels.ts";
+import { inspectRaw, listRaw } from "./inspect.ts";
+import { filesLabel, temporaryLabel } from "./labels.ts";
 import { postUnstarted } from "./post.ts";
 
 const timeoutMs = 10 * 60_000;
 const holderLabel = "baton.keeps-files";
+/** On the container through which a volume is filled. Its value is the volume. */
+const fillerLabel = "baton.fills";
 const fillPoint = ".baton-fill";
 /** The bits of a Go file mode that mark a folder, a link, a device, a pipe or a socket. */
 const notRegular = 0x8f280000;
@@ -92,14 +94,27 @@ async function ownerOf(client: Client, id: string, given?: string): Promise<{ ui
   return { uid: Number(account?.[2] ?? user) || 0, gid: Number(gid) || 0 };
 }
 
+/** The containers through which a volume, or any, is being filled. Nothing can be written through one that is removed. */
+export async function listFillers(client: Client, volume?: string): Promise<string[]> {
+  const label = [temporaryLabel, volume === undefined ? fillerLabel : `${fillerLabel}=${volume}`];
+  const found = await listRaw(client, { label });
+  return found.filter(({ Names, Labels }) => Names[0] === `/${Labels[temporaryLabel]}`).map(({ Id }) => Id);
+}
+
 /** Copies shipped files into a volume, over what is there, and gives them to the user that the service runs as. */
-export async function fillVolume(client: Client, { pin, volume, image, platform, user }: FillRequest): Promise<void> {
+export async function fillVolume(client: Client, request: FillRequest): Promise<void> {
+  const { pin, volume, image, platform, user } = request;
   const name = `baton-fills-${randomBytes(6).toString("hex")}`;
   const mount = { Type: "volume", Source: volume, Target: `/${fillPoint}`, VolumeOptions: { NoCopy: true } };
   const isFile = parseShippedPin(pin)?.kind === "file";
   try {
     const from = await postUnstarted(client, `${name}-from`, { image: pin });
-    const to = await postUnstarted(client, `${name}-to`, { image, platform }, { host: { Mounts: [mount] } });
+    const labels = { [temporaryLabel]: `${name}-to`, [fillerLabel]: volume };
+    const to = await postUnstarted(client, `${name}-to`, { image, platform }, { labels, host: { Mounts: [mount] } });
+    // The fence: a later filling removes this container, or else has taken over before the confirmation.
+    const earlier = (await listFillers(client, volume)).filter((id) => id !== to);
+    await request.confirm();
+    await Promise.all(earlier.map((id) => removeTemporary(client, id)));
     const owner = await ownerOf(client, to, user);
     async function* entries(): AsyncGenerator<TarEntry> {
       for await (const { header, content } of readTar(await archiveOf(client, from, `/${FILES_ROOT}`))) {

@@ -1,6 +1,6 @@
 """Copies, packs, unpacks and swaps volumes on a node. It needs Python 3.8 and, for backups, GNU tar and gzip.
 
-Usage: copier.py send|receive|pack|unpack|swap ARGUMENT...
+Usage: copier.py send|receive|pack|unpack|swap|inspect ARGUMENT...
 
 `send` makes one pass over a tree for each line on its input, and writes what has changed since its last pass.
 `receive` applies that to another tree. A message between them is a line of JSON, which may be followed by bytes.
@@ -453,10 +453,14 @@ def swap(spare, volume, folder=None):
         flush(os.path.dirname(path))
 
 
+def inspect(volume):
+    report(bytes=0, folder=str(os.stat(volume).st_ino), isEmpty=not os.listdir(volume))
+
+
 def main(command, *arguments):
     sys.setrecursionlimit(10_000)
     try:
-        {"send": send, "receive": receive, "pack": pack, "unpack": unpack, "swap": swap}[command](*arguments)
+        {run.__name__: run for run in (send, receive, pack, unpack, swap, inspect)}[command](*arguments)
     except BrokenPipeError:
         # Whoever stopped reading knows why.
         os._exit(1)

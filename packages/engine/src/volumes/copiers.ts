@@ -13,9 +13,11 @@ import { isRefusal, messageOf, refused, unreachable } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { ensureSystemImage, removeSystemContainer, systemImage } from "../vips/system-container.ts";
 import { DONE, exchange } from "./exchange.ts";
+import { listRawVolumes, removeRawVolume } from "./removal.ts";
 
 /** Its value is the id of the operation. */
 export const copierLabel = "baton.copier";
+const COPIER_PREFIX = "baton-copier-";
 const REMOVAL_TIMEOUT_MS = 30_000;
 
 const prelude = `set -o pipefail
@@ -42,7 +44,7 @@ async function launchOf(client: Client, request: CopierRequest): Promise<Launch>
     const mounts = (names: string[], root: string): object[] =>
       names.map((Source, i) => {
         const place = { Target: `/${root}/${i}`, ReadOnly: root === "from" };
-        const Labels = root === "to" ? labelsOf(request) : {};
+        const Labels = root === "to" && "copy" in request ? labelsOf(request) : {};
         return { Type: "volume", Source, ...place, VolumeOptions: { NoCopy: true, Labels } };
       });
     return { script, host: { Mounts: [...mounts(from, "from"), ...mounts(to, "to")] } };
@@ -56,6 +58,8 @@ async function launchOf(client: Client, request: CopierRequest): Promise<Launch>
       return mounting("copier send /from | copier receive /to", [request.volume], [request.copy]);
     case "pack":
       return mounting("copier pack /from/0", [request.volume], []);
+    case "inspect":
+      return mounting("copier inspect /from/0", [request.volume], []);
     case "unpack":
       return mounting("copier unpack /to/0 /from/0", [request.volume], [request.copy]);
     case "swap": {
@@ -72,7 +76,7 @@ async function launchOf(client: Client, request: CopierRequest): Promise<Launch>
 async function create(client: Client, request: CopierRequest): Promise<string> {
   const [{ script, args = [], host }] = await Promise.all([launchOf(client, request), ensureSystemImage(client)]);
   const program = readFileSync(new URL("copier.py", import.meta.url), "utf8");
-  return postContainer(client, `baton-copier-${randomBytes(6).toString("hex")}`, undefined, () => ({
+  return postContainer(client, COPIER_PREFIX + randomBytes(6).toString("hex"), undefined, () => ({
     Image: systemImage,
     Entrypoint: ["/usr/bin/bash", "-c", `${prelude}\n${script} && echo ${DONE} >&2`, program, ...args],
     Env: ["PATH=/usr/bin:/usr/local/bin"],
@@ -95,14 +99,13 @@ async function create(client: Client, request: CopierRequest): Promise<string> {
 }
 
 /** The engine makes a copy's volume anew if it was discarded a moment ago. Only then does it get the mount's label. */
-async function refuseRemadeVolumes(client: Client, id: string, { operation }: CopierRequest): Promise<void> {
-  const filters = { label: [`${copierLabel}=${operation}`] };
-  const { Volumes } = await client.call("list volumes", (docker) => docker.listVolumes({ filters }));
-  if (!Volumes?.length) return;
+async function refuseRemadeCopy(client: Client, id: string, request: CopierRequest): Promise<void> {
+  if (!("copy" in request)) return;
+  const remade = await listRawVolumes(client, `${copierLabel}=${request.operation}`);
+  if (!remade.some(({ Name }) => Name === request.copy)) return;
   await removeSystemContainer(client, id);
-  for (const { Name } of Volumes)
-    await client.call(`remove the volume ${Name}`, (docker) => docker.getVolume(Name).remove());
-  throw refused(`the volume ${Volumes[0]!.Name} does not exist`);
+  await removeRawVolume(client, request.copy);
+  throw refused(`the volume ${request.copy} does not exist`);
 }
 
 /** dockerode's own call sends a body, which the engine would pass to the container as input. */
@@ -117,7 +120,7 @@ function attach({ modem }: Docker, id: string): Promise<Duplex> {
 
 export async function startCopier(client: Client, request: CopierRequest, signal: AbortSignal): Promise<Copier> {
   const id = await create(client, request);
-  await refuseRemadeVolumes(client, id, request);
+  await refuseRemadeCopy(client, id, request);
   let socket: Duplex | undefined;
   try {
     socket = await client.call("attach to a copier", (docker) => attach(docker, id));
@@ -132,9 +135,11 @@ export async function startCopier(client: Client, request: CopierRequest, signal
   return (input) => exchange(socket, request.command === "pack" ? undefined : input);
 }
 
-export async function removeCopiers(client: Client, operation: string): Promise<void> {
+/** With no `operation`, those of all operations. */
+export async function removeCopiers(client: Client, operation?: string): Promise<void> {
+  const label = [operation === undefined ? copierLabel : `${copierLabel}=${operation}`];
   for (const giveUpAt = Date.now() + REMOVAL_TIMEOUT_MS; Date.now() < giveUpAt; await sleep(20)) {
-    const copiers = await listRaw(client, { label: [`${copierLabel}=${operation}`] });
+    const copiers = (await listRaw(client, { label })).filter(({ Names }) => Names[0]?.startsWith(`/${COPIER_PREFIX}`));
     if (copiers.length === 0) return;
     await Promise.all(copiers.map(({ Id }) => removeSystemContainer(client, Id)));
   }

@@ -1,20 +1,25 @@
 import { digest, type EngineVolume, type MovedVolume, type VolumeCalls } from "@baton/core";
 import type Docker from "dockerode";
+import { removeTemporary } from "../containers/files.ts";
 import { listRaw } from "../containers/inspect.ts";
-import { ignoring } from "../errors.ts";
+import { listFillers } from "../containers/project-files.ts";
+
 import type { Client } from "../transport/client.ts";
 import { copierLabel, removeCopiers } from "./copiers.ts";
+import {
+  announceRemoval,
+  createRawVolume,
+  guardVolumes,
+  isNotice,
+  listRawVolumes,
+  removeRawVolume,
+  removeVolume,
+  withdrawRemoval,
+} from "./removal.ts";
 
 const copyLabel = "baton.copy-of";
 /** A volume's labels cannot change, so an empty volume beside it has these. */
 const [movedLabel, movedToLabel, movedAtLabel] = ["baton.moved", "baton.moved-to", "baton.moved-at"];
-/** The engine deletes the files before it answers. */
-const REMOVE_TIMEOUT_MS = 10 * 60_000;
-
-async function listRawVolumes(client: Client, label?: string): Promise<Docker.VolumeInspectInfo[]> {
-  const options = label === undefined ? {} : { filters: { label: [label] } };
-  return (await client.call("list volumes", (docker) => docker.listVolumes(options))).Volumes ?? [];
-}
 
 /** A Compose file can set any label, but not the name that goes with these, since that has no stack's prefix. */
 const markName = (volume: string, at: number | string): string =>
@@ -31,6 +36,11 @@ export async function listMovedVolumes(client: Client): Promise<Record<string, M
   return Object.fromEntries(marks.toSorted(([, a], [, b]) => a.at - b.at));
 }
 
+export async function fenceVolumes(client: Client): Promise<void> {
+  const [fillers] = await Promise.all([listFillers(client), removeCopiers(client)]);
+  await Promise.all(fillers.map((id) => removeTemporary(client, id)));
+}
+
 async function listVolumes(client: Client): Promise<EngineVolume[]> {
   const [volumes, running] = await Promise.all([
     listRawVolumes(client),
@@ -45,7 +55,7 @@ async function listVolumes(client: Client): Promise<EngineVolume[]> {
       })),
     );
   return volumes
-    .filter((volume) => !isMark(volume))
+    .filter((volume) => !isMark(volume) && !isNotice(volume))
     .map(({ Name, Driver, Options, Labels }) => ({
       name: Name,
       labels: Labels ?? {},
@@ -56,21 +66,25 @@ async function listVolumes(client: Client): Promise<EngineVolume[]> {
 }
 
 export function volumeCalls(client: Client): VolumeCalls {
-  const create = async (Name: string, Labels: Record<string, string>): Promise<void> =>
-    void (await client.call(`create the volume ${Name}`, (docker) => docker.createVolume({ Name, Labels })));
-  const removeVolume = async (name: string): Promise<void> => {
-    const remove = (docker: Docker): Promise<unknown> => docker.getVolume(encodeURIComponent(name)).remove();
-    await client.call(`remove the volume ${name}`, remove, { timeoutMs: REMOVE_TIMEOUT_MS }).catch(ignoring(404));
-  };
   return {
     listVolumes: () => listVolumes(client),
-    createVolume: (name, { labels, copyOf }) => create(name, { ...labels, ...(copyOf && { [copyLabel]: copyOf }) }),
-    removeVolume,
-    async markMoved(name, moved): Promise<void> {
+    async createVolume(name, { labels, copyOf }): Promise<void> {
+      await createRawVolume(client, name, { ...labels, ...(copyOf && { [copyLabel]: copyOf }) });
+      if (!copyOf) await guardVolumes(client, [name], labels);
+    },
+    announceRemoval: (name) => announceRemoval(client, name),
+    withdrawRemoval: (removal) => withdrawRemoval(client, removal),
+    removeVolume: (name, removal) => removeVolume(client, name, removal),
+    async markMoved(name, moved, at): Promise<void> {
       const mark = moved && markName(name, moved.at);
-      if (mark) await create(mark, { [movedLabel]: name, [movedToLabel]: moved.to, [movedAtLabel]: `${moved.at}` });
-      for (const earlier of await listRawVolumes(client, `${movedLabel}=${name}`))
-        if (earlier.Name !== mark && isMark(earlier)) await removeVolume(earlier.Name);
+      if (mark)
+        await createRawVolume(client, mark, {
+          [movedLabel]: name,
+          [movedToLabel]: moved.to,
+          [movedAtLabel]: `${moved.at}`,
+        });
+      for (const other of (await listRawVolumes(client, `${movedLabel}=${name}`)).filter(isMark))
+        if (other.Name !== mark && Number(other.Labels[movedAtLabel]) <= at) await removeRawVolume(client, other.Name);
     },
     removeCopiers: (operation) => removeCopiers(client, operation),
   };
