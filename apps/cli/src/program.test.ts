@@ -94,10 +94,13 @@ describe("listing", () => {
     await script.deployed();
     await script.event("Release 1 began.");
     expect((await cli("ls")).stdout).toBe(
-      "STACK   SERVICE    MODE         REPLICAS   STATE   RESTARTS   RELEASE   IMAGE   PORTS\n" +
-        "shop    shop_web   replicated   1/1        ready   0          1         app:1   8080->80\n",
+      "STACK   SERVICE    MODE         REPLICAS   STATE   IMAGE   PORTS      RELEASE   RESTARTS\n" +
+        "shop    shop_web   replicated   1/1        ready   app:1   8080->80   1         0\n",
     );
-    expect((await cli("ps", "shop_web")).stdout).toMatch(/^t1 +shop_web\.1 +n1 +1 +app:1 +\d+s ago +0 +ready$/m);
+    expect((await cli("ps", "shop_web")).stdout).toMatch(/^t1 +shop_web\.1 +n1 +1 +app:1 +\d+s ago +ready$/m);
+    expect((await cli("releases", "shop")).stdout).toMatch(
+      /^RELEASE +STATE +CAUSE +CREATED +BY +NEW IMAGES +REASON +CHANGES\n1 .* app:1 +web added\n$/,
+    );
     for (const command of ["ls", "ps shop", "releases shop", "node ls", "events shop", "why shop"]) {
       expect(JSON.parse((await cli(...command.split(" "), "--format", "json")).stdout), command).toHaveLength(1);
     }

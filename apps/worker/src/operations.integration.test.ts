@@ -178,7 +178,7 @@ test("through an incident, what Baton shows is what Docker and real requests sho
   const metrics = await (await baton.api("/metrics")).text();
   const restarts = (await livesOf(web)).filter(({ exitCode }) => exitCode === 137).length;
   expect([...seen, restarts]).toEqual(["degraded crash-loop", 4]);
-  expect(await run("ps", web)).toMatch(new RegExp(`ago +${restarts} `));
+  expect(await run("ps", web)).toContain(`(${restarts} restarts)`);
   expect(metrics).toContain(`baton_service_restarts_total{stack="${stack}",service="${web}"} ${restarts}\n`);
   const loopNotices = () =>
     received.map(({ body }) => JSON.parse(body)).filter(({ type }) => type === "service.crash-loop");

@@ -1,7 +1,8 @@
 import { ApiError, type Client, type Service, type Task } from "@baton/api/client";
+import { plural } from "@baton/core/words";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
-import { describeReplicas, describeState } from "../progress/describe.ts";
+import { describeReplicas, describeState, shortImage } from "../progress/describe.ts";
 import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
 import { printNote } from "../terminal/output.ts";
 import { oneLine, shorten } from "../terminal/text.ts";
@@ -13,8 +14,6 @@ import { printSchedules } from "../progress/runs.ts";
 
 const MAX_MESSAGE_LENGTH = 100;
 const NOTHING_DEPLOYED = "Nothing is deployed. Deploy a stack with: baton deploy -c FILE STACK";
-
-const shortImage = (image: string): string => image.replace(/(sha256:[\da-f]{12})[\da-f]+$/, "$1");
 
 function describePorts({ ports, routes }: Service): string {
   const opened = ports.map(({ hostIp, published = "any", target, protocol, mode }) => {
@@ -33,6 +32,12 @@ function describeVersions(
   partOf: (version: Pick<Service, "release" | "image">) => string | number,
 ): string {
   return [...new Set([...(service.outdated ?? []), service].map(partOf))].join("->");
+}
+
+/** Scripts read the status to the end of the line, so the restarts get no column after it. */
+function describeStatus({ message, restarts }: Task, isShortened: boolean): string {
+  const status = isShortened ? shorten(oneLine(message), MAX_MESSAGE_LENGTH) : message;
+  return restarts ? `${status} (${plural(restarts, "restart")})` : status;
 }
 
 const describeExpiry = ({ expiresAt }: Service): string =>
@@ -82,11 +87,12 @@ function addListCommand(program: Command): void {
         MODE: ({ mode }) => mode,
         REPLICAS: describeReplicas,
         STATE: describeState,
-        RESTARTS: ({ restarts }) => restarts ?? "",
-        RELEASE: (service) => describeVersions(service, ({ release }) => release),
         IMAGE: (service) => describeVersions(service, ({ image }) => shortImage(image)),
+        // An empty cell would make a script that splits on spaces take the next one for the ports.
+        PORTS: (service) => describePorts(service) || "-",
+        RELEASE: (service) => describeVersions(service, ({ release }) => release),
+        RESTARTS: ({ restarts }) => restarts ?? "",
         ...(services.some(({ expiresAt }) => expiresAt) && { EXPIRES: describeExpiry }),
-        PORTS: describePorts,
       },
     });
     for (const trouble of troubles) printNote(`\n${oneLine(trouble)}`);
@@ -115,8 +121,7 @@ function addTasksCommand(program: Command): void {
           RELEASE: ({ release }) => release,
           IMAGE: ({ image }) => shortImage(image),
           CREATED: ({ createdAt }) => ago(createdAt),
-          RESTARTS: ({ restarts }) => restarts ?? "",
-          STATUS: ({ message }) => (options.trunc ? shorten(oneLine(message), MAX_MESSAGE_LENGTH) : message),
+          STATUS: (task) => describeStatus(task, options.trunc),
         },
       });
       if (options.format === "text") await printSchedules(client, services);

@@ -1,6 +1,7 @@
 import type { Client, Differences, Release } from "@baton/api/client";
 import type { Command } from "commander";
 import { connect } from "../api/connect.ts";
+import { shortImage } from "../progress/describe.ts";
 import { addFormatOption, type FormatOptions, printList } from "../terminal/list.ts";
 import { print, printJson } from "../terminal/output.ts";
 import { oneLine, shorten } from "../terminal/text.ts";
@@ -8,11 +9,23 @@ import { ago } from "../terminal/time.ts";
 import { parseName, parseRelease, withExamples } from "./usage.ts";
 
 const MAX_CELL_LENGTH = 100;
+const MAX_IMAGES_LENGTH = 60;
+
+const isAboutImage = (detail: string): boolean => detail.startsWith("image: ");
+
+/** The images that a release brought to a service which did not run them. */
+function newImages({ services, differences }: Pick<Release, "services"> & Partial<Release>): string {
+  const changes = differences?.services.filter(
+    ({ change, details }) => change === "added" || details.some(isAboutImage),
+  );
+  const changed = services.filter(({ name }) => changes?.some((one) => one.name === name));
+  return [...new Set(changed.map(({ image }) => shortImage(image)))].join(", ");
+}
 
 /** An earlier API sends no differences with a release. */
 function summarizeChanges({ stack, differences }: Partial<Release> & { stack: string }): string {
   const changes = (differences?.services ?? []).map(({ name, change, details }) => {
-    const what = details.find((line) => line.startsWith("image: ")) ?? details[0];
+    const what = details.find(isAboutImage) ?? details[0];
     return `${name.slice(stack.length + 1)} ${change === "changed" ? `(${what})` : change}`;
   });
   return changes.join(", ");
@@ -51,8 +64,9 @@ export function addReleasesCommand(program: Command): void {
         CAUSE: ({ cause, summary }) => summary || cause,
         CREATED: ({ createdAt }) => ago(createdAt),
         BY: ({ token = "" }) => token,
-        CHANGES: (release) => shorten(oneLine(summarizeChanges(release)), MAX_CELL_LENGTH),
+        "NEW IMAGES": (release) => shorten(newImages(release), MAX_IMAGES_LENGTH),
         REASON: ({ reason = "" }) => shorten(oneLine(reason), MAX_CELL_LENGTH),
+        CHANGES: (release) => shorten(oneLine(summarizeChanges(release)), MAX_CELL_LENGTH),
       },
     });
   });

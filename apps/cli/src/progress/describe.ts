@@ -2,6 +2,8 @@ import type { Event, Service, Task } from "@baton/api/client";
 import { oneLine, prefixed } from "../terminal/text.ts";
 import { timeUntil } from "../terminal/time.ts";
 
+export const shortImage = (image: string): string => image.replace(/(sha256:[\da-f]{12})[\da-f]+$/, "$1");
+
 export function describeReplicas({
   mode,
   replicas: { wanted, ready, completed },

@@ -10,7 +10,7 @@ export function addFormatOption(command: Command): Command {
 }
 
 export interface ListLayout<Item> {
-  /** By heading. */
+  /** By heading. Scripts cut these, so a released column keeps its place and new ones go last. */
   columns: Record<string, (item: Item) => string | number>;
   /** What to say when there is nothing to list. */
   empty: string;
