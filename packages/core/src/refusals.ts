@@ -158,11 +158,13 @@ const conflict = {
     `${r.service} needs the address ${r.address}, and so does ${r.other}. Change one.`,
   "address-in-use": (r: Facts<"service" | "address" | "other">) =>
     `${r.service} needs the address ${r.address}, held by the running task of ${r.other}, which would not be stopped first. Free it in a deploy of its own, then deploy this.`,
-  "settings-differ": (r: Facts<"kind" | "name" | "node" | "stack"> & { settings: string[] }) =>
-    `The ${r.kind} ${r.name} on ${r.node} differs from the file in ${r.settings.join(", ")}, which Docker cannot change once it exists. ${
-      r.kind === "network"
-        ? `Give the network a new name in the file, and the services move to it. Or remove the stack first, which keeps its volumes: baton rm ${r.stack}`
-        : "To keep it as it is, declare its old settings or mark it external. To get the new ones, give the volume a new name and copy the data."
+  "settings-differ": (r: Facts<"kind" | "name" | "node" | "stack"> & { settings: string[]; restores?: number }) =>
+    `The ${r.kind} ${r.name} on ${r.node} differs from ${r.restores ? `release ${r.restores}` : "the file"} in ${r.settings.join(", ")}, which Docker cannot change once it exists. ${
+      r.restores
+        ? `Deploy that release's file with the ${r.kind}'s present settings, or with a new name for it.`
+        : r.kind === "network"
+          ? `Give the network a new name in the file, and the services move to it. Or remove the stack first, which keeps its volumes: baton rm ${r.stack}`
+          : "To keep it as it is, declare its old settings or mark it external. To get the new ones, give the volume a new name and copy the data."
     }`,
   "second-writer": (r: Facts<"stack" | "service" | "other" | "data"> & { isOnHold: boolean }) => {
     const [service, other] = [`${r.stack}_${r.service}`, `${r.stack}_${r.other}`];
@@ -249,8 +251,8 @@ const unavailable = {
     `${r.image} is not on ${r.nodes} and cannot be pulled: ${r.cause}. Deploy again once it can, or load the image there. To run only on the nodes that have it, set pull_policy: never.`,
   "secret-missing": (r: Facts<"name">) =>
     `The external secret or config ${r.name} does not exist. Create it with: baton secret create ${r.name} FILE`,
-  "settings-unchecked": (r: Facts<"kind" | "name" | "node">) =>
-    `The settings of the ${r.kind} ${r.name} have changed, and ${r.node}, which may still have the old one, does not answer. Give the ${r.kind} a new name, or deploy once that node is back.`,
+  "settings-unchecked": (r: Facts<"kind" | "name" | "node"> & { restores?: number }) =>
+    `The settings of the ${r.kind} ${r.name} have changed, and ${r.node}, which may still have the old one, does not answer. ${r.restores ? "Roll back" : `Give the ${r.kind} a new name, or deploy`} once that node is back.`,
   "task-node-away": (r: Facts<"node" | "state">) => `The task is on the node ${r.node}, which is ${r.state}.`,
   "host-unresolved": (r: Facts<"host">) =>
     `Baton's API cannot resolve ${r.host}. Check the name, or use an IP address.`,

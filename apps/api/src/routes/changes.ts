@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { type Action, previewAction, canonical, refuseOversizedStack, shortNameOf, type StackSpec } from "@baton/core";
-import { readStackInput, type Submission, submitChange } from "@baton/store";
+import { type Action, canonical, refuseOversizedStack, shortNameOf, type StackSpec } from "@baton/core";
+import { type Submission, submitChange } from "@baton/store";
 import type { RouteConfig } from "@hono/zod-openapi";
 import type { Context, MiddlewareHandler } from "hono";
 import { z } from "zod";
@@ -22,6 +22,7 @@ import {
 } from "../schemas/requests.ts";
 import { Change, Preview } from "../schemas/resources.ts";
 import { viewChange } from "../views/changes.ts";
+import { viewPreview } from "../views/preview.ts";
 import { findService } from "../views/services.ts";
 
 const ID_BYTES = 12;
@@ -108,7 +109,7 @@ function addChangeRoute<Body>(
   });
 }
 
-/** Adds an action, and its preview. That is never stored, so it works with no worker, and none can take it for real. */
+/** Adds an action, and its preview. */
 function addActionRoutes(routing: Routing, kind: Action["kind"], summary: string, schema: z.ZodType<object>): void {
   const { app, store } = routing;
   const path = `/v1/stacks/{stack}/${kind}`;
@@ -137,11 +138,8 @@ function addActionRoutes(routing: Routing, kind: Action["kind"], summary: string
     const { stack } = context.req.valid("param");
     // A client passes the preview's `expected` on to the action. With no preview, `baton rollback` still works.
     if (kind !== "scale") await requireCurrentWorkers(store, `a previewed ${kind}`);
-    const { input } = await store.documents.transact((transaction) =>
-      readStackInput(store, transaction, stack, { isPreview: true }),
-    );
     const action = toAction(context.req.valid("json" as never) as object);
-    return context.json(previewAction(input, action, authorOf(routing, context.get("caller"))), 200);
+    return context.json(await viewPreview(store, stack, action, authorOf(routing, context.get("caller"))), 200);
   });
 }
 

@@ -41,6 +41,7 @@ export function requestHandlers(
     summary: async (image, pipe) => pipe.send((await engine.summarizeImage(image)) ?? null),
     load: (load, pipe) => engine.loadImage(load, bytesOf(pipe)).then(() => pipe.send(null)),
 
+    inventory: async (query, pipe) => pipe.send(await engine.inventory(query)),
     usage: async (containers, pipe) => pipe.send(await engine.measureUsage(containers ?? undefined)),
     disk: (_request, pipe) => disk.measure().then(() => pipe.send(null)),
 

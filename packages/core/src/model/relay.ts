@@ -1,5 +1,6 @@
 // What the API asks of a node through a worker, and what then travels each way. None of it is stored.
 
+import type { Inventory, InventoryQuery } from "./inventory.ts";
 import type { LogGap, LogRange } from "./logs.ts";
 import type { HeldLayer, ImageLoad, ImageSummary } from "./shipping.ts";
 import type { CopierRequest, VolumeCalls } from "./volume.ts";
@@ -105,6 +106,7 @@ export interface NodeRequests {
   connect: { request: ConnectRequest; input: ExecInput; output: ExecOutput };
   /** Which of these pinned images the engine has. */
   images: { request: string[]; input: never; output: string[] };
+  inventory: { request: InventoryQuery; input: never; output: Inventory };
   checkup: { request: null; input: never; output: Checkup };
   /** Of these containers, or with null of all that run on the node. */
   usage: { request: string[] | null; input: never; output: ContainerUsage[] };

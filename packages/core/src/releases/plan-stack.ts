@@ -84,18 +84,21 @@ function rehearse(pass: StackPass, change: Change): { result: Decision | Invento
 }
 
 /**
- * What the planner would make of an action now, or its refusal. Unlike a deploy's plan it needs no worker, since it asks
- * the nodes nothing: only the action itself finds a network or volume that exists with other settings.
+ * What the planner would make of an action now, or its refusal. A rollback that depends on existing networks or volumes
+ * gives the question for the nodes instead. Call it again with their `answers`, leaving out nodes that gave none.
  */
-export function previewAction(input: StackInput, request: Action, author?: Author): Preview {
-  const { name, now, nodes } = input;
+export function previewAction(
+  input: StackInput,
+  request: Action,
+  { author, answers }: { author?: Author; answers?: InventoryRound["answers"] } = {},
+): Preview | InventoryRound {
+  const { name, now } = input;
   const pass = new StackPass(input);
   advance(pass);
-  const nothing = { networks: [], volumes: [] };
-  const answers = Object.fromEntries(nodes.map(({ id }) => [id, nothing]));
-  const inventory = { query: nothing, askedAt: now, nodes: [], answers };
+  const inventory = answers && { query: { networks: [], volumes: [] }, askedAt: now, nodes: [], answers };
   const change = { id: "", stack: name, order: 0, createdAt: now, request, author, lookups: {}, credentials: {} };
   const { result, decided } = rehearse(pass, { ...change, inventory });
+  if ("query" in result) return result;
   if (!("plan" in result) || !result.plan) throw new Error(`The planner did not decide the ${request.kind}.`);
   const isUnchanged = result.outcome === "unchanged";
   // An abort notes in the release which services stay with their data.

@@ -62,7 +62,10 @@ describe("networks", () => {
     world.inventory = withNetwork(false);
     expect(world.run(onNetwork({ internal: true })).release).toMatchObject({ number: 2, state: "succeeded" });
     world.inventory = withNetwork(true, { internal: true });
-    expect(world.ask({ kind: "rollback" })).toMatchObject(refusal("internal"));
+    expect(() => world.preview({ kind: "rollback" })).toThrow("differs from release 1 in internal");
+    expect(world.ask({ kind: "rollback" })).toMatchObject(refusal("differs from release 1 in internal"));
+    world.inventory = withNetwork(false, { internal: true });
+    expect(world.preview({ kind: "rollback" })).toMatchObject({ restores: 1 });
   });
 
   test("a difference that the stack already runs with is a warning", () => {

@@ -105,6 +105,7 @@ export function checkReuse(pass: StackPass, change: Change, release: Release): s
   if (change.request.kind === "update") return [];
   const answers = change.inventory?.answers ?? {};
   const { nodes } = pass.input;
+  const { restores } = release;
   return usesToCheck(pass, release).flatMap((use) => {
     const { kind, name } = use;
     const conflict = nodes
@@ -112,14 +113,14 @@ export function checkReuse(pass: StackPass, change: Change, release: Release): s
       .find(({ settings }) => settings.length > 0);
     const isChanged = use.current.length > 0 && !isUnchanged(use);
     if (conflict) {
-      const error = new RefusedError("settings-differ", { kind, name, stack: pass.name, ...conflict });
+      const error = new RefusedError("settings-differ", { kind, name, stack: pass.name, restores, ...conflict });
       // A difference that the stack already runs with must not block a fix, and a plain volume may be made by hand.
       const isTolerated = isUnchanged(use) || (use.kind === "volume" && !isChanged && !hasSettings(use));
       if (isTolerated) return [error.message];
       throw error;
     }
     const silent = nodes.find(({ id }) => !answers[id]);
-    if (isChanged && silent) throw new RefusedError("settings-unchecked", { kind, name, node: silent.name });
+    if (isChanged && silent) throw new RefusedError("settings-unchecked", { kind, name, node: silent.name, restores });
     return isRelabelled(use)
       ? [
           `The ${keyOf(use)} keeps its old labels where it exists, since Docker cannot change them. A new name gets the new ones.`,

@@ -9,6 +9,7 @@ import {
   type Termination,
   type ImageLookup,
   type Inventory,
+  type InventoryRound,
   imagesOf,
   listenersNeeded,
   type LiveEdge,
@@ -75,10 +76,7 @@ export class World {
     for (let round = 0; round < 4; round++) {
       const { decided, question, inventory } = this.#planStack([change]);
       if (decided) return this.plan() && decided.decision;
-      if (inventory) {
-        const answers = Object.fromEntries(inventory.round.nodes.map((id) => [id, this.inventory(id)]));
-        change.inventory = { ...inventory.round, answers };
-      }
+      if (inventory) change.inventory = { ...inventory.round, answers: this.#answersTo(inventory.round) };
       for (const id of question?.nodes ?? []) {
         change.lookups[id] = Object.fromEntries(
           imagesOf(change, current).map(({ image }) => [image, this.lookUp(image, id)]),
@@ -237,7 +235,13 @@ export class World {
   }
 
   preview(request: Action): Preview {
-    return previewAction(this.#stackInput([]), request);
+    const first = previewAction(this.#stackInput([]), request);
+    if (!("query" in first)) return first;
+    return previewAction(this.#stackInput([]), request, { answers: this.#answersTo(first) }) as Preview;
+  }
+
+  #answersTo({ nodes }: InventoryRound): InventoryRound["answers"] {
+    return Object.fromEntries(nodes.map((id) => [id, this.inventory(id)]));
   }
 
   #stackInput(changes: Change[]): StackInput {
