@@ -86,6 +86,8 @@ const sentences = {
   "job-still-running": (r: { release: number; elapsedMs: number; isOverdue: boolean }) =>
     `the job of release ${r.release} has been running for ${duration(r.elapsedMs)}${r.isOverdue ? ". To have a deploy wait that long, raise x-baton.progress_deadline" : ""}`,
   "crash-loop": (r: { cause?: string }) => `is in a crash loop${r.cause ? `: its last task ${r.cause}` : ""}`,
+  recovering: (r: { cause?: string; uptimeMs: number }) =>
+    `is not yet known to be stable: its last task ${r.cause} after ${duration(r.uptimeMs)}`,
   restarted: (r: { count: number; at: string; cause: string }) =>
     `has had ${plural(r.count, "restart")} in this version. At ${r.at} a task ${r.cause}`,
   "outdated-tasks": (r: { release: number; image: string; tasks: number }) =>

@@ -54,6 +54,7 @@ function summaryOf({ name, state, health, release, replicas, restarts }: Service
   const verdicts: Record<string, string> = {
     unknown: state === "unknown" ? predicates.unknown : "is in an unknown state",
     "crash-loop": `is in a crash loop, after ${plural(restarts, "restart")}`,
+    recovering: `is recovering from a crash: ${ready}`,
     down: `is down: ${ready}`,
     "no-edge": `cannot be reached from outside: ${ready}`,
     "scaled-to-0": "is scaled to 0, and runs nothing",

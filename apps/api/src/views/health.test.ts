@@ -63,7 +63,10 @@ test("a stack is as bad as its worst service", () => {
     reason: expect.stringMatching(/^shop_web \(down\): slot 1/),
   });
   expect(verdictsOf(world.end("db")).stack).toBe("problem down");
-  world.settle().ask({ kind: "scale", replicas: { web: 0 } });
+  world
+    .settle()
+    .wait(1000)
+    .ask({ kind: "scale", replicas: { web: 0 } });
   expect(verdictsOf(world.settle())).toMatchObject({
     db: "ok ready",
     web: "idle scaled-to-0",
@@ -71,8 +74,14 @@ test("a stack is as bad as its worst service", () => {
   });
 });
 
-test("a task that crashes every 8 s never reads ready after its second crash", () => {
+test("a task that crashes every 8 s never reads ready after its first crash", () => {
   const world = running().wait(8000).end("web").settle();
+  expect(verdictsOf(world.copy().wait(8000))).toMatchObject({
+    web: "warning recovering",
+    stack: "warning degraded",
+    views: [{}, { state: "degraded" }],
+  });
+  expect(verdictsOf(world.copy().wait(13_000))).toMatchObject({ web: "ok ready", stack: "ok ready" });
   const seen = new Set();
   for (let crashes = 0; crashes < 4; crashes++) {
     for (const step of [

@@ -98,6 +98,9 @@ function judgeService(service: ServiceFacts, circumstances: Circumstances): Heal
   const isDown = isEmpty && (blocker || ((state === "degraded" || state === "paused") && replicas.wanted > 0));
   if (isDown && state !== "failed") return { level: "problem", label: "down", reason: blocker ?? reason };
 
+  const recovery = state === "degraded" && replicas.ready >= replicas.wanted && reasonWith(service, "recovering");
+  if (recovery) return { level: "warning", label: "recovering", reason: recovery };
+
   const level = levels[state];
   const maintenance = reasonWith(service, "maintenance");
   if (maintenance && (level === "ok" || level === "idle"))

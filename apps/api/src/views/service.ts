@@ -38,9 +38,9 @@ function stateOf(service: model.Service, generation: string): Service["state"] {
   if (status?.serial !== target.serial || rollout?.serial !== target.serial) return rolloutStates[target.kind];
   if (rollout.state === "rolling") return rolloutStates[target.kind];
   if (status.asleep) return "asleep";
-  const isLooping = status.causes?.some(({ code }) => code === "crash-loop");
+  const isUnstable = status.causes?.some(({ code }) => code === "crash-loop" || code === "recovering");
   if (status.settled && target.spec.schedule) return "scheduled";
-  if (status.settled && !isLooping) return status.completed > 0 && status.ready === 0 ? "completed" : "ready";
+  if (status.settled && !isUnstable) return status.completed > 0 && status.ready === 0 ? "completed" : "ready";
   if (rollout.state === "failed") return "failed";
   if (
     Object.values(service.slots).some(
@@ -48,7 +48,7 @@ function stateOf(service: model.Service, generation: string): Service["state"] {
     )
   )
     return "starting";
-  const isHealing = isLooping || Object.values(service.slots).some(({ failures }) => failures.length > 0);
+  const isHealing = isUnstable || Object.values(service.slots).some(({ failures }) => failures.length > 0);
   return target.spec.autoscale && !isHealing ? "scaling" : "degraded";
 }
 

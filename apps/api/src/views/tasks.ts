@@ -22,8 +22,9 @@ type Owner = Pick<Service, "name" | "stack"> & Partial<Service>;
 function messageOf(task: model.Task, { reasonDetails = [] }: Owner, isStale: boolean): string {
   const phrase = describeTask(task);
   if (isStale) return `unknown, last seen ${phrase}`;
-  const isLooping = reasonDetails.some((reason) => reason.code === "crash-loop" && reason.task === task.id);
-  return isLooping ? `${isReady(task) ? "up" : phrase}, in a crash loop` : phrase;
+  const hasReason = (code: string): boolean => reasonDetails.some((one) => one.code === code && one.task === task.id);
+  if (hasReason("crash-loop")) return `${isReady(task) ? "up" : phrase}, in a crash loop`;
+  return isReady(task) && hasReason("recovering") ? "up, recovering from a crash" : phrase;
 }
 
 function viewTask(task: model.Task, owner: Owner, nameOf: NodeNamer, isWatched: boolean): Task {

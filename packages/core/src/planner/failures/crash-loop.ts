@@ -8,8 +8,11 @@ import type { Pass, PassView } from "../pass.ts";
 /** A task that was ready for longer than this did not crash in a loop. */
 const LONGEST_LOOP_MS = 60_000;
 const MARGIN_MS = 1000;
+/** One crash is taken for the possible start of a loop only if it came this soon, so a healed service is in doubt briefly. */
+const EARLY_CRASH_MS = 15_000;
+const OUTLIVE_BY_MS = 5000;
 
-const isLoop = (loop: CrashLoop | undefined, revision: string): loop is CrashLoop =>
+const isLoop = (loop: CrashLoop | undefined, revision: string): boolean =>
   loop?.revision === revision && loop.crashes >= 2;
 
 const recoveryTime = ({ readyAt = Infinity }: Task, { uptimeMs }: CrashLoop): number =>
@@ -48,16 +51,26 @@ export function clearEndedCrashLoops(pass: Pass): void {
   }
 }
 
-export const crashLoopReasons = (pass: PassView): Reason[] =>
+/** Whether the task has replaced one that crashed early, and has yet to outlive it. */
+function isRecovering(pass: PassView, task: Task, loop: CrashLoop): boolean {
+  if (loop.revision !== task.revision || loop.uptimeMs > EARLY_CRASH_MS || !task.restarts || !pass.isServing(task))
+    return false;
+  return !pass.hasPassed(Math.min(recoveryTime(task, loop), task.readyAt! + loop.uptimeMs + OUTLIVE_BY_MS));
+}
+
+export const crashReasons = (pass: PassView): Reason[] =>
   [...pass.slots].flatMap(([name, { crashLoop, finished }]): Reason[] => {
+    if (finished || !crashLoop) return [];
     const [task] = pass.wantedIn(name);
-    if (finished || !isLoop(crashLoop, (task ?? pass.target).revision)) return [];
-    return [{ code: "crash-loop", cause: crashLoop.cause, subject: pass.nameOf(name), task: task?.id }];
+    const { cause, uptimeMs } = crashLoop;
+    const about = { cause, subject: pass.nameOf(name), task: task?.id };
+    if (isLoop(crashLoop, (task ?? pass.target).revision)) return [{ code: "crash-loop", ...about }];
+    return task && isRecovering(pass, task, crashLoop) ? [{ code: "recovering", uptimeMs, ...about }] : [];
   });
 
 /** In a release that repeats the one before, a looping slot's task is monitored until the loop is over. */
 export function extendedMonitorEnd({ target, slots }: PassView, task: Task): number | undefined {
   const loop = slots.get(task.slot)?.crashLoop;
   const applies = target.repeated && target.kind === "update" && task.readyAt !== undefined;
-  return applies && isLoop(loop, task.revision) ? recoveryTime(task, loop) : undefined;
+  return applies && loop && isLoop(loop, task.revision) ? recoveryTime(task, loop) : undefined;
 }

@@ -2,7 +2,7 @@ import type { ServiceStatus } from "../../model/service.ts";
 import { isReady, type Task } from "../../model/task.ts";
 import { describeReason, type Reason } from "../../reasons.ts";
 import { describeTask } from "../../words.ts";
-import { crashLoopReasons } from "../failures/crash-loop.ts";
+import { crashReasons } from "../failures/crash-loop.ts";
 import { waitsForLostNode } from "../failures/node-loss.ts";
 import { isOutdated, Pass, type PassView } from "../pass.ts";
 import { causeToReplace } from "../replacement/causes.ts";
@@ -51,7 +51,7 @@ export function explainTasks(pass: Pass): void {
     if (reason) pass.explain({ ...reason, task: task.id }, task.slot);
   }
   explainDelay(pass);
-  pass.reasons.unshift(...crashLoopReasons(pass));
+  pass.reasons.unshift(...crashReasons(pass));
   if (pass.scaling?.wakeFailure) pass.reasons.unshift({ code: "wake-failed", cause: pass.scaling.wakeFailure });
   for (const [name, { finished }] of pass.slots)
     if (finished?.outcome === "given-up") pass.explain({ code: "not-restarted", cause: finished.message }, name);

@@ -47,12 +47,22 @@ describe("a crash loop", () => {
       notices.push(crashLoopNotice(before, world.service(), world.now));
       return codes(world);
     });
-    expect(seen).toEqual([[], ["crash-loop"], ["crash-loop"], ["crash-loop"]]);
+    expect(seen).toEqual([["recovering"], ["crash-loop"], ["crash-loop"], ["crash-loop"]]);
     expect(notices.filter(Boolean)).toMatchObject([
       { text: "shop_web: slot 1 is in a crash loop: its last task exited with code 1", data: { restarts: 2 } },
     ]);
     expect(codes(world.wait(16_000))).toEqual(["crash-loop"]);
     expect(codes(world.wait(1000))).toEqual([]);
+  });
+
+  test("is suspected after one early crash, until the next task has outlived it", () => {
+    const world = crashAfter(running(), 8000);
+    expect(status(world).reasons).toEqual([
+      "slot 1 is not yet known to be stable: its last task exited with code 1 after 8 s",
+    ]);
+    expect([codes(world.wait(12_999)), codes(world.wait(1))]).toEqual([["recovering"], []]);
+    expect(codes(crashAfter(running(), 16_000))).toEqual([]);
+    expect(codes(crashAfter(running(), 8000).run({ web: spec("v2") }))).toEqual([]);
   });
 
   test("is found with uneven uptimes, and among tasks that never get ready", () => {
@@ -68,7 +78,7 @@ describe("a crash loop", () => {
     const stopped = crashAfter(crashAfter(running(), 8000), 8000);
     stopped.ask({ kind: "stop" });
     expect(codes(stopped.settle())).toEqual(["suspended"]);
-    expect(codes(crashAfter(crashAfter(crashAfter(running(), 5000), 120_000), 5000))).toEqual([]);
+    expect(codes(crashAfter(crashAfter(crashAfter(running(), 5000), 120_000), 5000))).toEqual(["recovering"]);
     expect(codes(crashAfter(crashAfter(running(), 8000), 8000).run({ web: spec("v2") }))).toEqual([]);
   });
 });
