@@ -10,6 +10,8 @@ type Standing = { failure: string } | { isOver: boolean };
 function standingOfStop(service: Service): Standing {
   const obstacle = service.status?.suspension?.obstacle;
   if (!isStopped(service)) return { failure: "it was started again" };
+  if (service.suspensions!.some(({ isSuperseded }) => isSuperseded))
+    return { failure: "a later release starts it again" };
   if (obstacle?.code === "unconfirmed-stop") return { failure: `it ${describeReason(obstacle)}` };
   return { isOver: hasFinishedStop(service) };
 }

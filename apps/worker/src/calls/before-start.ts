@@ -42,7 +42,9 @@ export async function prepareCalls({ context, store, task, node, service }: Task
   if (bypassed && store.now() < task.createdAt + EDGE_TIMEOUT_MS) {
     if ((await store.presence.edges()).some(({ host, callPorts }) => host === node.host && callPorts)) return undefined;
   }
-  const own = service.target.hasVip && !task.run ? bridges.filter((name) => served[task.service]?.addresses[name]) : [];
+  // A standby that only pulls its image must not put the present VIP on the networks of the next version.
+  const takesCalls = service.target.hasVip && !task.run && task.standby?.reusable !== false;
+  const own = takesCalls ? bridges.filter((name) => served[task.service]?.addresses[name]) : [];
   const added = networks.filter(
     ({ bridge, overlay }) =>
       overlay &&

@@ -141,6 +141,8 @@ export interface Suspension {
   active?: boolean;
   /** The target that it will get afterwards, whose containers it creates ahead. */
   upcoming?: Omit<ServiceTarget, "serial">;
+  /** After `stop`: a later release starts the service when it reaches it. */
+  isSuperseded?: boolean;
 }
 
 /** What a service that has a suspension has observed. */

@@ -1,6 +1,6 @@
 // `baton restart` and `baton start` within one service. A restart marks the tasks, and `fillAndReplace` replaces them
 // within the budget. The target does not change, so a rollout under way goes on.
-import { hasPassedMonitor, isCanarySlot } from "../model/task.ts";
+import { hasPassedMonitor, hasReached, isCanarySlot } from "../model/task.ts";
 import { duration } from "../words.ts";
 import type { Pass, PassView } from "./pass.ts";
 import { reasonsOf } from "./status/explain.ts";
@@ -19,6 +19,9 @@ export function beginRestart(pass: Pass): void {
       if (restart.kind === "restart" && task.desired === "running" && !task.job) task.restarting = true;
     }
   }
+  // A task that is on its way out for another cause has to be gone too.
+  for (const task of restart.kind === "restart" ? pass.tasks : [])
+    if (task.desired === "stopped" && hasReached(task, "starting") && !pass.isOnLostNode(task)) task.restarting = true;
 }
 
 function isDone(pass: PassView, slot: string): boolean {

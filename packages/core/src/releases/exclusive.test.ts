@@ -345,3 +345,12 @@ test.each([
     refusal: { kind: "invalid", message: expect.stringContaining(message) },
   });
 });
+
+test("a named service that is never restarted can change while the one-shot stays the same", () => {
+  const once = (version) => ({ migrate: migrate("v1"), web: spec(version, { restart: { condition: "none" } }) });
+  const world = deployed(once("v1"));
+
+  world.deploy(once("v2"));
+
+  expect([finish(world.settle()).settle().show(), world.release.state]).toEqual([["1 v2 ready"], "succeeded"]);
+});

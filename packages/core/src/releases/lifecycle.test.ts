@@ -126,7 +126,30 @@ describe("stop and start", () => {
   });
 });
 
+test("a stop that a deploy overtakes does not report the service as stopped, and a later stop does", () => {
+  const migrate = (version) => spec(version, { job: true });
+  const world = shop();
+  const stop = ask(world, { kind: "stop", service: "web" });
+
+  world.deploy({ web: web("v2"), db, migrate: migrate("v1") });
+  world.settle();
+
+  expect(stop()).toEqual({ state: "failed", message: "shop_web did not stop: a later release starts it again." });
+  world.end("migrate", { exitCode: 1 }).settle();
+  expect(ask(world, { kind: "stop", service: "web" })().state).toBe("succeeded");
+});
+
 describe("restart", () => {
+  test("is not over while a task that was leaving already still runs", () => {
+    const world = shop();
+    world.ask({ kind: "scale", replicas: { web: 0 } });
+    const restart = ask(world, { kind: "restart", service: "web" });
+
+    expect([restart().state, world.show()[0]]).toEqual(["running", "1 v1 leaving"]);
+    world.settle();
+    expect(restart().state).toBe("succeeded");
+  });
+
   test("replaces dependencies first, and one task at a time with its successor prepared", () => {
     const world = shop();
     const before = ids(world);

@@ -6,7 +6,7 @@ import { reachable } from "../reachable.ts";
 import { RefusedError } from "../refusals.ts";
 import { currentVersion } from "./draft.ts";
 import type { StackPass } from "./stack-pass.ts";
-import { resume, suspend, suspendedFor } from "./suspensions.ts";
+import { markSuperseded, resume, suspend, suspendedFor } from "./suspensions.ts";
 
 const cause = { kind: "stop" } as const;
 
@@ -53,6 +53,7 @@ function stop(pass: StackPass, services: string[], subject: string): Accepted {
     throw new RefusedError("release-under-way", { name: subject, stack: pass.name, release: newest.number });
   const running = services.filter((short) => !isStoppedIn(pass, short));
   suspend(pass, cause, [...new Set([...suspendedFor(pass, cause), ...services])]);
+  markSuperseded(pass, cause, services, undefined);
   for (const short of running) {
     const { restart: before } = pass.services.get(short)!;
     if (isRestarting(before)) setRestart(pass, short, { ...before, state: "failed", failure: "it was stopped" });
@@ -124,6 +125,7 @@ export function advanceLifecycle(pass: StackPass): void {
  * that they depend on. Returns warnings.
  */
 export function startForRelease(pass: StackPass, { members, services }: Release): string[] {
+  markSuperseded(pass, cause, members, true);
   const direct = members.flatMap((short) => Object.keys(services[short]!.dependsOn));
   const others = withDependencies(pass, direct).filter((short) => !members.includes(short));
   return startStopped(pass, others).map((short) => `${pass.fullName(short)} was stopped, and is started too.`);

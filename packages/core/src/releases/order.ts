@@ -25,7 +25,14 @@ export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> 
       (service?.target.revision !== revisionOf(spec) || rolloutOf(service)?.state !== "complete")
     );
   });
-  const goFirst = reachable(oneShots, (short) => Object.keys(release.services[short]?.dependsOn ?? {}));
+  const excluding = (short: string): string[] =>
+    release.services[short]?.job
+      ? []
+      : release.members.filter((name) => release.services[name]!.exclusive?.includes(short));
+  const goFirst = reachable(oneShots, (short) => [
+    ...Object.keys(release.services[short]?.dependsOn ?? {}),
+    ...excluding(short),
+  ]);
   return new Map(
     release.members.map((short) => {
       const declared = Object.entries(release.services[short]!.dependsOn).filter(([name]) => members.has(name));
@@ -33,10 +40,7 @@ export function gatesOf(pass: StackPass, release: Release): Map<string, Gate[]> 
       if (hasTasks(short) && !goFirst.has(short)) {
         gates.push(...oneShots.map((service): Gate => ({ service, condition: "completed" })));
       }
-      if (!release.services[short]!.job) {
-        const excluding = release.members.filter((name) => release.services[name]!.exclusive?.includes(short));
-        gates.push(...excluding.map((service): Gate => ({ service, condition: "completed" })));
-      }
+      gates.push(...excluding(short).map((service): Gate => ({ service, condition: "completed" })));
       return [short, gates];
     }),
   );

@@ -87,7 +87,7 @@ export function suspend(
   for (const short of shorts) {
     // A service that has never been planned must not start its first task.
     const active = options.immediately || !pass.services.get(short)!.status || own(short)?.active;
-    put(pass, short, cause, { cause, active, upcoming: options.upcoming?.(short) });
+    put(pass, short, cause, { ...own(short), cause, active, upcoming: options.upcoming?.(short) });
   }
   const hasObstacle = (short: string): boolean => reportOf(pass, short)?.obstacle !== undefined;
   const isPrepared = (short: string): boolean => {
@@ -112,6 +112,11 @@ export function suspend(
   // After lost writes, a service may have containers and no record.
   if (names.some((short) => !shorts.includes(short) && pass.orphansOf(short).length > 0)) return false;
   return shorts.every((short) => hasStopped(short) && isPrepared(short) && !hasObstacle(short));
+}
+
+export function markSuperseded(pass: StackPass, cause: SuspensionCause, shorts: string[], isSuperseded?: true): void {
+  for (const short of suspendedFor(pass, cause).filter((one) => shorts.includes(one)))
+    put(pass, short, cause, { ...suspensionFor(pass.services.get(short)!, cause)!, isSuperseded });
 }
 
 /** Ends a suspension. The services start in the order of `depends_on`, unless they have another. */

@@ -70,7 +70,8 @@ export function volumeCalls(client: Client): VolumeCalls {
     listVolumes: () => listVolumes(client),
     async createVolume(name, { labels, copyOf }): Promise<void> {
       await createRawVolume(client, name, { ...labels, ...(copyOf && { [copyLabel]: copyOf }) });
-      if (!copyOf) await guardVolumes(client, [name], labels);
+      // The name of a copy is never used again, but a restore puts its files into the original.
+      await guardVolumes(client, [copyOf ?? name], labels);
     },
     announceRemoval: (name) => announceRemoval(client, name),
     withdrawRemoval: (removal) => withdrawRemoval(client, removal),
