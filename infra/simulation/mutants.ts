@@ -214,6 +214,22 @@ const volumeFaults: Mutant[] = [
     name: "source-discarded",
     edits: [core("volumes/plan-operation", '{ [node]: "mark", [to]: "mark" }', '{ [node]: "discard", [to]: "mark" }')],
   },
+  {
+    name: "removal-unannounced",
+    edits: [store("volume-streams", "await calls.announceRemoval(name)", '{ notice: "", guards: [] }')],
+  },
+  {
+    name: "rm-takes-the-real-one",
+    edits: [core("volumes/listing", "isOldOnly || services.length > 0 ?", "false ?")],
+  },
+  {
+    name: "live-backup-stops",
+    edits: [core("volumes/begin", 'request.live || state === "old-copy"', 'state === "old-copy"')],
+  },
+  {
+    name: "drain-leaves-data",
+    edits: [editOf("apps/cli/src")("volumes/move-off", "return [...problems.values()];", "return [];")],
+  },
 ].map((mutant) => ({ ...mutant, breaks: "volume", firstSeed: VOLUME_SEEDS.first }));
 
 export const mutants = [...knownFaults, ...guardsRemoved, ...suspensionFaults, ...scheduleFaults, ...volumeFaults];

@@ -34,7 +34,7 @@ export class Checker implements Observer, EdgeObserver {
   readonly results = new Results(this);
   readonly suspensions = new Suspensions(this);
   readonly schedules = new Schedules(this);
-  readonly copies = new Copies(this);
+  readonly copies = new Copies(this, (dataset) => this.#volumes.giveUp(dataset));
   /** All that ever ran. */
   readonly edges: Edge[] = [];
   readonly lives: Life[] = [];
@@ -175,6 +175,7 @@ export class Checker implements Observer, EdgeObserver {
         this.#loss?.decided(before as Change);
       }
     }
+    this.copies.followRemovals();
     const taken = takedowns(this, stopped);
     for (const life of taken) preparedBeforeStopped(this, life);
     oneBudget(this, taken);

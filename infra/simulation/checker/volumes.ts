@@ -37,6 +37,11 @@ export class Volumes {
     for (const [key, { container }] of this.#writers) if (container.machine === machine) this.#writers.delete(key);
   }
 
+  /** The user has removed the volume. */
+  giveUp(dataset: Dataset): void {
+    for (const [key, life] of this.#writers) if (this.#datasets.get(life)!.includes(dataset)) this.#writers.delete(key);
+  }
+
   /** Only a container can then show where a slot's data is. */
   storeLostWrites(): void {
     for (const life of this.#writers.values()) if (life.container.removedAt !== undefined) this.loseTrackOf(life);

@@ -104,7 +104,18 @@ export class Faults {
   aimAtVolumeOperations(): void {
     const { random, clock } = this.#world;
     let left = random.between(1, 3);
-    this.#checker.copies.onPhase = () => {
+    // A late removal does most harm just after a move has taken effect, when no container mounts the volume yet.
+    const late = new Set<() => void>();
+    this.#world.delaysRemoval = (volume, arrive) => {
+      if (random.chance(0.5)) return false;
+      this.#world.note(`FAULT the removal of ${volume} is held up`);
+      const release = (): void => void (late.delete(release) && arrive());
+      late.add(release);
+      clock.after(random.span(5000, 60_000), release);
+      return true;
+    };
+    this.#checker.copies.onPhase = (phase) => {
+      if (phase === "switching") for (const release of late) clock.after(random.span(1, 50), release);
       if (!random.chance(0.25) || left-- <= 0) return;
       this.open++;
       clock.after(random.span(1, 200), () => {
@@ -116,6 +127,7 @@ export class Faults {
 
   endNoise(): void {
     this.#checker.copies.onPhase = undefined;
+    this.#world.delaysRemoval = undefined;
     this.#world.noise = silence;
     this.#world.beforeAnswer = undefined;
   }

@@ -92,7 +92,12 @@ class History {
     const [checker, user] = [this.#checker, this.#user];
     await this.#until(() => (user.unsent > 0 ? "a command never reached the store" : undefined));
     await this.#until(
-      () => this.#activateNodes() ?? this.#unfinished() ?? checker.copies.outstanding() ?? discrepancy(checker),
+      () =>
+        this.#activateNodes() ??
+        this.#bringBackManager() ??
+        this.#unfinished() ??
+        checker.copies.outstanding() ??
+        discrepancy(checker),
     );
 
     const wellSince = checker.now;
@@ -124,6 +129,16 @@ class History {
     if (away && this.#user.unsent === 0)
       this.#user.updateNode(away.name, { availability: "active", removeLabels: ["away"] });
     return away && `${away.name} stays out of use`;
+  }
+
+  /** No overlay can be made once the swarm's only manager has been removed. */
+  #bringBackManager(): string | undefined {
+    const { records } = this.#checker;
+    const managers = this.world.machines.filter(({ swarm }) => swarm === "manager");
+    const isNeeded = [...records.nodes.values()].some(({ overlay }) => overlay);
+    if (!isNeeded || managers.length === 0 || managers.some((machine) => records.nodeOf(machine))) return undefined;
+    if (this.#user.unsent === 0) this.#user.addNode(managers[0]!);
+    return "the swarm's manager is no node";
   }
 
   /** As if made from an image of one of Baton's with `docker commit`, which keeps the labels. */

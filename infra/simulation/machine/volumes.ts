@@ -58,7 +58,7 @@ export class Volumes {
 
   create(name: string, options: Omit<Volume, "folder">, content?: Content): void {
     if (!this.byName.has(name)) this.byName.set(name, { ...options, folder: { inode: `${++this.#inodes}`, content } });
-    this.guard(name);
+    this.guard(options.copyOf ?? name);
   }
 
   guard(name: string): void {

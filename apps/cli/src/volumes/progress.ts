@@ -1,9 +1,10 @@
-import { ApiError, type Client, type VolumeOperation } from "@baton/api/client";
+import { ApiError, type Client, type Volume, type VolumeOperation } from "@baton/api/client";
 import { byteSize, duration } from "@baton/core/words";
 import { retryForever } from "../api/retries.ts";
 import { CliError } from "../cli-error.ts";
 import { watching } from "../progress/waiting.ts";
 import { print, printNote } from "../terminal/output.ts";
+import { moveEachOff } from "./move-off.ts";
 
 const FIGURE_EVERY_MS = 5000;
 
@@ -69,22 +70,18 @@ export async function conclude(client: Client, begun: VolumeOperation, notes?: O
   print(`${old}. Remove it with: ${volumes.map((name) => `baton volume rm --old ${name}`).join("; ")}`);
 }
 
-/** Moves the volumes that tie slots to a node, one after another. Returns why those that stay could not be moved. */
-export async function moveVolumesOff(client: Client, node: string): Promise<string[]> {
-  const problems = new Map<string, string>();
-  for (;;) {
-    const staying = (await retryForever(() => client.volumes())).filter(
-      (volume) => volume.node === node && volume.pinned,
-    );
-    const next = staying.find(({ name }) => !problems.has(name));
-    if (!next) return [...problems.values()];
+/** Returns why the volumes that stay could not be moved. */
+export function moveVolumesOff(client: Client, node: string): Promise<string[]> {
+  const list = (): Promise<Volume[]> => retryForever(() => client.volumes());
+  return moveEachOff(node, list, async ({ name, operation }) => {
     try {
       // An earlier run of this command may have begun it.
-      if (next.operation) await awaitEnd(client, next.operation);
-      else await conclude(client, await client.moveVolume(next.name, { node }));
+      if (operation) await awaitEnd(client, operation);
+      else await conclude(client, await client.moveVolume(name, { node }));
+      return undefined;
     } catch (error) {
-      if (!(error instanceof ApiError || error instanceof CliError)) throw error;
-      problems.set(next.name, error.message);
+      if (error instanceof ApiError || error instanceof CliError) return error.message;
+      throw error;
     }
-  }
+  });
 }
