@@ -1,4 +1,12 @@
-import { type Change, type ImageLookup, imagesOf, isShipped, serviceName, type ServiceSpec } from "@baton/core";
+import {
+  type Change,
+  type ImageLookup,
+  imagesOf,
+  isShipped,
+  type Service,
+  serviceName,
+  type ServiceSpec,
+} from "@baton/core";
 import { EngineError, type LookUpOptions } from "@baton/engine";
 import { changesOf, type WorkItem, releasesOf, services, stacks, type Store, VaultError } from "@baton/store";
 import pMap from "p-map";
@@ -21,8 +29,9 @@ export async function lookUpImages(
   if (!change) return undefined;
   const stack = await store.documents.get(stacks, item.stack);
   const logins = { ...stack?.credentials, ...change.credentials };
-  const questions = imagesOf(change, await specBeingUpdated(store, change, stack?.release));
-  const running = await runningPins(store, item.stack);
+  const all = await store.documents.list(services);
+  const questions = imagesOf(change, await specBeingUpdated(store, change, stack?.release), all);
+  const running = runningPins(all, item.stack);
   const isDryRun = change.request.kind === "deploy" && change.request.dryRun;
 
   const lookUp = async (image: string, localOnly: boolean): Promise<ImageLookup> => {
@@ -86,8 +95,8 @@ async function lookUpBeside(
 }
 
 /** By image reference: what it stands for in the stack's services. The later release wins where they differ. */
-async function runningPins(store: Store, stack: string): Promise<Map<string, string | undefined>> {
-  const targets = (await store.documents.list(services))
+function runningPins(all: Service[], stack: string): Map<string, string | undefined> {
+  const targets = all
     .filter((service) => service.stack === stack && !service.target.removing)
     .map(({ target }) => target)
     .toSorted((a, b) => a.release - b.release);

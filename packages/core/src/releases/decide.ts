@@ -38,7 +38,7 @@ export function decide(pass: StackPass, change: Change): Decision | InventoryRou
     return acceptRelease(pass, change, draftDeploy(pass, change, request, warnings), warnings);
   // A rollback to a named release resumes a stack that is on hold, as a deploy does.
   if (request.kind !== "rollback" || request.to === undefined || !pass.isOnHold) requireStack(pass);
-  if (isLifecycleRequest(request)) return decideLifecycle(pass, request);
+  if (isLifecycleRequest(request)) return decideLifecycle(pass, request, change.lookups);
   refuseIfMoved(pass, request);
   if (request.kind === "scale") return scale(pass, request.replicas);
   if (request.kind === "promote") return promote(pass, request);

@@ -1,9 +1,11 @@
 import type { Node } from "../model/node.ts";
+import type { Service } from "../model/service.ts";
 import { isShipped } from "../model/shipping.ts";
 import { registryOf, type ServiceSpec } from "../model/spec.ts";
 import type { Change, ImageLookup, RegistryProblem } from "../model/stack.ts";
 import { unmetConstraint } from "../placement/constraints.ts";
 import { RefusedError } from "../refusals.ts";
+import { specsToSpread } from "./spread.ts";
 
 /** A worker that has just started needs a moment to register its engine. */
 const NODE_TIMEOUT_MS = 10_000;
@@ -21,15 +23,18 @@ type Answer = ImageLookup & { node: Node };
 export const isRegistryPin = (pinned: string): boolean => pinned.includes("@");
 
 /** The images to look up for a change. `current` is the spec of the service that an `update` names. */
-export function imagesOf({ request }: Change, current?: ServiceSpec): ImageQuestion[] {
+export function imagesOf(change: Change, current?: ServiceSpec, services: Service[] = []): ImageQuestion[] {
+  const { request } = change;
   if (request.kind === "update" && request.image !== undefined && current) {
     return [{ image: request.image, localOnly: current.imageSource === "local" }];
   }
-  const all = request.kind === "deploy" ? Object.values(request.spec.services) : [];
+  const all = request.kind === "deploy" ? Object.values(request.spec.services) : specsToSpread(change, services);
   const specs = all.filter(({ template }) => !isShipped(template.pinnedImage));
   return [...new Set(specs.map(({ template }) => template.image))].map((image) => ({
     image,
-    localOnly: specs.every((spec) => spec.template.image !== image || spec.imageSource === "local"),
+    localOnly:
+      request.kind === "restart" ||
+      specs.every((spec) => spec.template.image !== image || spec.imageSource === "local"),
   }));
 }
 

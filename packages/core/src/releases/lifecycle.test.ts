@@ -210,6 +210,18 @@ describe("restart", () => {
     expect(restart().state).toBe("succeeded");
   });
 
+  test("--spread uses a new node that has the very image which is in no registry, and names one that has not", () => {
+    const world = new World();
+    world.lookUp = (_, id) => ({ found: "local", pinned: id === "n3" ? "sha256:2" : "sha256:1" });
+    const file = { web: spec("v1", { replicas: 4 }) };
+    world.run(file).nodes.push(node("n2"), node("n3"));
+    expect(world.ask({ kind: "restart", spread: true })).toMatchObject({
+      warnings: ["shop_web is not spread to n3: that node lacks the image app:1, which is in no registry."],
+    });
+    expect(world.settle().nodesOf().toSorted()).toEqual(["n1", "n1", "n2", "n2"]);
+    expect(world.deploy(file)).toMatchObject({ outcome: "unchanged" });
+  });
+
   test("gives a slot that had given up another try, and starts nothing that is stopped", () => {
     const world = new World().run({ web: spec("v1", { restart: { condition: "none" } }) });
     expect(world.end("web").settle().show()).toEqual([]);

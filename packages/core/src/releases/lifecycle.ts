@@ -1,10 +1,11 @@
 // `baton stop`, `start` and `restart`. None of them makes a release or changes a target.
 import { isRestarting, type Restart } from "../model/service.ts";
-import type { Decision, LifecycleRequest, Release } from "../model/stack.ts";
+import type { Change, Decision, LifecycleRequest, Release } from "../model/stack.ts";
 import { isStopped } from "../model/suspension.ts";
 import { reachable } from "../reachable.ts";
 import { RefusedError } from "../refusals.ts";
 import { currentVersion } from "./draft.ts";
+import { addImageNodes, spreadWarnings } from "./spread.ts";
 import type { StackPass } from "./stack-pass.ts";
 import { markSuperseded, resume, suspend, suspendedFor } from "./suspensions.ts";
 
@@ -28,12 +29,12 @@ function chosenBy(pass: StackPass, { service }: LifecycleRequest): string[] {
   throw new RefusedError("not-begun", { service: pass.fullName(service) });
 }
 
-export function decideLifecycle(pass: StackPass, request: LifecycleRequest): Decision {
+export function decideLifecycle(pass: StackPass, request: LifecycleRequest, lookups: Change["lookups"]): Decision {
   const chosen = chosenBy(pass, request).toSorted();
   const subject = request.service === undefined ? pass.name : pass.fullName(request.service);
   const decide = { stop, start, restart }[request.kind];
   const onHold = [...pass.services.keys()].filter((short) => !request.service && pass.isServiceOnHold(short));
-  const decision = decide(pass, chosen, subject, request);
+  const decision = decide(pass, chosen, subject, { ...request, lookups });
   if (decision.outcome === "accepted") {
     const verb = { stop: "stopped", start: "started", restart: "restarted" }[request.kind];
     pass.announce(`${subject} is being ${verb}.`);
@@ -85,19 +86,25 @@ function start(pass: StackPass, chosen: string[]): Accepted {
   return { outcome: started.length > 0 ? "accepted" : "unchanged", services, warnings };
 }
 
-function restart(pass: StackPass, chosen: string[], subject: string, { spread }: LifecycleRequest): Accepted {
+function restart(
+  pass: StackPass,
+  chosen: string[],
+  subject: string,
+  { spread, lookups }: LifecycleRequest & Pick<Change, "lookups">,
+): Accepted {
   const servers = chosen.filter((short) => !pass.services.get(short)!.target.spec.job);
   if (servers.length === 0) throw new RefusedError("job-not-restartable", { name: subject });
   const services = servers.filter((short) => !isStoppedIn(pass, short));
   if (services.length === 0) throw new RefusedError("is-stopped", { name: subject });
-  for (const short of services) setRestart(pass, short, { kind: "restart", state: "queued", at: pass.now, spread });
+  for (const short of services) {
+    addImageNodes(pass, short, lookups);
+    setRestart(pass, short, { kind: "restart", state: "queued", at: pass.now, spread });
+  }
 
   const warnings = servers.flatMap((short) => {
-    const { name, target } = pass.services.get(short)!;
+    const name = pass.fullName(short);
     if (!services.includes(short)) return `${name} stays stopped. To start it: baton start ${name}`;
-    if (!spread || pass.input.nodes.length < 2) return [];
-    if (pass.input.pins?.some(({ service }) => service === name)) return `${name} stays where its data is.`;
-    return target.group ? `${name} stays on the node of its bridge network. To spread it: baton network enable` : [];
+    return spread ? spreadWarnings(pass, short) : [];
   });
   return { outcome: "accepted", services, warnings };
 }

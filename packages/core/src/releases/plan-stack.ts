@@ -16,6 +16,7 @@ import { standingOf } from "./expectation.ts";
 import { previewOf } from "./preview.ts";
 import { advanceRemoval } from "./removal.ts";
 import { resumeRestored } from "../recovery/restored.ts";
+import { nodesToAskForSpread } from "./spread.ts";
 import { type StackInput, StackPass } from "./stack-pass.ts";
 
 export type { StackInput };
@@ -133,6 +134,9 @@ function prerequisiteOf(pass: StackPass, change: Change): Attempt | undefined {
   if (pass.stack?.restored?.state === "comparing") return {};
   const isUnknown = !pass.stack || pass.isOnHold;
   if (isUnknown && nodes.some((node) => node.state === "ready" && !isResynced(node, generation))) return {};
+
+  const newNodes = nodesToAskForSpread(pass, change);
+  if (newNodes.length > 0) return { question: { change, nodes: newNodes } };
 
   if (request.kind === "update") requireStack(pass);
   const images = imagesOf(change, request.kind === "update" ? currentVersion(pass, request.service).spec : undefined);

@@ -66,7 +66,7 @@ export class World {
       id: "c",
       stack: "shop",
       order: 1,
-      createdAt: 0,
+      createdAt: request.kind === "restart" ? this.now : 0,
       request,
       author,
       lookups: {},
@@ -79,7 +79,7 @@ export class World {
       if (inventory) change.inventory = { ...inventory.round, answers: this.#answersTo(inventory.round) };
       for (const id of question?.nodes ?? []) {
         change.lookups[id] = Object.fromEntries(
-          imagesOf(change, current).map(({ image }) => [image, this.lookUp(image, id)]),
+          imagesOf(change, current, [...this.services.values()]).map(({ image }) => [image, this.lookUp(image, id)]),
         );
       }
     }

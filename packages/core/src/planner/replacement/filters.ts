@@ -11,7 +11,7 @@ import { isOutdated, type PassView } from "../pass.ts";
 import { pinOf } from "../slots/pins.ts";
 
 /** The service's own constraints and image. */
-export function specRejection({ spec }: PassView, node: Node): string | undefined {
+export function specRejection({ spec }: Pick<PassView, "spec">, node: Node): string | undefined {
   const constraint = unmetConstraint(node, spec.placement.constraints);
   if (constraint) return `does not meet ${describeConstraint(constraint)}`;
   if (spec.imageNodes && !spec.imageNodes.includes(node.id)) {
