@@ -50,7 +50,10 @@ describe.runIf(sealed)("PostgreSQL's volume, while an app on its bridge network 
     writeFileSync(join(gate, "closed"), "");
     const inFlight = await fetch(`http://127.0.0.1:${port}/wait`);
     const command = volumeCommand(...args);
-    await until("the app to drain", async () => /draining/.test(await (await baton.api("/v1/tasks")).text()));
+    let ended: { output: string } | undefined;
+    void command.then((result) => (ended = result));
+    await until("the app to drain", async () => ended ?? /draining/.test(await (await baton.api("/v1/tasks")).text()));
+    expect(ended?.output, "the command ended before the fault").toBeUndefined();
     await fault(command);
     rmSync(join(gate, "closed"));
     expect(await inFlight.json()).toHaveProperty("version");

@@ -8,6 +8,7 @@ import {
   pins,
   type RequestHandlers,
   services,
+  submitVolumeOperation,
   volumeHandlers,
   volumeOperations,
 } from "@baton/store";
@@ -43,6 +44,7 @@ async function served(options: object = {}) {
     listVolumes: async () => volumes,
     markMoved: async () => {},
     announceRemoval: async () => ({ notice: "notice", guards: [] }),
+    withdrawRemoval: async () => {},
     async removeVolume(name) {
       if (name === "blog_data") throw new EngineError("refused", "Docker could not remove it: volume is in use.");
       volumes = volumes.filter((volume) => volume.name !== name);
@@ -66,7 +68,7 @@ async function served(options: object = {}) {
       cluster.request(method, `/v1/volumes/${path}`, undefined, { authorization: `Bearer ${token}` });
     return { client: new Client({ url: cluster.url, token }), send };
   }
-  return { ...cluster, as };
+  return { ...cluster, as, engine };
 }
 
 async function openBackup(client: Client, live: boolean) {
@@ -151,4 +153,48 @@ test("after lost writes, nothing is removed from a node whose marks have not bee
   await script.put(nodes, "id-n1", { ...(await store.documents.get(nodes, "id-n1"))!, surveyed: "earlier" });
 
   await expect(client.removeVolume("shop_left")).rejects.toThrow("shop_left is on n1, which does not answer");
+});
+
+const moveTo = (to: string, node: string, createdAt: number): any => ({
+  id: "op",
+  kind: "move",
+  volume: "shop_left",
+  volumes: ["shop_left"],
+  displaced: [],
+  phase: "copying",
+  node,
+  to,
+  createdAt,
+  chores: {},
+  stacks: [],
+  suspended: [],
+});
+
+test.each(["announceRemoval", "removeVolume"] as const)(
+  "rm leaves a volume, or its mark, to a move that begins during its %s",
+  async (call) => {
+    const { client, store, script, engine } = await served();
+    await script.node("n2", { state: "lost" });
+    await script.put(pins, "shop", []);
+    const plain: any = engine[call];
+    engine[call] = async (...args) => {
+      await submitVolumeOperation(store, moveTo("id-n1", "id-n2", 1));
+      return plain(...args);
+    };
+
+    const outcome = await client.removeVolume("shop_left").then(() => "removed", String);
+
+    expect(outcome).toMatch(call === "announceRemoval" ? "it has changed meanwhile" : /^removed$/);
+    const left = (await engine.listVolumes!()).some(({ name }) => name === "shop_left");
+    expect(left).toBe(call === "announceRemoval");
+    expect((await store.documents.get(nodes, "id-n1"))!.movedVolumes).toHaveProperty("shop_left");
+  },
+);
+
+test("a move that is stored late is refused if its target has got the volume meanwhile", async () => {
+  const { store } = await served();
+
+  await expect(submitVolumeOperation(store, moveTo("id-n1", "id-n2", 1))).rejects.toThrow("it has changed meanwhile");
+
+  expect((await store.documents.get(nodes, "id-n1"))!.movedVolumes).toBeUndefined();
 });

@@ -68,7 +68,9 @@ function wakeOthers(
   const changed = isSame(before.suspended, after.suspended) ? [] : [...before.suspended, ...after.suspended];
   const stacks = cluster.services.filter(({ name }) => changed.includes(name)).map(({ stack }) => stack);
   for (const stack of new Set(stacks)) transaction.wake({ kind: "stack", stack });
-  const nodes = Object.keys(after.chores).filter((node) => after.chores[node] !== before.chores[node]);
+  // After lost writes, a node has dropped the chore that it had.
+  const known = before.generation === after.generation ? before.chores : {};
+  const nodes = Object.keys(after.chores).filter((node) => after.chores[node] !== known[node]);
   if (before.phase !== after.phase && !after.attempt && needsCopying(after)) nodes.push(after.node);
   for (const node of nodes) transaction.wake({ kind: "copy", node, operation: after.id });
 }

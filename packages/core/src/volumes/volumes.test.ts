@@ -294,6 +294,13 @@ describe("a backup or a restore", () => {
     shop.setNode("n1", { state: "unreachable" }).wait(60_000).step();
 
     expect([shop.operation.chores, shop.show("db")]).toEqual([{ n1: "swap" }, ["1 v1 prepared"]]);
+    shop.setNode("n1", { state: "ready" }).step({ chores: { n1: "verify" }, failure: "it was refused" });
+    expect(shop.settle().show("db")).toEqual(["1 v1 prepared"]);
+    shop
+      .step({ chores: { n1: "discard" } })
+      .settle()
+      .step();
+    expect([shop.operation.phase, shop.show("db")]).toEqual(["ended", ["1 v1 ready"]]);
   });
 });
 

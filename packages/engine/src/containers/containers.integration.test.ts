@@ -4,7 +4,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { atEnd, freePort, localEngine, scratchFolder, sealed, type TestEngine, uniqueName } from "@baton/infra/bed";
 import { beforeAll, describe, expect, test } from "vitest";
-import { type Engine, openEngine, runAttached } from "../index.ts";
+import { openEngine, runAttached } from "../index.ts";
 import { containerRequest, eventually, networkRequest } from "../testing/contract.ts";
 import { endTask, shell, shellImage, startTask, staying } from "../testing/shell-image.ts";
 import { Client } from "../transport/client.ts";
@@ -13,7 +13,7 @@ import { temporaryName, stageFiles } from "./files.ts";
 import { postContainer } from "./post.ts";
 
 let local: TestEngine;
-let engine: Engine;
+let engine: ReturnType<typeof openEngine>;
 let client: Client;
 let image: string;
 
@@ -344,3 +344,50 @@ test.runIf(process.platform === "linux")(
     expect(await engine.inspectContainer(name)).toBeUndefined();
   },
 );
+
+describe("a call that arrives late", () => {
+  const namesOf = async () => (await local.docker.listVolumes()).Volumes.map(({ Name }) => Name);
+
+  test.each<[string, (source: string) => Promise<unknown>]>([
+    ["a move has made", (source) => engine.createVolume(source, {})],
+    [
+      "a task has used",
+      async (source) => {
+        const mounts = [{ type: "volume", source, target: "/data" }];
+        await engine.removeContainer(
+          await engine.createContainer(containerRequest(uniqueName("task"), { image, mounts, command: ["true"] })),
+        );
+      },
+    ],
+  ])("cannot remove a volume that %s since", async (_who, takeUp) => {
+    const name = uniqueName("data");
+    const removeNow = async () => engine.removeVolume(name, await engine.announceRemoval(name));
+    await engine.createVolume(name, {});
+    const late = await engine.announceRemoval(name);
+    await removeNow();
+    await takeUp(name);
+    const later = await engine.announceRemoval(name);
+    await takeUp(name);
+
+    for (const removal of [later, late]) await expect(engine.removeVolume(name, removal)).rejects.toThrow("in use");
+
+    expect(await namesOf()).toContain(name);
+    await removeNow();
+    expect((await namesOf()).filter((one) => [name, late.notice, later.notice].includes(one))).toEqual([]);
+    expect(await local.docker.listContainers({ all: true, filters: { label: [`baton.removing=${name}`] } })).toEqual(
+      [],
+    );
+  });
+
+  test("cannot remove or replace the mark of a later move", async () => {
+    const name = uniqueName("data");
+    await engine.markMoved(name, { to: "later", at: 2 }, 2);
+
+    await engine.markMoved(name, { to: "earlier", at: 1 }, 1);
+    await engine.markMoved(name, null, 1);
+
+    expect((await engine.listMovedVolumes())[name]).toEqual({ to: "later", at: 2 });
+    await engine.markMoved(name, null, 2);
+    expect(await engine.listMovedVolumes()).not.toHaveProperty([name]);
+  });
+});

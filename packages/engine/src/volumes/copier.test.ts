@@ -126,6 +126,7 @@ for line in sys.stdin: pages[:5] = line.encode(); print(1, flush=True)`;
 
     expect(describeTree(from)).toEqual(tree);
     expect(readdirSync(to)).toEqual(["later"]);
+    expect(JSON.parse(String(run(["inspect", from], "").stdout))).toMatchObject({ folder, isEmpty: false });
   }, 60_000);
 
   const file = (name: string): TarEntry => ({ header: { name, size: 4 }, content: [Buffer.from("text")] });

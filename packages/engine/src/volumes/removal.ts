@@ -4,7 +4,7 @@ import type { VolumeRemoval } from "@baton/core";
 import type Docker from "dockerode";
 import { listRaw } from "../containers/inspect.ts";
 import { postUnstarted } from "../containers/post.ts";
-import { ignoring, isRefusal } from "../errors.ts";
+import { ignoring, isRefusal, refused, saysThat } from "../errors.ts";
 import type { Client } from "../transport/client.ts";
 import { ensureSystemImage, removeSystemContainer, systemImage } from "../vips/system-container.ts";
 
@@ -50,7 +50,12 @@ export async function announceRemoval(client: Client, name: string): Promise<Vol
     .filter(({ Names }) => Names[0]?.startsWith(`/${NOTICE_PREFIX}`))
     .map(({ Id }) => Id);
   const notice = NOTICE_PREFIX + randomBytes(8).toString("hex");
-  await createRawVolume(client, notice, { [removalLabel]: name });
+  await createRawVolume(client, notice, { [removalLabel]: name }).catch((error: unknown) => {
+    if (!saysThat(error, /no space left/)) throw error;
+    throw refused(
+      `its disk is too full for a safe removal. Free some space, or first run there: docker volume rm ${name}`,
+    );
+  });
   return { notice, guards };
 }
 
@@ -65,9 +70,9 @@ export async function removeVolume(client: Client, name: string, removal?: Volum
   for (const guard of removal.guards) await removeSystemContainer(client, guard);
   await removeRawVolume(client, name).catch(async (error: unknown) => {
     if (!isRefusal(error)) throw error;
-    await withdrawRemoval(client, removal);
-    // The volume stays, so it gets back the guards that other removals call for.
+    // The volume stays, so it gets back the guards that other removals call for before it loses this one's.
     await guardVolumes(client, [name]);
+    await withdrawRemoval(client, removal);
     throw error;
   });
   await withdrawRemoval(client, removal);
