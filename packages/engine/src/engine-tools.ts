@@ -45,7 +45,7 @@ export interface EngineTools extends ImageStreams, VolumeTools {
   /** The longest run of these layers, from the lowest up, that any image on the engine has. */
   findLayers(diffIds: string[]): Promise<Layer[]>;
 
-  /** Lines in batches, oldest first. Nothing, if the container is gone. With `follow` it ends when the container does. */
+  /** Lines in batches, oldest first. With `follow` it ends when the container does. May throw `ContainerGoneError`. */
   streamLogs(request: LogRequest, signal: AbortSignal): AsyncIterable<LogLine[]>;
   /** `signal` detaches from the command. The engine has no way to end it. */
   exec(request: ExecRequest, signal: AbortSignal): Promise<Execution>;

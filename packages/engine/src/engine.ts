@@ -260,3 +260,10 @@ export class EngineError extends FixableError {
     this.kind = kind;
   }
 }
+
+/** The container does not exist, or is being removed. */
+export class ContainerGoneError extends EngineError {
+  constructor() {
+    super("refused", "its container has been removed");
+  }
+}

@@ -1,5 +1,5 @@
 import type { LogGap, LogLine, LogRequest } from "@baton/core";
-import type { ContainerDetails, Engine, EngineTools } from "@baton/engine";
+import { type ContainerDetails, ContainerGoneError, type Engine, type EngineTools } from "@baton/engine";
 
 export type LogSource = Pick<Engine, "inspectContainer"> & Pick<EngineTools, "streamLogs">;
 
@@ -59,7 +59,7 @@ export async function* readContainerLog(
   if (hasWholeTail || signal.aborted) return;
 
   const found = details ?? (await engine.inspectContainer(container));
-  if (!found && reading.lines === 0) yield [{ at: "", gap: "gone", text: "its container has been removed" }];
+  if (!found && reading.lines === 0) throw new ContainerGoneError();
   if (found && !follow && mayHaveRotated(found, reading) && (await beginsAfter(engine, request, signal)))
     yield [rotationGap(reading.first!)];
 }

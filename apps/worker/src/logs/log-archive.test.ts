@@ -3,7 +3,7 @@ import { mkdtempSync, readdirSync, rmSync, statfsSync, statSync, utimesSync, wri
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { LogLine, LogRange } from "@baton/core";
-import type { ContainerDetails } from "@baton/engine";
+import { type ContainerDetails, ContainerGoneError } from "@baton/engine";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { readSettings } from "../settings.ts";
@@ -186,7 +186,7 @@ describe("rotation", () => {
     expect(await gapsIn(details, linesOf(50), { after: at(1) })).toEqual([]);
     expect(await gapsIn(details, linesOf(50), { tail: 40 })).toEqual([]);
     expect(await gapsIn({ startedAt: START }, linesOf(50))).toEqual([]);
-    expect(await gapsIn(undefined, [])).toEqual(["gone"]);
+    await expect(gapsIn(undefined, [])).rejects.toThrow(ContainerGoneError);
   });
 
   test("of a single file is marked when the first line is late", async () => {

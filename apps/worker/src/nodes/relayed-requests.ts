@@ -1,5 +1,5 @@
 import { clockLead } from "@baton/core";
-import type { Engine, EngineTools } from "@baton/engine";
+import { ContainerGoneError, type Engine, type EngineTools } from "@baton/engine";
 import {
   type RequestHandlers,
   imageFingerprints,
@@ -53,7 +53,12 @@ export function requestHandlers(
     },
 
     async logs(request, pipe): Promise<void> {
-      for await (const lines of readContainerLog(engine, request, pipe.signal)) await pipe.send(lines);
+      try {
+        for await (const lines of readContainerLog(engine, request, pipe.signal)) await pipe.send(lines);
+      } catch (error) {
+        if (!(error instanceof ContainerGoneError)) throw error;
+        await pipe.send([{ at: "", gap: "gone", text: error.what }]);
+      }
     },
 
     ...streamHandlers(engine),

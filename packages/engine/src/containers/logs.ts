@@ -1,5 +1,6 @@
 import type { LogLine, LogRequest } from "@baton/core";
 import type Docker from "dockerode";
+import { ContainerGoneError } from "../engine.ts";
 import type { Output } from "../engine-tools.ts";
 import { hasStatus, ignoring, refused, saysThat } from "../errors.ts";
 import { getStream, outputsOf } from "../streams.ts";
@@ -40,13 +41,13 @@ export async function* streamLogs(client: Client, request: LogRequest, signal?: 
   const after = request.after ? nanosecondsOf(request.after) : undefined;
   const raw = await client
     .call(action, (docker) => open(docker, request, after), { signal })
-    .catch(ignoring(404, 409))
     .catch((error: unknown) => {
+      if (hasStatus(error, 404, 409)) throw new ContainerGoneError();
       if (!hasStatus(error, 501) && !saysThat(error, unreadableDriver)) throw error;
       throw refused("a task's logging driver keeps nothing that Docker can read");
     });
   try {
-    if (raw) yield* linesOf(outputsOf(raw));
+    yield* linesOf(outputsOf(raw));
   } catch (error) {
     throw connectionError(error, client.endpoint);
   }
