@@ -42,7 +42,8 @@ function viewTask(task: model.Task, owner: Owner, nameOf: NodeNamer, isWatched: 
     desired: task.desired,
     message: messageOf(task, owner, isStale),
     stale: isStale || undefined,
-    restarts: task.restarts?.count ?? 0,
+    // A restart counts once its container has started.
+    restarts: task.restarts ? task.restarts.count - Number(task.startedAt === undefined) : 0,
     failed: hasFailed(task),
     ending: task.ending?.kind,
     containerId: task.containerId,

@@ -32,11 +32,15 @@ export function carryRestarts(slot: Slot, revision: string): Restarts | undefine
   return slot.restarts;
 }
 
+/** Leaves out a restart whose container has not started yet. */
 export function sumRestarts(pass: PassView): Restarts | undefined {
-  // A task and its prepared replacement have the same count.
-  const all = [...pass.slots.keys()].flatMap(
-    (slot) => pass.wantedIn(slot).find((task) => task.restarts)?.restarts ?? [],
-  );
+  const all = [...pass.slots].flatMap(([name, slot]): Restarts | [] => {
+    // A task and its prepared replacement have the same count.
+    const restarts = pass.wantedIn(name).find((task) => task.restarts)?.restarts;
+    if (!restarts) return [];
+    const count = restarts.count - Number(slot.awaitsRestart === true && isSame(restarts, slot.restarts));
+    return count > 0 ? { ...restarts, count } : [];
+  });
   if (all.length === 0) return undefined;
   const { lastAt, lastCause } = all.reduce((last, next) => (next.lastAt > last.lastAt ? next : last));
   return { count: all.reduce((sum, { count }) => sum + count, 0), lastAt, lastCause };

@@ -25,6 +25,14 @@ describe("restarts", () => {
     expect([status(world).restarts, world.service().restartsTotal]).toEqual([undefined, 3]);
   });
 
+  test("count only once the next container has started", () => {
+    const world = running({ restart: { delayMs: 60_000 } })
+      .end("1")
+      .settle();
+    expect(status(world).restarts).toBeUndefined();
+    expect(status(world.wait(60_000).settle()).restarts.count).toBe(1);
+  });
+
   test("leave out a task that is not replaced, and one that never started", () => {
     expect(
       running({ restart: { condition: "none" } })
