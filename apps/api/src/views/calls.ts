@@ -105,6 +105,8 @@ export async function viewServiceCalls(store: Store, name: string, maySee: MaySe
   if (!stored || isStopped(stored) || !(stored.target.hasPeers || stored.target.hasVip)) return undefined;
   const calls = await viewCalls(store, (service) => service.name === name, DEFAULT_CALL_MINUTES, maySee);
   const [own] = calls.services;
+  // A VIP is set up only where a task can call it, so a service with no task may lack one and still not be called directly.
+  if (!own?.vip && stored.target.hasVip && stored.status?.wanted === 0) return undefined;
   return (
     own && { vip: own.vip, measured: own.measured, outside: own.outside, seconds: calls.seconds, links: calls.links }
   );

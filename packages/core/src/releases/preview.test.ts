@@ -285,6 +285,20 @@ describe("an action that names what it was decided on", () => {
     ]);
   });
 
+  test("a scale to 0 brings no task to the canary's version, and a promotion there takes effect later", () => {
+    const [world, down] = [onTrial(), { kind: "scale", replicas: { web: 0 } } as const];
+    expect(lines(world.preview(down).plan).web).toEqual([
+      "scale",
+      "replicas: 2 -> 0",
+      "stops 2 tasks",
+      "stops 1 canary task",
+    ]);
+    world.ask(down);
+    expect(lines(world.settle().preview({ kind: "promote" }).plan).web).toContain(
+      "new version's traffic: 0% -> 50%, once it is scaled up",
+    );
+  });
+
   test("one that has nothing to do says so", () => {
     const world = new World().run(web("v1"));
     world.deploy(web("v2"));

@@ -21,9 +21,11 @@ function describeNew({ after: { target } }: Effect): string {
 }
 
 /** How the settings that the service ends up with differ from those that it has. */
-function describeSettings({ from, after: { target }, backTo }: Effect): string[] {
+function describeSettings({ from, before, after: { target }, backTo, slots }: Effect): string[] {
   // A halted rollout leaves each task on its version.
   if (target.paused) return [];
+  // After a scale to 0, the rollout that is under way has no task to bring to its version.
+  if (slots === 0 && before?.target.revision === target.revision && before.target.release === target.release) return [];
   const others = from.filter(({ spec }) => revisionOf(spec) !== target.revision).map(({ release }) => release);
   return [
     ...lineIf(backTo !== undefined && others.length > 0, `version: release ${others.join(", ")} -> ${backTo}`),
@@ -60,7 +62,8 @@ function describePromotion(effect: Effect): string[] {
   const canary = before && rolloutOf(before)?.canary;
   if (!canary || after.target.serial !== before.target.serial) return [];
   if (after.target.promotedThrough === before.target.promotedThrough) return [];
-  return [`new version's traffic: ${canary.percent}% -> ${stepsAhead(effect)[0] ?? "100%"}`];
+  const next = stepsAhead(effect)[0] ?? "100%";
+  return [`new version's traffic: ${canary.percent}% -> ${next}${effect.slots === 0 ? ", once it is scaled up" : ""}`];
 }
 
 function describeRollout(effect: Effect): string[] {
@@ -144,6 +147,7 @@ export function previewOf(now: StackPass, decided: StackPass, request: ChangeReq
     const { short, before, after } = effect;
     const { action, details } = outlineOf(effect);
     const stage = stages.get(short) ?? 1;
+    const promotion = describePromotion(effect);
     if (action === "remove")
       return { action, stage: Math.max(0, ...stages.values()) + 1, details: describeRemoval(short) };
     if (action === "keep") {
@@ -159,7 +163,7 @@ export function previewOf(now: StackPass, decided: StackPass, request: ChangeReq
         ...lineIf(isLeftOut, "not in the file; --prune removes it"),
         ...lineIf(isHalted, "its rollout stops where it is"),
       ];
-      return { action, stage, details: [...details, ...notes] };
+      return { action, stage, details: [...promotion, ...details, ...notes] };
     }
     const found = before ? 0 : now.orphansOf(short).length;
     const excluded = after.target.spec.exclusive?.join(", ");
@@ -171,7 +175,7 @@ export function previewOf(now: StackPass, decided: StackPass, request: ChangeReq
       ...new Set(hasBegun ? [] : gates.get(short)?.map(describeGate)),
       ...describeOvertaken(effect, stage),
     ];
-    return { action, stage, details: [...describePromotion(effect), ...details, ...how] };
+    return { action, stage, details: [...promotion, ...details, ...how] };
   };
 
   const entries = effectsOf(now, decided).map((effect): PlanEntry => {

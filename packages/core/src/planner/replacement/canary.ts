@@ -60,7 +60,8 @@ function keepCanaryTasks(pass: Pass, count: number): void {
   const wanted = new Set(Array.from({ length: count === Infinity ? 0 : count }, (_, i) => canarySlot(i + 1)));
   for (const task of canaryTasks(pass)) {
     const isNeeded = !isOutdated(pass, task) && (count === Infinity || wanted.has(task.slot));
-    const cause = isNeeded ? causeToReplace(pass, task) : "the canary is over";
+    const whyNotNeeded = pass.slots.size === 0 ? "scaled down" : "the canary is over";
+    const cause = isNeeded ? causeToReplace(pass, task) : whyNotNeeded;
     if (cause) pass.stop(task, cause);
   }
   for (const slot of wanted) {
