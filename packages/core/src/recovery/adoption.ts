@@ -1,5 +1,5 @@
 import { mayBeOneShot } from "../model/spec.ts";
-import { hasPassedMonitor, hasReached, isReady, type Task } from "../model/task.ts";
+import { hasPassedMonitor, hasReached, type Task } from "../model/task.ts";
 import type { Pass, PassView } from "../planner/pass.ts";
 import type { Service } from "../model/service.ts";
 import { pinnedTo } from "../volumes/moved.ts";
@@ -54,13 +54,13 @@ export function mayHaveBeenStopped({ rollout, spec }: PassView, task: Task): boo
   );
 }
 
-/** The store lost a move, and the old copy with its mark is gone since. The container that serves shows where the data is. */
+/** The store lost a move, and its source has no mark. A container that was started since shows where the data is. */
 export function correctPins(pass: Pass): void {
   for (const [slot, pin] of pass.pins) {
     const tasks = pass.wantedIn(slot);
     const isVacant =
       pass.node(pin.node)?.state === "ready" && tasks.every(({ node, ending }) => node !== pin.node || ending);
-    const moved = tasks.find((task) => task.newerThanPin && task.node !== pin.node && isReady(task));
+    const moved = tasks.find((task) => task.newerThanPin && task.node !== pin.node && hasReached(task, "starting"));
     if (moved && isVacant) pass.pins.set(slot, pinnedTo(pin, moved.node));
   }
 }

@@ -306,10 +306,11 @@ describe("a backup or a restore", () => {
 
 describe("after lost writes", () => {
   /** The store goes back to before a move, while the task runs on n2. */
-  function rewound({ isMarked = true, isRunning = true, hasPin = true }) {
+  function rewound({ isMarked = true, isRunning = true, hasPin = true, hasLeftover = false }) {
     const shop = new Shop();
     const { pins, tasks } = shop;
     const orphans = isRunning ? shop.move().finish().tasks : [];
+    const leftover = { ...tasks[0]!, id: "0-left", state: "prepared", desired: "prepared" } as const;
     const marks = isMarked ? { shop_data: { to: "n2", at: 1 } } : undefined;
     Object.assign(shop, {
       generation: "g2",
@@ -318,7 +319,7 @@ describe("after lost writes", () => {
       tasks: hasPin ? tasks : [],
     });
     shop
-      .setNode("n1", { surveyed: "g2", movedVolumes: marks })
+      .setNode("n1", { surveyed: "g2", movedVolumes: marks, orphans: hasLeftover ? [leftover] : [] })
       .setNode("n2", { surveyed: "g2", orphans })
       .setNode("n3", { surveyed: "g2" });
     shop.deploy({ db: db() });
@@ -326,15 +327,18 @@ describe("after lost writes", () => {
     return { orphans, shop: shop.adopt((task) => (task.node === "n1" ? { ending } : {})).settle() };
   }
 
-  test.each([{}, { isMarked: false }, { isRunning: false }, { isRunning: false, hasPin: false }])(
-    "the old copy is never started: %o",
-    (state) => {
-      const { shop, orphans } = rewound(state);
+  test.each([
+    {},
+    { isMarked: false },
+    { isMarked: false, hasPin: false, hasLeftover: true },
+    { isRunning: false },
+    { isRunning: false, hasPin: false },
+  ])("the old copy is never started: %o", (state) => {
+    const { shop, orphans } = rewound(state);
 
-      expect([shop.nodesOf("db"), shop.pins.map((pin) => pin.node)]).toEqual([["n2"], ["n2"]]);
-      expect(shop.tasks).toMatchObject([{ state: "ready", ...(orphans[0] && { id: orphans[0].id }) }]);
-    },
-  );
+    expect([shop.nodesOf("db"), shop.pins.map((pin) => pin.node)]).toEqual([["n2"], ["n2"]]);
+    expect(shop.tasks).toMatchObject([{ state: "ready", ...(orphans[0] && { id: orphans[0].id }) }]);
+  });
 
   test("an operation ends, and removes nothing, since its copy may be the real one by now", () => {
     const shop = new Shop().move().step({ failure: "it was cancelled" });

@@ -43,9 +43,10 @@ export function refreshPins(pass: Pass): void {
     if (data.length === 0) pass.pins.delete(slot);
     else if (data.length < pin.data.length) pass.pins.set(slot, { ...pin, data });
   }
-  for (const task of pass.tasks) {
-    if (task.state !== "removed" || task.startedAt !== undefined) pinToData(pass, task);
-  }
+  // Started tasks go first. After lost writes, one that never started may be what a move left on its source.
+  const tasks = pass.tasks.filter((task) => task.state !== "removed" || task.startedAt !== undefined);
+  for (const isStarted of [true, false])
+    for (const task of tasks) if (hasReached(task, "starting") === isStarted) pinToData(pass, task);
 }
 
 export function dropUnusedPins(pass: Pass): void {
