@@ -83,6 +83,15 @@ test.each([
   expect([headers["content-encoding"], Number(headers["content-length"]) >= 1023]).toEqual([undefined, true]);
 });
 
+test.each([
+  [undefined, "gzip"],
+  [["text/html"], undefined],
+])("with the types %j, an answer that names no type has the encoding %s", async (types, encoding) => {
+  const { port } = await siteWith([{ ...compress, types }], { answer: (_request, response) => response.end(TEXT) });
+  const answer = await get(port, "/", gzip);
+  expect([answer.headers["content-encoding"], unpacked(answer) === TEXT]).toEqual([encoding, true]);
+});
+
 test("an answer that is encoded already is not encoded again", async () => {
   const packed = zlib.gzipSync(randomBytes(5000).toString("hex"));
   const { port } = await siteWith([compress], { answer: serving({ "content-encoding": "gzip" }, packed) });

@@ -160,7 +160,9 @@ export function compressStage(spec: MiddlewareOf<"compress">): Stage {
   const settings: Settings = {
     offered: encodings.filter((encoding) => compressors[encoding]),
     minBytes,
-    isWanted: (type) => (types ? types.includes(type) : TEXT.test(type)) && !excludedTypes?.includes(type),
+    // A handler that names no type nearly always writes text.
+    isWanted: (type) =>
+      (types ? types.includes(type) : type === "" || TEXT.test(type)) && !excludedTypes?.includes(type),
   };
   return (pipeline) => {
     pipeline.addLayer((outer) => new CompressLayer(outer, pipeline, settings));

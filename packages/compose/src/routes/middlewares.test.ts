@@ -136,6 +136,9 @@ describe("Traefik's middlewares", () => {
       { sourceRange: "10.0.0.0/8, ::1", "ipStrategy.depth": "2" },
       [{ kind: "allow", ranges: ["10.0.0.0/8", "::1"], client: { depth: 2 } }],
     ],
+    ["retry", { attempts: "4", initialInterval: "100ms" }, undefined],
+    ["buffering", { retryExpression: "IsNetworkError()" }, undefined],
+    ["compress", { defaultEncoding: "gzip" }, [{ kind: "compress" }]],
     ["buffering", { maxRequestBodyBytes: "9", memRequestBodyBytes: "1" }, [{ kind: "body-limit", bytes: 9 }]],
     [
       "compress",

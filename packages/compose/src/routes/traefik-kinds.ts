@@ -83,15 +83,21 @@ const ratelimit: Reader = (options) => {
 };
 
 const buffering: Reader = (options) => {
-  options.ignore("memrequestbodybytes", "memresponsebodybytes");
+  options.ignore("memrequestbodybytes", "memresponsebodybytes", "retryexpression");
   const bytes = options.count("maxrequestbodybytes");
   return bytes ? [{ kind: "body-limit", bytes }] : [];
+};
+
+/** The edge retries on every route, wherever that is safe. */
+const retry: Reader = (options) => {
+  options.ignore("attempts", "initialinterval");
+  return [];
 };
 
 const compress: Reader = (options) => {
   const types = (name: string): string[] | undefined =>
     options.list(name)?.map((type) => type.split(";", 1)[0]!.trim().toLowerCase());
-  options.ignore("");
+  options.ignore("", "defaultencoding");
   return [
     {
       kind: "compress",
@@ -228,6 +234,7 @@ const readers: Record<string, Reader> = {
   ratelimit,
   redirectregex,
   redirectscheme,
+  retry,
   stripprefix,
 };
 
