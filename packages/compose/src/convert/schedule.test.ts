@@ -22,3 +22,8 @@ test.each([
   expect(message).toMatch(/^compose\.yaml:2\b.*x-baton\.schedule/);
   expect(message).toContain(advice);
 });
+
+test.each(["*/5 * * * *", "* * * * *", "@daily"])("%s without quotes is refused with that advice", (cron) => {
+  const file = `services:\n  web:\n    image: app\n    x-baton:\n      schedule: ${cron}\n`;
+  expect(refusal(() => convert(file))).toMatch(/^compose\.yaml:5\b.* in quotes$/);
+});

@@ -39,6 +39,8 @@ export function describeYamlError({ code, message }: YAMLError, line = ""): stri
   return (
     byMessage.find(([pattern]) => pattern.test(message))?.[1] ??
     byCode[code] ??
+    // Such as an unquoted cron expression, which YAML reads as an alias.
+    (/[:-] +\*\S* +[^\s#]/.test(line) ? 'put a value that starts with "*" in quotes' : undefined) ??
     "something here is out of place; check the indentation, quotes and brackets"
   );
 }
