@@ -13,6 +13,7 @@ import { pinEach, pinImage, type RunningImage } from "./images.ts";
 import { linkMiddlewares } from "./middlewares.ts";
 import { presentServices } from "./removal.ts";
 import type { StackPass } from "./stack-pass.ts";
+import { revisionOf } from "./targets.ts";
 
 type Request<Kind> = Extract<ChangeRequest, { kind: Kind }>;
 
@@ -102,17 +103,18 @@ function draftOf(pass: StackPass, { named, prunes, ...cause }: DraftInput): Rele
     (short) => prunes || pass.activeService(short)?.target.handedOver || (isUnderWay && newest.prune.includes(short)),
   );
   const carried = [...current].filter(([short]) => !named.has(short) && !prune.includes(short));
+  // Guarantee 9: a release that stops services for a one-shot has succeeded only once they are back.
+  const excluded = [...named].flatMap(([short, { spec }]) =>
+    spec.schedule || pass.activeService(short)?.target.revision === revisionOf(spec) ? [] : (spec.exclusive ?? []),
+  );
   const isUnfinished = (short: string): boolean => {
     const service = pass.activeService(short);
     if (pass.isServiceOnHold(short)) return false;
     if (isUnderWay && newest.members.includes(short)) return true;
-    return (
-      service !== undefined &&
-      !isStopped(service) &&
-      service.target.kind !== "scale" &&
-      !service.target.paused &&
-      (rolloutOf(service)?.state ?? "rolling") === "rolling"
-    );
+    if (!service || isStopped(service) || service.target.paused) return false;
+    const state = rolloutOf(service)?.state ?? "rolling";
+    if (excluded.includes(short) && !service.target.spec.job && !service.target.handedOver) return state !== "failed";
+    return service.target.kind !== "scale" && state === "rolling";
   };
   const foundCount = (short: string): number => new Set(pass.orphansOf(short).map(({ slot }) => slot)).size || 1;
   // A carried-over service is not checked by this release. If its version failed, record its last good one.

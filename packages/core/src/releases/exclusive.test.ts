@@ -61,6 +61,13 @@ test("an unchanged one-shot stops nothing, and a new service waits for it withou
   expect(world.show()).toEqual(["1 v1 ready", "1 v2 pending", "2 v1 ready"]);
 });
 
+test("an update of the one-shot alone succeeds only once the named services are back", () => {
+  const world = deployed(both("v1"));
+  world.ask({ kind: "update", service: "migrate", image: "app:2" });
+  expect(finish(world.settle()).release.state).toBe("rolling");
+  expect([world.settle().release.state, world.show()]).toEqual(["succeeded", ["1 v1 ready", "2 v1 ready"]]);
+});
+
 describe("the old version comes back", () => {
   test("when the one-shot fails, and the release ends only once it is ready", () => {
     const world = finish(migrating(), 1);

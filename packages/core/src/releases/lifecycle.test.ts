@@ -92,6 +92,13 @@ describe("stop and start", () => {
     expect([world.settle().show(), world.show("db")]).toEqual([["1 v1 ready"], ["1 v1 ready"]]);
   });
 
+  test("a plan says that it switches a stopped schedule on", () => {
+    const file = { web: spec("v1", { schedule: { cron: "@daily" } }) };
+    const world = new World().run(file);
+    world.ask({ kind: "stop" });
+    expect(JSON.stringify(world.deploy(file, { dryRun: true }))).toMatch(/"update".*"is started","runs at/);
+  });
+
   test("a job that has completed is not run again", () => {
     const world = new World().run({ job: spec("v1", { job: true }) });
     world.end("job", { exitCode: 0 }).settle().ask({ kind: "stop" });

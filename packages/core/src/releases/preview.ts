@@ -1,6 +1,7 @@
 // Words the effects of a change: as a plan before it is made, and as the record that its release keeps.
 import { rolloutOf } from "../model/service.ts";
 import type { ChangeRequest, PlanEntry, ServiceChange } from "../model/stack.ts";
+import { isStopped } from "../model/suspension.ts";
 import { isCanarySlot } from "../model/task.ts";
 import { plural } from "../words.ts";
 import { differences, isRestartOf } from "./differences.ts";
@@ -90,9 +91,10 @@ function outlineOfScheduled(effect: Effect, { cron, timezone }: Schedule): Outli
   const times = effect.slots > 0 ? `runs at "${cron}" (${timezone})` : "its schedule is off";
   if (!effect.before) return { action: "create", details: [`${effect.after.target.spec.template.image}, ${times}`] };
   const [settings, count] = [describeSettings(effect), describeCount(effect)];
-  const details = [...settings, ...count, ...describeTasks(effect)];
+  const start = lineIf(isStopped(effect.before) && !isStopped(effect.after), "is started");
+  const details = [...settings, ...count, ...start, ...describeTasks(effect)];
   if (details.length === 0) return { action: "keep", details };
-  return { action: settings.length > 0 ? "update" : "scale", details: [...details, times] };
+  return { action: settings.length + start.length > 0 ? "update" : "scale", details: [...details, times] };
 }
 
 /** What differs and what that does to the tasks, without how and when. */
