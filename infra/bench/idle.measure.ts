@@ -17,6 +17,13 @@ async function vipProcesses(): Promise<number[]> {
   return listed.flatMap(({ Id }) => processesWith(Id)).flatMap(familyOf);
 }
 
+/** What each process takes of a core, in percent. */
+async function coreShares(pids: number[]): Promise<number[]> {
+  const before = pids.map(cpuMs);
+  await sleep(MEASURE_MS);
+  return pids.map((pid, i) => ((cpuMs(pid) - before[i]!) / MEASURE_MS) * 100);
+}
+
 test("idle", async () => {
   const [baton] = await Promise.all([startBatonOnDisk(), appImage()]);
   const services: Parameters<typeof baton.deploy>[1] = {};
@@ -25,25 +32,22 @@ test("idle", async () => {
   await sleep(SETTLE_MS);
 
   const family = familyOf(baton.daemon.pid);
-  const before = family.map(cpuMs);
-  await sleep(MEASURE_MS);
+  const first = await coreShares(family);
+  const memory = family.map((pid) => [megabytes(pid, "Pss"), megabytes(pid, "Rss")]);
+  const second = await coreShares(family);
   expect(familyOf(baton.daemon.pid)).toEqual(family);
-  const figures = family.map((pid, i) => [
-    ((cpuMs(pid) - before[i]!) / MEASURE_MS) * 100,
-    megabytes(pid, "Pss"),
-    megabytes(pid, "Rss"),
-  ]);
+  const figures = memory.map((sizes, i) => [first[i]!, second[i]!, ...sizes]);
   const vipMegabytes = (await vipProcesses()).reduce((sum, pid) => sum + megabytes(pid, "Pss"), 0);
-  const totals = [0, 1, 2].map((column) => figures.reduce((sum, row) => sum + row[column]!, 0));
-  const shown = (row: number[]): string[] => row.map((value, column) => value.toFixed(column === 0 ? 2 : 0));
+  const totals = [0, 1, 2, 3].map((column) => figures.reduce((sum, row) => sum + row[column]!, 0));
+  const shown = (row: number[]): string[] => row.map((value, column) => value.toFixed(column < 2 ? 2 : 0));
   printTable(`Idle with ${SERVICES} services`, [
-    ["Process", "% of a core", "MB, shared pages split (PSS)", "MB resident (RSS)"],
+    ["Process", "% of a core", "In the next minute", "MB, shared pages split (PSS)", "MB resident (RSS)"],
     ...family.map((pid, i) => [nameOf(pid), ...shown(figures[i]!)]),
     ["all", ...shown(totals)],
-    ["besides, the containers for virtual IPs", "", vipMegabytes.toFixed(0), ""],
+    ["besides, the containers for virtual IPs", "", "", vipMegabytes.toFixed(0), ""],
   ]);
   printTargets([
     ["% of a core", totals[0]!, "at most", 2],
-    ["MB (PSS)", totals[1]!, "at most", 350],
+    ["MB (PSS)", totals[2]!, "at most", 350],
   ]);
 });
