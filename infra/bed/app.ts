@@ -5,7 +5,8 @@ import { runId, uniqueName } from "./scope.ts";
 
 /**
  * The test app's environment. It answers any path with `{ version, container, bytes }` and echoes after an upgrade.
- * Special paths: /health, /headers, /slow?ms=N, and /sicken, /hang and /exit, which answer and then do as they say.
+ * Special paths: /health, /headers, /big-headers, /slow?ms=N, and /sicken, /hang and /exit, which answer and then do as
+ * they say.
  */
 export interface AppSettings {
   VERSION: string;

@@ -10,6 +10,7 @@ import {
   listed,
   localEngine,
   request,
+  sleep,
   startRegistry,
   succeeds,
   until,
@@ -68,15 +69,32 @@ describe.concurrent("a bad release", () => {
     expect(versionsOf(await stack.running())).toEqual(["v1"]);
   });
 
-  test("a crash after `monitor` is an ordinary restart", async ({ stack }) => {
+  test("a crash after `monitor` is an ordinary restart, and what is shown follows the containers", async ({
+    stack,
+  }) => {
+    const shown = () => stack.get(`services/${stack.service}`);
+    const health = async () => (await stack.get(`stacks/${stack.name}`)).health;
     await stack.deploy({ VERSION: "v1" });
-    await stack.deploy({ VERSION: "v2" });
+    await stack.deploy({ VERSION: "v2" }, { deploy: { restart_policy: { max_attempts: 1 } } });
+    const leastUptimeMs = 3000;
+    await sleep(leastUptimeMs);
 
     await request(stack.port, { path: "/exit" });
-    await stack.untilStarted("v2", 2);
+    const [, { startedAt }] = await stack.untilStarted("v2", 2);
 
     expect((await request(stack.port)).version).toBe("v2");
+    await until("it to read ready", () => shown().then(({ state, restarts }) => state === "ready" && restarts === 1));
+    expect(Date.now() - startedAt, "it reads ready only once it has outlived the last task").toBeGreaterThan(
+      leastUptimeMs,
+    );
     expect(versionsOf(await stack.started())).toEqual(["v1", "v2", "v2"]);
+
+    await request(stack.port, { path: "/exit" });
+    await stack.untilRunning();
+    await until("the stack to read down", async () => (await health()).label === "down");
+    expect([await health(), await request(stack.port)]).toMatchObject([{ level: "problem" }, { failure: "503" }]);
+    await stack.scale(0);
+    expect(await health()).toMatchObject({ level: "idle", label: "scaled-to-0" });
   });
 
   test("rolling back a start-first update keeps the old containers, and scaling then adds good ones", async ({
@@ -142,12 +160,31 @@ test.concurrent("`update` changes the image and `rollback` brings the last one b
 });
 
 test.concurrent(
+  "a rollback's preview is refused as the rollback is, for a volume with other settings",
+  async ({ stack }) => {
+    const { baton, name } = stack;
+    const { docker } = await localEngine();
+    const web = (volumes: string[]) => stack.services({ VERSION: "v1" }, { replicas: 0, volumes });
+    const data = { driver_opts: { type: "tmpfs", device: "tmpfs" } };
+    await succeeds(baton.deploy(name, JSON.stringify({ services: web(["data:/data"]), volumes: { data } })));
+    await succeeds(baton.deploy(name, web([])));
+    expect(await stack.preview("rollback")).toMatchObject({ restores: 1 });
+
+    await docker.createVolume({ Name: `${name}_data` });
+
+    const { detail } = await stack.preview("rollback");
+    expect(detail).toMatch(/^The volume \S+_data on \S+ differs from release 1 in driver_opts/);
+    expect(await baton.cli("rollback", name)).toMatchObject({ code: 1, stdout: "", stderr: `Error: ${detail}\n` });
+  },
+);
+
+test.concurrent(
   "previews and the history name what Docker then does to a database, a secret and a job",
   async ({ stack }) => {
     const { baton, name, history } = stack;
     const secret = join(scratchFolder(), "password");
     const quickly = { update_config: { monitor: "100ms" } };
-    const deploy = (VERSION: string, api = {}, ...flags: string[]) => {
+    const file = (VERSION: string, api = {}) => {
       writeFileSync(secret, `password of ${VERSION}`);
       const after = { depends_on: { db: { condition: "service_healthy" } }, deploy: quickly };
       const services = {
@@ -161,35 +198,20 @@ test.concurrent(
         },
         api: appService({ VERSION, ...api }, after),
       };
-      return baton.deploy(
-        name,
-        JSON.stringify({ services, volumes: { data: {} }, secrets: { password: { file: secret } } }),
-        ...flags,
-      );
+      return JSON.stringify({ services, volumes: { data: {} }, secrets: { password: { file: secret } } });
     };
-    const post = async (path: string, body = {}): Promise<any> =>
-      (await baton.api(`/v1/stacks/${name}/${path}`, { method: "POST", body })).json();
-    /** Previews an action, runs its command, and compares the counts with the engine's events. */
     async function carryOut(kind: string, ...flags: string[]) {
-      const [{ plan }, before] = [await post(`${kind}/plan`), idsOf(await stack.running())];
-      const known = idsOf(await stack.started());
-      const { code, output } = await baton.cli(kind, name, ...flags);
+      const { plan } = await stack.preview(kind);
+      const { code, output } = await stack.expectAsPlanned(plan, () => baton.cli(kind, name, ...flags));
       expect(code, output).toBe(0);
-      await history.caughtUp();
-      for (const { service, tasks } of plan) {
-        const ran = history.started(service).filter(({ id }) => before.includes(id));
-        const keep = ran.filter(({ exitedAt }) => exitedAt === undefined).length;
-        const start = history.started(service).filter(({ id }) => !known.includes(id)).length;
-        expect({ service, ...tasks }).toEqual({ service, start, stop: ran.length - keep, keep });
-      }
       return output;
     }
     const database = async () => {
       const [{ id, version }] = history.running(`${name}_db`);
       return [version, await shell(await localEngine(), id, "cat /run/secrets/password")];
     };
-    await succeeds(deploy("v1"));
-    await succeeds(deploy("v2", { HEALTHY: "false" }, "--detach"));
+    await succeeds(baton.deploy(name, file("v1")));
+    await succeeds(baton.deploy(name, file("v2", { HEALTHY: "false" }), "--detach"));
     await until("the new api to be probed", async () =>
       /waiting to be healthy/.test(await (await baton.api(`/v1/services/${name}_api/tasks`)).text()),
     );
@@ -215,9 +237,14 @@ test.concurrent(
     expect(await carryOut("rollback")).toMatch(warnings);
     expect(await database()).toEqual(["v1", "password of v1"]);
 
+    const third = file("v3");
+    await stack.expectAsPlanned(await listed(baton, "plan", "-c", baton.file(third), name), () =>
+      succeeds(baton.deploy(name, third)),
+    );
+    const { plan } = await stack.preview("scale", { replicas: { api: 2 } });
+    await stack.expectAsPlanned(plan, () => succeeds(baton.cli("scale", `${name}_api=2`)));
+
     // The file sets no count, so the one that was scaled to stays.
-    await succeeds(deploy("v3"));
-    await succeeds(baton.cli("scale", `${name}_api=2`));
     const output = await carryOut("rollback");
     expect(output).toMatch(/_migrate runs again, in its version of release 3/);
     expect(output).not.toContain("replicas:");

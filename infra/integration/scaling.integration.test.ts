@@ -141,15 +141,17 @@ describe.concurrent("a canary", () => {
     expect(versionsOf(await stack.running())).toEqual(["v2", "v2"]);
   });
 
-  test("stops with a scale to 0, and has the share that is shown once it is back", async ({ stack }) => {
+  test("stops with a scale to 0, has the share that is shown once it is back, and is promoted as previewed", async ({
+    stack,
+  }) => {
     const keys = { ...canary({ steps: [{ percent: 10, manual: true }] }), replicas: 1 };
-    const shown = async (): Promise<any> => (await stack.baton.api(`/v1/services/${stack.service}`)).json();
+    const shown = () => stack.get(`services/${stack.service}`);
     const untilShare = () => until("the canary's share", async () => (await shown()).canary?.percent === 10);
     await stack.deploy({ VERSION: "v1" }, keys);
     await stack.deploy({ VERSION: "v2" }, keys, "--detach");
     await untilShare();
 
-    await stack.scale(0);
+    await stack.expectAsPlanned((await stack.preview("scale", { replicas: { web: 0 } })).plan, () => stack.scale(0));
     expect([await stack.running(), (await request(stack.port)).failure]).toEqual([[], "503"]);
     expect(await shown()).toMatchObject({ canary: { percent: 0 }, reasonDetails: [{ code: "canary-at-zero" }] });
 
@@ -159,6 +161,14 @@ describe.concurrent("a canary", () => {
     const versions: string[] = [];
     for (let count = 0; count < 50; count++) versions.push((await request(stack.port)).version);
     expect(versions.toSorted()).toEqual([...Array(45).fill("v1"), ...Array(5).fill("v2")]);
+
+    const promote = (expected: string) => stack.baton.cli("promote", stack.service, "--expect", expected);
+    expect(await promote("2,web=2")).toMatchObject({ code: 1, stderr: expect.stringContaining("decided on step 2") });
+    await stack.expectAsPlanned((await stack.preview("promote")).plan, async () => {
+      await succeeds(promote("2,web=1"));
+      await until("the release to end", async () => (await stack.get(`stacks/${stack.name}`)).state === "succeeded");
+    });
+    expect(versionsOf(await stack.running())).toEqual(["v2"]);
   });
 
   test("at 0% is for testers alone, until it is aborted or promoted", async ({ stack }) => {

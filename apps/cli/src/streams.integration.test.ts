@@ -39,7 +39,11 @@ const cluster = memoize(async () => {
     appImage(host),
   ]);
   const BATON_DATA_DIR = scratchFolder("worker");
-  return { host, baton, startWorker: () => baton.serve(["worker"], { on: host, env: { BATON_DATA_DIR } }) };
+  return {
+    host,
+    baton,
+    startWorker: (limits = {}) => baton.serve(["worker"], { on: host, env: { BATON_DATA_DIR, ...limits } }),
+  };
 });
 
 test.runIf(sealed)("logs and exec reach a unix:// engine that only its own host's worker can open", async () => {
@@ -127,13 +131,16 @@ const counter = (count: number, logging?: object) =>
 
 test.runIf(sealed)("replaced and pruned tasks keep what Docker had, until their stack is removed", async () => {
   const { host, baton, startWorker } = await cluster();
-  startWorker();
+  const worker = startWorker();
   await until("the restarted worker's kept logs", async () => (await baton.cli("logs", "shop")).code === 0);
   const numbered = (text: string) => text.match(/line \d+/g) ?? [];
+  const containerOf = async (service: string) =>
+    host.docker.getContainer(
+      (await host.docker.listContainers({ filters: { label: [`baton.service=${service}`] } }))[0].Id,
+    );
   const inDocker = (service: string, last: number) =>
     until(`the lines of ${service}`, async () => {
-      const [{ Id }] = await host.docker.listContainers({ filters: { label: [`baton.service=${service}`] } });
-      const found = numbered(String(await host.docker.getContainer(Id).logs({ stdout: true })));
+      const found = numbered(String(await (await containerOf(service)).logs({ stdout: true })));
       return found.at(-1) === `line ${last}` && found;
     });
   // Too long to be read before its container is removed.
@@ -170,4 +177,17 @@ test.runIf(sealed)("replaced and pruned tasks keep what Docker had, until their 
   expect(numbered(await fromApi("stack=blog"))).toEqual(own);
   expect(numbered(await (await baton.api("/v1/tasks?stack=blog&history=true")).text())).toEqual([]);
   expect((await baton.api("/v1/logs?service=blog_noisy")).status).toBe(404);
+
+  // The worker may or may not read the log before Docker has removed it.
+  await (await containerOf("blog_app")).remove({ force: true });
+  await until("the restart", async () =>
+    (await (await baton.api("/v1/services/blog_app")).text()).includes('"restarts":1'),
+  );
+  await inDocker("blog_app", 1);
+  expect((await fromApi("stack=blog")).match(/line 1|"cause":"not-kept"/g)!.length).toBeGreaterThanOrEqual(2);
+
+  await worker.stop();
+  startWorker({ BATON_LOG_MAX_AGE: "1s" });
+  await succeeds(baton.cli("scale", "blog_app=0"));
+  await until("the age limit", async () => /"cause":"limit".*BATON_LOG_MAX_AGE/.test(await fromApi("stack=blog")));
 });

@@ -3,6 +3,8 @@ import {
   appImage,
   appService,
   freePort,
+  History,
+  localEngine,
   request,
   run,
   sealed,
@@ -12,10 +14,13 @@ import {
   Traffic,
   uniqueName,
   until,
+  versionsOf,
 } from "@baton/infra/bed";
 import type { Page, Route } from "playwright-core";
 import { beforeAll, expect, test } from "vitest";
-import { expectText, saveScreenshot, openPage, signIn, tabTo } from "./testing/browser.ts";
+import { button, expectText, panel, saveScreenshot, openPage, signIn, tabTo } from "./testing/browser.ts";
+import { expectLatencyOf } from "./testing/latency.ts";
+import { callingServices, databaseAndApi } from "./testing/stacks.ts";
 import { startTlsProxy } from "./testing/tls-proxy.ts";
 
 const markup = "<img src=x onerror=alert(1)>";
@@ -40,9 +45,6 @@ async function open(route, options = {}, token = baton.env.BATON_TOKEN) {
   await signIn(page, token);
   return page;
 }
-
-const button = (within, name) => within.getByRole("button", { name, exact: true });
-const panel = (page, name) => page.getByRole("region", { name, exact: true });
 
 test("it takes only a right token, says how to begin, and forgets the token on signing out", async () => {
   const { headers } = await fetch(baton.env.BATON_URL);
@@ -215,23 +217,33 @@ test("an open dialog does not act on a later release, and a sent action cannot l
   await expectText(panel(page, "Sent actions")).toContain("Scale: Nothing had to change.");
 });
 
+test("it names the database that a failed release left on its data, before and after it takes that back", async () => {
+  const [name, history] = [uniqueName("bank"), await History.record(await localEngine())];
+
+  const versions = (short: string) => history.caughtUp().then(() => versionsOf(history.started(`${name}_${short}`)));
+  await succeeds(baton.deploy(name, databaseAndApi("v1")));
+  expect((await baton.deploy(name, databaseAndApi("v2", { fails: true }))).code).toBe(1);
+  const api = await versions("api");
+  expect(await versions("db")).toEqual(["v1", "v2"]);
+
+  const page = await open(`stacks/${name}`);
+  await expectText(panel(page, "Services")).toMatch(/api\s+rolled back.*db\s+not rolled back/s);
+  await page.getByText("Release 1", { exact: true }).click();
+  await button(page, "Roll back to 1").click();
+  await expectText(page.getByRole("dialog")).toMatch(
+    /its data in \S+_data does not.*_db\s+changes\s+version: release 2 → 1.*_api\s+stays as it is/s,
+  );
+  await saveScreenshot(page, "rollback-data");
+  await button(page.getByRole("dialog"), "Roll back").click();
+  await expectText(panel(page, "Releases")).toMatch(/Release 3\s+succeeded.*_db\s+changed\s+version: release 2 → 1/s);
+  expect([await versions("db"), await versions("api")]).toEqual([["v1", "v2", "v1"], api]);
+  await succeeds(baton.cli("rm", "--detach", name));
+});
+
 test.runIf(sealed)("it maps which services call which, also on a phone", async () => {
   const [name, frontPort] = [uniqueName("mall"), await freePort()];
-  const calling = (...hosts) => {
-    const calls = hosts.map((host) => `fetch("http://${host}").then((answer) => answer.text()).catch(() => {});`);
-    return ["node", "--import", "/server.mjs", "-e", `setInterval(() => { ${calls.join("")} }, 500)`];
-  };
-  const services = {
-    front: appService({ VERSION: "v1" }, { port: frontPort, command: calling("api", "cache") }),
-    api: appService({ VERSION: "v1", STATUS: 500 }, { command: calling("front") }),
-    cache: {
-      image: await appImage(),
-      command: ["sleep", "1h"],
-      stop_signal: "SIGKILL",
-      deploy: { endpoint_mode: "dnsrr" },
-    },
-  };
-  await succeeds(baton.deploy(name, services));
+
+  await succeeds(baton.deploy(name, callingServices(frontPort)));
   for (let count = 0; count < 3; count++) await request(frontPort);
 
   const page = await open(`stacks/${name}`);
@@ -265,16 +277,7 @@ test("behind TLS and a path, and with seven pages open, its logs and figures are
   const print = (words: string) =>
     succeeds(baton.cli("exec", `${name}_web`, "bash", "-c", `printf ${words} >/proc/1/fd/1`));
   const totals = async () => (await (await baton.api(`/v1/services/${name}_web/traffic`)).json()).total;
-  async function expectLatencyOf(ms: number) {
-    const answers = await Promise.all([1, 2, 3].map(() => request(ownPort, { path: `/slow?ms=${ms}` })));
-    const slowest = Math.max(...answers.map(({ sentAt, answeredAt }) => answeredAt - sentAt));
-    const { requests, latencyMs } = await until("the counts", () =>
-      totals().then((total) => total.latencyMs?.p99 > ms * 0.9 && total.requests >= 3 && total),
-    );
-    expect(requests).toBe(3);
-    expect(latencyMs.p50).toBeGreaterThan(ms * 0.9);
-    expect(latencyMs.p95).toBeLessThan(slowest * 1.1);
-  }
+
   await succeeds(baton.deploy(name, { web }));
   const page = await openPage(url, { ignoreHTTPSErrors: true, viewport: { width: 360, height: 740 }, hasTouch: true });
   await signIn(page, baton.env.BATON_TOKEN);
@@ -295,7 +298,7 @@ test("behind TLS and a path, and with seven pages open, its logs and figures are
   await page.getByLabel("Filter the logs").fill("");
 
   await button(page, "Pause").tap();
-  await Promise.all([print(String.raw`'%s\n' {1..300}`), expectLatencyOf(1050)]);
+  await Promise.all([print(String.raw`'%s\n' {1..300}`), expectLatencyOf(1050, ownPort, totals)]);
   expect(await lines()).toEqual(first);
   await button(page, "Follow").tap();
   const numbers = (count: number) => Array.from({ length: count }, (_, index) => `${index + 1}`);
@@ -327,7 +330,7 @@ test("behind TLS and a path, and with seven pages open, its logs and figures are
   await expectText(page.getByRole("main")).toContain("There is no such service");
   await succeeds(baton.deploy(name, { web }));
   expect(await totals()).toMatchObject({ requests: 0 });
-  await Promise.all([untilLines(first.slice(0, 1)), expectLatencyOf(2400)]);
+  await Promise.all([untilLines(first.slice(0, 1)), expectLatencyOf(2400, ownPort, totals)]);
 });
 
 test("it shows a schedule's next run, and its last runs with their logs", async () => {

@@ -85,6 +85,13 @@ test("routes, certificates and passwords are deployed, survive an update and a s
   await redis.start();
   await baton.ready();
 
+  expect(await get(http, "/big-headers", { host: "plain.test" })).toMatchObject({
+    status: 502,
+    text: "The headers of the service's answer are too large.\n",
+  });
+  expect((await baton.deploy(stack, { app: web("v2") })).stderr).toMatch(
+    /_app wants the route \S+, which \S+_web has\. .*--prune/,
+  );
   const rival = await baton.deploy(uniqueName("rival"), { web: web("rival") });
   expect(rival.code).not.toBe(0);
   expect(rival.output).toContain(`${stack}_web`);

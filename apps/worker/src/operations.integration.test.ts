@@ -250,6 +250,9 @@ test("what only expired releases used is removed, but no volume and no image tha
     );
   }
 
+  const oldest = ((await (await baton.api(`/v1/stacks/${stack}/releases`)).json()) as any[]).at(-1);
+  expect(oldest.differences.services.at(-1)).toMatchObject({ name: `${stack}_c`, change: "changed" });
+
   // A worker cleans up as it starts.
   await baton.daemon.stop();
   baton.serve();

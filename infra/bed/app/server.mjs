@@ -25,6 +25,7 @@ async function answer(request, response) {
   for await (const chunk of request) bytes += chunk.length;
   if (pathname === "/slow") await sleep(Number(searchParams.get("ms")));
   if (pathname in faults) response.on("finish", () => setTimeout(() => faults[pathname](), 50));
+  if (pathname === "/big-headers") response.setHeader("x-padding", "x".repeat(70_000));
   response.statusCode = !warm || (pathname === "/health" && !healthy) ? 503 : 200;
   if (env.STATUS && pathname !== "/health") response.statusCode = Number(env.STATUS);
   response.end(JSON.stringify({ ...identity, bytes, ...(pathname === "/headers" && { headers: request.headers }) }));

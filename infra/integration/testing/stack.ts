@@ -6,6 +6,7 @@ import {
   freePort,
   healthcheck,
   History,
+  idsOf,
   localEngine,
   scratchFolder,
   startBaton,
@@ -15,7 +16,7 @@ import {
   until,
   versionsOf,
 } from "@baton/infra/bed";
-import { test as base } from "vitest";
+import { expect, test as base } from "vitest";
 
 /** A stack with one service, `web`, that runs the test app behind a port of its own. */
 export class Stack {
@@ -76,6 +77,30 @@ export class Stack {
   untilRunning(...versions: string[]) {
     const running = () => this.history.running(this.name);
     return until(`${versions.join()} to run`, () => versionsOf(running()).join() === versions.join() && running());
+  }
+
+  async get(path: string): Promise<any> {
+    return (await this.baton.api(`/v1/${path}`)).json();
+  }
+
+  async preview(kind: string, body = {}): Promise<any> {
+    return (await this.baton.api(`/v1/stacks/${this.name}/${kind}/plan`, { method: "POST", body })).json();
+  }
+
+  /** Makes a change, and compares each service's counts in its plan with the engine's events. */
+  async expectAsPlanned<Result>(plan, change: () => Promise<Result>): Promise<Result> {
+    const [before, known] = [idsOf(await this.running()), idsOf(await this.started())];
+    const result = await change();
+    await this.history.caughtUp();
+    expect(plan).not.toEqual([]);
+    for (const { service, tasks } of plan) {
+      const lives = this.history.started(service);
+      const ran = lives.filter(({ id }) => before.includes(id));
+      const keep = ran.filter(({ exitedAt }) => exitedAt === undefined).length;
+      const start = lives.filter(({ id }) => !known.includes(id)).length;
+      expect({ service, ...tasks }).toEqual({ service, start, stop: ran.length - keep, keep });
+    }
+    return result;
   }
 
   /** Kills the container in a slot behind Baton's back. */

@@ -35,6 +35,9 @@ export async function signIn(page: Page, token: string): Promise<void> {
   await page.keyboard.press("Enter");
 }
 
+export const button = (within: Page | Locator, name: string) => within.getByRole("button", { name, exact: true });
+export const panel = (page: Page, name: string) => page.getByRole("region", { name, exact: true });
+
 export const expectText = (locator: Locator) =>
   expect.poll(async () => (await locator.allInnerTexts()).join("\n"), { timeout: TIMEOUT_MS, interval: 100 });
 
