@@ -4,9 +4,12 @@ import { convert, refusal, web } from "../testing/project.ts";
 const migrate = (keys: string, names: string) =>
   web("init: true", `  migrate:\n    { image: app, ${keys},\n      x-baton: { exclusive: ${names} } }`);
 
-test("a service that runs once and is exclusive is a job, though nothing waits for it", () => {
-  expect(convert(migrate('restart: "no"', "[web]")).services.migrate).toMatchObject({ job: true, exclusive: ["web"] });
-});
+test.each(['restart: "no"', "command: migrate"])(
+  "with %s, an exclusive service is a job, though nothing waits for it",
+  (keys) => {
+    expect(convert(migrate(keys, "[web]")).services.migrate).toMatchObject({ job: true, exclusive: ["web"] });
+  },
+);
 
 test.each([
   ['restart: "no"', "[wbe]", 'names wbe, which is no service of this stack; did you mean "web"?'],

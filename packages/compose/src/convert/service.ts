@@ -108,7 +108,9 @@ export function serviceOf(context: ServiceContext, ports: IngressPort[]): Servic
   const routedPorts = [...ports, ...(ingress.routes ?? [])].map(({ target }) => target);
   const mode = modeOf(context);
   const restart = restartOf(context);
-  const runsOnce = restart.condition === "none" || restart.condition === "on-failure";
+  // In Compose itself, a service that says nothing of restarts runs once.
+  const isUnstated = !service.restart && !service.deploy?.restart_policy?.condition;
+  const runsOnce = isUnstated || restart.condition === "none" || restart.condition === "on-failure";
   const exclusive = filled(extension.exclusive);
   return {
     template: {
