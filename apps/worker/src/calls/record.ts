@@ -63,7 +63,8 @@ export function recordResult(
       const [own, other] = [served[service], others[service]];
       if (isSame(other, intent[service]) || isSame(other, own)) continue;
       // Another worker has been here meanwhile, and either may have had the newer reading.
-      services[service] = inDoubt(own ?? other ?? blank, other?.tasks ?? []);
+      // The mark differs from an intent's, so that the other worker notices too if it has yet to store its result.
+      services[service] = { ...inDoubt(own ?? other ?? blank, other?.tasks ?? []), rules: "raced" };
       transaction.wake({ kind: "vips", node });
     }
     const isKept = exists && Object.keys(services).length > 0;
