@@ -216,10 +216,13 @@ const volumeFaults: Mutant[] = [
   },
   {
     name: "removal-unannounced",
+    breaks: "8",
+    isRare: true,
     edits: [store("volume-streams", "await calls.announceRemoval(name)", '{ notice: "", guards: [] }')],
   },
   {
     name: "rm-takes-the-real-one",
+    isRare: true,
     edits: [core("volumes/listing", "isOldOnly || services.length > 0 ?", "false ?")],
   },
   {
@@ -230,7 +233,7 @@ const volumeFaults: Mutant[] = [
     name: "drain-leaves-data",
     edits: [editOf("apps/cli/src")("volumes/move-off", "return [...problems.values()];", "return [];")],
   },
-].map((mutant) => ({ ...mutant, breaks: "volume", firstSeed: VOLUME_SEEDS.first }));
+].map((mutant) => ({ breaks: "volume", ...mutant, firstSeed: VOLUME_SEEDS.first }));
 
 export const mutants = [...knownFaults, ...guardsRemoved, ...suspensionFaults, ...scheduleFaults, ...volumeFaults];
 

@@ -101,17 +101,17 @@ export class Faults {
   }
 
   /** Some phases of a volume operation last milliseconds, so a fault at a random time would seldom meet them. */
-  aimAtVolumeOperations(): void {
+  aimAtVolumeOperations(moveAgain: () => void): void {
     const { random, clock } = this.#world;
     let left = random.between(1, 3);
     // A late removal does most harm just after a move has taken effect, when no container mounts the volume yet.
     const late = new Set<() => void>();
     this.#world.delaysRemoval = (volume, arrive) => {
-      if (random.chance(0.5)) return false;
-      this.#world.note(`FAULT the removal of ${volume} is held up`);
+      if (late.size > 0 || random.chance(0.3)) return false;
+      this.#lasting(`the removal of ${volume} is held up, and the user waits`, 2500, 4000, moveAgain);
       const release = (): void => void (late.delete(release) && arrive());
       late.add(release);
-      clock.after(random.span(5000, 60_000), release);
+      clock.after(random.between(5000, 60_000), release);
       return true;
     };
     this.#checker.copies.onPhase = (phase) => {

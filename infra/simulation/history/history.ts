@@ -65,7 +65,7 @@ class History {
     let at = 0;
     let end = 0;
     if (this.world.hasVolumeOperations) {
-      this.#faults.aimAtVolumeOperations();
+      this.#faults.aimAtVolumeOperations(() => this.#user.moveVolume());
       this.#user.moveVolume();
       at = random.span(200, 10_000);
       end = 6000;

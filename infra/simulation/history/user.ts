@@ -133,6 +133,14 @@ export class User {
       backupLive: () => this.#command("volume backup --live", (store) => this.#volumes.backUp(store, true)),
       removeVolume: () => this.#command("volume rm", (store) => this.#volumes.remove(store, false)),
       removeOld: () => this.#command("volume rm --old", (store) => this.#volumes.remove(store, true)),
+      // Docker itself protects a volume for as long as a container mounts it.
+      clearOut: () => {
+        this.submit(stack, { kind: random.pick(["stop", "remove"] as const) });
+        const isOldOnly = random.chance(0.5);
+        this.#command(`volume rm${isOldOnly ? " --old" : ""}, in a moment`, (store) =>
+          this.#volumes.remove(store, isOldOnly, 5000),
+        );
+      },
       retire: () => this.#command("node drain --move-volumes", (store) => this.#volumes.retire(store)),
       restore: () => this.#command("volume restore", (store) => this.#volumes.restore(store)),
       cancel: () => this.#command("volume cancel", (store) => this.#volumes.cancel(store)),
@@ -143,10 +151,10 @@ export class User {
     const others = { drain: 2, label: 1, addNode: 1, removeNode: 1, network: 0.3, traffic: 3 };
     const lifecycle = this.#world.hasSuspensions ? { stop: 4, start: 4, restart: 4 } : {};
     const runs = this.#world.hasSchedule ? { run: 4, stop: 1, start: 1 } : {};
-    const more = { backupLive: 3, removeVolume: 6, removeOld: 6, retire: 5, remove: 4 };
+    const more = { backupLive: 5, removeVolume: 4, removeOld: 4, clearOut: 8, retire: 5 };
     // Removing a node gives up its volumes, and with them the writes that the checker looks for.
     const volumes = this.#world.hasVolumeOperations
-      ? { move: 20, backup: 5, restore: 10, cancel: 3, stop: 3, start: 1, removeNode: 0, ...more }
+      ? { move: 20, backup: 5, restore: 10, cancel: 3, stop: 1, start: 1, removeNode: 0, ...more }
       : {};
     actions[random.weighted<keyof typeof actions>({ ...changes, ...others, ...lifecycle, ...runs, ...volumes })]();
   }

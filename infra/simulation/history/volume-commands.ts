@@ -27,6 +27,7 @@ import { shippedIn } from "../machine/copier.ts";
 import type { Process } from "../process.ts";
 
 const POLL_MS = 200;
+const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** `baton volume`, from where the API's routes have checked the token. Each command picks one of the listed volumes. */
 export class VolumeCommands {
@@ -70,7 +71,8 @@ export class VolumeCommands {
     if (found) await updateVolumeOperation(store, found.id, (now) => canCancel(now) && { failure: "it was cancelled" });
   }
 
-  async remove(store: Store, isOldOnly: boolean): Promise<void> {
+  async remove(store: Store, isOldOnly: boolean, afterMs = 0): Promise<void> {
+    await sleep(afterMs);
     const { volumes } = await readVolumeFacts(store);
     const name = this.#api.world.random.pick(volumes)?.original;
     if (!name) return;
@@ -117,7 +119,7 @@ export class VolumeCommands {
       const operation = await readVolumeOperation(store, id);
       if (!operation) return "Redis lost it";
       if (operation.phase === "ended") return describeFailure(operation);
-      await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+      await sleep(POLL_MS);
     }
   }
 
