@@ -191,7 +191,7 @@ const suspensionFaults: Mutant[] = [
     breaks: "exclusive",
     edits: [releases("exclusive", 'if (status.exclusive === "running")', "if (false)")],
   },
-  { name: "stop-unseen", breaks: "9", edits: [core("lifecycle-outcome", "stopped === true", "true")] },
+  { name: "stop-unseen", breaks: "9", edits: [core("model/service", "stopped && !isHolding", "true")] },
 ].map((mutant) => ({ ...mutant, firstSeed: SUSPENSION_SEEDS.first }));
 
 const scheduleFaults: Mutant[] = [
