@@ -127,6 +127,14 @@ export class ScriptedWorker {
     });
   }
 
+  get engine() {
+    return this.#context.engine;
+  }
+
+  syncVips(options?: { thorough: boolean }) {
+    return this.#run(() => this.#context.vips.reconcile(options));
+  }
+
   tasks() {
     return this.#run(() => this.#context.store.documents.list(tasksOf(service)));
   }

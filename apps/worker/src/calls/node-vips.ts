@@ -12,7 +12,7 @@ export class VipReconciler {
   #last: Promise<unknown> = Promise.resolve();
   #next: Promise<NodeVips["services"]> | undefined;
   #looksAtEngine = false;
-  /** The generation in which the engine was last looked at. */
+  /** The generation of the last sync, if that reached its end. */
   #lookedIn: string | undefined;
 
   constructor(context: Pick<NodeContext, "store" | "engine" | "addressPool">, node: string) {
@@ -76,6 +76,8 @@ export class VipReconciler {
         !allNodes.some(({ orphans }) => orphans.some((task) => task.service === service)));
     const intent = await recordIntent(store, { node: node.id, generation, services: before }, wanted);
     if (!intent) return this.#run(looksAtEngine);
+    // A sync that fails may leave a router behind, and another worker may remove the record meanwhile.
+    this.#lookedIn = undefined;
     const { served, problem } = await engine.syncVips({
       node: node.id,
       at,
