@@ -228,7 +228,7 @@ test("it names the database that a failed release left on its data, before and a
 
   const page = await open(`stacks/${name}`);
   await expectText(panel(page, "Services")).toMatch(/api\s+rolled back.*db\s+not rolled back/s);
-  await page.getByText("Release 1", { exact: true }).click();
+  await panel(page, "Releases").getByText("Release 1", { exact: true }).click();
   await button(page, "Roll back to 1").click();
   await expectText(page.getByRole("dialog")).toMatch(
     /its data in \S+_data does not.*_db\s+changes\s+version: release 2 → 1.*_api\s+stays as it is/s,
