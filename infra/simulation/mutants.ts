@@ -217,7 +217,6 @@ const volumeFaults: Mutant[] = [
   {
     name: "removal-unannounced",
     breaks: "8",
-    isRare: true,
     edits: [store("volume-streams", "await calls.announceRemoval(name)", '{ notice: "", guards: [] }')],
   },
   {

@@ -1,3 +1,4 @@
+import type { VolumePhase } from "@baton/core";
 import type { Checker } from "../checker/checker.ts";
 import type { Process } from "../process.ts";
 import { silence, type World } from "../world.ts";
@@ -70,6 +71,8 @@ export class Faults {
   readonly #cluster: Cluster;
   readonly #checker: Checker;
   readonly #weights: Weights;
+  /** Each lets one removal of a volume arrive at its engine. */
+  readonly #lateRemovals = new Set<() => void>();
 
   constructor(world: World, cluster: Cluster, checker: Checker) {
     this.#world = world;
@@ -104,8 +107,7 @@ export class Faults {
   aimAtVolumeOperations(moveAgain: () => void): void {
     const { random, clock } = this.#world;
     let left = random.between(1, 3);
-    // A late removal does most harm just after a move has taken effect, when no container mounts the volume yet.
-    const late = new Set<() => void>();
+    const late = this.#lateRemovals;
     this.#world.delaysRemoval = (volume, arrive) => {
       if (late.size > 0 || random.chance(0.3)) return false;
       this.#lasting(`the removal of ${volume} is held up, and the user waits`, 2500, 4000, moveAgain);
@@ -115,7 +117,7 @@ export class Faults {
       return true;
     };
     this.#checker.copies.onPhase = (phase) => {
-      if (phase === "switching") for (const release of late) clock.after(random.span(1, 50), release);
+      this.#releaseRemovals(phase);
       if (!random.chance(0.25) || left-- <= 0) return;
       this.open++;
       clock.after(random.span(1, 200), () => {
@@ -125,8 +127,14 @@ export class Faults {
     };
   }
 
+  /** A late removal does most harm just after a move has taken effect, when no container mounts the volume yet. */
+  #releaseRemovals(phase: VolumePhase): void {
+    const { random, clock } = this.#world;
+    if (phase === "switching") for (const release of this.#lateRemovals) clock.after(random.span(1, 50), release);
+  }
+
   endNoise(): void {
-    this.#checker.copies.onPhase = undefined;
+    this.#checker.copies.onPhase = (phase) => this.#releaseRemovals(phase);
     this.#world.delaysRemoval = undefined;
     this.#world.noise = silence;
     this.#world.beforeAnswer = undefined;
