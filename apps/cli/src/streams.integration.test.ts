@@ -178,13 +178,9 @@ test.runIf(sealed)("replaced and pruned tasks keep what Docker had, until their 
   expect(numbered(await (await baton.api("/v1/tasks?stack=blog&history=true")).text())).toEqual([]);
   expect((await baton.api("/v1/logs?service=blog_noisy")).status).toBe(404);
 
-  // The worker may or may not read the log before Docker has removed it.
   await (await containerOf("blog_app")).remove({ force: true });
-  await until("the restart", async () =>
-    (await (await baton.api("/v1/services/blog_app")).text()).includes('"restarts":1'),
-  );
   await inDocker("blog_app", 1);
-  expect((await fromApi("stack=blog")).match(/line 1|"cause":"not-kept"/g)!.length).toBeGreaterThanOrEqual(2);
+  expect(await fromApi("stack=blog")).toContain('"cause":"not-kept"');
 
   await worker.stop();
   startWorker({ BATON_LOG_MAX_AGE: "1s" });

@@ -28,6 +28,10 @@ export async function stopContainer(run: TaskRun, container: ContainerDetails | 
       }),
     );
   }
+  if (!container && run.task.startedAt !== undefined && !run.task.keptLog) {
+    const lost = { kind: "failed", problem: "something else removed its container" } as const;
+    await run.record((_transaction, { keptLog = lost }) => Promise.resolve({ keptLog }));
+  }
   // The removal fails if a delayed `start` of another worker has just run the container.
   if (!(await run.engine.removeContainer(run.container))) return run.now();
   await run.record({ state: "removed", removedAt: run.now() });
