@@ -24,7 +24,6 @@ export const endedTasksOf = ({ stack, service }: LoggedService): Journal<EndedTa
 export function archiveTask(transaction: Transaction, task: Task): void {
   const { id, slot, node, startedAt, removedAt, keptLog } = task;
   transaction.append(historyOf(task.service), { ...task, template: { ...task.template, environment: {} } });
-
   // A private run has no log on purpose, so it leaves no gap.
   if (task.run && isPrivateRun(task.run)) return;
   if (startedAt !== undefined || keptLog)

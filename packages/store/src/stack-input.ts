@@ -46,7 +46,6 @@ async function readForDecision(
     claims: allClaims,
     pins: pinLists.flat(),
     tasks: taskLists.flat(),
-
     otherReleases: await releasesUnderWay(store, transaction, name),
   };
 }
