@@ -327,6 +327,16 @@ describe("a quick schedule", () => {
     expect(runningOf(world.ready("2"))).toEqual([]);
   });
 
+  test("does not replace a run that waits for the drains", () => {
+    const schedule = { cron: "* * * * * *", overlap: "replace" };
+    const world = new World().run({ migrate: migrate("v1", { schedule }), web: web("v1") });
+    world.wait(1000).prepare("migrate").prepare();
+
+    expect(world.wait(1000).show("migrate")).toEqual(["run v1 prepared"]);
+    expect(world.service("migrate").runHistory!.last).toMatchObject([{ outcome: "skipped" }]);
+    expect(world.settle().show("migrate")).toEqual(["run v1 starting"]);
+  });
+
   test("waits for only half of its progress_deadline", () => {
     const world = new World().run(file("v1"));
     world.deploy(file("v2"));

@@ -3,6 +3,7 @@
 import { cronTimes } from "../../cron.ts";
 import { digest } from "../../digest.ts";
 import { MAX_RUNS_AT_ONCE, type Schedule, type ScheduleProgress } from "../../model/run.ts";
+import { isTurnNear } from "../../model/service.ts";
 import { hasWritableData } from "../../placement/data.ts";
 import { describeReason } from "../../reasons.ts";
 import { duration } from "../../words.ts";
@@ -98,6 +99,10 @@ function runDue(pass: Pass, { overlap }: Schedule, progress: ScheduleProgress, a
   if (pass.runs.filter(isGoing).length >= MAX_RUNS_AT_ONCE) return `${MAX_RUNS_AT_ONCE} runs are going`;
   const earlier = overlap === "allow" ? [] : runsOfJob(pass);
   const going = earlier.filter((task) => !pass.isOnLostNode(task) || isAwaitedOnLostNode(pass, task));
+  // Replacing a run that waits for its services to stop would begin their drains again, and perhaps no run would start.
+  const waiting =
+    overlap === "replace" && isTurnNear(pass.input.service) && going.find(({ desired }) => desired === "prepared");
+  if (waiting) return void dropDue(pass, progress, "skipped", `the run ${waiting.id} was about to start`);
   if (overlap === "replace") for (const task of going) cancelRun(pass, task, "the next run replaced it");
   // A run may have ended unseen while no worker was there, so only one that was seen running since makes this skip.
   const seen = overlap === "skip" && going.find(({ seenRunningAt = -Infinity }) => seenRunningAt >= at);
