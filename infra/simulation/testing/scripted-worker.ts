@@ -7,6 +7,7 @@ import { VipReconciler } from "../../../apps/worker/src/calls/node-vips.ts";
 import { Pulls } from "../../../apps/worker/src/containers/pulls.ts";
 import type { NodeContext } from "../../../apps/worker/src/context.ts";
 import { KeptImages } from "../../../apps/worker/src/nodes/kept-images.ts";
+import { patchNode } from "../../../apps/worker/src/nodes/patch.ts";
 import { resync } from "../../../apps/worker/src/nodes/resync.ts";
 import { StrayRemover } from "../../../apps/worker/src/nodes/strays.ts";
 import { runControlItem, runNodeItem } from "../../../apps/worker/src/reconcilers/index.ts";
@@ -67,11 +68,12 @@ export class ScriptedWorker {
   }
 
   /** Deploys the image `app:VERSION`, and returns the service's newest task. No step runs. */
-  async deploy(version: number, app: Partial<App> = {}, { isTorn = false } = {}) {
+  async deploy(version: number, app: Partial<App> = {}, { isTorn = false, mode = "replicated" } = {}) {
     const [image, id] = [`app:${version}`, `change-${++this.#changes}`];
     const program = { bootMs: 0, shutdownMs: 10, ...app };
     this.world.registry.set(image, { pinned: `app@sha256:${version}`, app: program, pullMs: 10, isTorn });
     const web = ServiceSpec.parse({
+      mode,
       template: { image, networks: [{ name: "shop_default" }], stopGraceMs: 3000 },
       ingress: { ports: [{ published: port, target: 80 }] },
       update: { monitorMs: 5000 },
@@ -147,6 +149,12 @@ export class ScriptedWorker {
         transaction.replace(tasksOf(service), id, task, changes && { ...task, ...changes });
       }),
     );
+  }
+
+  /** Notes that the node is back after it was lost. */
+  markReturned() {
+    const { store } = this.#context;
+    return this.#run(() => patchNode(store, this.#node, () => ({ returnedAt: store.now() })));
   }
 
   /** Redis loses one write that the worker has seen, and keeps all before it. */

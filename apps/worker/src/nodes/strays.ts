@@ -1,11 +1,24 @@
 import { drainState } from "@baton/core";
+import { tasksOf } from "@baton/store";
 import { removeLateNetworks } from "../containers/create-networks.ts";
+import { SERVICE_LABEL, TASK_LABEL } from "../containers/labels.ts";
 import type { NodeContext } from "../context.ts";
-import type { Unrecorded } from "../recovery/orphans.ts";
+import { readUnrecorded, type Unrecorded } from "../recovery/orphans.ts";
 import { escalateStop } from "../steps/stop-after-exit.ts";
 
 /** A stray's labels do not have its service's `drain_timeout`. */
 const STRAY_DRAIN_MS = 30_000;
+
+export async function hasStray(context: NodeContext, service: string): Promise<boolean> {
+  const { engine, store } = context;
+  const containers = await engine.listContainers(TASK_LABEL);
+  const ids = await store.documents.ids(tasksOf(service));
+  const unrecorded = await readUnrecorded(
+    context,
+    containers.filter(({ labels }) => labels[SERVICE_LABEL] === service && !ids.includes(labels[TASK_LABEL]!)),
+  );
+  return (await store.connection.checkPositions(unrecorded.map(({ position }) => position))).includes(true);
+}
 
 /** Stops strays as any task is stopped. They have left the table, but an edge may lag, or keep a connection to one. */
 export class StrayRemover {

@@ -36,6 +36,26 @@ test("a stray is drained, signalled and removed", async () => {
   expect(worker.eventsOf(task).slice(-2)).toEqual(["docker signal", "docker remove"]);
 });
 
+test("on a node that has returned, a global task starts only once its service's stray is gone", async () => {
+  const worker = await ScriptedWorker.open();
+  const old = await worker.step(await worker.deploy(1, {}, { mode: "global" }));
+  await worker.edit(old, undefined);
+  await worker.markReturned();
+  await worker.plan();
+  const [next] = await worker.tasks();
+
+  await worker.step(next);
+  await worker.plan();
+  expect(await worker.step(next)).toMatchObject({ desired: "running", state: "prepared" });
+
+  await worker.resync();
+  await worker.wait(50);
+  await worker.resync();
+  expect(worker.eventsOf(old).slice(-2)).toEqual(["docker signal", "docker remove"]);
+  await worker.step(next);
+  expect(worker.countOf(next, "docker start")).toBe(1);
+});
+
 test("after Redis is emptied, a container is left running as an orphan, and a deploy adopts it", async () => {
   const worker = await ScriptedWorker.open();
   const task = await worker.serving();

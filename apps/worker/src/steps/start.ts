@@ -1,12 +1,23 @@
 import { overlaysOf } from "@baton/store";
 import { networksOf } from "../containers/networks.ts";
 import type { DueTime } from "../context.ts";
+import { hasStray } from "../nodes/strays.ts";
 import { recordIfTerminated, progressOfRunning } from "./observe.ts";
 import type { TaskRun } from "./task-run.ts";
 
+const STRAY_POLL_MS = 500;
+
+/** Guarantee 3: `rm` does not wait for a global service's task on a lost node, so no record tells of that container. */
+async function awaitsStray({ context, node, service }: TaskRun): Promise<boolean> {
+  return service.target.spec.mode === "global" && node.returnedAt !== undefined && hasStray(context, service.name);
+}
+
 /** The intent is stored first: from then on the planner takes the container to be running. */
 export async function start(run: TaskRun): Promise<DueTime> {
-  if (run.task.state === "prepared") await run.record({ state: "starting" });
+  if (run.task.state === "prepared") {
+    if (await awaitsStray(run)) return run.now() + STRAY_POLL_MS;
+    await run.record({ state: "starting" });
+  }
   try {
     await run.engine.startContainer(run.container);
   } catch (error) {
